@@ -1,0 +1,127 @@
+image:
+  # Required. No image is published: build and push your own (docs/install.md).
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:…; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Which namespaces are drained before they are deleted:
+#   all      every one that is not labelled orderly.dev/teardown=skip
+#   opt-in   those labelled orderly.dev/teardown=enabled
+#   observe  none; a DELETE gets warnings. No right to impersonate
+#   "off"    none (quote it: YAML reads a bare off as false). No right to impersonate
+teardown: all
+
+# Ready-made rules and policies, by their file name in manifests/presets:
+#   cert-manager: {enabled: true}
+#   akv2k8s: {enabled: true, mode: Report}
+presets: {}
+# Report, Adopt, Warn or Deny, for the rules of every preset with no mode set above.
+# Empty keeps the mode in the preset's file.
+presetMode: ""
+
+crds:
+  # Helm never upgrades CRDs, so the server does it when it starts.
+  upgrade: true
+
+rbac:
+  # all: rules may name any kind. listed: only the resources below; needs teardown "off" or observe.
+  scope: all
+  # What rules match. Orderly may read, patch and delete these.
+  #   - {apiGroups: [""], resources: [secrets]}
+  matched: []
+  # What rules name as owners. Orderly may read these.
+  #   - {apiGroups: [cert-manager.io], resources: [certificates]}
+  owners: []
+
+tls:
+  # self-managed, cert-manager or secret.
+  mode: self-managed
+  # self-managed: renewed at half of this.
+  lifetime: 8760h
+  # cert-manager: an issuer that fills in ca.crt. Empty makes a private CA.
+  issuerRef: {}
+  # cert-manager and secret: the Secret that holds tls.crt, tls.key and ca.crt.
+  secretName: orderly-tls
+  # A ConfigMap with the CA of the API server's client certificate. Once set, no other caller is served.
+  clientCA:
+    configMap: ""
+    key: ca.crt
+
+# How often the secret path of the teardown webhook changes.
+pathRotation: 24h
+
+log:
+  format: json
+  level: info
+
+networkPolicy:
+  enabled: false
+  # Required when enabled: the peers from which the API server's calls arrive.
+  #   - ipBlock: {cidr: 192.0.2.0/28}
+  webhookFrom: []
+  # The peers that may read metrics. Empty admits none.
+  metricsFrom: []
+  # Egress rules. Empty leaves egress open.
+  egress: []
+
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Where your team reads docs/runbook.md; alerts link to its sections.
+    runbookUrl: ""
+  dashboard:
+    enabled: false
+    # What Grafana's dashboard sidecar selects.
+    labels:
+      grafana_dashboard: "1"
+
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# No CPU limit: throttling a webhook delays the API server's clients.
+resources:
+  requests:
+    cpu: 20m
+    memory: 32Mi
+  limits:
+    memory: 256Mi
+
+ports:
+  webhook: 8443
+  admin: 8080
+# For control planes that cannot reach Pod addresses. The restricted Pod standard forbids it.
+hostNetwork: false
+
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# Empty spreads the replicas over nodes, and over zones where it can.
+topologySpreadConstraints: []
+affinity: {}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+priorityClassName: ""
+
+# Labels for every object.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+extraArgs: []
+extraEnv: []
