@@ -40,8 +40,8 @@ rbac:
 tls:
   # self-managed, cert-manager or secret.
   mode: self-managed
-  # self-managed: renewed at half of this.
-  lifetime: 8760h
+  # self-managed: renewed at half of this. Empty means a year.
+  lifetime: ""
   # cert-manager: an issuer that fills in ca.crt. Empty makes a private CA.
   issuerRef: {}
   # cert-manager and secret: the Secret that holds tls.crt, tls.key and ca.crt.

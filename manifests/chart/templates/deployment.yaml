@@ -59,12 +59,13 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
+            # Overlays patch this argument by its position.
+            - --teardown={{ .Values.teardown }}
             - --namespace={{ .Release.Namespace }}
             - --service=orderly
             - --service-port=443
             - --listen=0.0.0.0:{{ .Values.ports.webhook }}
             - --admin-listen=0.0.0.0:{{ .Values.ports.admin }}
-            - --teardown={{ .Values.teardown }}
             - --path-rotation={{ .Values.pathRotation }}
             # Keeps serving until the Service has dropped this replica.
             - --shutdown-delay=5s
@@ -77,7 +78,7 @@ spec:
             - --tls-cert=/etc/orderly/tls/tls.crt
             - --tls-key=/etc/orderly/tls/tls.key
             - --tls-ca=/etc/orderly/tls/ca.crt
-            {{- else }}
+            {{- else if .Values.tls.lifetime }}
             - --cert-lifetime={{ .Values.tls.lifetime }}
             {{- end }}
             {{- if $clientCA.configMap }}
