@@ -1,0 +1,9 @@
+//! Orderly as its users meet it: the binary and the chart, on a real control plane.
+//!
+//! `support` explains how to write a test.
+
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod harness;

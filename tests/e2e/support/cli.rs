@@ -1,0 +1,51 @@
+//! kubectl, Helm and `orderly`, run as a user would run them.
+
+use std::{
+    env,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use super::{api::Api, process::Run, sandbox::scratch_dir, tools::Tool};
+
+/// The `orderly` under test.
+pub fn executable() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let built = option_env!("CARGO_BIN_EXE_orderly").map(PathBuf::from);
+        env::var_os("ORDERLY_TEST_EXECUTABLE").map(PathBuf::from).or(built).unwrap_or_else(|| {
+            // Cargo builds no binary for an example, so the demo acts as Orderly under that name.
+            let link = scratch_dir().join("orderly");
+            symlink(env::current_exe().unwrap(), &link).unwrap();
+            link
+        })
+    });
+    &PATH
+}
+
+/// `orderly` with no cluster. Arguments are split at white space, except between single quotes.
+pub fn orderly(line: impl AsRef<str>) -> Run {
+    Run::new(executable()).isolated().line(line)
+}
+
+/// A tool with no cluster, installed first if need be.
+pub fn tool(tool: Tool, line: impl AsRef<str>) -> Run {
+    // With no kubeconfig, kubectl and Helm would try whatever listens on port 8080.
+    let run = Run::new(tool.path()).isolated().env("KUBERNETES_MASTER", "http://127.0.0.1:0");
+    run.line(line)
+}
+
+/// Each runs as this identity, in this namespace.
+impl Api {
+    pub fn kubectl(&self, line: impl AsRef<str>) -> Run {
+        tool(Tool::Kubectl, line).env("KUBECONFIG", self.kubeconfig())
+    }
+
+    pub fn helm(&self, line: impl AsRef<str>) -> Run {
+        tool(Tool::Helm, line).env("KUBECONFIG", self.kubeconfig())
+    }
+
+    pub fn orderly(&self, line: impl AsRef<str>) -> Run {
+        orderly(line).env("KUBECONFIG", self.kubeconfig())
+    }
+}

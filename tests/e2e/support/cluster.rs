@@ -1,0 +1,230 @@
+//! etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::{
+    fs,
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+};
+
+use parking_lot::{Condvar, Mutex};
+use rcgen::KeyPair;
+use serde_json::Value;
+
+use super::{
+    api::Api,
+    crds,
+    http::Http,
+    object::Object,
+    pki::Authority,
+    port::Port,
+    process::{Process, Run},
+    sandbox::{log_dir, scratch_dir},
+    tools::Tool,
+};
+
+/// More would starve each other on a small machine.
+const PRIVATE_CLUSTERS: usize = 3;
+
+/// Those that act on what tests create. The rest need nodes, or only cost time.
+const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,namespace,\
+    pv-protection,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,\
+    serviceaccount-token,statefulset,ttl-after-finished";
+
+static SEATS_TAKEN: Mutex<usize> = Mutex::new(0);
+static SEAT_FREED: Condvar = Condvar::new();
+
+struct Seat;
+
+impl Seat {
+    fn take() -> Self {
+        let mut taken = SEATS_TAKEN.lock();
+        SEAT_FREED.wait_while(&mut taken, |taken| *taken >= PRIVATE_CLUSTERS);
+        *taken += 1;
+        Self
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        *SEATS_TAKEN.lock() -= 1;
+        SEAT_FREED.notify_one();
+    }
+}
+
+/// A control plane with no nodes, as its administrator sees it. It stops with its last clone.
+#[derive(Clone)]
+pub struct Cluster {
+    api: Api,
+    plane: Arc<ControlPlane>,
+}
+
+struct ControlPlane {
+    data: PathBuf,
+    logs: PathBuf,
+    api_port: Port,
+    etcd_port: Port,
+    peer_port: Port,
+    api_flags: String,
+    api_server: Mutex<Option<Process>>,
+    others: Mutex<Vec<Process>>,
+    _seat: Option<Seat>,
+}
+
+impl Cluster {
+    /// Starts a cluster for this test alone, once few enough others run.
+    pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// The same, with more flags for the API server.
+    pub fn start_with(api_flags: &str) -> Self {
+        let cluster = Self::launch(thread::current().name().unwrap_or("private"), api_flags, Some(Seat::take()));
+        eprintln!("logs: {}", cluster.logs().display());
+        cluster
+    }
+
+    /// Starts a cluster that does not count against the limit on private ones.
+    pub fn named(name: &str) -> Self {
+        Self::launch(name, "", None)
+    }
+
+    fn launch(name: &str, api_flags: &str, seat: Option<Seat>) -> Self {
+        let plane = ControlPlane {
+            data: scratch_dir(),
+            logs: log_dir(name),
+            api_port: Port::claim(),
+            etcd_port: Port::claim(),
+            peer_port: Port::claim(),
+            api_flags: api_flags.into(),
+            api_server: Mutex::default(),
+            others: Mutex::default(),
+            _seat: seat,
+        };
+        let [admin, controllers] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
+        let ca = plane.write_credentials(&admin, &controllers);
+        let api = Api::new(format!("https://{}", plane.api_port), ca, admin);
+        let cluster = Self { api, plane: Arc::new(plane) };
+        cluster.start_etcd();
+        cluster.start_api_server();
+        // The garbage collector looks for new kinds only every 30 s, so these come before it.
+        cluster.install_crds(&crds::stand_ins());
+        cluster.start_controllers(&controllers);
+        cluster
+    }
+
+    /// The folder with the log of each process.
+    pub fn logs(&self) -> &Path {
+        &self.plane.logs
+    }
+
+    fn start_etcd(&self) {
+        let ControlPlane { etcd_port, peer_port, .. } = &*self.plane;
+        let etcd = self.plane.run(Tool::Etcd).line(format!(
+            "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=20 --election-timeout=100
+             --listen-client-urls=http://{etcd_port} --advertise-client-urls=http://{etcd_port}
+             --listen-peer-urls=http://{peer_port} --initial-advertise-peer-urls=http://{peer_port}
+             --initial-cluster=default=http://{peer_port}"
+        ));
+        let (etcd, http) = (etcd.spawn(), Http::plain());
+        etcd.wait_until("etcd is healthy", || http.get(&format!("http://{etcd_port}/health")).check());
+        self.plane.others.lock().push(etcd);
+    }
+
+    /// Starts the API server, on the same port and data as before, and waits until it is ready.
+    pub fn start_api_server(&self) {
+        let ControlPlane { etcd_port, api_port, api_flags, .. } = &*self.plane;
+        let port = api_port.number();
+        let server = self.plane.run(Tool::ApiServer).line(format!(
+            "--etcd-servers=http://{etcd_port} --bind-address=127.0.0.1 --secure-port={port}
+             --advertise-address=127.0.0.1 --endpoint-reconciler-type=none
+             --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv
+             --authorization-mode=RBAC --enable-admission-plugins=OwnerReferencesPermissionEnforcement
+             --service-account-issuer=https://kubernetes.default.svc
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
+             --service-cluster-ip-range=127.96.0.0/24 --profiling=false {api_flags}"
+        ));
+        let server = server.spawn();
+        server.wait_until("the API server is ready", || self.request("GET", "/readyz", &Value::Null).check());
+        *self.plane.api_server.lock() = Some(server);
+    }
+
+    pub fn kill_api_server(&self) {
+        self.plane.api_server.lock().take();
+    }
+
+    pub fn restart_api_server(&self) {
+        self.kill_api_server();
+        self.start_api_server();
+    }
+
+    fn start_controllers(&self, token: &str) {
+        let manager = self.plane.run(Tool::ControllerManager).line(format!(
+            "--controllers={CONTROLLERS} --leader-elect=false --secure-port=0
+             --use-service-account-credentials --service-account-private-key-file=accounts.key
+             --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins --kube-api-qps=500 --kube-api-burst=1000"
+        ));
+        let manager = manager.arg("--kubeconfig").arg(self.with_token(token).kubeconfig()).spawn();
+        manager.wait_until("the controllers run", || self.exists("serviceaccount/default"));
+        self.plane.others.lock().push(manager);
+    }
+}
+
+impl Api {
+    /// Creates CRDs, and waits until they are served.
+    #[track_caller]
+    pub fn install_crds(&self, crds: &[Value]) {
+        for crd in crds {
+            self.create(crd);
+        }
+        for crd in crds {
+            self.wait_for(&format!("crd/{}", crd.name()), |crd| crd.condition("Established")["status"] == "True");
+        }
+    }
+}
+
+impl Deref for Cluster {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl ControlPlane {
+    /// Returns the CA.
+    fn write_credentials(&self, admin: &str, controllers: &str) -> String {
+        let authority = Authority::generate();
+        let serving = authority.issue(&["localhost", "127.0.0.1"]);
+        let accounts = KeyPair::generate().unwrap();
+        let tokens = format!(
+            "{admin},admin,admin-uid,system:masters\n{controllers},system:kube-controller-manager,controllers-uid\n"
+        );
+        for (name, content) in [
+            ("ca.crt", authority.pem()),
+            ("tls.crt", serving.cert),
+            ("tls.key", serving.key),
+            ("accounts.key", accounts.serialize_pem()),
+            ("accounts.pub", accounts.public_key_pem()),
+            ("tokens.csv", tokens),
+        ] {
+            fs::write(self.data.join(name), content).unwrap();
+        }
+        authority.pem()
+    }
+
+    fn run(&self, tool: Tool) -> Run {
+        let log = self.logs.join(format!("{}.log", tool.name()));
+        // Memory is traded for the time that Go would spend collecting it.
+        Run::new(tool.path()).isolated().env("GOGC", "300").dir(&self.data).log_to(log)
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        self.api_server.get_mut().take();
+        self.others.get_mut().clear();
+        fs::remove_dir_all(&self.data).ok();
+    }
+}

@@ -1,0 +1,158 @@
+//! A blocking HTTP(S) client.
+
+use std::{fmt, sync::LazyLock, time::Duration};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use rustls::{ClientConfig, RootCertStore};
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+use super::pki::{Identity, certificates, provider};
+
+/// Longer than the API server's own limit on a request.
+const TIMEOUT: Duration = Duration::from_secs(70);
+
+/// Drives every socket of the harness, so that connections outlive the test that opened them.
+pub static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
+
+#[derive(Clone)]
+pub struct Http(Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+
+impl Http {
+    pub fn plain() -> Self {
+        Self::tls("", "localhost", None)
+    }
+
+    /// Trusts `ca` alone, and expects a certificate for `server_name` whatever the URL says.
+    pub fn tls(ca: &str, server_name: &str, identity: Option<&Identity>) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates(ca));
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots);
+        let config = match identity.map(Identity::der) {
+            Some((chain, key)) => config.with_client_auth_cert(chain, key).unwrap(),
+            None => config.with_no_client_auth(),
+        };
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let name = FixedServerNameResolver::new(server_name.to_owned().try_into().unwrap());
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(config)
+            .https_or_http()
+            .with_server_name_resolver(name)
+            .enable_http1()
+            .wrap_connector(tcp);
+        Self(Client::builder(TokioExecutor::new()).build(connector))
+    }
+
+    pub fn get(&self, url: &str) -> Reply {
+        self.send("GET", url, &[], Vec::new())
+    }
+
+    pub fn post(&self, url: &str, json: impl Into<Vec<u8>>) -> Reply {
+        self.send("POST", url, &[("content-type", "application/json")], json.into())
+    }
+
+    pub fn send(&self, method: &str, url: &str, headers: &[(&str, &str)], body: Vec<u8>) -> Reply {
+        let mut request = http::Request::builder().method(method).uri(url);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        let request = request.body(Full::from(body)).unwrap();
+        let (code, headers, text) = RUNTIME
+            .block_on(self.exchange(request, TIMEOUT))
+            .unwrap_or_else(|error| (0, HeaderMap::new(), format!("{error:#}")));
+        Reply { request: format!("{method} {url}"), code, headers, text }
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        request: http::Request<Full<Bytes>>,
+        timeout: Duration,
+    ) -> anyhow::Result<(u16, HeaderMap, String)> {
+        let exchange = async {
+            let (head, body) = self.0.request(request).await?.into_parts();
+            let text = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
+            Ok((head.status.as_u16(), head.headers, text))
+        };
+        tokio::time::timeout(timeout, exchange).await?
+    }
+}
+
+/// An HTTP response. Displays in full, for assertion messages.
+#[must_use = "the request may have been refused"]
+pub struct Reply {
+    request: String,
+    /// 0 if no response came; `text` then says why.
+    pub code: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+impl Reply {
+    pub fn is_ok(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    /// The body, or null if it is not JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    /// The message of a Kubernetes `Status`, or else the whole body.
+    pub fn message(&self) -> String {
+        self.json()["message"].as_str().unwrap_or(&self.text).to_owned()
+    }
+
+    /// The text of each `Warning` header.
+    pub fn warnings(&self) -> Vec<String> {
+        let text = |header: &http::HeaderValue| {
+            let header = String::from_utf8_lossy(header.as_bytes());
+            let quoted = header.trim_start_matches("299 - ");
+            serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())
+        };
+        self.headers.get_all("warning").iter().map(text).collect()
+    }
+
+    /// The body on success, else the message.
+    pub fn result(&self) -> Result<Value, String> {
+        if self.is_ok() { Ok(self.json()) } else { Err(self.message()) }
+    }
+
+    /// Success, or the message: what an operator's cleanup returns.
+    pub fn check(&self) -> Result<(), String> {
+        self.result().map(drop)
+    }
+
+    /// Asserts success, and returns the body.
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert!(self.is_ok(), "{self}");
+        self.json()
+    }
+
+    /// Asserts this status code and this text in the message, and returns the message.
+    #[track_caller]
+    pub fn refused(&self, code: u16, text: &str) -> String {
+        let message = self.message();
+        assert!(self.code == code && message.contains(text), "expected {code} and {text:?} from {self}");
+        message
+    }
+}
+
+impl fmt::Display for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} {}", self.request, self.code, self.text)
+    }
+}

@@ -1,0 +1,92 @@
+//! A real control plane, Orderly installed on it from the chart, and the means to drive both.
+//!
+//! Everything blocks, and panics with an explanation, so a test is a plain `#[test]`:
+//!
+//! ```ignore
+//! use crate::support::*;
+//!
+//! #[test]
+//! fn a_secret_goes_with_its_widget() {
+//!     let ns = shared().namespace("widget");
+//!     ns.rule(
+//!         "match: {kinds: [{apiVersion: v1, kind: Secret}]}
+//!          owners: [{object: {apiVersion: test.orderly.dev/v1, kind: Widget, name: $(name)}}]",
+//!     );
+//!     ns.finalized("widget/a");
+//!     assert_eq!(ns.make("secret/a").owners(), ["Widget/a"]);
+//!
+//!     let operator = ns.operator("widget", |api, _| api.try_token("default").check());
+//!     ns.kubectl(format!("delete namespace {ns}")).ok();
+//!     assert_eq!(operator.cleaned(), ["Widget/a"]);
+//! }
+//! ```
+//!
+//! | To get | Call |
+//! |---|---|
+//! | the cluster and the Orderly that most tests share | [`shared`] |
+//! | your own, to kill, reconfigure or break | [`private`], or [`Setup`] for flags, values and replicas |
+//! | a cluster with no Orderly | [`Cluster::start`] |
+//!
+//! Each of these, and a [`Namespace`], dereferences to an [`Api`]. Objects are named as kubectl
+//! names them (`secret/a`, `policy.redhatcop.redhat.io/a`). A `try_` method returns the [`Reply`];
+//! its twin asserts success. A test holds at most one private cluster at a time, or it can deadlock.
+//!
+//! | Variable | Chooses |
+//! |---|---|
+//! | `ORDERLY_TEST_BIN` | a folder with etcd, kube-apiserver and the other tools |
+//! | `ORDERLY_TEST_KUBERNETES` | `1.30` or `1.34` (default) |
+//! | `ORDERLY_TEST_HELM` | `3` or `4` (default) |
+//! | `ORDERLY_TEST_EXECUTABLE` | an `orderly` other than the one just built |
+//!
+//! The logs of every process stay in `target/e2e-logs`; a failing test prints its folder.
+
+// The tests and the demo each use a part.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod balancer;
+mod cli;
+mod cluster;
+mod crds;
+mod discovery;
+mod fixtures;
+mod http;
+mod installation;
+mod namespace;
+mod object;
+mod operator;
+mod pki;
+mod port;
+mod process;
+mod replica;
+mod rules;
+mod sandbox;
+mod server;
+pub mod tools;
+mod wait;
+
+pub use std::time::{Duration, Instant};
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    api::Api,
+    cli::{executable, orderly, tool},
+    cluster::Cluster,
+    crds::crd,
+    fixtures::FINALIZER,
+    http::{Http, Reply},
+    installation::{Installation, SYSTEM_NAMESPACE, Setup, private, shared},
+    namespace::Namespace,
+    object::{Manifest, Object, merged, yaml},
+    operator::{Background, Operator, repeat},
+    pki::{Authority, Identity},
+    port::Port,
+    process::{Output, Process, Run, Signal},
+    replica::{Replica, review},
+    rules::preset,
+    sandbox::{repository, scratch_dir, scratch_file, unique},
+    server::{Request, Response, Server},
+    tools::Tool,
+    wait::{consistently, eventually, eventually_within, secs},
+};

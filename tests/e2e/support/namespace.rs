@@ -1,0 +1,116 @@
+//! A namespace of one test's own.
+
+use std::{fmt, ops::Deref};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::{
+    api::Api,
+    http::Reply,
+    object::{Manifest, Object},
+    sandbox::unique,
+    wait::eventually,
+};
+
+/// The API with this namespace as its default. Displays as its name.
+///
+/// Dropping it deletes the rules and policies that were confined to it. The namespace itself stays
+/// until the cluster stops, which is cheaper than deleting it.
+pub struct Namespace {
+    api: Api,
+    pub name: String,
+    pub uid: String,
+    pub(super) confined: Mutex<Vec<String>>,
+}
+
+impl Api {
+    /// Creates a namespace with a unique name and a `default` service account.
+    #[track_caller]
+    pub fn namespace(&self, prefix: &str) -> Namespace {
+        self.namespace_named(&unique(prefix), json!({}))
+    }
+
+    /// The same with an exact name, and fields merged in.
+    #[track_caller]
+    pub fn namespace_named(&self, name: &str, fields: impl Manifest) -> Namespace {
+        self.make_with(&format!("namespace/{name}"), fields);
+        self.existing_namespace(name)
+    }
+
+    /// A namespace that something else created.
+    #[track_caller]
+    pub fn existing_namespace(&self, name: &str) -> Namespace {
+        let api = self.within(name);
+        api.wait_for("serviceaccount/default", |_| true);
+        let uid = self.get(&format!("namespace/{name}")).uid().to_owned();
+        Namespace { api, name: name.into(), uid, confined: Mutex::default() }
+    }
+}
+
+impl Namespace {
+    /// `namespace/NAME`.
+    pub fn target(&self) -> String {
+        format!("namespace/{self}")
+    }
+
+    /// `teardown/NAME`, whether or not there is one yet.
+    pub fn teardown(&self) -> String {
+        format!("teardown/{self}-{}", &self.uid[..8])
+    }
+
+    #[track_caller]
+    pub fn is_active(&self) -> bool {
+        self.find(&self.target()).is_some_and(|namespace| !namespace.is_deleting())
+    }
+
+    /// Sends one DELETE of the namespace.
+    pub fn try_delete_namespace(&self) -> Reply {
+        self.try_delete(&self.target())
+    }
+
+    /// Deletes the namespace as a client that does not wait, and returns the Teardown this starts.
+    #[track_caller]
+    pub fn start_teardown(&self) -> Value {
+        // A busy Orderly asks for a retry before it has started anything.
+        eventually("a Teardown starts", || {
+            let message = self.try_delete_namespace().refused(429, "");
+            self.find(&self.teardown()).ok_or(message)
+        })
+    }
+
+    /// Waits until its Teardown is in this phase, and returns it.
+    #[track_caller]
+    pub fn wait_phase(&self, phase: &str) -> Value {
+        self.wait_for(&self.teardown(), |teardown| teardown.phase() == phase)
+    }
+
+    /// Waits until the namespace is gone.
+    #[track_caller]
+    pub fn wait_deleted(&self) {
+        self.wait_gone(&self.target());
+    }
+}
+
+impl Deref for Namespace {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl fmt::Display for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        // Paths, not targets: the cluster may have stopped, and discovery would wait for it.
+        for path in self.confined.get_mut() {
+            self.api.request("DELETE", path, &Value::Null).check().ok();
+        }
+    }
+}
