@@ -6,4 +6,8 @@
 
 mod support;
 
+mod cozystack;
+mod deletes_nothing;
 mod harness;
+mod protocol;
+mod vault;

@@ -45,6 +45,7 @@
 
 mod api;
 mod balancer;
+pub mod cases;
 mod cli;
 mod cluster;
 mod crds;

@@ -23,6 +23,7 @@ pub struct Sources {
     pub folder: Option<PathBuf>,
     pub path: Vec<PathBuf>,
     pub cache: PathBuf,
+    pub show_progress: bool,
 }
 
 impl Sources {
@@ -33,6 +34,7 @@ impl Sources {
             folder: variable("ORDERLY_TEST_BIN"),
             path: env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
             cache: cache.unwrap_or_else(env::temp_dir).join("orderly/tools"),
+            show_progress: true,
         }
     }
 
@@ -59,7 +61,8 @@ impl Sources {
         let installed = || find_all(package, slice::from_ref(&bin));
         if !complete.exists() || installed().is_none() {
             fs::remove_dir_all(&prefix).ok();
-            let _progress = progress(format!("Installing {} into {}", package.name, self.cache.display()));
+            let message = format!("Installing {} into {}", package.name, self.cache.display());
+            let _progress = self.show_progress.then(|| progress(message));
             self.install(package, &prefix)?;
             File::create(complete)?;
         }

@@ -1,0 +1,4 @@
+//! The harness keeps its own promises.
+
+mod control_plane;
+mod tools;
