@@ -1,0 +1,43 @@
+//! Every name that Orderly reads or writes. Users store these, so none may change.
+
+pub const GROUP: &str = "orderly.dev";
+pub const API_VERSION: &str = "orderly.dev/v1alpha1";
+
+/// The name of the Lease and of both webhook configurations, and Orderly's field manager.
+pub const ORDERLY: &str = "orderly";
+pub const DEFAULT_NAMESPACE: &str = "orderly-system";
+pub const CERTIFICATE_SECRET: &str = "orderly-certificates";
+pub const PATH_SECRET: &str = "orderly-webhook-path";
+
+// Annotations that users write.
+pub const KEEP: &str = "orderly.dev/keep";
+pub const OWNER: &str = "orderly.dev/owner";
+pub const WAVE: &str = "orderly.dev/teardown-wave";
+pub const ABANDON: &str = "orderly.dev/abandon";
+
+// Annotations that Orderly writes.
+pub const RULE: &str = "orderly.dev/rule";
+pub const REFERENCE: &str = "orderly.dev/reference";
+pub const TRACKING: &str = "orderly.dev/tracking";
+pub const BOOKKEEPING: [&str; 3] = [RULE, REFERENCE, TRACKING];
+pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
+pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
+
+// Labels.
+pub const TEARDOWN: &str = "orderly.dev/teardown";
+pub const DRAINING: &str = "orderly.dev/draining";
+pub const NAMESPACE: &str = "orderly.dev/namespace";
+pub const PROBE: &str = "orderly.dev/probe";
+
+/// The extra on an impersonated user that marks Orderly's own dry run of a namespace DELETE.
+pub const REHEARSAL: &str = "orderly.dev/rehearsal";
+
+// Other tools' keys.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
+pub const ARGO_FIELD_MANAGER: &str = "argocd-controller";
+pub const VELERO_RESTORE: &str = "velero.io/restore-name";
+pub const POD_NAME_EXTRA: &str = "authentication.kubernetes.io/pod-name";
+pub const POD_UID_EXTRA: &str = "authentication.kubernetes.io/pod-uid";
+pub const AKS_ENFORCER: &str = "admissions.enforcer/disabled";

@@ -1,0 +1,178 @@
+//! The part of any object that Orderly reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::keys;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// An object's metadata. It never holds the value of `last-applied-configuration`, which can repeat a Secret's data.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    pub name: String,
+    pub generate_name: String,
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// Empty while a CREATE is being mutated.
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Timestamp>,
+    pub deletion_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "nullable")]
+    pub labels: Labels,
+    #[serde(deserialize_with = "annotations")]
+    pub annotations: Labels,
+    #[serde(deserialize_with = "nullable")]
+    pub owner_references: Vec<OwnerRef>,
+    #[serde(deserialize_with = "nullable")]
+    pub finalizers: Vec<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub managed_fields: Vec<FieldManager>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub struct FieldManager {
+    pub manager: String,
+}
+
+/// Any object, with everything but its metadata skipped unread.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub metadata: Meta,
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// The metadata of a whole object.
+    pub fn of(object: &serde_json::Value) -> Option<Self> {
+        Self::deserialize(object.get("metadata")?).ok()
+    }
+}
+
+impl From<ObjectMeta> for Meta {
+    fn from(meta: ObjectMeta) -> Self {
+        let owners = meta.owner_references.into_iter().flatten();
+        let managers = meta.managed_fields.into_iter().flatten();
+        Self {
+            name: meta.name.unwrap_or_default(),
+            generate_name: meta.generate_name.unwrap_or_default(),
+            namespace: meta.namespace.unwrap_or_default(),
+            uid: meta.uid.unwrap_or_default(),
+            resource_version: meta.resource_version.unwrap_or_default(),
+            generation: meta.generation.unwrap_or_default(),
+            creation_timestamp: meta.creation_timestamp.map(|time| time.0),
+            deletion_timestamp: meta.deletion_timestamp.map(|time| time.0),
+            labels: meta.labels.unwrap_or_default(),
+            annotations: redacted(meta.annotations.unwrap_or_default()),
+            owner_references: owners
+                .map(|owner| OwnerRef {
+                    api_version: owner.api_version,
+                    kind: owner.kind,
+                    name: owner.name,
+                    uid: owner.uid,
+                    controller: owner.controller,
+                })
+                .collect(),
+            finalizers: meta.finalizers.unwrap_or_default(),
+            managed_fields: managers
+                .filter_map(|entry| entry.manager)
+                .map(|manager| FieldManager { manager })
+                .collect(),
+        }
+    }
+}
+
+/// Go writes an empty list or map as `null`.
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Labels, D::Error> {
+    nullable(input).map(redacted)
+}
+
+/// The key stays, so that a patch knows that the map exists and does not replace it.
+fn redacted(mut annotations: Labels) -> Labels {
+    if let Some(value) = annotations.get_mut(keys::LAST_APPLIED) {
+        *value = String::new();
+    }
+    annotations
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OwnerRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    /// Only ever read. Orderly's references set neither this nor `blockOwnerDeletion`, which
+    /// would need rights that the object's creator may lack.
+    #[serde(skip_serializing)]
+    pub controller: Option<bool>,
+}
+
+impl fmt::Display for OwnerRef {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.kind, self.name)
+    }
+}
+
+/// A kind, in whatever version.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[serde(default)]
+pub struct GroupKind {
+    pub group: String,
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub fn new(group: &str, kind: &str) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub fn of(api_version: &str, kind: &str) -> Self {
+        Self::new(api_version.split_once('/').map_or("", |(group, _)| group), kind)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_any(&self, kinds: &[(&str, &str)]) -> bool {
+        kinds.iter().any(|(group, kind)| self.is(group, kind))
+    }
+}
+
+impl fmt::Display for GroupKind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group.as_str() {
+            "" => out.write_str(&self.kind),
+            group => write!(out, "{}.{group}", self.kind),
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The Teardown kind. Its doc comments are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::keys;
+use super::meta::{GroupKind, Meta, nullable};
+
+/// Whose deletion this is, and what people have decided about it.
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[kube(
+    group = "orderly.dev",
+    version = "v1alpha1",
+    kind = "Teardown",
+    category = "orderly",
+    status = "TeardownStatus",
+    doc = "The record of one namespace's deletion. Only Orderly can create one.",
+    printcolumn = r#"{"name":"Namespace","type":"string","jsonPath":".spec.namespace.name"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+    printcolumn = r#"{"name":"Remaining","type":"integer","jsonPath":".status.remaining"}"#,
+    printcolumn = r#"{"name":"Blocked","type":"integer","jsonPath":".status.blockedCount"}"#,
+    printcolumn = r#"{"name":"Requester","type":"string","jsonPath":".spec.requester.username"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct TeardownSpec {
+    /// The namespace. It cannot be edited.
+    pub namespace: NamespaceRef,
+    /// Who asked for the deletion. Absent if the namespace went Terminating without Orderly. It cannot be edited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requester: Option<User>,
+    /// When the deletion was asked for. It cannot be edited.
+    #[schemars(with = "String")]
+    pub requested_at: Timestamp,
+    /// What the cluster loses with this namespace, such as an APIService.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Decisions to give up on cleanup. Entries can be added, but not changed or removed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub abandon: Vec<Abandon>,
+    /// `HandOver` lets the namespace go Terminating now. `Cancel` stops the drain, and is final.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// Why `action` was set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action_reason: Option<String>,
+    /// Who set `action`. Orderly fills this in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action_by: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct NamespaceRef {
+    /// Its name.
+    pub name: String,
+    /// Its UID. A later namespace of the same name is another namespace.
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(default)]
+pub struct User {
+    /// The user's name.
+    pub username: String,
+    /// The user's UID.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// The user's groups.
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// What else the authenticator said of the user.
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// A decision to give up on some cleanup. With only a reason, it covers everything.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct Abandon {
+    /// Why the cleanup is given up.
+    pub reason: String,
+    /// Covers only this API group; empty for the core group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Covers only this kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    /// Covers only objects of this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Covers only this finalizer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finalizer: Option<String>,
+    /// Who added the entry. Orderly fills this in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Action {
+    HandOver,
+    Cancel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Draining,
+    Blocked,
+    Terminating,
+    Cancelled,
+    Completed,
+    CompletedWithResidue,
+}
+
+impl Phase {
+    pub const ALL: [Self; 6] = [
+        Self::Draining,
+        Self::Blocked,
+        Self::Terminating,
+        Self::Cancelled,
+        Self::Completed,
+        Self::CompletedWithResidue,
+    ];
+
+    pub fn is_completed(self) -> bool {
+        matches!(self, Self::Completed | Self::CompletedWithResidue)
+    }
+}
+
+/// How far the deletion has come, and what was left behind.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TeardownStatus {
+    /// `Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen.
+    pub phase: Phase,
+    /// What is awaited, or how it ended, in one line.
+    pub message: String,
+    /// How many objects have yet to go.
+    pub remaining: u32,
+    /// The lowest `remaining` so far. Progress is a new low.
+    pub fewest_remaining: Option<u32>,
+    /// When progress was last made.
+    #[schemars(with = "Option<String>")]
+    pub last_progress_at: Option<Timestamp>,
+    /// How many things are blocked.
+    pub blocked_count: u32,
+    /// The first 50 of them.
+    pub blocked_resources: Vec<Blocked>,
+    /// The objects that are about to be deleted. They move to `deleted` once that is seen to have happened.
+    pub deleting: Vec<ObjectRef>,
+    /// What the drain deleted, by kind.
+    pub deleted: Vec<Deleted>,
+    /// How many objects were abandoned.
+    pub abandoned_count: u32,
+    /// The latest 500 of them. Each is written here before its finalizers are removed.
+    pub abandoned: Vec<Abandoned>,
+    /// The earlier ones, grouped.
+    pub abandoned_earlier: Vec<AbandonedGroup>,
+    /// How many entries of `spec.abandon` have been applied to what was awaited when they were added.
+    pub abandon_entries_applied: u32,
+    /// API groups that could not be listed, because their APIService was down.
+    pub unseen: Vec<String>,
+    /// How many objects had not been cleaned up when Kubernetes was given the namespace, or outlived it.
+    pub unfinished: u32,
+    /// The resources that the drain waits for, as `plural.group`.
+    pub resources: Vec<String>,
+    /// UIDs of the requester's RoleBindings and Roles that the drain may take with it.
+    pub grants_at_risk: Vec<String>,
+    /// When workloads were last evicted.
+    #[schemars(with = "Option<String>")]
+    pub evicted_at: Option<Timestamp>,
+    /// When the drain ended or was handed over. From then on the namespace may go Terminating.
+    #[schemars(with = "Option<String>")]
+    pub released_at: Option<Timestamp>,
+    /// When the namespace was seen to be gone.
+    #[schemars(with = "Option<String>")]
+    pub completed_at: Option<Timestamp>,
+}
+
+/// Something that the deletion has awaited for too long.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Blocked {
+    /// Its API version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name, or `*` for a kind that cannot be listed.
+    pub name: String,
+    /// The finalizers that it still has.
+    #[serde(default)]
+    pub finalizers: Vec<String>,
+    /// Since when it has been awaited.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    /// The best explanation to be found.
+    pub reason: String,
+    /// The first 5 objects that wait behind it.
+    #[serde(default)]
+    pub waiting_behind: Vec<String>,
+    /// How many objects wait behind it.
+    #[serde(default)]
+    pub waiting_behind_count: u32,
+}
+
+/// An object of the namespace.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectRef {
+    /// Its API version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+}
+
+impl ObjectRef {
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::of(&self.api_version, &self.kind)
+    }
+}
+
+/// The deleted objects of one kind.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Deleted {
+    /// Their API version.
+    pub api_version: String,
+    /// Their kind.
+    pub kind: String,
+    /// How many.
+    pub count: u32,
+    /// Their names, as far as the record has room.
+    #[serde(default)]
+    pub names: Vec<String>,
+}
+
+/// An object whose cleanup was given up.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Abandoned {
+    /// Its API version.
+    pub api_version: String,
+    /// Its kind.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Its UID.
+    pub uid: String,
+    /// The finalizers given up.
+    pub finalizers: Vec<String>,
+    /// Who decided: a user, or the policy that lists the finalizer as stale.
+    pub by: String,
+    /// Why.
+    pub reason: String,
+    /// False until the finalizers are seen to be gone.
+    #[serde(default)]
+    pub removed: bool,
+}
+
+/// Abandoned objects that differ only in name.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct AbandonedGroup {
+    /// Their API version.
+    pub api_version: String,
+    /// Their kind.
+    pub kind: String,
+    /// The finalizers given up.
+    pub finalizers: Vec<String>,
+    /// Who decided.
+    pub by: String,
+    /// Why.
+    pub reason: String,
+    /// How many.
+    pub count: u32,
+    /// Their names, as far as the record has room.
+    #[serde(default)]
+    pub names: Vec<String>,
+}
+
+impl Teardown {
+    /// A new record for this namespace.
+    pub fn of(namespace: &Meta, requester: Option<User>, requested_at: Timestamp) -> Self {
+        let spec = TeardownSpec {
+            namespace: NamespaceRef { name: namespace.name.clone(), uid: namespace.uid.clone() },
+            requester,
+            requested_at,
+            ..TeardownSpec::default()
+        };
+        let mut teardown = Self::new(&Self::name_for(namespace), spec);
+        teardown.metadata.labels = Some([(keys::NAMESPACE.to_owned(), namespace.name.clone())].into());
+        teardown
+    }
+
+    /// The name follows from the UID, so two replicas cannot create two records.
+    pub fn name_for(namespace: &Meta) -> String {
+        format!("{}-{}", namespace.name, namespace.uid.get(..8).unwrap_or(&namespace.uid))
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.spec.action == Some(Action::Cancel)
+    }
+
+    /// Whether the namespace may go Terminating.
+    pub fn is_released(&self) -> bool {
+        !self.is_cancelled() && self.status.as_ref().is_some_and(|status| status.released_at.is_some())
+    }
+}
