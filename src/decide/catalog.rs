@@ -1,0 +1,279 @@
+//! The kinds that a cluster serves, read from aggregated discovery.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::text;
+use crate::api::meta::{GroupKind, nullable};
+use crate::api::rule::TypeRef;
+
+/// An exact list: add-ons define groups under `k8s.io` too.
+const BUILT_IN_GROUPS: [&str; 23] = [
+    "",
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "autoscaling",
+    "batch",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "extensions",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+pub fn is_built_in(group: &str) -> bool {
+    BUILT_IN_GROUPS.contains(&group)
+}
+
+/// One kind in one version.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resource {
+    pub kind: GroupKind,
+    pub version: String,
+    pub plural: String,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    pub fn new(api_version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+        let version = api_version.rsplit('/').next().unwrap_or(api_version).to_owned();
+        Self { kind: GroupKind::of(api_version, kind), version, plural: plural.to_owned(), namespaced }
+    }
+
+    pub fn api_version(&self) -> String {
+        match self.kind.group.as_str() {
+            "" => self.version.clone(),
+            group => format!("{group}/{}", self.version),
+        }
+    }
+
+    /// `plural.group`, which is also the name of its CRD.
+    pub fn qualified(&self) -> String {
+        match self.kind.group.as_str() {
+            "" => self.plural.clone(),
+            group => format!("{}.{group}", self.plural),
+        }
+    }
+
+    pub fn is_custom(&self) -> bool {
+        !is_built_in(&self.kind.group)
+    }
+
+    /// The collection's path. An empty namespace means all of them.
+    pub fn path(&self, namespace: &str) -> String {
+        let root = if self.kind.group.is_empty() { "api" } else { "apis" };
+        let (api_version, plural) = (self.api_version(), &self.plural);
+        if self.namespaced && !namespace.is_empty() {
+            format!("/{root}/{api_version}/namespaces/{}/{plural}", text::url_encoded(namespace))
+        } else {
+            format!("/{root}/{api_version}/{plural}")
+        }
+    }
+}
+
+/// Why a kind cannot be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unserved {
+    NotInstalled,
+    /// Its APIService is down, so its group shows no kinds at all.
+    Stale,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Served {
+    resource: Arc<Resource>,
+    aliases: Vec<String>,
+    /// Can be listed and deleted.
+    is_content: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    /// In the API server's order of preference.
+    served: Vec<Served>,
+    by_kind: HashMap<GroupKind, Vec<usize>>,
+    /// The group and version of each APIService that is down.
+    pub stale: Vec<(String, String)>,
+}
+
+impl Catalog {
+    pub fn new<'a>(documents: impl IntoIterator<Item = &'a Discovery>) -> Self {
+        let mut catalog = Self::default();
+        for group in documents.into_iter().flat_map(|document| &document.items) {
+            for version in &group.versions {
+                if version.freshness == "Stale" {
+                    catalog.stale.push((group.metadata.name.clone(), version.version.clone()));
+                    continue;
+                }
+                for found in version.resources.iter().filter(|found| !found.response_kind.kind.is_empty()) {
+                    catalog.add(&group.metadata.name, &version.version, found);
+                }
+            }
+        }
+        catalog
+    }
+
+    fn add(&mut self, group: &str, version: &str, found: &DiscoveredResource) {
+        let kind = GroupKind::new(group, &found.response_kind.kind);
+        let names = [&found.resource, &found.singular_resource, &kind.kind].into_iter().chain(&found.short_names);
+        let aliases = names.map(|name| name.to_lowercase()).collect();
+        self.by_kind.entry(kind.clone()).or_default().push(self.served.len());
+        let namespaced = found.scope == "Namespaced";
+        self.served.push(Served {
+            resource: Arc::new(Resource {
+                kind,
+                version: version.to_owned(),
+                plural: found.resource.clone(),
+                namespaced,
+            }),
+            aliases,
+            is_content: ["list", "delete"].iter().all(|verb| found.verbs.iter().any(|offered| offered == verb)),
+        });
+    }
+
+    /// The kind in its preferred version.
+    pub fn preferred(&self, kind: &GroupKind) -> Result<&Arc<Resource>, Unserved> {
+        self.versions(kind).next().ok_or_else(|| self.why_unserved(&kind.group))
+    }
+
+    /// The kind in the version asked for, or else in the preferred one: metadata is the same in all.
+    pub fn resolve(&self, wanted: &TypeRef) -> Result<&Arc<Resource>, Unserved> {
+        let kind = wanted.group_kind();
+        let version = wanted.api_version.rsplit('/').next();
+        self.versions(&kind)
+            .find(|resource| Some(resource.version.as_str()) == version)
+            .map_or_else(|| self.preferred(&kind), Ok)
+    }
+
+    /// A type as kubectl spells it: `deploy`, `Deployment`, `deployments.apps`, `deployments.v1.apps`.
+    pub fn spelled(&self, spelling: &str) -> Result<&Arc<Resource>, Unserved> {
+        let spelling = spelling.to_lowercase();
+        let (name, qualifier) = spelling.split_once('.').unwrap_or((&spelling, ""));
+        let is_in_group = |resource: &Resource| {
+            let group = resource.kind.group.as_str();
+            qualifier.is_empty() || qualifier == group || qualifier.split_once('.') == Some((&resource.version, group))
+        };
+        let found = self
+            .served
+            .iter()
+            .find(|served| served.aliases.iter().any(|alias| alias == name) && is_in_group(&served.resource));
+        found.map(|served| &served.resource).ok_or_else(|| self.why_unserved(qualifier))
+    }
+
+    /// Every kind that can be listed and deleted, once. Events are left out: there are many, and none needs cleaning up.
+    pub fn content(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        let is_preferred = |index: usize, served: &Served| self.by_kind[&served.resource.kind][0] == index;
+        self.served
+            .iter()
+            .enumerate()
+            .filter(move |(index, served)| served.is_content && is_preferred(*index, served))
+            .map(|(_, served)| &served.resource)
+            .filter(|resource| !resource.kind.is_any(&[("", "Event"), ("events.k8s.io", "Event")]))
+    }
+
+    pub fn namespace_content(&self) -> impl Iterator<Item = &Arc<Resource>> {
+        self.content().filter(|resource| resource.namespaced)
+    }
+
+    fn versions(&self, kind: &GroupKind) -> impl Iterator<Item = &Arc<Resource>> + use<'_> {
+        self.by_kind.get(kind).into_iter().flatten().map(|index| &self.served[*index].resource)
+    }
+
+    fn why_unserved(&self, group: &str) -> Unserved {
+        if self.stale.iter().any(|(stale, _)| stale == group) { Unserved::Stale } else { Unserved::NotInstalled }
+    }
+}
+
+/// Splits `TYPE/NAME`.
+pub fn type_and_name(text: &str) -> Result<(&str, &str), String> {
+    match text.split_once('/') {
+        Some((spelling, name)) if text::is_domain(&spelling.to_lowercase()) && text::is_object_name(name) => {
+            Ok((spelling, name))
+        }
+        _ => Err(format!("{} is not TYPE/NAME, such as deployment/web", text::quoted(text))),
+    }
+}
+
+/// An `APIGroupDiscoveryList`. kube's own reader hides stale groups, and stale is not empty.
+#[derive(Debug, Default, Deserialize)]
+pub struct Discovery {
+    pub kind: String,
+    #[serde(default, deserialize_with = "nullable")]
+    items: Vec<DiscoveredGroup>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct DiscoveredGroup {
+    metadata: crate::api::meta::Meta,
+    versions: Vec<DiscoveredVersion>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct DiscoveredVersion {
+    version: String,
+    freshness: String,
+    resources: Vec<DiscoveredResource>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DiscoveredResource {
+    resource: String,
+    singular_resource: String,
+    scope: String,
+    #[serde(deserialize_with = "nullable")]
+    response_kind: GroupKind,
+    #[serde(deserialize_with = "nullable")]
+    verbs: Vec<String>,
+    short_names: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::fixtures::catalog;
+
+    #[test]
+    fn reads_kubectl_spellings() {
+        for spelling in ["deploy", "deployment", "Deployment", "deployments.apps", "deployments.v1.apps"] {
+            assert_eq!(catalog().spelled(spelling).unwrap().path("a b"), "/apis/apps/v1/namespaces/a%20b/deployments");
+        }
+        assert_eq!(catalog().spelled("deployments.batch"), Err(Unserved::NotInstalled));
+    }
+
+    #[test]
+    fn a_stale_group_is_not_a_missing_one() {
+        assert_eq!(catalog().resolve(&TypeRef::new("metrics.k8s.io/v1beta1", "PodMetrics")), Err(Unserved::Stale));
+        assert_eq!(catalog().resolve(&TypeRef::new("absent.io/v1", "Thing")), Err(Unserved::NotInstalled));
+    }
+
+    #[test]
+    fn a_version_that_is_not_served_falls_back_to_the_preferred_one() {
+        assert_eq!(catalog().resolve(&TypeRef::new("batch/v1beta1", "Job")).unwrap().api_version(), "batch/v1");
+    }
+
+    #[test]
+    fn type_and_name_refuses_what_would_change_a_url() {
+        assert_eq!(type_and_name("deployment/web"), Ok(("deployment", "web")));
+        for text in ["web", "/web", "deployment/", "deployment/a/b", "deployment/..", "a?b/c"] {
+            assert!(type_and_name(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The annotations in which Orderly keeps its books on an object, and the edits that write them.
+
+use jiff::Timestamp;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::question::Question;
+use crate::api::keys;
+use crate::api::meta::{Labels, Meta, OwnerRef};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Marks {
+    pub rule: Option<String>,
+    pub reference: Option<ReferenceMark>,
+    pub tracking: Option<TrackingMark>,
+}
+
+/// The reference that Orderly set. It stays when the reference goes, to tell an orphan from a stray.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+pub struct ReferenceMark {
+    /// The marked object's UID. It has none during its CREATE, so this is filled in later.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    pub owner: OwnerRef,
+}
+
+/// The collector's clock.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TrackingMark {
+    /// As in `ReferenceMark`. A copy or a restore has another UID, which voids the clock.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// A digest of the rule's name and the owners looked for. Other owners void the clock too.
+    pub owners: String,
+    pub seen: bool,
+    /// The owner was a custom resource that names the object.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub searched: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub absent_since: Option<Timestamp>,
+}
+
+pub fn fingerprint<'a>(rule: &str, questions: impl Iterator<Item = &'a Question>) -> String {
+    let text = questions.fold(rule.to_owned(), |text, question| format!("{text}\n{}", question.identity()));
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    crate::decide::text::hex(&digest.as_ref()[..8])
+}
+
+pub fn is_restored(object: &Meta) -> bool {
+    object.labels.contains_key(keys::VELERO_RESTORE) || object.annotations.contains_key(keys::VELERO_RESTORE)
+}
+
+impl Marks {
+    pub fn any_on(object: &Meta) -> bool {
+        keys::BOOKKEEPING.iter().any(|key| object.annotations.contains_key(*key))
+    }
+
+    /// The marks that were written for this very object, and did not come with a copy or a restore.
+    pub fn of(object: &Meta) -> Self {
+        let is_ours = |uid: &str| if uid.is_empty() { !is_restored(object) } else { uid == object.uid };
+        // A mark that cannot be read still says that there once was a reference.
+        let reference = object
+            .annotation(keys::REFERENCE)
+            .map(|json| serde_json::from_str::<ReferenceMark>(json).unwrap_or_default());
+        let tracking =
+            object.annotation(keys::TRACKING).and_then(|json| serde_json::from_str::<TrackingMark>(json).ok());
+        Self {
+            rule: object.annotation(keys::RULE).map(str::to_owned),
+            reference: reference.filter(|mark| is_ours(&mark.uid) || mark.is_attached_to(object)),
+            tracking: tracking
+                .filter(|mark| is_ours(&mark.uid) && (mark.absent_since.is_none() || !mark.uid.is_empty())),
+        }
+    }
+
+    /// Orderly's reference, if the object has it now.
+    pub fn attached(&self, object: &Meta) -> Option<&OwnerRef> {
+        self.reference.as_ref().filter(|mark| mark.is_attached_to(object)).map(|mark| &mark.owner)
+    }
+
+    fn annotations(&self) -> [(&'static str, Option<String>); 3] {
+        [
+            (keys::RULE, self.rule.clone()),
+            (keys::REFERENCE, self.reference.as_ref().and_then(|mark| serde_json::to_string(mark).ok())),
+            (keys::TRACKING, self.tracking.as_ref().and_then(|mark| serde_json::to_string(mark).ok())),
+        ]
+    }
+}
+
+impl ReferenceMark {
+    fn is_attached_to(&self, object: &Meta) -> bool {
+        object.owner_references.iter().any(|owner| owner.uid == self.owner.uid)
+    }
+}
+
+/// The bookkeeping that an object should have, and the reference to add or take away.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Edit {
+    pub marks: Marks,
+    /// The UID of a reference to remove.
+    pub unlink: Option<String>,
+    /// Only ever given to an object that has no other reference.
+    pub link: Option<OwnerRef>,
+}
+
+impl Edit {
+    pub fn link(object: &Meta, rule: &str, owner: &OwnerRef) -> Self {
+        Self { link: Some(owner.clone()), ..Self::mark_reference(object, Some(rule), owner) }
+    }
+
+    pub fn mark_reference(object: &Meta, rule: Option<&str>, owner: &OwnerRef) -> Self {
+        let reference = Some(ReferenceMark { uid: object.uid.clone(), owner: owner.clone() });
+        Self { marks: Marks { rule: rule.map(str::to_owned), reference, tracking: None }, ..Self::default() }
+    }
+
+    pub fn track(object: &Meta, rule: &str, mark: TrackingMark) -> Self {
+        let tracking = Some(TrackingMark { uid: object.uid.clone(), ..mark });
+        Self { marks: Marks { rule: Some(rule.to_owned()), reference: None, tracking }, ..Self::default() }
+    }
+
+    /// Takes away all that Orderly put on the object.
+    pub fn forget(object: &Meta) -> Self {
+        Self { unlink: Marks::of(object).attached(object).map(|owner| owner.uid.clone()), ..Self::default() }
+    }
+
+    /// Whether it gives the object an owner that it did not have.
+    pub fn adopts(&self, object: &Meta) -> bool {
+        let is_seen = |marks: &Marks| marks.tracking.as_ref().is_some_and(|mark| mark.seen);
+        self.link.is_some() || (is_seen(&self.marks) && !is_seen(&Marks::of(object)))
+    }
+
+    /// Empty if the object is already as it should be.
+    pub fn patch(&self, object: &Meta) -> Patch {
+        let mut operations = Vec::new();
+        if let Some(owner) = &self.link {
+            operations.push(add(&["ownerReferences"], json!([owner])));
+        } else {
+            let ours = object
+                .owner_references
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, owner)| Some(&owner.uid) == self.unlink.as_ref());
+            operations.extend(ours.map(|(index, _)| remove(&["ownerReferences", &index.to_string()])));
+        }
+        let wanted = self.marks.annotations();
+        if object.annotations.is_empty() {
+            let all: Labels = wanted.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+            operations.extend((!all.is_empty()).then(|| add(&["annotations"], json!(all))));
+        } else {
+            let changed = wanted.into_iter().filter(|(key, value)| object.annotation(key) != value.as_deref());
+            operations.extend(changed.map(|(key, value)| match value {
+                Some(value) => add(&["annotations", key], value.into()),
+                None => remove(&["annotations", key]),
+            }));
+        }
+        Patch(operations)
+    }
+
+    /// The object as the patch would leave it.
+    pub fn applied_to(&self, object: &Meta) -> Meta {
+        let mut edited = object.clone();
+        edited.owner_references.retain(|owner| Some(&owner.uid) != self.unlink.as_ref());
+        edited.owner_references.extend(self.link.clone());
+        for (key, value) in self.marks.annotations() {
+            match value {
+                Some(value) => edited.annotations.insert(key.to_owned(), value),
+                None => edited.annotations.remove(key),
+            };
+        }
+        edited
+    }
+}
+
+fn metadata(path: &[&str]) -> PointerBuf {
+    PointerBuf::from_tokens(std::iter::once("metadata").chain(path.iter().copied()))
+}
+
+fn add(path: &[&str], value: Value) -> PatchOperation {
+    PatchOperation::Add(AddOperation { path: metadata(path), value })
+}
+
+fn remove(path: &[&str]) -> PatchOperation {
+    PatchOperation::Remove(RemoveOperation { path: metadata(path) })
+}

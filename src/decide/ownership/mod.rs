@@ -1,0 +1,29 @@
+//! Who owns an object, and what follows from that.
+//!
+//! ```text
+//! OwnershipRule ─compile→ Rule ─match→ Claim ─┐
+//!                                             ├→ Case ─→ adopt (CREATE), enforce (CREATE), judge (later)
+//!             live reads ←Question─ ─Answer→ ─┘
+//! ```
+//!
+//! A decision that lacks an answer returns the question. Its caller reads the cluster and calls it again.
+
+pub mod adopt;
+pub mod budget;
+pub mod case;
+pub mod enforce;
+pub mod helm;
+pub mod judge;
+pub mod left_alone;
+pub mod marks;
+pub mod matcher;
+pub mod owner;
+pub mod question;
+pub mod readiness;
+pub mod rule;
+pub mod rulebook;
+pub mod ruling;
+pub mod usage;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,103 @@
+//! An OwnershipRule, checked and compiled.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::matcher::Matcher;
+use super::owner::{Compiler, Owner};
+use crate::api::rule::{Exempt, FailurePolicy, Mode, OwnershipRuleSpec};
+use crate::decide::problem::{Problems, parse_spec};
+
+const MAX_OWNERS: usize = 16;
+const MAX_EXEMPT: usize = 64;
+const DEFAULT_OWNER_GONE_FOR: Duration = Duration::from_mins(1);
+const DEFAULT_MAX_PER_HOUR: u32 = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub name: Arc<str>,
+    /// With `generation`, which edit of which object this was compiled from.
+    pub uid: String,
+    pub generation: i64,
+    pub matcher: Matcher,
+    pub owners: Vec<Owner>,
+    pub mode: Mode,
+    pub exempt: Exempt,
+    pub failure_policy: FailurePolicy,
+    pub owner_gone_for: Duration,
+    pub never_owned_for: Option<Duration>,
+    pub max_per_hour: u32,
+}
+
+impl Rule {
+    pub fn compile(object: &Value) -> Result<Self, Problems> {
+        let spec: OwnershipRuleSpec = parse_spec(object)?;
+        let mut problems = Problems::default();
+        let (matcher, captures) = Matcher::compile(&spec.r#match, &mut problems);
+        problems.at_most(spec.owners.len(), MAX_OWNERS, "spec.owners");
+        let mut owners = Vec::new();
+        for (index, owner) in spec.owners.iter().enumerate().take(MAX_OWNERS) {
+            let field = format!("spec.owners[{index}]");
+            owners.extend(
+                Compiler { field, captures: &captures, kinds: &matcher.kinds, problems: &mut problems }.compile(owner),
+            );
+        }
+        check_mode(&spec, &mut problems);
+
+        let collect = spec.collect.unwrap_or_default();
+        let metadata = &object["metadata"];
+        let rule = Self {
+            name: metadata["name"].as_str().unwrap_or_default().into(),
+            uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
+            generation: metadata["generation"].as_i64().unwrap_or_default(),
+            matcher,
+            owners,
+            mode: spec.mode,
+            exempt: spec.exempt.unwrap_or_default(),
+            failure_policy: spec.failure_policy,
+            owner_gone_for: problems
+                .duration("spec.collect.ownerGoneFor", collect.owner_gone_for.as_deref())
+                .unwrap_or(DEFAULT_OWNER_GONE_FOR),
+            never_owned_for: problems.duration("spec.collect.neverOwnedFor", collect.never_owned_for.as_deref()),
+            max_per_hour: collect.max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
+        };
+        problems.or(rule)
+    }
+
+    /// Whether it links and collects.
+    pub fn acts(&self) -> bool {
+        self.mode != Mode::Report && !self.owners.is_empty()
+    }
+
+    pub fn enforces(&self) -> bool {
+        matches!(self.mode, Mode::Warn | Mode::Deny)
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.mode == Mode::Deny && self.failure_policy == FailurePolicy::Fail
+    }
+}
+
+fn check_mode(spec: &OwnershipRuleSpec, problems: &mut Problems) {
+    if spec.owners.is_empty() {
+        problems.require(
+            spec.mode != Mode::Adopt,
+            "spec.owners",
+            "a rule with no owners only enforces: add one, or set mode to Warn or Deny",
+        );
+        problems.require(spec.collect.is_none(), "spec.collect", "a rule with no owners never collects");
+    }
+    let is_external = spec.owners.iter().any(|owner| owner.external.is_some());
+    let reason = "an external owner is never asked during admission, so Fail would refuse every object";
+    problems.require(!(is_external && spec.failure_policy == FailurePolicy::Fail), "spec.failurePolicy", reason);
+    if let Some(exempt) = &spec.exempt {
+        for (field, names) in [("spec.exempt.users", &exempt.users), ("spec.exempt.groups", &exempt.groups)] {
+            problems.at_most(names.len(), MAX_EXEMPT, field);
+            let are_names =
+                names.iter().all(|name| (1..=253).contains(&name.len()) && !name.contains(char::is_control));
+            problems.require(are_names, field, "each name must be one line of 1 to 253 bytes");
+        }
+    }
+}

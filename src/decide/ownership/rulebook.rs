@@ -1,0 +1,93 @@
+//! All rules, compiled once into a snapshot that admission, the reconciler and the commands share.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::rule::Rule;
+use crate::api::meta::{GroupKind, Meta};
+use crate::decide::pattern::Captures;
+use crate::decide::problem::Problems;
+
+/// Keeps the webhook configurations well inside etcd's limit on one object.
+pub const MAX_RULES: usize = 1000;
+
+/// A broken rule is kept with its problems, and disables no other.
+pub type Compiled = Result<Arc<Rule>, Problems>;
+
+#[derive(Debug, Default)]
+pub struct Rulebook {
+    entries: BTreeMap<String, Compiled>,
+    by_kind: HashMap<GroupKind, Shelf>,
+}
+
+/// The rules of one kind, by what their name pattern starts with, so that a review does not try them all.
+#[derive(Debug, Default)]
+struct Shelf {
+    by_prefix: BTreeMap<usize, HashMap<String, Vec<Arc<Rule>>>>,
+}
+
+/// A rule that matches an object, its namespace selector apart.
+#[derive(Clone)]
+pub struct Matched {
+    pub rule: Arc<Rule>,
+    pub captures: Captures,
+}
+
+impl Rulebook {
+    pub fn new(mut entries: BTreeMap<String, Compiled>) -> Self {
+        for entry in entries.values_mut().filter(|entry| entry.is_ok()).skip(MAX_RULES) {
+            *entry = Err(Problems::one(
+                "metadata.name",
+                format!("the cluster has more than the limit of {MAX_RULES} rules"),
+            ));
+        }
+        let mut by_kind: HashMap<GroupKind, Shelf> = HashMap::new();
+        for rule in entries.values().flatten() {
+            let prefix = rule.matcher.name.as_ref().map_or("", |name| &name.prefix);
+            for kind in &rule.matcher.kinds {
+                let shelf = by_kind.entry(kind.group_kind()).or_default();
+                shelf
+                    .by_prefix
+                    .entry(prefix.len())
+                    .or_default()
+                    .entry(prefix.to_owned())
+                    .or_default()
+                    .push(rule.clone());
+            }
+        }
+        Self { entries, by_kind }
+    }
+
+    pub fn entry(object: &Value) -> (String, Compiled) {
+        (object["metadata"]["name"].as_str().unwrap_or_default().to_owned(), Rule::compile(object).map(Arc::new))
+    }
+
+    pub fn entries(&self) -> &BTreeMap<String, Compiled> {
+        &self.entries
+    }
+
+    /// The valid rules, by name.
+    pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.entries.values().flatten()
+    }
+
+    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
+        self.by_kind.keys()
+    }
+
+    /// By name, which is their precedence.
+    pub fn matching(&self, kind: &GroupKind, object: &Meta) -> Vec<Matched> {
+        let name = if object.name.is_empty() { &object.generate_name } else { &object.name };
+        let shelves = self.by_kind.get(kind).into_iter().flat_map(|shelf| &shelf.by_prefix);
+        let mut matched: Vec<Matched> = shelves
+            .filter_map(|(length, rules)| rules.get(name.get(..*length)?))
+            .flatten()
+            .filter_map(|rule| Some(Matched { captures: rule.matcher.captures(object)?, rule: rule.clone() }))
+            .collect();
+        matched.sort_by(|a, b| a.rule.name.cmp(&b.rule.name));
+        matched.dedup_by(|a, b| a.rule.name == b.rule.name);
+        matched
+    }
+}

@@ -1,0 +1,197 @@
+//! Which objects a Pod, a pod template, a ServiceAccount or an Ingress names.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::api::meta::GroupKind;
+use crate::decide::catalog::Resource;
+use crate::decide::field_path::{each_field, items, one_or_many};
+
+/// A kind, as its bare name, and an object's name.
+pub type Name = (&'static str, String);
+
+const NAMEABLE: [(&str, &str); 7] = [
+    ("", "Secret"),
+    ("", "ConfigMap"),
+    ("", "PersistentVolumeClaim"),
+    ("", "ServiceAccount"),
+    ("", "Service"),
+    ("resource.k8s.io", "ResourceClaim"),
+    ("resource.k8s.io", "ResourceClaimTemplate"),
+];
+
+/// The kinds that name others. Controllers come before what they make, so that a list of each in
+/// turn cannot miss a name as it passes from one to the next.
+pub fn users() -> [Resource; 12] {
+    [
+        ("batch/v1", "CronJob", "cronjobs"),
+        ("apps/v1", "Deployment", "deployments"),
+        ("apps/v1", "StatefulSet", "statefulsets"),
+        ("apps/v1", "DaemonSet", "daemonsets"),
+        ("v1", "ReplicationController", "replicationcontrollers"),
+        ("v1", "PodTemplate", "podtemplates"),
+        ("batch/v1", "Job", "jobs"),
+        ("apps/v1", "ReplicaSet", "replicasets"),
+        ("apps/v1", "ControllerRevision", "controllerrevisions"),
+        ("v1", "ServiceAccount", "serviceaccounts"),
+        ("networking.k8s.io/v1", "Ingress", "ingresses"),
+        ("v1", "Pod", "pods"),
+    ]
+    .map(|(api_version, kind, plural)| Resource::new(api_version, kind, plural, true))
+}
+
+/// Whether this user is a Pod or has a pod template.
+pub fn runs_pods(user: &GroupKind) -> bool {
+    !matches!(user.kind.as_str(), "ServiceAccount" | "Ingress")
+}
+
+pub fn can_be_named(kind: &GroupKind) -> bool {
+    kind.is_any(&NAMEABLE)
+}
+
+pub fn can_run(kind: &GroupKind) -> bool {
+    kind.is_any(&[("batch", "Job"), ("", "Pod")])
+}
+
+pub fn has_finished(job_or_pod: &Value) -> bool {
+    let status = &job_or_pod["status"];
+    let is_end = |condition: &Value| {
+        condition["status"] == "True" && (condition["type"] == "Complete" || condition["type"] == "Failed")
+    };
+    status["phase"] == "Succeeded" || status["phase"] == "Failed" || items(&status["conditions"]).iter().any(is_end)
+}
+
+/// Goes by field names at any depth, so that one walk covers every volume type and every kind of template.
+pub fn names_in(kind: &GroupKind, user: &Value) -> BTreeSet<Name> {
+    let mut names = BTreeSet::new();
+    each_field(user, &mut |key, value| {
+        let Some(kind) = named_by(key) else { return };
+        let found = one_or_many(value).iter().filter_map(|item| item.as_str().or_else(|| item["name"].as_str()));
+        names.extend(found.map(|name| (kind, name.to_owned())));
+    });
+    let metadata = &user["metadata"];
+    // A StatefulSet that is scaled down still means to use its claims again.
+    for claim in
+        items(&user["spec"]["volumeClaimTemplates"]).iter().filter_map(|claim| claim["metadata"]["name"].as_str())
+    {
+        names.insert(("PersistentVolumeClaim", format!("{claim}-{}-*", metadata["name"].as_str().unwrap_or_default())));
+    }
+    // Ingress controllers take the names of Secrets and ConfigMaps from annotations.
+    if kind.kind == "Ingress" {
+        let values = metadata["annotations"].as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        for name in values.filter(|value| value.len() <= 320).map(last_segment) {
+            names.extend([("Secret", name.to_owned()), ("ConfigMap", name.to_owned())]);
+        }
+    }
+    names
+}
+
+fn named_by(key: &str) -> Option<&'static str> {
+    Some(match key {
+        "secret"
+        | "secrets"
+        | "secretName"
+        | "secretRef"
+        | "secretKeyRef"
+        | "imagePullSecrets"
+        | "nodePublishSecretRef" => "Secret",
+        "configMap" | "configMapRef" | "configMapKeyRef" => "ConfigMap",
+        "claimName" => "PersistentVolumeClaim",
+        "serviceAccountName" | "serviceAccount" => "ServiceAccount",
+        "service" | "serviceName" | "subdomain" => "Service",
+        "resourceClaimName" => "ResourceClaim",
+        "resourceClaimTemplateName" => "ResourceClaimTemplate",
+        _ => return None,
+    })
+}
+
+/// The names under which `names_in` would report this object.
+pub fn spellings(kind: &GroupKind, name: &str) -> Vec<Name> {
+    let Some((_, kind)) = NAMEABLE.iter().find(|(group, known)| kind.is(group, known)) else { return Vec::new() };
+    let ordinal =
+        name.rsplit_once('-').filter(|(_, ordinal)| *kind == "PersistentVolumeClaim" && ordinal.parse::<u32>().is_ok());
+    std::iter::once(name.to_owned())
+        .chain(ordinal.map(|(stem, _)| format!("{stem}-*")))
+        .map(|name| (*kind, name))
+        .collect()
+}
+
+/// Every string of a custom resource that could be an object's name, alone or as `namespace/name`.
+pub fn mentions(custom_resource: &Value) -> BTreeSet<&str> {
+    let mut found = BTreeSet::new();
+    let mut collect = |_: &str, value| {
+        found.extend(
+            one_or_many(value).iter().filter_map(Value::as_str).filter(|text| text.len() <= 320).map(last_segment),
+        );
+    };
+    for (key, part) in custom_resource.as_object().into_iter().flatten() {
+        if key == "metadata" {
+            each_field(&part["annotations"], &mut collect);
+        } else {
+            collect(key, part);
+            each_field(part, &mut collect);
+        }
+    }
+    found
+}
+
+fn last_segment(text: &str) -> &str {
+    text.rsplit('/').next().unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::fixtures::parse;
+
+    fn names(kind: &str, yaml: &str) -> Vec<String> {
+        names_in(&GroupKind::new("", kind), &parse(yaml)).iter().map(|(kind, name)| format!("{kind}/{name}")).collect()
+    }
+
+    #[test]
+    fn finds_every_way_in_which_a_pod_names_an_object() {
+        let pod = "spec:
+          serviceAccountName: sa
+          imagePullSecrets: [{name: a}]
+          initContainers: [{envFrom: [{secretRef: {name: b}}, {configMapRef: {name: b}}]}]
+          containers: [{name: no, env: [{name: no, valueFrom: {secretKeyRef: {name: c}}}]}]
+          volumes:
+          - {name: no, secret: {secretName: d}}
+          - projected: {sources: [{secret: {name: e}}, {configMap: {name: e}}]}
+          - csi: {nodePublishSecretRef: {name: f}}
+          - persistentVolumeClaim: {claimName: g}";
+        let expected = "ConfigMap/b ConfigMap/e PersistentVolumeClaim/g Secret/a Secret/b Secret/c Secret/d Secret/e Secret/f ServiceAccount/sa";
+        assert_eq!(names("Pod", pod).join(" "), expected);
+    }
+
+    #[test]
+    fn finds_names_in_other_users() {
+        assert_eq!(
+            names("ControllerRevision", "data: {spec: {template: {spec: {volumes: [{configMap: {name: a}}]}}}}"),
+            ["ConfigMap/a"]
+        );
+        assert_eq!(
+            names("ServiceAccount", "{secrets: [{name: a}], imagePullSecrets: [{name: b}]}"),
+            ["Secret/a", "Secret/b"]
+        );
+        let ingress = "{metadata: {annotations: {auth-secret: team/a}}, spec: {tls: [{secretName: b}]}}";
+        assert_eq!(names("Ingress", ingress), ["ConfigMap/a", "Secret/a", "Secret/b"]);
+    }
+
+    #[test]
+    fn a_stateful_set_names_the_claims_of_every_ordinal() {
+        let set = parse("{metadata: {name: db}, spec: {volumeClaimTemplates: [{metadata: {name: data}}]}}");
+        let named = names_in(&GroupKind::new("apps", "StatefulSet"), &set);
+        let is_named = |claim| {
+            spellings(&GroupKind::new("", "PersistentVolumeClaim"), claim).iter().any(|name| named.contains(name))
+        };
+        assert!(is_named("data-db-7") && !is_named("data-db-old"));
+    }
+
+    #[test]
+    fn a_custom_resource_does_not_mention_its_own_name() {
+        let object = parse("{metadata: {name: own}, spec: {deep: [{from: team/a}], list: [b]}}");
+        assert_eq!(mentions(&object), ["a", "b"].into());
+    }
+}

@@ -1,0 +1,94 @@
+//! Giving up on cleanup: which finalizers go, and the record that comes first.
+
+use super::diagnosis::Awaited;
+use super::drain::Situation;
+use super::finalizers::third_party;
+use super::inventory::Item;
+use super::ledger;
+use crate::api::teardown::{Abandon, Abandoned, TeardownStatus};
+use crate::decide::count;
+
+/// Finalizers to remove from one object, all of them already in the status.
+pub struct Strip<'a> {
+    pub item: &'a Item,
+    pub finalizers: Vec<String>,
+}
+
+impl Abandon {
+    pub fn covers(&self, item: &Item, finalizer: &str) -> bool {
+        self.group.as_ref().is_none_or(|group| *group == item.kind().group)
+            && self.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&item.kind().kind))
+            && self.name.as_ref().is_none_or(|name| *name == item.meta.name)
+            && self.finalizer.as_ref().is_none_or(|name| name == finalizer)
+    }
+}
+
+/// A new entry covers what is awaited now. What comes to be awaited later has `blockedAfter` to clean up first.
+pub fn record<'a>(
+    status: &mut TeardownStatus,
+    awaited: &[Awaited<'a>],
+    situation: &Situation<'_, '_>,
+) -> Vec<Strip<'a>> {
+    let entries = &situation.teardown.spec.abandon;
+    let new_entries = entries.get(status.abandon_entries_applied as usize..).unwrap_or_default();
+    let mut all_fitted = true;
+    let mut strips = Vec::new();
+    for Awaited { item, is_blocked, .. } in awaited.iter().filter(|awaited| awaited.item.meta.is_deleting()) {
+        for (by, reason, finalizers) in
+            decisions(item, status, if *is_blocked { entries } else { new_entries }, is_blocked.then_some(situation))
+        {
+            let object = item.reference();
+            let entry = Abandoned {
+                api_version: object.api_version,
+                kind: object.kind,
+                name: object.name,
+                uid: object.uid,
+                finalizers,
+                by,
+                reason,
+                removed: false,
+            };
+            all_fitted &= ledger::record_abandoned(status, entry);
+        }
+        let finalizers: Vec<String> =
+            third_party(&item.meta).filter(|name| is_recorded(status, item, name)).cloned().collect();
+        if !finalizers.is_empty() && situation.refusals.may_try(&item.meta.uid, situation.now) {
+            strips.push(Strip { item, finalizers });
+        }
+    }
+    if all_fitted || strips.is_empty() {
+        status.abandon_entries_applied = count(entries.len());
+    }
+    strips
+}
+
+fn is_recorded(status: &TeardownStatus, item: &Item, finalizer: &String) -> bool {
+    status.abandoned.iter().any(|entry| entry.uid == item.meta.uid && entry.finalizers.contains(finalizer))
+}
+
+/// Who gives up which finalizers, and why. Policies have a say only once the object is `blocked`.
+fn decisions(
+    item: &Item,
+    status: &TeardownStatus,
+    entries: &[Abandon],
+    blocked: Option<&Situation<'_, '_>>,
+) -> Vec<(String, String, Vec<String>)> {
+    let mut decisions: Vec<(String, String, Vec<String>)> = Vec::new();
+    for finalizer in third_party(&item.meta) {
+        let by_person = entries.iter().find(|entry| entry.covers(item, finalizer));
+        let by_person =
+            by_person.map(|entry| (entry.by.clone().unwrap_or_else(|| "unknown".to_owned()), entry.reason.clone()));
+        let by_policy = || {
+            let policy = blocked?.policies.calls_stale(finalizer)?;
+            Some((format!("TeardownPolicy/{policy}"), "listed in staleFinalizers".to_owned()))
+        };
+        let Some((by, reason)) = by_person.or_else(by_policy).filter(|_| !is_recorded(status, item, finalizer)) else {
+            continue;
+        };
+        match decisions.iter_mut().find(|known| known.0 == by && known.1 == reason) {
+            Some(known) => known.2.push(finalizer.clone()),
+            None => decisions.push((by, reason, vec![finalizer.clone()])),
+        }
+    }
+    decisions
+}

@@ -1,0 +1,271 @@
+//! What a deletion is waiting for, and the best reason to be found for each thing.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::drain::Situation;
+use super::finalizers::{self, has_third_party};
+use super::inventory::{Inventory, Item};
+use super::plan::Plan;
+use crate::api::teardown::Blocked;
+use crate::decide::field_path::items;
+use crate::decide::{count, duration, text};
+
+pub const MAX_LISTED: usize = 50;
+const MAX_BEHIND: usize = 5;
+const MAX_FINALIZERS: usize = 8;
+const MAX_REASON_BYTES: usize = 700;
+
+/// What further reads have shown about awaited objects, by UID.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// The last Warning event.
+    pub warnings: HashMap<String, String>,
+    /// How a dry run of the write that would free the object failed.
+    pub probes: HashMap<String, String>,
+}
+
+pub struct Awaited<'a> {
+    pub item: &'a Item,
+    pub since: Timestamp,
+    pub is_blocked: bool,
+    /// Its position in the plan's front, or that of its owner.
+    place: Option<usize>,
+}
+
+/// Something awaited, in the form of the record.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub entry: Blocked,
+    pub is_blocked: bool,
+}
+
+impl<'a> Awaited<'a> {
+    /// `start` is when the waiting began at the earliest.
+    fn new(item: &'a Item, start: Timestamp, place: Option<usize>, situation: &Situation<'_, '_>) -> Self {
+        let refused = || situation.refusals.get(&item.meta.uid).map(|refusal| refusal.since);
+        let asked = item.meta.deletion_timestamp.or_else(refused);
+        // In a drain, an object that has been neither deleted nor refused has not been waited for yet.
+        let since = asked.unwrap_or(if place.is_some() { situation.now } else { start }).max(start);
+        let since = if item.meta.is_deleting() {
+            since
+        } else {
+            situation.first_reported(&item.kind().kind, &item.meta.name, since)
+        };
+        Self { item, since, is_blocked: situation.is_overdue(since), place }
+    }
+}
+
+/// The plan's front, and the children that those are deleting in their turn.
+pub fn awaited_in_drain<'a>(plan: &Plan<'a>, situation: &Situation<'_, '_>) -> Vec<Awaited<'a>> {
+    let start = situation.teardown.spec.requested_at;
+    let front = || plan.front().iter().enumerate();
+    let children = front().filter(|(_, place)| place.item.meta.is_deleting()).flat_map(|(at, place)| {
+        plan.owned_by(place)
+            .filter(|child| child.meta.is_deleting() && has_third_party(&child.meta))
+            .map(move |child| (at, child))
+    });
+    let mut seen = HashSet::new();
+    let all =
+        front().map(|(at, place)| (at, place.item)).chain(children).filter(|(_, item)| seen.insert(&item.meta.uid));
+    all.map(|(at, item)| Awaited::new(item, start, Some(at), situation)).collect()
+}
+
+/// Everything left in a Terminating namespace, and the Namespace if it has finalizers of its own.
+pub fn awaited_in_terminating<'a>(
+    inventory: &'a Inventory,
+    namespace: &'a Item,
+    situation: &Situation<'_, '_>,
+) -> Vec<Awaited<'a>> {
+    let start = namespace.meta.deletion_timestamp.unwrap_or(situation.now);
+    let is_held = !namespace.meta.finalizers.is_empty() || foreign_spec_finalizers(namespace).next().is_some();
+    let is_unexplained = inventory.items.is_empty() && inventory.stale.is_empty() && inventory.is_complete();
+    let all = inventory.items.iter().chain((is_held || is_unexplained).then_some(namespace));
+    let mut awaited: Vec<Awaited<'_>> = all.map(|item| Awaited::new(item, start, None, situation)).collect();
+    awaited.sort_by_key(|awaited| (!has_third_party(&awaited.item.meta), awaited.item.meta.finalizers.is_empty()));
+    awaited
+}
+
+/// The first of them, blocked ones first.
+pub fn foremost<'s, 'a>(awaited: &'s [Awaited<'a>]) -> impl Iterator<Item = &'s Awaited<'a>> {
+    let blocked = awaited.iter().filter(|awaited| awaited.is_blocked);
+    blocked.chain(awaited.iter().filter(|awaited| !awaited.is_blocked)).take(MAX_LISTED)
+}
+
+pub fn describe(awaited: &Awaited<'_>, plan: Option<&Plan<'_>>, situation: &Situation<'_, '_>) -> Finding {
+    let item = awaited.item;
+    let place = plan.zip(awaited.place).map(|(plan, at)| (plan, &plan.front()[at]));
+    let behind = place.map_or_else(Vec::new, |(plan, place)| {
+        let owner = (place.item.meta.uid != item.meta.uid).then_some(place.item);
+        owner.into_iter().chain(plan.behind(place)).collect()
+    });
+    let refusal = situation.refusals.get(&item.meta.uid).map(|refusal| refusal.reason.as_str());
+    let entry = Blocked {
+        waiting_behind: behind.iter().take(MAX_BEHIND).map(ToString::to_string).collect(),
+        waiting_behind_count: count(behind.len()),
+        ..entry(item, awaited.since, &reason(item, refusal, situation.evidence, situation.namespace))
+    };
+    Finding { entry, is_blocked: awaited.is_blocked }
+}
+
+pub fn entry(item: &Item, since: Timestamp, reason: &str) -> Blocked {
+    let finalizers = item.meta.finalizers.iter().map(String::as_str).chain(foreign_spec_finalizers(item));
+    Blocked {
+        finalizers: finalizers.take(MAX_FINALIZERS).map(|name| text::excerpt(name, 320)).collect(),
+        ..bare(item.resource.api_version(), &item.kind().kind, &item.meta.name, since, reason)
+    }
+}
+
+fn bare(api_version: String, kind: &str, name: &str, since: Timestamp, reason: &str) -> Blocked {
+    let (kind, name, reason) = (kind.to_owned(), name.to_owned(), text::excerpt(reason, MAX_REASON_BYTES));
+    // To the second, as the API server's own times are.
+    let since = Timestamp::from_second(since.as_second()).unwrap_or(since);
+    Blocked {
+        api_version,
+        kind,
+        name,
+        finalizers: Vec::new(),
+        since,
+        reason,
+        waiting_behind: Vec::new(),
+        waiting_behind_count: 0,
+    }
+}
+
+/// Kinds that cannot be listed, which hold up a drain and a Terminating namespace alike.
+pub fn unlisted(inventory: &Inventory, situation: &Situation<'_, '_>) -> Vec<Finding> {
+    let describe = |failure: &super::inventory::Unlisted| {
+        let kind = &failure.resource.kind.kind;
+        let since =
+            situation.refusals.get(&failure.resource.qualified()).map_or(situation.now, |refusal| refusal.since);
+        let since = situation.first_reported(
+            kind,
+            "*",
+            situation.namespace.and_then(|namespace| namespace.meta.deletion_timestamp).unwrap_or(since),
+        );
+        let entry =
+            bare(failure.resource.api_version(), kind, "*", since, &format!("cannot be listed: {}", failure.error));
+        Finding { entry, is_blocked: situation.is_overdue(since) }
+    };
+    inventory.failures.iter().map(describe).collect()
+}
+
+/// Kubernetes finishes no namespace while any APIService is down.
+pub fn dead_api_services(inventory: &Inventory, since: Timestamp, situation: &Situation<'_, '_>) -> Vec<Finding> {
+    let describe = |name: &String| {
+        let reason = format!(
+            "it is down, and Kubernetes finishes no namespace until it is repaired or removed (kubectl describe apiservice {name})"
+        );
+        Finding {
+            entry: bare("apiregistration.k8s.io/v1".to_owned(), "APIService", name, since, &reason),
+            is_blocked: situation.is_overdue(since),
+        }
+    };
+    inventory.stale.iter().map(describe).collect()
+}
+
+/// A refusal is the cause itself. Conditions and events are the operator's word, and both may help.
+pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace: Option<&Item>) -> String {
+    if let Some(refusal) = refusal.or(evidence.probes.get(&item.meta.uid).map(String::as_str)) {
+        return refusal.to_owned();
+    }
+    if item.kind().is("", "Namespace") {
+        return namespace_reason(item);
+    }
+    let warning = evidence.warnings.get(&item.meta.uid).map(|warning| format!("last warning: {warning}"));
+    let said: Vec<String> =
+        troubled_condition(&item.body).into_iter().chain(warning).map(|words| text::excerpt(&words, 330)).collect();
+    let held_by = item.meta.finalizers.first();
+    match held_by {
+        _ if !item.meta.is_deleting() => {
+            let failure = namespace
+                .filter(|namespace| namespace.meta.is_deleting())
+                .and_then(|namespace| troubled_condition(&namespace.body));
+            failure.unwrap_or_else(|| "its deletion has not begun".to_owned())
+        }
+        _ if !said.is_empty() => said.join("; "),
+        Some(_) if has_third_party(&item.meta) => {
+            "its controller has not removed the finalizer, and reports no error; is it running?".to_owned()
+        }
+        Some(finalizer) => format!(
+            "Kubernetes has not removed its own finalizer {finalizer}; something may still use or depend on the object"
+        ),
+        None => "its deletion was accepted but has not ended; for a Pod, its node must confirm it".to_owned(),
+    }
+}
+
+fn foreign_spec_finalizers(item: &Item) -> impl Iterator<Item = &str> {
+    let listed = if item.kind().is("", "Namespace") { items(&item.body["spec"]["finalizers"]) } else { &[] };
+    listed.iter().filter_map(Value::as_str).filter(|name| *name != finalizers::NAMESPACE_CONTENT)
+}
+
+fn namespace_reason(namespace: &Item) -> String {
+    if !namespace.meta.finalizers.is_empty() {
+        "the Namespace has finalizers of its own, which their controller has not removed".to_owned()
+    } else if foreign_spec_finalizers(namespace).next().is_some() {
+        "the Namespace has spec.finalizers, which only their controller may remove".to_owned()
+    } else {
+        troubled_condition(&namespace.body)
+            .unwrap_or_else(|| "nothing is left in it; is kube-controller-manager running?".to_owned())
+    }
+}
+
+/// Conditions come in both polarities: `Ready=False` and `DeprovisionFailed=True` both mean trouble.
+fn troubled_condition(object: &Value) -> Option<String> {
+    let word = |condition: &'_ Value, field: &str| condition[field].as_str().unwrap_or_default().to_owned();
+    let severity = |condition: &Value| {
+        let names_trouble = ["Fail", "Error", "Stalled", "Degraded", "Blocked", "Unreachable"]
+            .iter()
+            .any(|bad| word(condition, "type").contains(bad));
+        match (names_trouble, word(condition, "status").as_str()) {
+            (true, "True") => Some(2),
+            (false, "False") if !word(condition, "type").starts_with("Namespace") => Some(1),
+            _ => None,
+        }
+    };
+    let troubled =
+        items(&object["status"]["conditions"]).iter().filter_map(|condition| Some((severity(condition)?, condition)));
+    let (_, worst) = troubled.max_by_key(|(severity, condition)| {
+        (*severity, !word(condition, "message").is_empty(), word(condition, "lastTransitionTime"))
+    })?;
+    let detail = [word(worst, "message"), word(worst, "reason")].into_iter().find(|detail| !detail.is_empty());
+    Some(format!(
+        "{}={}{}",
+        word(worst, "type"),
+        word(worst, "status"),
+        detail.map_or_else(String::new, |detail| format!(": {detail}"))
+    ))
+}
+
+/// The latest Warning among a namespace's events, for each object.
+pub fn last_warnings(events: &[Value]) -> HashMap<String, String> {
+    let time = |event: &Value| {
+        let times = [
+            &event["series"]["lastObservedTime"],
+            &event["lastTimestamp"],
+            &event["eventTime"],
+            &event["metadata"]["creationTimestamp"],
+        ];
+        times.into_iter().find_map(|time| time.as_str()?.parse::<Timestamp>().ok())
+    };
+    let mut warnings: Vec<&Value> = events.iter().filter(|event| event["type"] == "Warning").collect();
+    warnings.sort_by_key(|event| time(event));
+    let said = |event: &Value| {
+        Some((event["involvedObject"]["uid"].as_str()?.to_owned(), text::excerpt(event["message"].as_str()?, 400)))
+    };
+    warnings.into_iter().filter_map(said).collect()
+}
+
+impl Situation<'_, '_> {
+    pub(super) fn is_overdue(&self, since: Timestamp) -> bool {
+        duration::between(since, self.now) >= self.policies.blocked_after()
+    }
+
+    /// Refusals are forgotten with a change of leader, but the record remembers since when they block.
+    fn first_reported(&self, kind: &str, name: &str, since: Timestamp) -> Timestamp {
+        let mut reported = self.teardown.status.iter().flat_map(|status| &status.blocked_resources);
+        reported.find(|entry| entry.kind == kind && entry.name == name).map_or(since, |entry| entry.since.min(since))
+    }
+}

@@ -1,0 +1,38 @@
+//! Which finalizers are Kubernetes' own.
+
+use crate::api::meta::Meta;
+
+/// An exact list: add-ons use `kubernetes.io` names too, and some operators use no domain at all.
+const KUBERNETES: [&str; 11] = [
+    "orphan",
+    "foregroundDeletion",
+    "kubernetes.io/pvc-protection",
+    "kubernetes.io/pv-protection",
+    "kubernetes.io/vac-protection",
+    "kubernetes.io/pv-controller",
+    "batch.kubernetes.io/job-tracking",
+    "service.kubernetes.io/load-balancer-cleanup",
+    "resource.kubernetes.io/delete-protection",
+    "networking.k8s.io/service-cidr-finalizer",
+    "customresourcecleanup.apiextensions.k8s.io",
+];
+
+/// The one that a namespace's `spec.finalizers` always has.
+pub const NAMESPACE_CONTENT: &str = "kubernetes";
+
+pub fn is_kubernetes(finalizer: &str) -> bool {
+    finalizer == NAMESPACE_CONTENT || KUBERNETES.contains(&finalizer)
+}
+
+pub fn third_party(object: &Meta) -> impl Iterator<Item = &String> {
+    object.finalizers.iter().filter(|finalizer| !is_kubernetes(finalizer))
+}
+
+pub fn has_third_party(object: &Meta) -> bool {
+    third_party(object).next().is_some()
+}
+
+/// Such a finalizer cleans nothing up. It holds its object until the object's users are gone.
+pub fn only_says_in_use(finalizer: &str) -> bool {
+    ["in-use", "inuse", "as-source-protection", "cloning-protection"].iter().any(|word| finalizer.contains(word))
+}

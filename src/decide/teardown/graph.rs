@@ -1,0 +1,114 @@
+//! "Goes before" constraints of several strengths, where a weaker one yields to a stronger.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use super::inventory::reachable;
+
+#[derive(Clone, Debug)]
+pub struct Edge {
+    pub from: usize,
+    pub to: usize,
+    /// Completes "after X, …".
+    pub why: Arc<str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    pub nodes: usize,
+    pub edges: Vec<Edge>,
+}
+
+/// The nodes grouped into cycles, each group before all that it points to.
+pub struct Groups {
+    pub members: Vec<Vec<usize>>,
+    pub of: Vec<usize>,
+}
+
+impl Graph {
+    pub fn add_node(&mut self) -> usize {
+        self.nodes += 1;
+        self.nodes - 1
+    }
+
+    /// Adds constraints that are weaker than all so far. A cycle among them stays, and its members go together.
+    pub fn add_weaker(&mut self, mut weaker: Vec<Edge>) {
+        weaker.retain(|edge| edge.from != edge.to);
+        if weaker.is_empty() {
+            return;
+        }
+        let stronger = self.groups(&[]);
+        let upset = |groups: &Groups| -> HashSet<usize> {
+            let swallowed = |edge: &&Edge| {
+                groups.of[edge.from] == groups.of[edge.to] && stronger.of[edge.from] != stronger.of[edge.to]
+            };
+            self.edges.iter().filter(swallowed).map(|edge| groups.of[edge.from]).collect()
+        };
+        let is_inside = |edge: &Edge, groups: &Groups, upset: &HashSet<usize>| {
+            groups.of[edge.from] == groups.of[edge.to] && upset.contains(&groups.of[edge.from])
+        };
+
+        // First only those that say the opposite of stronger ones; then any still in a cycle with them.
+        let groups = self.groups(&weaker);
+        let conflicts = upset(&groups);
+        if !conflicts.is_empty() {
+            let successors = self.successors();
+            let mut later: HashMap<usize, HashSet<usize>> = HashMap::new();
+            weaker.retain(|edge| {
+                !is_inside(edge, &groups, &conflicts)
+                    || !later
+                        .entry(edge.to)
+                        .or_insert_with(|| reachable(&successors, edge.to).into_iter().collect())
+                        .contains(&edge.from)
+            });
+            let groups = self.groups(&weaker);
+            let conflicts = upset(&groups);
+            weaker.retain(|edge| !is_inside(edge, &groups, &conflicts));
+        }
+        self.edges.extend(weaker);
+    }
+
+    pub fn groups(&self, extra: &[Edge]) -> Groups {
+        let mut graph = DiGraph::<(), (), usize>::with_capacity(self.nodes, self.edges.len() + extra.len());
+        for _ in 0..self.nodes {
+            graph.add_node(());
+        }
+        graph.extend_with_edges(self.edges.iter().chain(extra).map(|edge| (edge.from, edge.to)));
+        let members: Vec<Vec<usize>> = kosaraju_scc(&graph)
+            .into_iter()
+            .rev()
+            .map(|group| group.into_iter().map(NodeIndex::index).collect())
+            .collect();
+        let mut of = vec![0; self.nodes];
+        for (group, nodes) in members.iter().enumerate() {
+            for node in nodes {
+                of[*node] = group;
+            }
+        }
+        Groups { members, of }
+    }
+
+    pub fn successors(&self) -> Vec<Vec<usize>> {
+        let mut successors = vec![Vec::new(); self.nodes];
+        for edge in &self.edges {
+            successors[edge.from].push(edge.to);
+        }
+        successors
+    }
+
+    /// Raises each node's rank to that of whatever must go before it, so that ranks never contradict the graph.
+    pub fn push_later<R: Copy + Ord + Default>(&self, rank: impl Fn(usize) -> R) -> Vec<R> {
+        let mut ranks: Vec<R> = (0..self.nodes).map(rank).collect();
+        let successors = self.successors();
+        for group in self.groups(&[]).members {
+            let highest = group.iter().map(|node| ranks[*node]).max().unwrap_or_default();
+            for node in group.iter().chain(group.iter().flat_map(|node| &successors[*node])) {
+                ranks[*node] = ranks[*node].max(highest);
+            }
+        }
+        ranks
+    }
+}
