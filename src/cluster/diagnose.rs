@@ -1,0 +1,44 @@
+//! Gathers evidence of why objects do not go. Nothing here changes anything.
+
+use std::collections::HashMap;
+
+use futures::{FutureExt, StreamExt, stream};
+
+use super::Cluster;
+use super::kinds::EVENTS;
+use super::watch::Scope;
+use super::write::Deletion;
+use crate::decide::teardown::diagnosis::{Evidence, last_warnings};
+use crate::decide::teardown::inventory::Item;
+
+const CONCURRENT_PROBES: usize = 8;
+
+impl Cluster {
+    /// What cannot be read is left out: the report is then only less precise.
+    pub async fn evidence(&self, namespace: &str, suspects: &[&Item]) -> Evidence {
+        let scope = Scope::within(namespace).with_fields("type=Warning");
+        let probes: Vec<_> = suspects.iter().map(|item| self.probe(item).boxed()).collect();
+        let probes = stream::iter(probes).buffer_unordered(CONCURRENT_PROBES).collect::<Vec<_>>();
+        let (events, probes) = tokio::join!(self.objects(&EVENTS, &scope), probes);
+        Evidence {
+            warnings: last_warnings(&events.unwrap_or_default()),
+            probes: probes.into_iter().flatten().collect::<HashMap<_, _>>(),
+        }
+    }
+
+    /// A dry run of the write that the object is waiting for shows a dead or refusing webhook by name.
+    async fn probe(&self, item: &Item) -> Option<(String, String)> {
+        let (result, what) = if item.meta.is_deleting() {
+            let at = item.resource.at(&item.meta.namespace, &item.meta.name);
+            (self.probe_update(at).await, "its finalizers cannot be removed, because updates fail")
+        } else if item.resource.namespaced {
+            (self.delete(Deletion::of(&item.resource, &item.meta).dry_run()).await, "it cannot be deleted")
+        } else {
+            return None;
+        };
+        result
+            .err()
+            .filter(super::Error::is_from_admission)
+            .map(|error| (item.meta.uid.clone(), format!("{what}: {error}")))
+    }
+}

@@ -1,0 +1,26 @@
+//! All I/O with the world outside: the API server, and the services of external owners.
+
+pub mod access;
+pub mod client;
+pub mod diagnose;
+pub mod discovery;
+pub mod error;
+pub mod events;
+pub mod inventory;
+pub mod kinds;
+pub mod owners;
+mod read;
+pub mod records;
+pub mod watch;
+pub mod write;
+
+use std::sync::Arc;
+
+pub use client::Cluster;
+pub use error::{Error, Result};
+
+/// The cryptography behind every TLS connection that Orderly makes or accepts.
+#[expect(deprecated, reason = "rustls prefers aws-lc-rs, which needs a C toolchain that ring does not")]
+pub fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}

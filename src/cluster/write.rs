@@ -1,0 +1,171 @@
+//! Writes. Each is bound to the object that was read, by its UID or its resource version.
+
+use http::Method;
+use json_patch::Patch;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::client::{At, Call, Cluster};
+use super::error::{Error, Result};
+use super::kinds::NAMESPACES;
+use super::read::{JSON, METADATA};
+use crate::api::keys;
+use crate::api::meta::{Head, Meta};
+use crate::api::teardown::User;
+use crate::decide::catalog::Resource;
+
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+/// A DELETE. There is no way to make one without a UID.
+pub struct Deletion<'a> {
+    at: At<'a>,
+    options: Value,
+    user: Option<&'a User>,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn of(resource: &'a Resource, object: &'a Meta) -> Self {
+        // With no propagation policy, a Job would leave its Pods behind.
+        let options = json!({"apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background", "preconditions": {"uid": object.uid}});
+        Self { at: resource.at(&object.namespace, &object.name), options, user: None }
+    }
+
+    /// Fails if anything about the object has changed since it was read.
+    pub fn if_version(mut self, resource_version: Option<&str>) -> Self {
+        self.options["preconditions"]["resourceVersion"] = resource_version.into();
+        self
+    }
+
+    /// In the body: when a DELETE has one, the API server ignores `?dryRun` and really deletes.
+    pub fn dry_run(mut self) -> Self {
+        self.options["dryRun"] = json!(["All"]);
+        self
+    }
+
+    pub fn with_propagation(mut self, policy: Option<&str>) -> Self {
+        self.options["propagationPolicy"] = policy.into();
+        self
+    }
+
+    pub fn on_behalf_of(self, user: &'a User) -> Self {
+        Self { user: Some(user), ..self }
+    }
+}
+
+impl Cluster {
+    pub async fn delete(&self, deletion: Deletion<'_>) -> Result<()> {
+        if deletion.options["preconditions"]["uid"] == "" {
+            return Err(Error::Impossible("nothing is deleted without its UID"));
+        }
+        let call = Call::new(Method::DELETE, deletion.at.path()?, METADATA).body(JSON, &deletion.options)?;
+        let call = match deletion.user {
+            Some(user) => call.impersonating(user)?,
+            None => call,
+        };
+        self.send(&call).await.map(drop)
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<T> {
+        self.send(&Call::new(Method::POST, resource.path(namespace), JSON).body(JSON, object)?).await?.json()
+    }
+
+    pub async fn create_dry_run(&self, resource: &Resource, namespace: &str, object: &Value) -> Result<()> {
+        let path = format!("{}?dryRun=All", resource.path(namespace));
+        self.send(&Call::new(Method::POST, path, METADATA).body(JSON, object)?).await.map(drop)
+    }
+
+    /// Only for Orderly's own Lease and Secrets, read whole so that no field is lost.
+    pub async fn replace(&self, at: At<'_>, object: &Value) -> Result<Value> {
+        self.send(&Call::new(Method::PUT, at.path()?, JSON).body(JSON, object)?).await?.json()
+    }
+
+    /// Fails with a conflict unless the object is still exactly as it was read.
+    pub async fn patch(&self, resource: &Resource, object: &Meta, patch: &Patch) -> Result<Meta> {
+        let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": object.resource_version});
+        let operations: Vec<Value> =
+            std::iter::once(guard).chain(patch.0.iter().map(|operation| json!(operation))).collect();
+        let call = Call::new(Method::PATCH, resource.at(&object.namespace, &object.name).path()?, METADATA);
+        Ok(self.send(&call.body("application/json-patch+json", &operations)?).await?.json::<Head>()?.metadata)
+    }
+
+    /// As `patch`, with a merge patch.
+    pub async fn merge<T: DeserializeOwned>(&self, at: At<'_>, resource_version: &str, patch: Value) -> Result<T> {
+        self.merge_path(at.path()?, JSON, resource_version, patch).await
+    }
+
+    /// Empty lists and absent values clear their fields.
+    pub async fn set_status<T: DeserializeOwned>(
+        &self,
+        at: At<'_>,
+        resource_version: &str,
+        status: &impl Serialize,
+    ) -> Result<T> {
+        let mut status = json!(status);
+        let fields = status.as_object_mut().into_iter().flat_map(serde_json::Map::values_mut);
+        fields.filter(|field| field.as_array().is_some_and(Vec::is_empty)).for_each(|field| *field = Value::Null);
+        self.merge_path(format!("{}/status", at.path()?), JSON, resource_version, json!({"status": status})).await
+    }
+
+    async fn merge_path<T: DeserializeOwned>(
+        &self,
+        path: String,
+        accept: &'static str,
+        resource_version: &str,
+        mut patch: Value,
+    ) -> Result<T> {
+        patch["metadata"]["resourceVersion"] = resource_version.into();
+        self.send(&Call::new(Method::PATCH, path, accept).body(MERGE_PATCH, &patch)?).await?.json()
+    }
+
+    /// A dry run of a patch that changes nothing, to learn whether the object can be updated at all.
+    pub async fn probe_update(&self, at: At<'_>) -> Result<()> {
+        self.send(
+            &Call::new(Method::PATCH, format!("{}?dryRun=All", at.path()?), METADATA).body(MERGE_PATCH, &json!({}))?,
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Server-side apply, taking over the fields given and leaving all others.
+    pub async fn apply(&self, at: At<'_>, object: &Value) -> Result<Meta> {
+        let path = format!("{}?fieldManager={}&force=true", at.path()?, keys::ORDERLY);
+        let call = Call::new(Method::PATCH, path, METADATA).body("application/apply-patch+yaml", object)?;
+        Ok(self.send(&call).await?.json::<Head>()?.metadata)
+    }
+
+    /// Sets or lifts the label that the fail-closed entry selects.
+    pub async fn set_latch(&self, namespace: &Meta, is_on: bool) -> Result<()> {
+        let patch = json!({"metadata": {"labels": {keys::DRAINING: is_on.then_some("true")}}});
+        self.merge::<Head>(NAMESPACES.named(&namespace.name), &namespace.resource_version, patch).await.map(drop)
+    }
+
+    /// Removes these finalizers from this very object, if it is being deleted. Success means that they are gone.
+    pub async fn remove_finalizers(&self, resource: &Resource, object: &Meta, finalizers: &[String]) -> Result<()> {
+        let at = resource.at(&object.namespace, &object.name);
+        // Read again, since a busy operator may have updated the object many times during a look.
+        let Some(live) = self.meta(at).await?.filter(|live| live.uid == object.uid) else { return Ok(()) };
+        if !live.is_deleting() {
+            return Err(Error::Impossible("the object is not being deleted"));
+        }
+        let kept: Vec<&String> = live.finalizers.iter().filter(|name| !finalizers.contains(name)).collect();
+        self.merge_path::<Head>(
+            at.path()?,
+            METADATA,
+            &live.resource_version,
+            json!({"metadata": {"finalizers": kept}}),
+        )
+        .await?;
+        // A mutating webhook can put a finalizer back, and the reply to a last removal still shows the old object.
+        let after = self.meta(at).await?.filter(|after| after.uid == object.uid);
+        if after.is_some_and(|after| after.finalizers.iter().any(|name| finalizers.contains(name))) {
+            return Err(Error::Impossible("something put the finalizer back"));
+        }
+        Ok(())
+    }
+}
