@@ -1,0 +1,88 @@
+//! Answers the API server's admission reviews. Every replica does.
+
+mod namespace;
+mod own_kinds;
+mod ownership;
+mod protocol;
+mod record;
+mod review;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use http::{Method, StatusCode};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use self::protocol::{Exchange, Intake};
+use crate::cluster::Cluster;
+use crate::cluster::discovery::Discovery;
+use crate::cluster::owners::Owners;
+use crate::decide::entries::Route;
+use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::secret_path::SecretPaths;
+use crate::decide::teardown::reach::Reach;
+
+/// What the handlers are given by the server.
+pub struct Context {
+    pub cluster: Cluster,
+    pub discovery: Arc<Discovery>,
+    pub owners: Arc<Owners>,
+    pub rulebook: watch::Receiver<Arc<Rulebook>>,
+    pub secret_paths: watch::Receiver<SecretPaths>,
+    pub own_namespace: String,
+    pub own_user: String,
+    pub reach: Reach,
+    /// Ends all holds.
+    pub stopping: CancellationToken,
+}
+
+struct Webhook {
+    context: Context,
+    intake: Intake,
+    gate: namespace::Gate,
+}
+
+pub fn router(context: Context) -> Router {
+    Router::new().fallback(dispatch).with_state(Arc::new(Webhook {
+        context,
+        intake: Intake::default(),
+        gate: namespace::Gate::default(),
+    }))
+}
+
+async fn dispatch(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    let context = &webhook.context;
+    let Some(route) = route(request.uri().path(), &context.secret_paths.borrow()) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    if request.method() != Method::POST {
+        return StatusCode::METHOD_NOT_ALLOWED.into_response();
+    }
+    let exchange = Exchange::new(route, request, &webhook.intake);
+    // Boxed, so that a review pays only for the future of its own route.
+    match route {
+        Route::Own => Box::pin(exchange.answer(|review| ownership::own(context, review))).await,
+        Route::Forget => Box::pin(exchange.answer(async |review| Ok(ownership::forget(&review)))).await,
+        Route::Enforce => Box::pin(exchange.answer(|review| ownership::enforce(context, review))).await,
+        Route::Check => Box::pin(exchange.answer(async |review| Ok(own_kinds::check(context, &review)))).await,
+        Route::Probe => Box::pin(exchange.answer(async |review| Ok(own_kinds::probe(&review)))).await,
+        Route::Stamp => Box::pin(exchange.answer(async |review| Ok(record::stamp(&review)))).await,
+        Route::Protect => Box::pin(exchange.answer(async |review| Ok(record::protect(context, &review)))).await,
+        Route::Delete => Box::pin(exchange.answer(|review| namespace::delete(&webhook, review))).await,
+        Route::Latch => Box::pin(exchange.answer(|review| namespace::latch(context, review))).await,
+        Route::Label => Box::pin(exchange.answer(|review| namespace::keep_label(context, review))).await,
+        Route::Create => Box::pin(exchange.answer(|review| namespace::guard_create(context, review))).await,
+        Route::Finalize => Box::pin(exchange.answer(|review| namespace::warn_of_finalize(&webhook, review))).await,
+    }
+}
+
+/// A wrong secret is answered exactly as an unknown path is.
+fn route(path: &str, secrets: &SecretPaths) -> Option<Route> {
+    match path.strip_prefix(Route::Delete.path()) {
+        Some(rest) => secrets.accepts(rest.strip_prefix('/')?).then_some(Route::Delete),
+        None => Route::ALL.into_iter().find(|route| route.path() == path),
+    }
+}

@@ -1,0 +1,154 @@
+//! The look at a namespace that is about to be deleted, and the dry run of its drain.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::api::meta::Meta;
+use crate::cluster::inventory::Look;
+use crate::cluster::write::Deletion;
+use crate::cluster::{Cluster, Error, Result};
+use crate::decide::teardown::inventory::Inventory;
+use crate::decide::teardown::plan::Plan;
+use crate::decide::text;
+use crate::webhook::{Context, Webhook};
+
+/// A look is one list for each kind, so hundreds of namespaces at once would swamp the API server.
+const MAX_RUNNING: usize = 2;
+const MAX_ADMITTED: usize = 8;
+const CONCURRENT_DRY_RUNS: usize = 16;
+
+/// How long a survey that outlasted its request waits for the client's retry.
+const KEPT_FOR: Duration = Duration::from_secs(45);
+
+/// The window in which requests that were turned away count as a crowd.
+const CROWD_WINDOW: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Survey {
+    /// The plan's stages. Empty if there is nothing to drain.
+    pub outline: Vec<String>,
+    pub objects: usize,
+    pub warnings: Vec<String>,
+    /// What would stop the drain, and the API server's answer if it gave one.
+    pub obstacle: Option<(String, Option<Error>)>,
+}
+
+type Running = Shared<BoxFuture<'static, (Instant, Result<Survey>)>>;
+
+pub struct Surveys {
+    admitted: Arc<Semaphore>,
+    running: Semaphore,
+    /// By namespace UID. A retry joins the survey that its first try began.
+    begun: Mutex<HashMap<String, Running>>,
+    /// Since when, and how many.
+    turned_away: Mutex<(Instant, u32)>,
+}
+
+impl Default for Surveys {
+    fn default() -> Self {
+        let admitted = Arc::new(Semaphore::new(MAX_ADMITTED));
+        Self {
+            admitted,
+            running: Semaphore::new(MAX_RUNNING),
+            begun: Mutex::default(),
+            turned_away: Mutex::new((Instant::now(), 0)),
+        }
+    }
+}
+
+impl Surveys {
+    pub fn admit(&self) -> Option<OwnedSemaphorePermit> {
+        self.admitted.clone().try_acquire_owned().ok()
+    }
+
+    /// Seconds after which a client that was turned away should be back. A crowd is spread out, so that its few retries last.
+    pub fn retry_seconds(&self) -> u32 {
+        let mut crowd = self.turned_away.lock();
+        if crowd.0.elapsed() > CROWD_WINDOW {
+            *crowd = (Instant::now(), crowd.1 / 2);
+        }
+        crowd.1 += 1;
+        let span = (crowd.1 / 2).clamp(1, 60);
+        // Stepping by a prime scatters the clients over the span.
+        1 + span / 4 + crowd.1.wrapping_mul(61) % span
+    }
+}
+
+/// None if this replica is too busy.
+pub async fn survey(webhook: &Arc<Webhook>, namespace: &Meta, rehearse: bool) -> Option<Result<Survey>> {
+    let surveys = &webhook.gate.surveys;
+    let key = format!("{}/{rehearse}", namespace.uid);
+    let running = {
+        let mut begun = surveys.begun.lock();
+        // That there was nothing to drain is never taken from an earlier request.
+        let is_usable = |(ended, result): &(Instant, Result<Survey>)| {
+            ended.elapsed() < KEPT_FOR && result.as_ref().is_ok_and(|survey| survey.objects > 0)
+        };
+        begun.retain(|_, running| running.peek().is_none_or(is_usable));
+        if let Some(running) = begun.get(&key) {
+            running.clone()
+        } else {
+            let (place, webhook, namespace) = (surveys.admit()?, webhook.clone(), namespace.clone());
+            let running = async move {
+                let _turn = (place, webhook.gate.surveys.running.acquire().await);
+                let result = run(&webhook.context, &namespace, rehearse).await;
+                (Instant::now(), result)
+            };
+            let running = running.boxed().shared();
+            tokio::spawn(running.clone());
+            begun.insert(key.clone(), running.clone());
+            running
+        }
+    };
+    let (_, result) = running.await;
+    surveys.begun.lock().remove(&key);
+    Some(result)
+}
+
+async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Survey> {
+    let cluster = &context.cluster;
+    let policies = cluster.policies_for(namespace).await?;
+    let look = Look::new(cluster, &namespace.name, &policies);
+    let (inventory, mut warnings) =
+        tokio::join!(look.at_everything(&context.discovery), cluster.hosting_warnings(&namespace.name));
+    let inventory = inventory?;
+    let plan = Plan::new(&inventory, &policies);
+    if !inventory.stale.is_empty() {
+        let names = text::some_of(&inventory.stale, 3, inventory.stale.len());
+        warnings.push(format!("APIService {names} is down: its objects cannot be seen, and Kubernetes finishes no namespace until it is back or removed"));
+    }
+    let obstacle = match unlisted(&inventory) {
+        None if rehearse => refused_delete(cluster, &plan).await,
+        obstacle => obstacle,
+    };
+    Ok(Survey { outline: plan.outline(), objects: plan.places.len(), warnings, obstacle })
+}
+
+fn unlisted(inventory: &Inventory) -> Option<(String, Option<Error>)> {
+    inventory
+        .failures
+        .first()
+        .map(|failure| (format!("{} cannot be listed: {}", failure.resource.kind, failure.error), None))
+}
+
+async fn refused_delete(cluster: &Cluster, plan: &Plan<'_>) -> Option<(String, Option<Error>)> {
+    let items = plan.places.iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
+    let dry_runs: Vec<_> = items
+        .map(|item| {
+            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta).dry_run()).await) }.boxed()
+        })
+        .collect();
+    let mut dry_runs = stream::iter(dry_runs).buffer_unordered(CONCURRENT_DRY_RUNS);
+    while let Some((item, result)) = dry_runs.next().await {
+        if let Some(error) = result.err().filter(|error| !error.is_outdated()) {
+            return Some((format!("{item} cannot be deleted: {error}"), Some(error)));
+        }
+    }
+    None
+}

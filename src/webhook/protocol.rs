@@ -1,0 +1,187 @@
+//! The one place that speaks the admission protocol: limits, the deadline, panics, and the UID's echo.
+
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, HttpBody};
+use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http_body_util::BodyExt;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+
+use super::review::{self, Reply, Review};
+use crate::cluster;
+use crate::decide::duration;
+use crate::decide::entries::Route;
+use crate::metrics::METRICS;
+
+/// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+
+/// All large bodies that are being received, together.
+const MAX_BUFFERED_BYTES: usize = 64 << 20;
+
+/// A body up to this size is bounded by the limit on connections alone, so a flood of large ones cannot keep it out.
+const SMALL_BYTES: usize = 64 << 10;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Intake(Semaphore);
+
+impl Default for Intake {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_BUFFERED_BYTES))
+    }
+}
+
+pub struct Exchange<'a> {
+    route: Route,
+    body: Body,
+    intake: &'a Intake,
+    began: Instant,
+    patience: Duration,
+}
+
+type Rejection = (StatusCode, String);
+
+impl<'a> Exchange<'a> {
+    pub fn new(route: Route, request: axum::extract::Request, intake: &'a Intake) -> Self {
+        // The API server says in the URL how long it will wait. A sixth of that is kept for the way back.
+        let given = request
+            .uri()
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split('&'))
+            .find_map(|pair| duration::parse(pair.strip_prefix("timeout=")?).ok());
+        let limit = Duration::from_secs(route.timeout_seconds());
+        let limit = given.map_or(limit, |given| given.min(limit));
+        // It rounds up to whole seconds, so at least one is kept where there is one to spare.
+        let patience = limit.saturating_sub((limit / 6).max(Duration::from_millis(1100)).min(limit / 2));
+        Self { route, body: request.into_body(), intake, began: Instant::now(), patience }
+    }
+
+    pub async fn answer<O, F>(self, handler: impl FnOnce(Review<O>) -> F) -> Response
+    where
+        O: DeserializeOwned,
+        F: Future<Output = cluster::Result<Reply>>,
+    {
+        let Self { route, body, intake, began, patience } = self;
+        let (outcome, response) = match receive(body, intake).await {
+            Err(rejection) => ("malformed", rejection.into_response()),
+            Ok(request) => {
+                let review = Review::<O> { request, arrived: Timestamp::now(), deadline: began + patience };
+                let uid = review.request.uid.clone();
+                let handled = tokio::time::timeout_at(
+                    review.deadline.into(),
+                    AssertUnwindSafe(async { handler(review).await }).catch_unwind(),
+                );
+                let reply = match handled.await {
+                    Ok(Ok(reply)) => reply.map_err(|error| error.to_string()),
+                    Ok(Err(_)) => Err("it met an internal error".to_owned()),
+                    Err(_) => Err("it ran out of time".to_owned()),
+                };
+                respond(route, &uid, reply)
+            }
+        };
+        METRICS.reviews.get_or_create(&[("route", route.name()), ("outcome", outcome)]).inc();
+        METRICS.review_seconds.get_or_create(&[("route", route.name())]).observe(began.elapsed().as_secs_f64());
+        tracing::debug!(route = route.name(), outcome, "answered a review");
+        response
+    }
+}
+
+/// A failure is an HTTP error, so that the entry's failure policy decides. A namespace DELETE is the
+/// exception: its entry fails open, and would let the namespace go undrained.
+fn respond(route: Route, uid: &str, reply: Result<Reply, String>) -> (&'static str, Response) {
+    let json = |reply: &Reply| ([(CONTENT_TYPE, "application/json")], reply.encode(uid)).into_response();
+    match reply {
+        Ok(reply) => (reply.outcome(), json(&reply)),
+        Err(cause) => {
+            tracing::warn!(route = route.name(), cause, "could not decide a review");
+            let message = format!("Orderly could not decide: {cause}");
+            let response = match route {
+                Route::Delete | Route::Latch => json(&Reply::retry(2, format!("{message}. Try again"))),
+                _ => (StatusCode::INTERNAL_SERVER_ERROR, message).into_response(),
+            };
+            ("error", response)
+        }
+    }
+}
+
+async fn receive<O: DeserializeOwned>(body: Body, intake: &Intake) -> Result<review::Request<O>, Rejection> {
+    let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
+    tokio::time::timeout(BODY_TIMEOUT, read(body, intake)).await.map_err(too_slow)?
+}
+
+async fn read<O: DeserializeOwned>(mut body: Body, intake: &Intake) -> Result<review::Request<O>, Rejection> {
+    let too_large =
+        || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
+    let announced = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
+    let expected = announced.unwrap_or(MAX_REVIEW_BYTES);
+    if expected > MAX_REVIEW_BYTES {
+        return Err(too_large());
+    }
+    let _room =
+        if expected > SMALL_BYTES { intake.0.acquire_many(crate::decide::count(expected)).await.ok() } else { None };
+    let mut bytes = Vec::with_capacity(announced.unwrap_or_default());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the review was cut short".to_owned()))?;
+        let Some(data) = frame.data_ref() else { continue };
+        if bytes.len() + data.len() > MAX_REVIEW_BYTES {
+            return Err(too_large());
+        }
+        bytes.extend_from_slice(data);
+    }
+    review::parse(&bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::meta::Head;
+
+    async fn exchange<F: Future<Output = cluster::Result<Reply>>>(
+        route: Route,
+        handler: impl FnOnce(Review<Head>) -> F,
+    ) -> (u16, String) {
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u"}});
+        let request = http::Request::post("/?timeout=20ms").body(Body::from(review.to_string())).unwrap();
+        let response = Exchange::new(route, request, &Intake::default()).answer(handler).await;
+        (
+            response.status().as_u16(),
+            String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap(),
+        )
+    }
+
+    #[tokio::test]
+    async fn a_panic_or_a_missed_deadline_leaves_the_decision_to_the_failure_policy() {
+        assert_eq!(
+            exchange(Route::Own, async |_| panic!("on purpose")).await,
+            (500, "Orderly could not decide: it met an internal error".into())
+        );
+        assert_eq!(
+            exchange(Route::Own, |_| std::future::pending()).await,
+            (500, "Orderly could not decide: it ran out of time".into())
+        );
+    }
+
+    #[tokio::test]
+    async fn a_namespace_delete_that_cannot_be_decided_is_retried_and_not_let_through() {
+        for (code, body) in [
+            exchange(Route::Delete, async |_| panic!("on purpose")).await,
+            exchange(Route::Delete, |_| std::future::pending()).await,
+        ] {
+            let response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();
+            assert_eq!(
+                (code, &response["uid"], &response["allowed"], &response["status"]["code"]),
+                (200, &json!("u"), &json!(false), &json!(429))
+            );
+        }
+    }
+}

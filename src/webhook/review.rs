@@ -1,0 +1,192 @@
+//! An AdmissionReview's request and response. kube's own types parse the whole object, a Secret's data included.
+
+use std::time::Instant;
+
+use base64::Engine;
+use jiff::Timestamp;
+use json_patch::Patch;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::meta::GroupKind;
+use crate::api::teardown::User;
+use crate::decide::text;
+
+const API_VERSION: &str = "admission.k8s.io/v1";
+const KIND: &str = "AdmissionReview";
+
+/// The API server cuts longer warnings short, and drops any with a control character.
+const MAX_WARNING_BYTES: usize = 500;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<O> {
+    api_version: String,
+    kind: String,
+    request: Request<O>,
+}
+
+/// `O` is how much of the objects the route needs.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request<O> {
+    pub uid: String,
+    #[serde(default)]
+    pub kind: GroupKind,
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(default)]
+    pub operation: String,
+    #[serde(default)]
+    pub user_info: User,
+    pub object: Option<O>,
+    pub old_object: Option<O>,
+    #[serde(default)]
+    pub dry_run: bool,
+    pub options: Option<Options>,
+}
+
+/// What a rehearsal repeats of a DELETE's options.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Options {
+    pub preconditions: Option<Preconditions>,
+    pub propagation_policy: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Preconditions {
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+}
+
+pub struct Review<O> {
+    pub request: Request<O>,
+    pub arrived: Timestamp,
+    /// The handler is cut off at this moment.
+    pub deadline: Instant,
+}
+
+/// The error never quotes the body, which may hold a Secret.
+pub fn parse<O: DeserializeOwned>(body: &[u8]) -> Result<Request<O>, String> {
+    let envelope: Envelope<O> = serde_json::from_slice(body).map_err(|error| {
+        let message = error.to_string();
+        let cause = if error.is_data() && !message.starts_with("missing field") {
+            "a field has the wrong type"
+        } else {
+            message.split(" at line").next().unwrap_or_default()
+        };
+        format!("not a valid {KIND}: {cause} at line {} column {}", error.line(), error.column())
+    })?;
+    if envelope.api_version != API_VERSION || envelope.kind != KIND {
+        return Err(format!("expected an {KIND} of {API_VERSION}"));
+    }
+    if envelope.request.uid.is_empty() || envelope.request.uid.len() > 128 {
+        return Err(format!("not a valid {KIND}: request.uid must be 1 to 128 bytes long"));
+    }
+    Ok(envelope.request)
+}
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    refusal: Option<Refusal>,
+    patch: Patch,
+    warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+struct Refusal {
+    code: u16,
+    message: String,
+    retry_seconds: Option<u32>,
+}
+
+impl Reply {
+    pub fn allow() -> Self {
+        Self::default()
+    }
+
+    pub fn patch(patch: Patch) -> Self {
+        Self { patch, ..Self::default() }
+    }
+
+    pub fn deny(code: u16, message: impl Into<String>) -> Self {
+        Self { refusal: Some(Refusal { code, message: message.into(), retry_seconds: None }), ..Self::default() }
+    }
+
+    /// client-go, and so kubectl, tries such a request again by itself.
+    pub fn retry(seconds: u32, message: impl Into<String>) -> Self {
+        Self {
+            refusal: Some(Refusal { code: 429, message: message.into(), retry_seconds: Some(seconds) }),
+            ..Self::default()
+        }
+    }
+
+    pub fn warning(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.warnings.extend(warnings.into_iter().map(|warning| text::excerpt(&warning, MAX_WARNING_BYTES)));
+        self
+    }
+
+    /// A label for metrics.
+    pub fn outcome(&self) -> &'static str {
+        match &self.refusal {
+            Some(Refusal { retry_seconds: Some(_), .. }) => "retry",
+            Some(_) => "denied",
+            None if self.patch.0.is_empty() => "allowed",
+            None => "patched",
+        }
+    }
+
+    pub fn encode(&self, uid: &str) -> Vec<u8> {
+        let patch = serde_json::to_vec(&self.patch).ok().filter(|_| !self.patch.0.is_empty());
+        let response = Response {
+            uid,
+            allowed: self.refusal.is_none(),
+            status: self.refusal.as_ref().map(Refusal::status),
+            patch_type: patch.as_ref().map(|_| "JSONPatch"),
+            patch: patch.map(|patch| base64::engine::general_purpose::STANDARD.encode(patch)),
+            warnings: &self.warnings,
+        };
+        serde_json::to_vec(&Answered { api_version: API_VERSION, kind: KIND, response }).unwrap_or_default()
+    }
+}
+
+impl Refusal {
+    fn status(&self) -> Value {
+        let reason = match self.code {
+            403 => "Forbidden",
+            404 => "NotFound",
+            409 => "Conflict",
+            429 => "TooManyRequests",
+            500.. => "InternalError",
+            _ => "BadRequest",
+        };
+        let details = self.retry_seconds.map(|seconds| json!({"retryAfterSeconds": seconds}));
+        json!({"status": "Failure", "code": self.code, "reason": reason, "message": text::printable(&self.message), "details": details})
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answered<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    warnings: &'a [String],
+}
