@@ -1,0 +1,73 @@
+//! Keeps the collector's books in the rule's status.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::api::meta::{Head, Meta};
+use crate::api::rule::RuleStatus;
+use crate::cluster::kinds::RULES;
+use crate::cluster::{Cluster, Result};
+use crate::decide::ownership::budget;
+use crate::decide::ownership::rule::Rule;
+
+const TRIES: u32 = 8;
+
+/// Lets one batch write at a time, so that batches do not conflict with each other.
+#[derive(Default)]
+pub struct Allowance(Mutex<()>);
+
+impl Allowance {
+    /// How many deletions may go ahead. The rule is read live, so one that was just edited or deleted grants none.
+    pub async fn reserve(&self, cluster: &Cluster, rule: &Rule, wanted: u32) -> Result<u32> {
+        let reserve = |status: &mut RuleStatus, is_current: bool| {
+            if !is_current {
+                return 0;
+            }
+            let (budget, granted) = budget::reserve(status.budget.as_ref(), rule, wanted, Timestamp::now());
+            if budget.halted && !budget::is_halted(status.budget.as_ref(), rule) {
+                tracing::error!(
+                    rule = &*rule.name,
+                    limit = rule.max_per_hour,
+                    "a rule has reached maxPerHour, and stops deleting until it is edited"
+                );
+            }
+            status.budget = Some(budget);
+            granted
+        };
+        self.change(cluster, rule, reserve).await
+    }
+
+    pub async fn settle(&self, cluster: &Cluster, rule: &Rule, deleted: u32, unused: u32) -> Result<()> {
+        let settle = |status: &mut RuleStatus, is_current: bool| {
+            status.collected += u64::from(deleted);
+            status.budget.iter_mut().filter(|_| is_current).for_each(|budget| budget::refund(budget, unused));
+        };
+        self.change(cluster, rule, settle).await
+    }
+
+    async fn change<T: Default>(
+        &self,
+        cluster: &Cluster,
+        rule: &Rule,
+        change: impl Fn(&mut RuleStatus, bool) -> T,
+    ) -> Result<T> {
+        let _turn = self.0.lock().await;
+        let mut tries = 1;
+        loop {
+            let object: Value = cluster.get(RULES.named(&rule.name)).await?.unwrap_or_default();
+            let Some(meta) = Meta::of(&object).filter(|meta| meta.uid == rule.uid) else { return Ok(T::default()) };
+            let before = RuleStatus::deserialize(&object["status"]).unwrap_or_default();
+            let mut status = before.clone();
+            let result = change(&mut status, meta.generation == rule.generation && !meta.is_deleting());
+            if status == before {
+                return Ok(result);
+            }
+            match cluster.set_status::<Head>(RULES.named(&rule.name), &meta.resource_version, &status).await {
+                Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
+                written => return written.map(|_| result),
+            }
+        }
+    }
+}

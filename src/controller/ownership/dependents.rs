@@ -1,0 +1,96 @@
+//! Watches the metadata of the kinds that rules match, and keeps only what a rule claims.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Reconciler;
+use super::index::{Index, Object, Outcome};
+use crate::api::meta::{GroupKind, Meta};
+use crate::cluster::watch::{Change, Scope};
+use crate::decide::catalog::Resource;
+use crate::decide::duration;
+use crate::decide::ownership::case::{Case, Setting};
+use crate::decide::ownership::judge::{Action, settles_at};
+use crate::decide::ownership::marks::Marks;
+use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::ownership::ruling::rule_on;
+
+/// The UID and generation of each rule for a kind.
+type Edition = Vec<(String, i64)>;
+
+#[derive(Default)]
+pub struct Watches(HashMap<GroupKind, (Arc<Resource>, Edition, AbortOnDropHandle<()>)>);
+
+impl Watches {
+    /// Unmatched objects are not remembered, so a kind whose rules have changed is listed afresh.
+    pub fn follow_rules(&mut self, reconciler: &Arc<Reconciler>) {
+        let (rulebook, catalog) = (reconciler.context.rulebook.borrow().clone(), reconciler.context.discovery.cached());
+        let mut old = std::mem::take(&mut self.0);
+        for (kind, resource) in rulebook.kinds().filter_map(|kind| Some((kind, catalog.preferred(kind).ok()?))) {
+            let rules =
+                rulebook.rules().filter(|rule| rule.matcher.kinds.iter().any(|named| named.group_kind() == *kind));
+            let edition: Edition = rules.map(|rule| (rule.uid.clone(), rule.generation)).collect();
+            let unchanged = old.remove(kind).filter(|(watched, known, _)| watched == resource && *known == edition);
+            let start =
+                || AbortOnDropHandle::new(tokio::spawn(watch(reconciler.clone(), resource.clone(), rulebook.clone())));
+            self.0.insert(kind.clone(), unchanged.unwrap_or_else(|| (resource.clone(), edition, start())));
+        }
+        for (resource, _, task) in old.into_values() {
+            drop(task);
+            reconciler.update(|index| {
+                index.begin_listing(&resource, true);
+                index.end_listing(&resource);
+            });
+        }
+    }
+}
+
+async fn watch(reconciler: Arc<Reconciler>, resource: Arc<Resource>, rulebook: Arc<Rulebook>) {
+    let mut changes = reconciler.context.cluster.watch_metas(&resource, &Scope::all());
+    let mut is_first = true;
+    while let Some(change) = changes.next().await {
+        reconciler.update(|index| match change {
+            Change::Listing => index.begin_listing(&resource, std::mem::take(&mut is_first)),
+            Change::Seen(meta) => triage(index, &resource, &meta, &rulebook, &reconciler.context.own_namespace),
+            Change::Gone(meta) => index.remove(&object(&resource, &meta)),
+            Change::Listed => index.end_listing(&resource),
+        });
+    }
+}
+
+fn object(resource: &Arc<Resource>, meta: &Meta) -> Object {
+    Object { namespace: meta.namespace.as_str().into(), name: meta.name.as_str().into(), resource: resource.clone() }
+}
+
+/// An object that needs no answer and no write is settled here, and costs no request.
+fn triage(index: &mut Index, resource: &Arc<Resource>, meta: &Meta, rulebook: &Rulebook, own_namespace: &str) {
+    let matched = rulebook.matching(&resource.kind, meta);
+    if matched.is_empty() && !Marks::any_on(meta) {
+        return index.remove(&object(resource, meta));
+    }
+    let Some(key) = index.note_seen(object(resource, meta), &meta.resource_version) else { return };
+    let (namespace, now) = (index.namespace(&meta.namespace), Timestamp::now());
+    let is_placed =
+        namespace.is_some() || matched.iter().all(|matched| matched.rule.matcher.namespace_selector.is_empty());
+    let case = Case::new(
+        &resource.kind,
+        meta,
+        &matched,
+        Setting { own_namespace, namespace: namespace.as_deref(), requester: None },
+    );
+    let ruling = rule_on(&case, now).ok().filter(|_| is_placed && !index.is_running(&key));
+    let is_settled = ruling.as_ref().is_some_and(|ruling| ruling.verdict.action == Action::Nothing);
+    if let Some(ruling) = ruling {
+        let version = if is_settled { meta.resource_version.clone() } else { String::new() };
+        index.record(&key, Outcome { standings: Some(ruling.standings()), version, ..Outcome::default() });
+    }
+    match duration::between(now, settles_at(meta)) {
+        _ if is_settled => {}
+        wait if wait.is_zero() => index.wake(key),
+        wait => index.set_timer(&key, Some(wait)),
+    }
+}

@@ -1,0 +1,99 @@
+//! Carries out a step whose status has been stored.
+
+use std::collections::HashSet;
+
+use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::api::teardown::Teardown;
+use crate::cluster::kinds::NAMESPACES;
+use crate::cluster::write::Deletion;
+use crate::cluster::{Cluster, Result};
+use crate::decide::teardown::amend::FINISH_REFUSED;
+use crate::decide::teardown::drain::{Finish, Step};
+use crate::decide::teardown::inventory::Item;
+use crate::decide::teardown::refusals::Refusals;
+
+const CONCURRENT_WRITES: usize = 16;
+
+pub struct Acting<'a> {
+    pub cluster: &'a Cluster,
+    pub teardown: &'a Teardown,
+    pub namespace: Option<&'a Item>,
+    pub nudges: &'a watch::Receiver<()>,
+}
+
+type Write<'a> = BoxFuture<'a, (&'a Item, Result<()>)>;
+
+impl<'a> Acting<'a> {
+    pub async fn carry_out(
+        &self,
+        step: &'a Step<'a>,
+        refusals: &mut Refusals,
+        undeleted: &mut HashSet<String>,
+    ) -> Result<()> {
+        let (cluster, Some(namespace)) = (self.cluster, self.namespace) else { return Ok(()) };
+        if step.latch {
+            cluster.set_latch(&namespace.meta, true).await?;
+        }
+        let strips = step.strip.iter().map(|strip| {
+            async move {
+                (strip.item, cluster.remove_finalizers(&strip.item.resource, &strip.item.meta, &strip.finalizers).await)
+            }
+            .boxed()
+        });
+        self.write_all(strips.collect(), "removing its finalizer failed", refusals).await;
+        let deletes = step
+            .delete
+            .iter()
+            .map(|item| async move { (*item, cluster.delete(Deletion::of(&item.resource, &item.meta)).await) }.boxed());
+        undeleted.extend(self.write_all(deletes.collect(), "deleting it failed", refusals).await);
+        if let Some(finish) = step.finish {
+            note(refusals, namespace, self.finish(namespace, finish).await, FINISH_REFUSED);
+        }
+        Ok(())
+    }
+
+    /// Starts no more once the Teardown has been edited, since that may be a Cancel. Gives the UIDs that were refused.
+    async fn write_all(&self, writes: Vec<Write<'a>>, failure: &str, refusals: &mut Refusals) -> Vec<String> {
+        let undisturbed =
+            stream::iter(writes).take_while(|_| ready(self.nudges.has_changed().is_ok_and(|changed| !changed))).boxed();
+        let results: Vec<_> = undisturbed.buffer_unordered(CONCURRENT_WRITES).collect().await;
+        results
+            .into_iter()
+            .filter_map(|(item, result)| note(refusals, item, result, failure).then(|| item.meta.uid.clone()))
+            .collect()
+    }
+
+    /// By UID, and as the requester, so that it is their right and their admission policies that decide.
+    async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
+        let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
+        let (deletion, name) = (|| Deletion::of(&NAMESPACES, &namespace.meta), &namespace.meta.name);
+        match self.cluster.delete(deletion().on_behalf_of(requester)).await {
+            Err(error) if error.code() == Some(403) && finish == Finish::AsRequesterOrOrderly => {
+                if self.cluster.is_allowed(requester, "delete", &NAMESPACES, name, name).await? {
+                    return Err(error);
+                }
+                tracing::info!(
+                    namespace = name,
+                    "the drain took the requester's RoleBinding, so Orderly deletes the namespace itself"
+                );
+                self.cluster.delete(deletion()).await
+            }
+            result => result,
+        }
+    }
+}
+
+/// Whether it was refused. An object that has changed or gone is simply judged again.
+fn note(refusals: &mut Refusals, item: &Item, result: Result<()>, failure: &str) -> bool {
+    let Some(error) = result.err().filter(|error| !error.is_outdated()) else {
+        refusals.clear(&item.meta.uid);
+        return false;
+    };
+    tracing::warn!(%error, namespace = item.meta.namespace, object = %item, "{failure}");
+    refusals.note(&item.meta.uid, &format!("{failure}: {error}"), error.is_firm(), Timestamp::now());
+    true
+}
