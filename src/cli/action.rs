@@ -1,0 +1,100 @@
+//! `orderly hand-over` and `orderly cancel`.
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::output::{Output, Page, Report};
+use super::{args, target};
+use crate::api::teardown::{Action, Teardown, TeardownSpec};
+use crate::cluster::Cluster;
+use crate::cluster::kinds::TEARDOWNS;
+use crate::decide::text::counted;
+
+/// The controller's status writes conflict with an edit.
+const TRIES: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The namespace
+    #[arg(value_name = "NAMESPACE", value_parser = args::namespace)]
+    name: String,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = args::reason)]
+    reason: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Decision {
+    namespace: String,
+    teardown: String,
+    action: Action,
+    by: Option<String>,
+    reason: Option<String>,
+    remaining: u32,
+}
+
+pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Result<()> {
+    let (namespace, teardown) = target::teardown(cluster, &args.name).await?;
+    ensure!(
+        !namespace.meta.is_deleting(),
+        "it is too late: namespace {0} is already Terminating. See: orderly status {0}",
+        args.name
+    );
+    let edited = edit_spec(cluster, &teardown, |_| json!({"action": action, "actionReason": args.reason})).await?;
+    let (teardown, remaining) = (edited.name().to_owned(), edited.status.as_ref().map_or(0, |status| status.remaining));
+    args.output.show(&Decision {
+        namespace: args.name,
+        teardown,
+        action,
+        by: edited.spec.action_by,
+        reason: edited.spec.action_reason,
+        remaining,
+    })
+}
+
+/// Merges fields into the spec of this very record.
+pub async fn edit_spec(
+    cluster: &Cluster,
+    teardown: &Teardown,
+    fields: impl Fn(&TeardownSpec) -> Value,
+) -> anyhow::Result<Teardown> {
+    let at = TEARDOWNS.named(teardown.name());
+    let mut tries = 1;
+    loop {
+        let current =
+            cluster.get::<Teardown>(at).await?.filter(|current| current.metadata.uid == teardown.metadata.uid);
+        let current = current.context("the Teardown was deleted meanwhile")?;
+        let version = current.metadata.resource_version.as_deref().unwrap_or_default();
+        match cluster.merge(at, version, json!({"spec": fields(&current.spec)})).await {
+            Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
+            Err(error) if error.code() == Some(500) && error.is_from_admission() => {
+                return Err(error).context(
+                    "Orderly must be running to record a decision; the runbook says how to lift the latch by hand",
+                );
+            }
+            result => return Ok(result?),
+        }
+    }
+}
+
+impl Report for Decision {
+    fn write(&self, page: &mut Page) {
+        let Self { namespace, teardown, .. } = self;
+        match self.action {
+            Action::HandOver => {
+                page.line(format!(
+                    "Namespace {namespace} is handed over to Kubernetes, with {} not cleaned up.",
+                    counted(self.remaining, "object")
+                ));
+                page.line(format!("Follow it with: orderly status {namespace} --watch"));
+            }
+            Action::Cancel => {
+                page.line(format!("The drain of namespace {namespace} is cancelled. What it deleted stays deleted; see: kubectl get teardown {teardown} -o yaml"));
+                page.line(format!("The namespace refuses DELETE until you run: kubectl delete teardown {teardown}"));
+            }
+        }
+    }
+}

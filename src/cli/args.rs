@@ -1,0 +1,142 @@
+//! The command line. The CLI reference is generated from it.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{abandon, action, audit, check, explain, plan, reference, release, status, uninstall};
+use crate::decide::text;
+use crate::server::options::Options;
+
+pub const EXIT_CODES: &str = "Exit codes:
+  0  done
+  1  failed, or check found a problem
+  2  the command line is wrong
+  3  the cluster cannot be reached
+  4  a right is missing, or the credentials are refused";
+
+/// Makes deletion in Kubernetes finish the job: owners for generated objects, and an ordered drain for namespaces
+#[derive(Parser)]
+#[command(name = "orderly", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub struct Cli {
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig to use, instead of $KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The namespace of the objects. For serve and uninstall, Orderly's own (default orderly-system)
+    #[arg(short, long, global = true, value_name = "NS", value_parser = namespace)]
+    pub namespace: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the webhook server and its controllers
+    #[command(after_help = "Examples:
+  orderly serve --teardown=opt-in
+  orderly serve --listen 127.0.0.1:8443 --url https://127.0.0.1:8443 --log-format text")]
+    Serve(Box<Options>),
+    /// List what has no owner, and what the rules would do about it. Read-only
+    #[command(after_help = "Examples:
+  orderly audit --rules manifests/presets
+  orderly audit -n ci -o json")]
+    Audit(audit::Args),
+    /// Say which rule applies to an object, who owns it, and when it will go. Read-only
+    #[command(after_help = "Examples:
+  orderly explain secret/web-tls -n shop
+  orderly explain job/migrate --rules my-rule.yaml")]
+    Explain(explain::Args),
+    /// Undo the references of a rule that is deleted or in Report mode
+    #[command(after_help = "Examples:
+  orderly release --rule cert-manager --dry-run
+  orderly release --rule cert-manager")]
+    Release(release::Args),
+    /// Show the order in which a namespace would be drained, and why. Read-only
+    #[command(after_help = "Examples:
+  orderly plan shop
+  orderly plan shop -o mermaid")]
+    Plan(plan::Args),
+    /// Show how far a deletion has come and what blocks it, even with no server installed
+    #[command(after_help = "Examples:
+  orderly status shop --watch
+  orderly status kafkatopic/orders -n shop")]
+    Status(status::Args),
+    /// Give up on cleanup that cannot finish, on the record
+    #[command(after_help = "Examples:
+  orderly abandon shop --reason 'the cloud account is closed'
+  orderly abandon shop --object kafkatopic/orders --reason 'the broker is gone' --yes
+  orderly abandon secret/datastore -n shop --finalizer example.com/hold --reason 'no operator'")]
+    Abandon(abandon::Args),
+    /// Stop waiting, and let a draining namespace go Terminating now
+    #[command(after_help = "Examples:
+  orderly hand-over shop --reason 'nothing left needs credentials'")]
+    HandOver(action::Args),
+    /// Stop a drain. What it has deleted stays deleted
+    #[command(after_help = "Examples:
+  orderly cancel shop --reason 'wrong namespace'")]
+    Cancel(action::Args),
+    /// Remove the webhook configurations and lift all latches. Needs no server
+    #[command(after_help = "Examples:
+  kubectl -n orderly-system scale deployment/orderly --replicas=0 && orderly uninstall")]
+    Uninstall(uninstall::Args),
+    #[command(flatten)]
+    Offline(Offline),
+}
+
+/// The commands that need no cluster.
+#[derive(Subcommand)]
+pub enum Offline {
+    /// Validate rules and policies, with no cluster
+    #[command(after_help = "Examples:
+  orderly check rules/
+  helm template my-chart | orderly check -")]
+    Check(check::Args),
+    /// Print the CRDs
+    #[command(after_help = "Examples:
+  orderly crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// Print a shell completion script
+    #[command(after_help = "Examples:
+  source <(orderly completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print a page of the reference, as Markdown
+    #[command(hide = true)]
+    Reference { page: reference::Page },
+}
+
+/// Which rules a preview goes by.
+#[derive(Args)]
+pub struct Rules {
+    /// Also try the rules in this file or folder (- for standard input). They replace installed ones of the same name
+    #[arg(long, value_name = "FILE")]
+    pub rules: Vec<PathBuf>,
+    /// Where Orderly runs: its objects are left alone, and the tokens of external owners are there
+    #[arg(long, value_name = "NS", default_value = crate::api::keys::DEFAULT_NAMESPACE, value_parser = namespace)]
+    pub orderly_namespace: String,
+}
+
+/// Also as kubectl prints it, `namespace/NAME`.
+pub fn namespace(given: &str) -> Result<String, &'static str> {
+    let name =
+        ["namespace/", "namespaces/", "ns/"].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
+    text::is_namespace_name(name)
+        .then(|| name.to_owned())
+        .ok_or("a namespace's name is at most 63 lower-case letters, digits and '-'")
+}
+
+pub fn reason(given: &str) -> Result<String, String> {
+    crate::decide::teardown::amend::check_reason(given).map(|()| given.to_owned())
+}

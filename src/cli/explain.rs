@@ -1,0 +1,167 @@
+//! `orderly explain`, and the preview of one object that `audit` shares.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::args::Rules;
+use super::check;
+use super::output::{Output, Page, Report};
+use super::scan::Located;
+use super::target::ObjectName;
+use crate::api::meta::Meta;
+use crate::api::rule::Mode;
+use crate::cluster::discovery::Discovery;
+use crate::cluster::owners::{Owners, Session};
+use crate::cluster::{Cluster, Result};
+use crate::decide::catalog::Resource;
+use crate::decide::ownership::case::{Case, Setting};
+use crate::decide::ownership::judge::{Action, State, Verdict};
+use crate::decide::ownership::question::Answer;
+use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::ownership::ruling::rule_on;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The object, as kubectl names it
+    #[arg(value_name = "TYPE/NAME", value_parser = ObjectName::parse)]
+    object: ObjectName,
+    #[command(flatten)]
+    rules: Rules,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub object: Located,
+    #[serde(flatten)]
+    pub verdict: Judgement,
+    /// What each rule that only reports or enforces would do by itself.
+    pub previews: Vec<Judgement>,
+    matching_rules: Vec<String>,
+    lookups: Vec<Lookup>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Judgement {
+    pub rule: Option<String>,
+    pub mode: Option<Mode>,
+    pub state: State,
+    /// `none`, `link`, `unlink`, `track`, `schedule` or `delete`.
+    pub action: &'static str,
+    pub why: String,
+    pub due: Option<Timestamp>,
+}
+
+#[derive(Serialize)]
+struct Lookup {
+    question: String,
+    answer: &'static str,
+    detail: String,
+}
+
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+    let discovery = Discovery::start(cluster).await?;
+    let rulebook = check::rulebook(cluster, &args.rules.rules).await?;
+    let item = args.object.require(cluster, &discovery.cached(), namespace).await?;
+    let owners = Owners::new(cluster, &discovery, &args.rules.orderly_namespace);
+    args.output
+        .show(&explain(&owners.session(), &rulebook, &item.resource, &item.meta, &args.rules.orderly_namespace).await?)
+}
+
+/// The reconciler's own judgement, without the write.
+pub async fn explain(
+    session: &Session<'_>,
+    rulebook: &Rulebook,
+    resource: &Resource,
+    meta: &Meta,
+    own_namespace: &str,
+) -> Result<Explanation> {
+    let (matched, now) = (rulebook.matching(&resource.kind, meta), Timestamp::now());
+    let namespace = session.namespace(&meta.namespace).await?;
+    let mut case = Case::new(
+        &resource.kind,
+        meta,
+        &matched,
+        Setting { own_namespace, namespace: namespace.as_deref(), requester: None },
+    );
+    let ruling = session.settle(&mut case, |case| rule_on(case, now), |_| None).await;
+    let lookups = case.answers.iter().map(|(question, answer)| {
+        let detail = match answer {
+            Answer::Present(found) => found.what.clone(),
+            Answer::Unknown(doubt) => doubt.reason.clone(),
+            Answer::Absent => String::new(),
+        };
+        Lookup { question: question.to_string(), answer: answer.word(), detail }
+    });
+    Ok(Explanation {
+        object: Located::new(resource, meta),
+        verdict: Judgement::new(&ruling.verdict, meta),
+        previews: ruling.previews.iter().map(|preview| Judgement::new(preview, meta)).collect(),
+        matching_rules: case.claims.iter().map(|claim| claim.rule.name.to_string()).collect(),
+        lookups: lookups.collect(),
+    })
+}
+
+impl Judgement {
+    fn new(verdict: &Verdict, object: &Meta) -> Self {
+        let action = match &verdict.action {
+            Action::Delete => "delete",
+            Action::Write(edit) if edit.link.is_some() => "link",
+            Action::Write(edit) if edit.unlink.is_some() => "unlink",
+            Action::Write(edit) if edit.adopts(object) => "track",
+            _ if verdict.due.is_some() => "schedule",
+            _ => "none",
+        };
+        let (rule, mode) = verdict.rule.as_ref().map(|rule| (rule.name.to_string(), rule.mode)).unzip();
+        Self { rule, mode, state: verdict.state, action, why: verdict.why.clone(), due: verdict.due }
+    }
+
+    fn write(&self, page: &mut Page) {
+        let rule = self
+            .rule
+            .as_ref()
+            .zip(self.mode)
+            .map_or("none acts on it".to_owned(), |(rule, mode)| format!("{rule} ({mode:?})"));
+        page.section(format!(
+            "Rule:     {rule}{}",
+            if self.mode == Some(Mode::Report) { "; it changes nothing, but would find:" } else { "" }
+        ));
+        page.line(format!("Verdict:  {}", self.why));
+        if let Some(due) = self.due {
+            page.line(format!("Due:      {}", due.strftime("%F %T UTC")));
+        }
+        if self.action != "none" {
+            page.line(format!("Action:   {}", self.action));
+        }
+    }
+}
+
+impl Report for Explanation {
+    fn write(&self, page: &mut Page) {
+        let place = if self.object.namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in namespace {}", self.object.namespace)
+        };
+        page.line(format!("{}{place}", self.object.label()));
+        if self.verdict.rule.is_some() || self.previews.is_empty() {
+            self.verdict.write(page);
+        }
+        for preview in &self.previews {
+            preview.write(page);
+        }
+        if self.matching_rules.len() > 1 {
+            page.section(format!("Matching rules, in order of precedence: {}", self.matching_rules.join(", ")));
+        }
+        page.gap();
+        page.table(
+            ["LOOKED FOR", "ANSWER", "DETAIL"],
+            self.lookups
+                .iter()
+                .map(|lookup| [lookup.question.clone(), lookup.answer.to_owned(), lookup.detail.clone()]),
+        );
+    }
+}

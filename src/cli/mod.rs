@@ -1,0 +1,108 @@
+//! The commands.
+
+mod abandon;
+mod action;
+mod args;
+mod audit;
+mod check;
+mod explain;
+mod files;
+mod output;
+mod plan;
+mod reference;
+mod release;
+mod scan;
+mod status;
+mod target;
+mod uninstall;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use self::args::{Cli, Command, Connection, Offline};
+use crate::api::teardown::Action;
+use crate::cluster::{Cluster, Error};
+use crate::decide::text;
+use crate::{api, server};
+
+const FAILED: u8 = 1;
+const UNREACHABLE: u8 = 3;
+const FORBIDDEN: u8 = 4;
+
+/// A review takes microseconds, so more threads would only cost memory.
+const MAX_THREADS: usize = 4;
+
+pub fn run() -> ExitCode {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = std::path::Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-orderly");
+    let matches = Cli::command().bin_name(if is_plugin { "kubectl orderly" } else { "orderly" }).get_matches();
+    let Cli { connection, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let is_server = matches!(command, Command::Serve(_));
+    let Err(error) = execute(&connection, command) else { return ExitCode::SUCCESS };
+    let (code, hint) = classify(&error);
+    let message = text::printable(&format!("{error:#}{hint}"));
+    if is_server {
+        tracing::error!("{message}");
+    } else {
+        eprintln!("error: {message}");
+    }
+    ExitCode::from(code)
+}
+
+fn classify(error: &anyhow::Error) -> (u8, &'static str) {
+    match error.chain().find_map(|cause| cause.downcast_ref::<Error>()) {
+        Some(Error::Unreachable(_) | Error::TimedOut) => {
+            (UNREACHABLE, ". Does kubectl work, with the same --kubeconfig and --context?")
+        }
+        Some(error) if error.code() == Some(401) => {
+            (FORBIDDEN, ". The cluster does not accept your credentials; log in again")
+        }
+        Some(error) if error.code() == Some(403) && !error.is_from_admission() => {
+            (FORBIDDEN, ". A right is missing; ask a cluster administrator for it")
+        }
+        _ => (FAILED, ""),
+    }
+}
+
+fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
+    let connect = || Cluster::connect(connection.kubeconfig.as_deref(), connection.context.as_deref());
+    let namespace = connection.namespace.as_deref();
+    match command {
+        Command::Offline(command) => offline(command),
+        Command::Serve(mut options) => {
+            server::init_logging(&options);
+            namespace.unwrap_or(api::keys::DEFAULT_NAMESPACE).clone_into(&mut options.namespace);
+            block_on(async { Box::pin(server::run(connect().await?, *options)).await })
+        }
+        Command::Audit(args) => block_on(async { audit::run(&connect().await?, namespace, args).await }),
+        Command::Explain(args) => block_on(async { explain::run(&connect().await?, namespace, args).await }),
+        Command::Release(args) => block_on(async { release::run(&connect().await?, namespace, args).await }),
+        Command::Plan(args) => block_on(async { plan::run(&connect().await?, args).await }),
+        Command::Status(args) => block_on(async { status::run(&connect().await?, namespace, args).await }),
+        Command::Abandon(args) => block_on(async { abandon::run(&connect().await?, namespace, args).await }),
+        Command::HandOver(args) => block_on(async { action::run(&connect().await?, Action::HandOver, args).await }),
+        Command::Cancel(args) => block_on(async { action::run(&connect().await?, Action::Cancel, args).await }),
+        Command::Uninstall(args) => block_on(async { uninstall::run(&connect().await?, namespace, args).await }),
+    }
+}
+
+fn offline(command: Offline) -> anyhow::Result<()> {
+    match command {
+        Offline::Crds => {
+            api::crds::all().iter().try_for_each(|crd| output::print(&format!("---\n{}", output::yaml(crd)?)))
+        }
+        Offline::Check(args) => check::run(&args),
+        Offline::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "orderly", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+        Offline::Reference { page } => output::print(&reference::page(page)),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(command)
+}

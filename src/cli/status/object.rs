@@ -1,0 +1,83 @@
+//! What `status` says of one object.
+
+use serde::Serialize;
+
+use super::report::write_entry;
+use super::{Args, POLL};
+use crate::api::teardown::Blocked;
+use crate::cli::output::{Page, Report};
+use crate::cli::scan::Located;
+use crate::cli::target::{ObjectName, spelled};
+use crate::cluster::Cluster;
+use crate::decide::catalog::Catalog;
+use crate::decide::teardown::diagnosis;
+use crate::decide::teardown::finalizers::has_third_party;
+use crate::decide::teardown::inventory::Item;
+
+#[derive(Serialize, PartialEq)]
+struct ObjectReport {
+    #[serde(flatten)]
+    object: Located,
+    /// `Active`, `Terminating` or `Gone`.
+    phase: &'static str,
+    blocked: Option<Blocked>,
+    #[serde(skip)]
+    can_be_abandoned: bool,
+}
+
+pub async fn run(
+    cluster: &Cluster,
+    catalog: &Catalog,
+    namespace: Option<&str>,
+    name: &ObjectName,
+    args: &Args,
+) -> anyhow::Result<()> {
+    let first = name.require(cluster, catalog, namespace).await?;
+    let mut shown = describe(cluster, &first).await;
+    args.output.show(&shown)?;
+    while args.watch && shown.phase != "Gone" {
+        tokio::time::sleep(POLL * 4).await;
+        let report = match name.read(cluster, catalog, namespace).await?.filter(|item| item.meta.uid == first.meta.uid)
+        {
+            Some(item) => describe(cluster, &item).await,
+            None => {
+                ObjectReport { object: shown.object.clone(), phase: "Gone", blocked: None, can_be_abandoned: false }
+            }
+        };
+        if report != shown {
+            args.output.show(&report)?;
+        }
+        shown = report;
+    }
+    Ok(())
+}
+
+async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
+    let object = Located::new(&item.resource, &item.meta);
+    let Some(since) = item.meta.deletion_timestamp else {
+        return ObjectReport { object, phase: "Active", blocked: None, can_be_abandoned: false };
+    };
+    let evidence = cluster.evidence(&item.meta.namespace, &[item]).await;
+    let blocked = Some(diagnosis::entry(item, since, &diagnosis::reason(item, None, &evidence, None)));
+    ObjectReport { object, phase: "Terminating", blocked, can_be_abandoned: has_third_party(&item.meta) }
+}
+
+impl Report for ObjectReport {
+    fn write(&self, page: &mut Page) {
+        let Located { namespace, kind, name, api_version } = &self.object;
+        page.line(format!(
+            "{} is {}{}",
+            self.object.label(),
+            self.phase,
+            if self.phase == "Active" { ": it is not being deleted" } else { "" }
+        ));
+        self.blocked.iter().for_each(|entry| write_entry(entry, page));
+        if self.can_be_abandoned {
+            let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+            page.section(format!(
+                "To give up on its cleanup: orderly abandon {}{place} --reason '...'",
+                spelled(api_version, kind, name)
+            ));
+        }
+    }
+}

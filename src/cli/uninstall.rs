@@ -1,0 +1,85 @@
+//! `orderly uninstall`.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::output::{Output, Page, Report};
+use crate::api::keys;
+use crate::cluster::kinds::{LEASES, MUTATING, NAMESPACES, VALIDATING};
+use crate::cluster::watch::Scope;
+use crate::cluster::write::Deletion;
+use crate::cluster::{Cluster, Result};
+use crate::decide::duration;
+
+const TRIES: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Removal {
+    webhook_configurations: Vec<String>,
+    unlatched_namespaces: Vec<String>,
+    server_is_running: bool,
+}
+
+pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+    let server_is_running = is_led(cluster, own_namespace.unwrap_or(keys::DEFAULT_NAMESPACE)).await;
+    let mut removal = Removal { server_is_running, ..Removal::default() };
+    // The configurations go first, since one of their entries puts the label back.
+    for resource in [&MUTATING, &VALIDATING] {
+        if let Some(configuration) = cluster.meta(resource.named(keys::ORDERLY)).await? {
+            cluster.delete(Deletion::of(resource, &configuration)).await?;
+            removal.webhook_configurations.push(format!("{}/{}", resource.kind.kind, keys::ORDERLY));
+        }
+    }
+    for namespace in cluster.metas(&NAMESPACES, &Scope::all().labelled(keys::DRAINING)).await? {
+        unlatch(cluster, &namespace.name).await?;
+        removal.unlatched_namespaces.push(namespace.name);
+    }
+    args.output.show(&removal)
+}
+
+async fn unlatch(cluster: &Cluster, name: &str) -> Result<()> {
+    let mut tries = 1;
+    while let Some(namespace) = cluster.meta(NAMESPACES.named(name)).await? {
+        match cluster.set_latch(&namespace, false).await {
+            Err(error) if error.is_outdated() && tries < TRIES => tries += 1,
+            result => return result,
+        }
+    }
+    Ok(())
+}
+
+/// Only for a warning, so a Lease that cannot be read counts as free.
+async fn is_led(cluster: &Cluster, namespace: &str) -> bool {
+    let lease: Value = cluster.get(LEASES.at(namespace, keys::ORDERLY)).await.ok().flatten().unwrap_or_default();
+    let spec = &lease["spec"];
+    let age = spec["renewTime"]
+        .as_str()
+        .and_then(|time| time.parse().ok())
+        .map(|time| duration::between(time, Timestamp::now()).as_secs());
+    spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
+        && age.is_some()
+        && age < spec["leaseDurationSeconds"].as_u64()
+}
+
+impl Report for Removal {
+    fn write(&self, page: &mut Page) {
+        for name in &self.webhook_configurations {
+            page.line(format!("{name} deleted"));
+        }
+        for name in &self.unlatched_namespaces {
+            page.line(format!("namespace/{name} unlatched; its drain did not finish"));
+        }
+        page.line("The API server no longer calls Orderly. Rules, records and the references already set all stay.");
+        if self.server_is_running {
+            page.section("Warning: a server seems to be running, and may put these back. Stop it, and run this again.");
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! `/livez`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use tokio_util::sync::CancellationToken;
+
+use crate::metrics::METRICS;
+
+pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken) -> Router {
+    let readiness = move || {
+        std::future::ready(match (stopping.is_cancelled(), is_ready.load(Ordering::Relaxed)) {
+            (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+            (_, false) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the certificates, the rules or the webhook's registration are not there yet\n",
+            ),
+            (_, true) => (StatusCode::OK, "ok\n"),
+        })
+    };
+    let metrics =
+        async || ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], METRICS.encode());
+    Router::new().route("/livez", get("ok\n")).route("/readyz", get(readiness)).route("/metrics", get(metrics))
+}

@@ -1,0 +1,83 @@
+//! A certificate, its key and its CAs, checked against each other.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use base64::Engine;
+use jiff::Timestamp;
+use rustls::RootCertStore;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::sign::CertifiedKey;
+
+use crate::cluster::crypto;
+
+/// DER certificates.
+#[derive(Clone, Default)]
+pub struct Bundle(pub Vec<Vec<u8>>);
+
+#[derive(Clone)]
+pub struct Material {
+    pub pair: Arc<CertifiedKey>,
+    pub expires: Timestamp,
+    pub bundle: Bundle,
+}
+
+impl Bundle {
+    pub fn parse(pem: &[u8]) -> anyhow::Result<Self> {
+        let certificates: Result<Vec<_>, _> =
+            CertificateDer::pem_slice_iter(without_bom(pem)).map(|der| der.map(|der| der.to_vec())).collect();
+        let certificates =
+            certificates.ok().filter(|found| !found.is_empty() && found.iter().all(|der| expiry(der).is_some()));
+        certificates.map(Self).context("it holds no whole PEM certificate")
+    }
+
+    pub fn to_pem(&self) -> String {
+        let block = |der: &Vec<u8>| {
+            let encoded = base64::engine::general_purpose::STANDARD.encode(der);
+            let lines: Vec<_> = encoded.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
+            format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+        };
+        self.0.iter().map(block).collect()
+    }
+
+    pub fn roots(&self) -> Arc<RootCertStore> {
+        let mut store = RootCertStore::empty();
+        store.add_parsable_certificates(self.0.iter().map(|der| der.as_slice().into()));
+        Arc::new(store)
+    }
+}
+
+impl Material {
+    /// Refuses whatever the API server would: files caught halfway through an update often do not belong together.
+    pub fn parse(cert: &[u8], key: &[u8], ca: &[u8], host: &str) -> anyhow::Result<Self> {
+        let chain: Vec<CertificateDer<'static>> =
+            Bundle::parse(cert).context("the certificate")?.0.into_iter().map(Into::into).collect();
+        let bundle = Bundle::parse(ca).context("the CA")?;
+        let key = PrivateKeyDer::from_pem_slice(without_bom(key))
+            .map_err(|_| anyhow!("the key: it holds no PEM private key"))?;
+        let expires = expiry(&chain[0]).unwrap_or_default();
+        ensure!(expires > Timestamp::now(), "the certificate expired at {expires}");
+        // A self-signed certificate may stand as its own CA, which Go accepts and rustls' verifier does not.
+        if !bundle.0.iter().any(|ca| **ca == *chain[0]) {
+            let verifier = WebPkiServerVerifier::builder_with_provider(bundle.roots(), crypto()).build()?;
+            let verified =
+                verifier.verify_server_cert(&chain[0], &chain[1..], &ServerName::try_from(host)?, &[], UnixTime::now());
+            verified.with_context(|| format!("the certificate is not valid for {host} under this CA"))?;
+        }
+        let pair =
+            CertifiedKey::from_der(chain, key, &crypto()).context("the key does not belong to the certificate")?;
+        Ok(Self { pair: Arc::new(pair), expires, bundle })
+    }
+}
+
+pub fn expiry(der: &[u8]) -> Option<Timestamp> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    Some(Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX))
+}
+
+fn without_bom(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}

@@ -1,0 +1,26 @@
+//! Checks at start that Orderly's CRDs are there, and recent enough.
+
+use anyhow::{Context, bail};
+
+use crate::api::{crds, keys};
+use crate::cluster::Cluster;
+use crate::cluster::kinds::CRDS;
+
+/// An older schema would silently prune fields of the record, so the server does not run on one.
+pub async fn ensure(cluster: &Cluster, may_upgrade: bool) -> anyhow::Result<()> {
+    for crd in crds::all() {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let installed = cluster.meta(CRDS.named(name)).await?;
+        let revision = installed.as_ref().and_then(|crd| crd.annotation(keys::SCHEMA_REVISION)?.parse::<u32>().ok());
+        if revision >= Some(crds::REVISION) {
+            continue;
+        }
+        if !may_upgrade {
+            let state = if installed.is_some() { "is older than this server" } else { "is not installed" };
+            bail!("the CRD {name} {state}; run: orderly crds | kubectl apply --server-side -f -");
+        }
+        cluster.apply(CRDS.named(name), &crd).await.with_context(|| format!("cannot upgrade the CRD {name}"))?;
+        tracing::info!(name, revision = crds::REVISION, "upgraded a CRD");
+    }
+    Ok(())
+}

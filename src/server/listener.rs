@@ -1,0 +1,145 @@
+//! Accepts connections, within limits, and closes them without failing a request.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use futures::TryFutureExt;
+use http::HeaderValue;
+use http::header::CONNECTION;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+const MAX_CONNECTIONS: usize = 2048;
+
+/// More than one API server has in flight, and half of the total, so that no one caller can shut it out.
+const MAX_PER_ADDRESS: usize = 1024;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Longer than the 90 s after which the API server drops an idle connection, so that it is never the one surprised.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+
+const MAX_BUFFER_BYTES: usize = 64 << 10;
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub struct Listener {
+    socket: TcpListener,
+    routes: Router,
+    tls: Option<TlsAcceptor>,
+}
+
+/// Open connections by address.
+type Census = Arc<Mutex<HashMap<IpAddr, usize>>>;
+
+struct Seat(Census, IpAddr);
+
+impl Seat {
+    fn take(census: &Census, address: IpAddr) -> Option<Self> {
+        let mut open = census.lock();
+        let has_room = open.values().sum::<usize>() < MAX_CONNECTIONS
+            && open.get(&address).is_none_or(|count| *count < MAX_PER_ADDRESS);
+        has_room.then(|| {
+            *open.entry(address).or_default() += 1;
+            Self(census.clone(), address)
+        })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut open = self.0.lock();
+        let left = open.remove(&self.1).unwrap_or(1) - 1;
+        open.extend((left > 0).then_some((self.1, left)));
+    }
+}
+
+impl Listener {
+    pub fn plain(socket: TcpListener, routes: Router) -> Self {
+        Self { socket, routes, tls: None }
+    }
+
+    pub fn tls(socket: TcpListener, routes: Router, config: Arc<rustls::ServerConfig>) -> Self {
+        Self { socket, routes, tls: Some(config.into()) }
+    }
+
+    /// Once `stopping`, each reply asks its client to connect anew, and so to another replica. Once `closing`, it ends.
+    pub async fn serve(self, stopping: CancellationToken, closing: CancellationToken) {
+        let (census, connections) = (Census::default(), TaskTracker::new());
+        while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
+            let Ok((stream, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
+            else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let Some(seat) = Seat::take(&census, peer.ip()) else { continue };
+            let _ = stream.set_nodelay(true);
+            let (tls, routes, stopping, closing) =
+                (self.tls.clone(), self.routes.clone(), stopping.clone(), closing.child_token());
+            connections.spawn(async move {
+                let _seat = seat;
+                let Some(tls) = tls else { return converse(stream, routes, stopping, closing).await };
+                match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
+                    Ok(Ok(stream)) => converse(stream, routes, stopping, closing).await,
+                    Ok(Err(error)) => tracing::debug!(%error, %peer, "a TLS handshake failed"),
+                    Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
+                }
+            });
+        }
+        drop(self.socket);
+        connections.close();
+        let _ = tokio::time::timeout(CLOSING_TIMEOUT, connections.wait()).await;
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Router,
+    stopping: CancellationToken,
+    closing: CancellationToken,
+) {
+    let (routes, has_asked) = (TowerToHyperService::new(routes), AtomicBool::new(false));
+    let service = service_fn(|request| {
+        has_asked.store(true, Ordering::Relaxed);
+        routes.call(request).map_ok(|mut response| {
+            if stopping.is_cancelled() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
+    let mut builder = http1::Builder::new();
+    builder
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_buf_size(MAX_BUFFER_BYTES)
+        .auto_date_header(false);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    let silence = async {
+        tokio::time::sleep(FIRST_REQUEST_TIMEOUT).await;
+        if has_asked.load(Ordering::Relaxed) {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        () = silence => {}
+        () = closing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The flags of `orderly serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::api::keys;
+use crate::decide::entries::Address;
+use crate::decide::teardown::reach::Reach;
+use crate::decide::{duration, text};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Where to serve admission reviews, over HTTPS
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    pub listen: SocketAddr,
+    /// Where to serve /livez, /readyz and /metrics, over HTTP
+    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    pub admin_listen: SocketAddr,
+    /// From the `--namespace` that all commands share.
+    #[arg(skip)]
+    pub namespace: String,
+    /// Outside a cluster: the address under which the API server reaches this server
+    #[arg(long, value_parser = url)]
+    pub url: Option<http::Uri>,
+    /// Inside a cluster: the Service through which the API server reaches this server
+    #[arg(long, value_name = "NAME", default_value = keys::ORDERLY, value_parser = name)]
+    pub service: String,
+    /// That Service's port
+    #[arg(long, value_name = "PORT", default_value_t = 443)]
+    pub service_port: u16,
+    /// Which namespaces are drained before they are deleted
+    #[arg(long, value_name = "REACH", default_value = "all")]
+    pub teardown: Reach,
+    /// Serve this PEM certificate chain instead of a self-managed one. It is reloaded when it changes
+    #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_ca"])]
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// The PEM CA certificates with which the API server verifies --tls-cert
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_ca: Option<PathBuf>,
+    /// Accept only callers with a client certificate from these PEM CAs. Read at start
+    #[arg(long, value_name = "FILE")]
+    pub client_ca: Option<PathBuf>,
+    /// How long a self-managed certificate is valid. It is replaced after half of that
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = at_least::<10>)]
+    pub cert_lifetime: Duration,
+    /// How often the secret path is replaced
+    #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = at_least::<2>)]
+    pub path_rotation: Duration,
+    /// How long the other replicas wait for a leader that has stopped renewing its Lease
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = at_least::<2>)]
+    pub lease_duration: Duration,
+    /// How long to keep serving after SIGTERM, while the Service stops sending calls
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = at_least::<0>)]
+    pub shutdown_delay: Duration,
+    /// At start, bring Orderly's CRDs up to this version
+    #[arg(long)]
+    pub upgrade_crds: bool,
+    /// The form of the log, which goes to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    pub log_format: LogFormat,
+    /// The least severe level to log: error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Json,
+    Text,
+}
+
+impl Options {
+    pub fn address(&self) -> Address {
+        match &self.url {
+            Some(url) => Address::Url(url.to_string().trim_end_matches('/').to_owned()),
+            None => Address::Service { name: self.service.clone(), port: self.service_port },
+        }
+    }
+
+    /// The name that the API server expects in the certificate.
+    pub fn host(&self) -> String {
+        let from_url = self.url.as_ref().and_then(http::Uri::host).map(|host| host.trim_matches(['[', ']']).to_owned());
+        from_url.unwrap_or_else(|| format!("{}.{}.svc", self.service, self.namespace))
+    }
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    text::is_namespace_name(text)
+        .then(|| text.to_owned())
+        .ok_or("must be at most 63 lower-case letters, digits and '-'")
+}
+
+fn url(text: &str) -> Result<http::Uri, &'static str> {
+    let is_bare = |url: &http::Uri| {
+        url.scheme_str() == Some("https") && url.path() == "/" && url.query().is_none() && !text.contains(['@', '#'])
+    };
+    text.parse().ok().filter(is_bare).ok_or("must be https://HOST or https://HOST:PORT")
+}
+
+fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
+    Some(duration::parse(text)?)
+        .filter(|given| given.as_secs() >= SECONDS)
+        .ok_or(format!("must be at least {SECONDS}s"))
+}
