@@ -1,0 +1,1355 @@
+# Generated from manifests/chart by manifests/generate.sh. Do not edit.
+# No image is published: replace registry.invalid/orderly with your own (docs/install.md).
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: orderly-system
+  labels:
+    app.kubernetes.io/name: orderly
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    orderly.dev/schema-revision: "1"
+  name: ownershiprules.orderly.dev
+spec:
+  group: orderly.dev
+  names:
+    categories:
+    - orderly
+    kind: OwnershipRule
+    plural: ownershiprules
+    singular: ownershiprule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.owned
+      name: Owned
+      type: integer
+    - jsonPath: .status.ownerless
+      name: Ownerless
+      type: integer
+    - jsonPath: .status.collected
+      name: Collected
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Gives generated objects an owner, so that they go when it goes.
+        properties:
+          spec:
+            description: Which objects the rule covers, who owns them, and when they are collected.
+            properties:
+              collect:
+                description: When objects with no owner reference are deleted.
+                properties:
+                  maxPerHour:
+                    description: >-
+                      Past this many deletions in an hour, the rule stops deleting until it is
+                      edited. Default 1000.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  neverOwnedFor:
+                    description: >-
+                      How long an object whose owner was never seen is kept. With no value it is
+                      reported and never deleted.
+                    type: string
+                  ownerGoneFor:
+                    description: How long an owner that was seen must have been gone. Default `1m`.
+                    type: string
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              exempt:
+                description: Requesters that `Warn` and `Deny` let through.
+                properties:
+                  groups:
+                    description: Group names.
+                    items:
+                      type: string
+                    type: array
+                  users:
+                    description: User names, such as `system:serviceaccount:ci:deployer`.
+                    items:
+                      type: string
+                    type: array
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              failurePolicy:
+                default: Ignore
+                description: With `Fail`, `Deny` also refuses while Orderly is down or an owner is unknown.
+                enum:
+                - Ignore
+                - Fail
+                type: string
+              match:
+                description: >-
+                  Which objects the rule covers. All that is given must hold. Only metadata is
+                  read.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Annotations that must be present, each with a regular expression for its whole
+                      value.
+                    type: object
+                  kinds:
+                    description: The kinds of object.
+                    items:
+                      description: A kind, as a manifest spells it.
+                      properties:
+                        apiVersion:
+                          description: >-
+                            Such as `v1` or `batch/v1`. If this version is not served, the group's
+                            preferred one is used.
+                          type: string
+                        kind:
+                          description: Such as `Secret`.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must be present, each with a regular expression for its whole value.
+                    type: object
+                  name:
+                    description: >-
+                      A regular expression for the whole name. Named groups become `$(group)` in
+                      templates.
+                    type: string
+                  namespaceSelector:
+                    description: Selects by the labels of the object's namespace.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: One requirement on a label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label relates to `values`.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  objectSelector:
+                    description: Selects by the object's labels.
+                    properties:
+                      matchExpressions:
+                        description: Requirements that must all hold.
+                        items:
+                          description: One requirement on a label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label relates to `values`.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values for `In` and `NotIn`.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have exactly these values.
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - kinds
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              mode:
+                default: Adopt
+                description: "`Report` changes nothing. `Adopt` links and collects. `Warn` and `Deny` also enforce on CREATE."
+                enum:
+                - Report
+                - Adopt
+                - Warn
+                - Deny
+                type: string
+              owners:
+                description: >-
+                  Who may own a matched object. The first that is present wins. A rule with none
+                  only enforces.
+                items:
+                  description: One possible owner. Give exactly one field.
+                  properties:
+                    declared:
+                      description: >-
+                        The object that the annotation `orderly.dev/owner` names, such as
+                        `deployment/web`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    external:
+                      description: Something outside the cluster, present while a GET gives 2xx.
+                      properties:
+                        caBundle:
+                          description: >-
+                            The CA certificates to trust, as PEM or as base64 of PEM; by default the
+                            system's.
+                          type: string
+                        canaryUrl:
+                          description: >-
+                            A literal URL on the same host that gives 2xx only with a working token.
+                            Without that, a 404 or 410 proves nothing.
+                          type: string
+                        interval:
+                          description: How often each owner is asked for. Default `10m`.
+                          type: string
+                        tokenSecretRef:
+                          description: A bearer token, in a Secret of Orderly's namespace.
+                          properties:
+                            key:
+                              description: The key that holds the token.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        url:
+                          description: >-
+                            A template for the owner's URL. The scheme and host must be literal. Redirects
+                            are not followed.
+                          type: string
+                      required:
+                      - canaryUrl
+                      - url
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    helmRelease:
+                      description: A Helm release, present while its newest record is not `uninstalled`.
+                      properties:
+                        name:
+                          description: A template for the release's name.
+                          type: string
+                        namespace:
+                          description: >-
+                            A template for the namespace of the release's records; by default the object's
+                            own.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    object:
+                      description: A Kubernetes object, found by name or by labels.
+                      properties:
+                        apiVersion:
+                          description: The owner's API version, such as `batch/v1`.
+                          type: string
+                        kind:
+                          description: The owner's kind.
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: Templates for label values. Any object that has them all is a tracked owner.
+                          type: object
+                        name:
+                          description: A template for the owner's name. Give this or `labels`.
+                          type: string
+                        namespace:
+                          description: >-
+                            A template for the owner's namespace; by default the object's own. An owner in
+                            another namespace is tracked.
+                          type: string
+                        track:
+                          description: >-
+                            Tracks the owner and sets no reference, so that the object outlasts the owner's
+                            finalizers.
+                          type: boolean
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    requester:
+                      description: The Pod that made the CREATE request, or one of its controllers.
+                      properties:
+                        kind:
+                          description: "`Pod`, or the kind up to which its controllers are followed, such as `Job` or `Deployment`."
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    usedBy:
+                      description: >-
+                        Any Pod, pod template, ServiceAccount, Ingress or custom resource that names
+                        the object.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            required:
+            - match
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: What the rule is doing.
+            properties:
+              budget:
+                description: The last hour's deletions, counted against `maxPerHour`.
+                properties:
+                  generation:
+                    default: 0
+                    description: The generation that the count belongs to. An edit starts a new count.
+                    format: int64
+                    type: integer
+                  halted:
+                    description: Whether the rule has stopped deleting.
+                    type: boolean
+                  spent:
+                    description: Deletions by the minute, each written before it is made.
+                    items:
+                      description: The deletions of one minute.
+                      properties:
+                        at:
+                          description: The start of the minute.
+                          type: string
+                        count:
+                          description: How many.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - at
+                      - count
+                      type: object
+                    type: array
+                type: object
+              collected:
+                default: 0
+                description: Objects that the collector has deleted under this rule.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              conditions:
+                description: "`Ready` is true while the rule is in force."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: The reason, in words.
+                      type: string
+                    reason:
+                      description: "`Active`, `Invalid`, `KindNotServed` or `Halted`."
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      description: Always `Ready`.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              owned:
+                default: 0
+                description: Matched objects that have an owner.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              ownerless:
+                default: 0
+                description: Matched objects whose owners are all absent.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              unknown:
+                default: 0
+                description: Matched objects whose owner could not be looked up.
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: OwnershipRule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    orderly.dev/schema-revision: "1"
+  name: teardownpolicies.orderly.dev
+spec:
+  group: orderly.dev
+  names:
+    categories:
+    - orderly
+    kind: TeardownPolicy
+    plural: teardownpolicies
+    singular: teardownpolicy
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Adjusts the order and the timing of namespace drains. Most namespaces need none.
+        properties:
+          spec:
+            description: Order and patience for the drains of the selected namespaces.
+            properties:
+              blockedAfter:
+                description: An object awaited this long is reported as blocked. Default `2m`.
+                type: string
+              evictAfter:
+                description: >-
+                  After this long with no progress, the namespace's workloads are deleted.
+                  Default `10m`.
+                type: string
+              handOverAfter:
+                description: >-
+                  After this long, Kubernetes is given whatever is left. With no value, a person
+                  decides.
+                type: string
+              namespaceSelector:
+                description: Selects namespaces by their labels; by default all.
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      description: One requirement on a label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How the label relates to `values`.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for `In` and `NotIn`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have exactly these values.
+                    type: object
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              references:
+                description: Fields by which one object names another. The one that names goes first.
+                items:
+                  description: A field by which one object names another.
+                  properties:
+                    from:
+                      description: The objects that name others, and go first.
+                      properties:
+                        group:
+                          description: "The API group: empty for the core group, `*` for any."
+                          type: string
+                        kind:
+                          description: The kind, or `*` for the rest.
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    path:
+                      description: The field that holds the names, such as `spec.policies[]`.
+                      type: string
+                    to:
+                      description: The objects that are named.
+                      properties:
+                        group:
+                          description: "The API group: empty for the core group, `*` for any."
+                          type: string
+                        kind:
+                          description: The kind, or `*` for the rest.
+                          type: string
+                      required:
+                      - kind
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    toPath:
+                      description: >-
+                        The field that holds a named object's name. Where it is not given or not set,
+                        `metadata.name`.
+                      type: string
+                  required:
+                  - from
+                  - path
+                  - to
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              staleFinalizers:
+                description: >-
+                  Finalizers that are abandoned, on the record, as soon as they are reported as
+                  blocked.
+                items:
+                  type: string
+                type: array
+              waves:
+                description: >-
+                  Lists of kinds, deleted one list after another. Orders only the kinds it lists,
+                  with or without finalizers.
+                items:
+                  items:
+                    description: One kind, or several.
+                    properties:
+                      group:
+                        description: "The API group: empty for the core group, `*` for any."
+                        type: string
+                      kind:
+                        description: The kind, or `*` for the rest.
+                        type: string
+                    required:
+                    - kind
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: array
+                type: array
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Whether the policy is in force.
+            properties:
+              conditions:
+                description: "`Ready` is false if the policy is invalid, and so ignored."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                    message:
+                      description: The reason, in words.
+                      type: string
+                    reason:
+                      description: "`Active`, `Invalid`, `KindNotServed` or `Halted`."
+                      type: string
+                    status:
+                      description: "`True` or `False`."
+                      type: string
+                    type:
+                      description: Always `Ready`.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: TeardownPolicy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    orderly.dev/schema-revision: "1"
+  name: teardowns.orderly.dev
+spec:
+  group: orderly.dev
+  names:
+    categories:
+    - orderly
+    kind: Teardown
+    plural: teardowns
+    singular: teardown
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.namespace.name
+      name: Namespace
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.remaining
+      name: Remaining
+      type: integer
+    - jsonPath: .status.blockedCount
+      name: Blocked
+      type: integer
+    - jsonPath: .spec.requester.username
+      name: Requester
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The record of one namespace's deletion. Only Orderly can create one.
+        properties:
+          spec:
+            description: Whose deletion this is, and what people have decided about it.
+            properties:
+              abandon:
+                description: >-
+                  Decisions to give up on cleanup. Entries can be added, but not changed or
+                  removed.
+                items:
+                  description: A decision to give up on some cleanup. With only a reason, it covers everything.
+                  properties:
+                    by:
+                      description: Who added the entry. Orderly fills this in.
+                      type: string
+                    finalizer:
+                      description: Covers only this finalizer.
+                      type: string
+                    group:
+                      description: Covers only this API group; empty for the core group.
+                      type: string
+                    kind:
+                      description: Covers only this kind.
+                      type: string
+                    name:
+                      description: Covers only objects of this name.
+                      type: string
+                    reason:
+                      description: Why the cleanup is given up.
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                type: array
+              action:
+                description: "`HandOver` lets the namespace go Terminating now. `Cancel` stops the drain, and is final."
+                enum:
+                - HandOver
+                - Cancel
+                type: string
+              actionBy:
+                description: Who set `action`. Orderly fills this in.
+                type: string
+              actionReason:
+                description: Why `action` was set.
+                type: string
+              namespace:
+                description: The namespace. It cannot be edited.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: Its UID. A later namespace of the same name is another namespace.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              requestedAt:
+                description: When the deletion was asked for. It cannot be edited.
+                type: string
+              requester:
+                description: >-
+                  Who asked for the deletion. Absent if the namespace went Terminating without
+                  Orderly. It cannot be edited.
+                properties:
+                  extra:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: What else the authenticator said of the user.
+                    type: object
+                  groups:
+                    description: The user's groups.
+                    items:
+                      type: string
+                    type: array
+                  uid:
+                    description: The user's UID.
+                    type: string
+                  username:
+                    description: The user's name.
+                    type: string
+                type: object
+              warnings:
+                description: What the cluster loses with this namespace, such as an APIService.
+                items:
+                  type: string
+                type: array
+            required:
+            - namespace
+            - requestedAt
+            type: object
+            x-kubernetes-validations:
+            - message: spec.namespace cannot be edited
+              rule: self.__namespace__ == oldSelf.__namespace__
+            - message: spec.requestedAt cannot be edited
+              rule: self.requestedAt == oldSelf.requestedAt
+            - message: spec.requester cannot be edited
+              rule: "has(self.requester) ? has(oldSelf.requester) && self.requester == oldSelf.requester : !has(oldSelf.requester)"
+          status:
+            description: How far the deletion has come, and what was left behind.
+            properties:
+              abandonEntriesApplied:
+                default: 0
+                description: >-
+                  How many entries of `spec.abandon` have been applied to what was awaited when
+                  they were added.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              abandoned:
+                description: The latest 500 of them. Each is written here before its finalizers are removed.
+                items:
+                  description: An object whose cleanup was given up.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    by:
+                      description: "Who decided: a user, or the policy that lists the finalizer as stale."
+                      type: string
+                    finalizers:
+                      description: The finalizers given up.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    reason:
+                      description: Why.
+                      type: string
+                    removed:
+                      description: False until the finalizers are seen to be gone.
+                      type: boolean
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - by
+                  - finalizers
+                  - kind
+                  - name
+                  - reason
+                  - uid
+                  type: object
+                type: array
+              abandonedCount:
+                default: 0
+                description: How many objects were abandoned.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              abandonedEarlier:
+                description: The earlier ones, grouped.
+                items:
+                  description: Abandoned objects that differ only in name.
+                  properties:
+                    apiVersion:
+                      description: Their API version.
+                      type: string
+                    by:
+                      description: Who decided.
+                      type: string
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    finalizers:
+                      description: The finalizers given up.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Their kind.
+                      type: string
+                    names:
+                      description: Their names, as far as the record has room.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why.
+                      type: string
+                  required:
+                  - apiVersion
+                  - by
+                  - count
+                  - finalizers
+                  - kind
+                  - reason
+                  type: object
+                type: array
+              blockedCount:
+                default: 0
+                description: How many things are blocked.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              blockedResources:
+                description: The first 50 of them.
+                items:
+                  description: Something that the deletion has awaited for too long.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    finalizers:
+                      description: The finalizers that it still has.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name, or `*` for a kind that cannot be listed.
+                      type: string
+                    reason:
+                      description: The best explanation to be found.
+                      type: string
+                    since:
+                      description: Since when it has been awaited.
+                      type: string
+                    waitingBehind:
+                      description: The first 5 objects that wait behind it.
+                      items:
+                        type: string
+                      type: array
+                    waitingBehindCount:
+                      default: 0
+                      description: How many objects wait behind it.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - reason
+                  - since
+                  type: object
+                type: array
+              completedAt:
+                description: When the namespace was seen to be gone.
+                type: string
+              deleted:
+                description: What the drain deleted, by kind.
+                items:
+                  description: The deleted objects of one kind.
+                  properties:
+                    apiVersion:
+                      description: Their API version.
+                      type: string
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    kind:
+                      description: Their kind.
+                      type: string
+                    names:
+                      description: Their names, as far as the record has room.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - apiVersion
+                  - count
+                  - kind
+                  type: object
+                type: array
+              deleting:
+                description: >-
+                  The objects that are about to be deleted. They move to `deleted` once that is
+                  seen to have happened.
+                items:
+                  description: An object of the namespace.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
+              evictedAt:
+                description: When workloads were last evicted.
+                type: string
+              fewestRemaining:
+                description: The lowest `remaining` so far. Progress is a new low.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              grantsAtRisk:
+                description: UIDs of the requester's RoleBindings and Roles that the drain may take with it.
+                items:
+                  type: string
+                type: array
+              lastProgressAt:
+                description: When progress was last made.
+                type: string
+              message:
+                description: What is awaited, or how it ended, in one line.
+                type: string
+              phase:
+                default: Draining
+                description: "`Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen."
+                enum:
+                - Draining
+                - Blocked
+                - Terminating
+                - Cancelled
+                - Completed
+                - CompletedWithResidue
+                type: string
+              releasedAt:
+                description: >-
+                  When the drain ended or was handed over. From then on the namespace may go
+                  Terminating.
+                type: string
+              remaining:
+                default: 0
+                description: How many objects have yet to go.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              resources:
+                description: The resources that the drain waits for, as `plural.group`.
+                items:
+                  type: string
+                type: array
+              unfinished:
+                default: 0
+                description: >-
+                  How many objects had not been cleaned up when Kubernetes was given the
+                  namespace, or outlived it.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              unseen:
+                description: API groups that could not be listed, because their APIService was down.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Teardown
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+# Only a Pod that asks for the token gets it.
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: orderly
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # A rule may name any kind, and a namespace may hold any kind.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  # Adopt and collect what rules match.
+  # Label a namespace, drain it, and remove abandoned finalizers.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [patch, delete]
+  # Register the webhooks. No create: a server that is stopping cannot undo an uninstall.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [orderly]
+    verbs: [patch]
+  # Report readiness, counts and progress.
+  - apiGroups: [orderly.dev]
+    resources: [ownershiprules/status, teardownpolicies/status, teardowns/status]
+    verbs: [patch, update]
+  # Leave a record of each deletion where the namespace's users can read it.
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  # Open the record of a teardown, and remove a clean one after a day.
+  - apiGroups: [orderly.dev]
+    resources: [teardowns]
+    verbs: [create, delete]
+  # Ask whether the requester may still delete the namespace.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # Rehearse and finish a namespace's deletion as its requester, so that nothing is drained
+  # for someone who would be refused. This right equals cluster-admin.
+  - apiGroups: [""]
+    resources: [users, groups, serviceaccounts]
+    verbs: [impersonate]
+  # The requester's UID and extras. RBAC has no narrower way to say "any extra".
+  - apiGroups: [authentication.k8s.io]
+    resources: ["*"]
+    verbs: [impersonate]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: orderly
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: orderly
+subjects:
+  - kind: ServiceAccount
+    name: orderly
+    namespace: "orderly-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # Make the Lease, and probe the webhook with a dry run. RBAC cannot limit create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  # Elect the replica that runs the controllers.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [orderly]
+    verbs: [get, update]
+  # Make and follow the Secrets that replicas share, and read the tokens of external owners.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create]
+  # Rotate the secret path and renew the certificates.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [orderly-webhook-path, orderly-certificates]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: orderly
+subjects:
+  - kind: ServiceAccount
+    name: orderly
+    namespace: "orderly-system"
+---
+# The server fills in `webhooks`. Shipping the object empty lets an uninstall remove it,
+# and leaves an upgrade or a GitOps tool nothing to revert.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: orderly
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+---
+# The server fills in `webhooks`. Shipping the object empty lets an uninstall remove it,
+# and leaves an upgrade or a GitOps tool nothing to revert.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: orderly
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: orderly
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+      protocol: TCP
+    - name: metrics
+      port: 8080
+      targetPort: admin
+      protocol: TCP
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  # A replica that is not ready serves nobody, and must not hold up a node's drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: orderly
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orderly
+  namespace: "orderly-system"
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  revisionHistoryLimit: 3
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: orderly
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: orderly
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: orderly
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      # The shutdown delay, the 30 s that a review may take, and 5 s to release the Lease.
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: orderly
+          image: "registry.invalid/orderly:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            # Overlays patch this argument by its position.
+            - --teardown=all
+            - --namespace=orderly-system
+            - --service=orderly
+            - --service-port=443
+            - --listen=0.0.0.0:8443
+            - --admin-listen=0.0.0.0:8080
+            - --path-rotation=24h
+            # Keeps serving until the Service has dropped this replica.
+            - --shutdown-delay=5s
+            - --log-format=json
+            - --log-level=info
+          ports:
+            - name: webhook
+              containerPort: 8443
+              protocol: TCP
+            - name: admin
+              containerPort: 8080
+              protocol: TCP
+          # Five minutes, so that a slow API server does not cause a restart loop.
+          startupProbe:
+            httpGet:
+              path: /livez
+              port: admin
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet:
+              path: /livez
+              port: admin
+            periodSeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: admin
+            periodSeconds: 5
+            timeoutSeconds: 3
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 20m
+              memory: 32Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: orderly
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: orderly
+      nodeSelector:
+        kubernetes.io/os: linux
