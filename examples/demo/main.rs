@@ -1,0 +1,116 @@
+//! Plays two real failures on a real control plane, without Orderly and then with it.
+
+#![allow(clippy::unwrap_used)]
+
+mod scenes;
+#[path = "../../tests/e2e/support/mod.rs"]
+mod support;
+
+use std::{env, path::Path, process::ExitCode, thread};
+
+use clap::Parser;
+use comfy_table::{Table, presets::UTF8_FULL};
+use indicatif::ProgressBar;
+
+use self::{
+    scenes::{Finding, Stage},
+    support::{Cluster, Duration, Instant, Setup, Tool, cases::Vault, executable, preset},
+};
+
+/// Plays two real failures on a local control plane, without Orderly and then with it.
+#[derive(Parser)]
+#[command(name = "demo")]
+struct Options {
+    /// Stay up afterwards, and print a KUBECONFIG and some commands to try
+    #[arg(long)]
+    keep: bool,
+}
+
+fn main() -> ExitCode {
+    // The harness runs this executable again, through a link of that name, as the server.
+    if env::args_os().next().is_some_and(|program| Path::new(&program).ends_with("orderly")) {
+        return orderly::run();
+    }
+    let options = Options::parse();
+    if let Err(error) =
+        [Tool::ApiServer, Tool::Helm, Tool::Vault].map(Tool::locate).into_iter().try_for_each(|path| path.map(drop))
+    {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+
+    let cluster = step("Starting etcd, kube-apiserver and kube-controller-manager", || Cluster::named("demo"));
+    let vault = step("Starting Vault", || Vault::start(&cluster));
+    let before = Stage::new(&cluster, &vault, "before");
+    let without = step("Playing both cases without Orderly", || before.play(scenes::SHORT_WAIT));
+    let installation = step("Installing Orderly from its chart, with three presets", || {
+        let installation = Setup::default().install(&cluster);
+        for name in ["cert-manager", "helm-hooks", "vault-config-operator"] {
+            installation.install(preset(name));
+        }
+        installation
+    });
+    let after = Stage::new(&cluster, &vault, "after");
+    let with = step("Playing both cases with Orderly", || after.play(scenes::LONG_WAIT));
+
+    print_comparison("Vault: a namespace is deleted, and its cleanup needs a fresh token", &without.vault, &with.vault);
+    print_comparison(
+        "Cozystack: a Helm release is uninstalled, then installed again",
+        &without.cozystack,
+        &with.cozystack,
+    );
+    println!("\netcd, Kubernetes, Helm and Vault are real; the operators are stand-ins.");
+    println!("Logs: {}", installation.logs().display());
+
+    if options.keep {
+        print_suggestions(&cluster, &before, &after);
+        // Ctrl-C ends this process, and the harness's watchdog then stops the rest.
+        loop {
+            thread::park();
+        }
+    }
+    if with.vault.iter().chain(&with.cozystack).all(|finding| finding.good) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+fn step<T>(title: &'static str, work: impl FnOnce() -> T) -> T {
+    let (start, spinner) = (Instant::now(), ProgressBar::new_spinner().with_message(title));
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    let result = work();
+    spinner.finish_and_clear();
+    eprintln!("{title} ({:.1} s)", start.elapsed().as_secs_f64());
+    result
+}
+
+fn print_comparison(title: &str, without: &[Finding], with: &[Finding]) {
+    let cell =
+        |finding: &Finding| format!("{} {}", if finding.good { '✓' } else { '✗' }, finding.seen.replace('\n', "\n  "));
+    let mut table = Table::new();
+    table.load_style(UTF8_FULL).set_header(["", "Without Orderly", "With Orderly"]);
+    for (without, with) in without.iter().zip(with) {
+        table.add_row([without.subject.to_owned(), cell(without), cell(with)]);
+    }
+    println!("\n{title}\n{table}");
+}
+
+fn print_suggestions(cluster: &Cluster, before: &Stage, after: &Stage) {
+    let kubectl = Tool::Kubectl.path();
+    let [orderly, kubectl] = [executable(), &kubectl].map(|program| program.parent().unwrap().display());
+    let (kubeconfig, stuck, release) = (cluster.kubeconfig(), &before.tenant, &after.release);
+    println!(
+        r#"
+The cluster stays up until Ctrl-C. In another terminal:
+
+  export KUBECONFIG="{kubeconfig}"
+  export PATH="{orderly}:{kubectl}:$PATH"
+
+  kubectl get ownershiprules,teardowns
+  orderly explain secret/tenant-talos-ca -n {release}
+  orderly audit -A
+  orderly status {stuck}
+  orderly abandon {stuck} --reason "trying it out""#
+    );
+}
