@@ -9,5 +9,6 @@ mod support;
 mod cozystack;
 mod deletes_nothing;
 mod harness;
+mod ownership;
 mod protocol;
 mod vault;

@@ -1,0 +1,160 @@
+//! When the collector deletes, what stops it, and the record that it leaves.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::kit::*;
+use crate::support::*;
+
+#[test]
+fn an_object_goes_once_its_owner_has_been_gone_for_the_period_and_leaves_an_event() {
+    let ns = shared().namespace("grace");
+    let rule = ns.rule(secrets(&[TRACKED_WIDGET], "collect: {ownerGoneFor: 4s}"));
+    ns.make("widget/a");
+    ns.make("secret/never-owned");
+    ns.make("secret/a");
+    let secret = ns.wait_tracked("secret/a");
+
+    let start = Instant::now();
+    ns.delete("widget/a");
+    ns.wait_gone("secret/a");
+    assert!((secs(4)..secs(30)).contains(&start.elapsed()), "went after {:?}", start.elapsed());
+
+    let event = eventually("the Event is written", || ns.events("Collected").pop());
+    assert_eq!(event.text("/involvedObject/uid"), secret.uid());
+    assert!(event.text("/message").contains(&rule) && event.text("/message").contains("Widget/a"), "{event}");
+    ns.wait_counts(&rule, "{owned: 0, ownerless: 1, collected: 1}");
+    ns.wait_explained("secret/never-owned", "neverOwnedFor is not set");
+    assert_eq!(shared().replica().count("orderly_collections_total", &format!("rule={rule}")), 1);
+}
+
+#[test]
+fn the_period_of_an_old_object_starts_when_the_collector_first_sees_it_ownerless() {
+    let ns = shared().namespace("period");
+    let rule = ns.rule(secrets(&[WIDGET], PROMPT));
+    ns.make("secret/old");
+    ns.wait_counts(&rule, "ownerless: 1");
+
+    let start = Instant::now();
+    ns.edit_rule(&rule, "collect: {neverOwnedFor: 7s}");
+    ns.wait_gone("secret/old");
+    assert!(start.elapsed() >= secs(7), "went after {:?}", start.elapsed());
+}
+
+#[test]
+fn an_owner_that_returns_stops_the_clock() {
+    let ns = shared().namespace("returns");
+    ns.rule(secrets(&[TRACKED_WIDGET], "collect: {ownerGoneFor: 1h}"));
+    ns.make("widget/a");
+    ns.make("secret/a");
+    ns.delete("widget/a");
+    let first = ns.wait_clock("secret/a");
+
+    ns.make("widget/a");
+    ns.wait_tracked("secret/a");
+    ns.delete("widget/a");
+    assert!(ns.wait_clock("secret/a") > first);
+}
+
+#[test]
+fn every_owner_of_every_rule_must_be_absent() {
+    let ns = shared().namespace("every");
+    let [gadget, gizmo] = ["Gadget", "Gizmo"].map(|kind| TRACKED_WIDGET.replace("Widget", kind));
+    ns.install_confined(json!([
+        named("a", &secrets(&[TRACKED_WIDGET, &gadget], EAGER)),
+        named("b", &secrets(&[&gizmo], EAGER))
+    ]));
+    for target in ["widget/a", "gadget/a", "secret/a", "widget/b", "gizmo/b", "secret/b", "widget/c", "secret/c"] {
+        ns.make(target);
+    }
+    for widget in ["widget/a", "widget/b", "widget/c"] {
+        ns.delete(widget);
+    }
+
+    ns.wait_gone("secret/c");
+    ns.wait_explained("secret/a", "owned by Gadget/a");
+    ns.wait_explained("secret/b", "owned by Gizmo/b");
+    ns.delete("gadget/a");
+    ns.delete("gizmo/b");
+    eventually("both are collected", || ns.names("secret").is_empty());
+}
+
+#[test]
+fn what_a_pod_or_a_pod_template_names_stays_whatever_the_rule_says() {
+    let ns = shared().namespace("mounted");
+    ns.rule(secrets(&[WIDGET], EAGER));
+    ns.make_with("pod/p", json!({"spec": mounting("by-pod")}));
+    ns.make_with(
+        "cronjob/c",
+        json!({"spec": {"jobTemplate": {"spec": {"template": {"spec": mounting("by-template")}}}}}),
+    );
+    ns.make("secret/by-pod");
+    ns.make("secret/by-template");
+
+    ns.collect_control("secret/control");
+    ns.wait_explained("secret/by-pod", "kept while Pod/p names it");
+    ns.wait_explained("secret/by-template", "kept while CronJob/c names it");
+
+    ns.delete("pod/p");
+    ns.delete("cronjob/c");
+    eventually("both are collected", || ns.names("secret").is_empty());
+}
+
+#[test]
+fn a_job_stays_until_it_has_finished_and_then_takes_its_pods_along() {
+    let ns = shared().namespace("running");
+    ns.rule(merged(secrets(&[WIDGET], EAGER), "match: {kinds: [{apiVersion: batch/v1, kind: Job}]}"));
+    ns.make("job/running");
+    ns.make("job/control");
+    ns.finish_job("control");
+
+    ns.wait_gone("job/control");
+    ns.wait_explained("job/running", "kept while the Job is running");
+
+    ns.finish_job("running");
+    ns.wait_gone("job/running");
+    eventually("their Pods are gone", || ns.names("pod").is_empty());
+}
+
+#[test]
+fn past_max_per_hour_a_rule_stops_and_says_so_until_it_is_edited() {
+    let ns = shared().namespace("breaker");
+    let rule = ns.rule(merged(secrets(&[WIDGET], EAGER), "collect: {maxPerHour: 3}"));
+    for index in 0..5 {
+        ns.make(&format!("secret/s{index}"));
+    }
+
+    assert!(ns.wait_not_ready(&rule, "Halted").contains("maxPerHour"));
+    ns.wait_counts(&rule, "{ownerless: 2, collected: 3}");
+    ns.wait_explained(&format!("secret/{}", ns.names("secret")[0]), "maxPerHour");
+    eventually("the metric says so", || shared().replica().count("orderly_rule_halted", &format!("rule={rule}")) == 1);
+    ns.make("widget/adopted");
+    assert_eq!(ns.make("secret/adopted").owners(), ["Widget/adopted"]);
+    assert_eq!(ns.names("secret").len(), 3);
+
+    ns.edit_rule(&rule, "collect: {maxPerHour: 10}");
+    ns.wait_counts(&rule, "{ownerless: 0, collected: 5}");
+    assert_eq!(ns.names("secret"), ["adopted"]);
+}
+
+#[test]
+fn a_backlog_of_766_is_cleared_within_seconds_of_falling_due() {
+    let ns = shared().namespace("backlog");
+    for index in 0..766 {
+        ns.make(&format!("secret/akv2k8s-ci-{index}"));
+    }
+    ns.make_with("pod/user", json!({"spec": mounting("akv2k8s-used")}));
+    ns.make("secret/akv2k8s-used");
+    let rule = ns.quick_preset("akv2k8s", "1h").remove(0);
+    ns.wait_counts(&rule, "{owned: 1, ownerless: 766}");
+    let last = ns.wait_clock("secret/akv2k8s-ci-765");
+    eventually("all are older than the new period", || Timestamp::now() > last + SignedDuration::from_secs(1));
+
+    let start = Instant::now();
+    ns.patch(&format!("ownershiprule/{rule}"), json!({"spec": yaml(EAGER)}));
+    ns.wait_counts(&rule, "{ownerless: 0, collected: 766}");
+    eprintln!("766 Secrets went in {:?}", start.elapsed());
+    // A few seconds on an idle machine. The rest of the suite runs beside this test.
+    assert!(start.elapsed() < secs(45));
+    assert_eq!(ns.names("secret"), ["akv2k8s-used"]);
+    eventually("each has left an Event", || ns.events("Collected").len() == 766);
+}

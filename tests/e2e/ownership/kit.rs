@@ -1,0 +1,135 @@
+//! The rules and the waits that these tests share.
+
+use jiff::Timestamp;
+
+use crate::support::*;
+
+/// The Widget that has the object's name.
+pub const WIDGET: &str = "{object: {apiVersion: test.orderly.dev/v1, kind: Widget, name: $(name)}}";
+pub const GADGET: &str = "{object: {apiVersion: test.orderly.dev/v1, kind: Gadget, name: $(name)}}";
+pub const TRACKED_WIDGET: &str =
+    "{object: {apiVersion: test.orderly.dev/v1, kind: Widget, name: $(name), track: true}}";
+
+/// Collects whatever has no owner, so that only a guard can explain why something stays.
+pub const EAGER: &str = "collect: {ownerGoneFor: 1s, neverOwnedFor: 1s}";
+/// Collects only what had an owner.
+pub const PROMPT: &str = "collect: {ownerGoneFor: 1s}";
+
+pub const KEEP: &str = "metadata: {annotations: {orderly.dev/keep: 'true'}}";
+pub const NONE: [&str; 0] = [];
+
+/// The spec of a rule for every Secret, with `more` merged in.
+pub fn secrets(owners: &[&str], more: &str) -> Value {
+    let owners: Vec<_> = owners.iter().map(|owner| yaml(owner)).collect();
+    merged(json!({"match": {"kinds": [{"apiVersion": "v1", "kind": "Secret"}]}, "owners": owners}), more)
+}
+
+/// A whole rule, for when its name matters.
+pub fn named(name: &str, spec: &Value) -> Value {
+    json!({"apiVersion": "orderly.dev/v1alpha1", "kind": "OwnershipRule", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The part of a Pod's spec that mounts a Secret.
+pub fn mounting(secret: &str) -> Value {
+    json!({"volumes": [{"name": "mounted", "secret": {"secretName": secret}}]})
+}
+
+/// What a tool that copies objects would create: everything but the server's own fields.
+pub fn copy_of(object: &Value) -> Value {
+    let metadata = "metadata: {namespace: null, uid: null, resourceVersion: null, managedFields: null}";
+    merged(object.clone(), metadata)
+}
+
+pub fn tracking(object: &Value) -> Value {
+    serde_json::from_str(object.annotation("orderly.dev/tracking")).unwrap_or_default()
+}
+
+pub fn has_bookkeeping(object: &Value) -> bool {
+    ["rule", "reference", "tracking"].iter().any(|key| !object.annotation(&format!("orderly.dev/{key}")).is_empty())
+}
+
+pub trait Ownership {
+    fn api(&self) -> &Api;
+
+    #[track_caller]
+    fn wait_owned(&self, target: &str, owner: &str) -> Value {
+        self.api().wait_for(target, |object| object.owners() == [owner])
+    }
+
+    /// Waits until the reconciler has seen a tracked owner, which gives the object no reference.
+    #[track_caller]
+    fn wait_tracked(&self, target: &str) -> Value {
+        let object = self.api().wait_for(target, |object| {
+            let mark = tracking(object);
+            mark["seen"] == true && mark["uid"] == object.uid() && mark["absentSince"].is_null()
+        });
+        assert_eq!(object.owners(), NONE, "{target}");
+        object
+    }
+
+    /// Waits until the collector's clock runs for this very object, and returns when it started.
+    #[track_caller]
+    fn wait_clock(&self, target: &str) -> Timestamp {
+        let object = self.api().wait_for(target, |object| {
+            let mark = tracking(object);
+            mark["uid"] == object.uid() && mark["absentSince"].is_string()
+        });
+        tracking(&object).text("/absentSince").parse().unwrap()
+    }
+
+    /// Waits until `orderly explain` says this. It fails at once if the object is gone.
+    #[track_caller]
+    fn wait_explained(&self, target: &str, words: &str) {
+        eventually(&format!("explain says {words:?} of {target}"), || {
+            let said = self.api().orderly(format!("explain {target}")).ok();
+            let unwrapped = said.split_whitespace().collect::<Vec<_>>().join(" ");
+            if unwrapped.contains(words) { Ok(()) } else { Err(said) }
+        });
+    }
+
+    /// Waits until the rule's status has these fields: `"{owned: 1, collected: 2}"`.
+    #[track_caller]
+    fn wait_counts(&self, rule: &str, counts: &str) -> Value {
+        self.api()
+            .wait_for(&format!("ownershiprule/{rule}"), |rule| merged(rule["status"].clone(), counts) == rule["status"])
+    }
+
+    /// Waits until the rule's `Ready` condition is false for this reason, and returns its message.
+    #[track_caller]
+    fn wait_not_ready(&self, rule: &str, reason: &str) -> String {
+        let rule = self.api().wait_for(&format!("ownershiprule/{rule}"), |rule| {
+            rule.condition("Ready")["status"] == "False" && rule.condition("Ready")["reason"] == reason
+        });
+        rule.condition("Ready").text("/message").to_owned()
+    }
+
+    /// Edits a rule's spec, and waits until the edit is in force.
+    #[track_caller]
+    fn edit_rule(&self, rule: &str, spec: &str) {
+        let target = format!("ownershiprule/{rule}");
+        self.api().patch(&target, json!({"spec": yaml(spec)}));
+        self.api().wait_ready(&target);
+        self.api().wait_webhooks();
+    }
+
+    /// Creates an object with no owner, and waits until it is collected. Anything older has had its turn by then.
+    #[track_caller]
+    fn collect_control(&self, target: &str) {
+        self.api().make(target);
+        self.api().wait_gone(target);
+    }
+
+    /// Waits until Kubernetes' garbage collector has acted on a dangling reference that is made now.
+    #[track_caller]
+    fn flush_garbage(&self) {
+        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": unique("none")});
+        self.api().make_with("limitrange/garbage", json!({"metadata": {"ownerReferences": [owner]}}));
+        self.api().wait_gone("limitrange/garbage");
+    }
+}
+
+impl Ownership for Api {
+    fn api(&self) -> &Api {
+        self
+    }
+}

@@ -1,0 +1,25 @@
+//! Ownership: who is linked to what, what is collected, and above all what is not.
+//!
+//! A test that an object stays also shows that the collector had its chance: a control object goes,
+//! or Orderly says why this one does not.
+
+mod adoption;
+mod akv2k8s;
+mod audit;
+mod awx;
+mod collector;
+mod copies;
+mod enforcement;
+mod explain;
+mod external;
+mod helm;
+mod kit;
+mod outage;
+mod owners;
+mod presets;
+mod release;
+mod slow_deletes;
+mod unknown;
+mod used_by;
+mod validation;
+mod webhook;

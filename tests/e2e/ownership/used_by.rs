@@ -1,0 +1,91 @@
+//! The `usedBy` owner: an object lives while anything names it.
+
+use super::kit::*;
+use crate::support::*;
+
+const USED_BY: &str = "{usedBy: {}}";
+
+#[test]
+fn a_secret_lives_as_long_as_whatever_names_it() {
+    let ns = shared().namespace("used");
+    let rule = ns.rule(secrets(&[USED_BY], EAGER));
+    let template = |secret| json!({"template": {"spec": mounting(secret)}});
+    let container = |more: &str| merged(yaml("{name: main, image: example.invalid/pause}"), more);
+    let pod = |spec: Value| json!({"spec": spec});
+    let users = [
+        ("pod/volume", pod(mounting("volume"))),
+        ("pod/pull", yaml("spec: {imagePullSecrets: [{name: pull}]}")),
+        ("pod/init", pod(json!({"initContainers": [container("{name: init, envFrom: [{secretRef: {name: init}}]}")]}))),
+        (
+            "pod/env",
+            pod(json!({"containers": [container("env: [{name: A, valueFrom: {secretKeyRef: {name: env, key: a}}}]")]})),
+        ),
+        ("pod/projected", yaml("spec: {volumes: [{name: v, projected: {sources: [{secret: {name: projected}}]}}]}")),
+        ("deployment/idle", json!({"spec": merged(template("idle"), "replicas: 0")})),
+        ("cronjob/yearly", json!({"spec": {"jobTemplate": {"spec": template("yearly")}}})),
+        ("daemonset/nodes", json!({"spec": template("nodes")})),
+        ("controllerrevision/revision", json!({"revision": 1, "data": {"spec": template("revision")}})),
+        ("serviceaccount/account", yaml("imagePullSecrets: [{name: account}]")),
+        (
+            "ingress/site",
+            yaml("spec: {defaultBackend: {service: {name: s, port: {number: 80}}}, tls: [{secretName: site}]}"),
+        ),
+    ];
+    let secret_of = |user: &str| format!("secret/{}", user.split_once('/').unwrap().1);
+    for (user, fields) in &users {
+        ns.make_with(user, fields);
+        ns.make(&secret_of(user));
+    }
+    // Neither a ConfigMap of its name nor a Pod elsewhere is a use.
+    ns.make_with("pod/other-kind", "spec: {volumes: [{name: v, configMap: {name: control}}]}");
+    shared().namespace("elsewhere").make_with("pod/p", pod(mounting("control")));
+
+    ns.collect_control("secret/control");
+    for (user, _) in &users {
+        ns.wait_tracked(&secret_of(user));
+    }
+    ns.wait_counts(&rule, &format!("{{owned: {}, collected: 1}}", users.len()));
+
+    for (user, _) in &users {
+        ns.delete(user);
+    }
+    eventually("all are collected", || ns.names("secret").is_empty());
+}
+
+#[test]
+fn custom_resources_are_searched_before_a_deletion() {
+    let ns = shared().namespace("searched");
+    ns.rule(secrets(&[USED_BY], EAGER));
+    ns.make_with("widget/w", "spec: {backends: [{auth: {anyFieldName: credentials}}]}");
+    ns.make("secret/credentials");
+
+    ns.collect_control("secret/control");
+    ns.wait_tracked("secret/credentials");
+    ns.wait_explained("secret/credentials", "Widget/w");
+}
+
+#[test]
+fn kustomize_config_maps_stay_while_an_old_replica_set_names_them() {
+    let ns = shared().namespace("kustomize");
+    ns.rule(secrets(
+        &[USED_BY],
+        &format!("{{match: {{kinds: [{{apiVersion: v1, kind: ConfigMap}}], name: '.+-[a-z0-9]{{10}}'}}, {EAGER}}}"),
+    ));
+    let [first, second, third] = ["app-2f7c9hk4tb", "app-5g8m6dc2hf", "app-9tk4b7m5gc"];
+    let roll_out = |name: &str| {
+        let template = json!({"spec": {"volumes": [{"name": "config", "configMap": {"name": name}}]}});
+        let spec = json!({"replicas": 0, "revisionHistoryLimit": 1, "template": template});
+        ns.apply(merged(ns.object("deployment/app"), json!({"spec": spec})));
+        eventually("its ReplicaSet exists", || json!(ns.list("replicaset")).to_string().contains(name));
+        ns.make(&format!("configmap/{name}"));
+    };
+    roll_out(first);
+    roll_out(second);
+
+    ns.collect_control("configmap/app-0000000000");
+    ns.wait_explained(&format!("configmap/{first}"), "ReplicaSet/app-");
+
+    roll_out(third);
+    ns.wait_gone(&format!("configmap/{first}"));
+    assert_eq!(ns.names("configmap"), [second, third, "kube-root-ca.crt"]);
+}
