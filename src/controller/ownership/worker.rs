@@ -52,8 +52,8 @@ impl Drop for Lent {
 pub async fn run(reconciler: Arc<Reconciler>, batch: Vec<Key>) {
     let lent = Lent(reconciler, batch);
     let Lent(reconciler, batch) = &lent;
-    let (session, now) = (reconciler.context.owners.session(), Timestamp::now());
-    let looks: Vec<_> = batch.iter().map(|key| reconciler.examine(&session, key, now).boxed()).collect();
+    let session = reconciler.context.owners.session();
+    let looks: Vec<_> = batch.iter().map(|key| reconciler.examine(&session, key).boxed()).collect();
     let doomed: Vec<Option<Doomed>> = stream::iter(looks).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
     let mut by_rule: BTreeMap<Arc<str>, Vec<Doomed>> = BTreeMap::new();
     for doomed in doomed.into_iter().flatten() {
@@ -65,18 +65,18 @@ pub async fn run(reconciler: Arc<Reconciler>, batch: Vec<Key>) {
 }
 
 impl Reconciler {
-    async fn examine(&self, session: &Session<'_>, key: &Key, now: Timestamp) -> Option<Doomed> {
+    async fn examine(&self, session: &Session<'_>, key: &Key) -> Option<Doomed> {
         let result = async {
             // An object that is gone is dropped from the index by its watch.
             let Some(meta) = self.context.cluster.meta(key.resource.at(&key.namespace, &key.name)).await? else {
                 return Ok(None);
             };
-            let settling = duration::between(now, settles_at(&meta));
+            let settling = duration::between(Timestamp::now(), settles_at(&meta));
             if !settling.is_zero() {
                 self.update(|index| index.set_timer(key, Some(settling)));
                 return Ok(None);
             }
-            let verdict = self.reconcile(session, key, &meta, now).await?;
+            let verdict = self.reconcile(session, key, &meta).await?;
             Ok(verdict.rule.filter(|_| verdict.action == Action::Delete).map(|rule| Doomed {
                 key: key.clone(),
                 meta,
@@ -90,7 +90,7 @@ impl Reconciler {
     }
 
     /// Judges the object by live reads, makes any write but a deletion, and records when to look again.
-    async fn reconcile(&self, session: &Session<'_>, key: &Key, meta: &Meta, now: Timestamp) -> Result<Verdict> {
+    async fn reconcile(&self, session: &Session<'_>, key: &Key, meta: &Meta) -> Result<Verdict> {
         let matched = self.context.rulebook.borrow().matching(&key.resource.kind, meta);
         let namespace = session.namespace(&meta.namespace).await?;
         let setting =
@@ -101,7 +101,12 @@ impl Reconciler {
             topics.lock().extend(self.listen(key, question));
             None
         };
-        let ruling = session.settle(&mut case, |case| rule_on(case, now), listen).await;
+        // The time is taken after the answers, however slow: a clock must not start before the absence was seen.
+        let decide = |case: &Case<'_>| {
+            let now = Timestamp::now();
+            Ok((rule_on(case, now)?, now))
+        };
+        let (ruling, now) = session.settle(&mut case, decide, listen).await;
 
         let version = match &ruling.verdict.action {
             Action::Write(edit) => self.write(key, meta, edit, &ruling.verdict).await?,
@@ -144,11 +149,11 @@ impl Reconciler {
             Ok(granted) => granted,
             Err(error) => return doomed.iter().for_each(|doomed| self.note_failure(&doomed.key, &error)),
         };
-        let (session, now) = (self.context.owners.session(), Timestamp::now());
+        let session = self.context.owners.session();
         let checks: Vec<_> = doomed
             .iter()
             .take(granted as usize)
-            .map(|doomed| self.check_and_delete(&session, doomed, now).boxed())
+            .map(|doomed| self.check_and_delete(&session, doomed).boxed())
             .collect();
         let results: Vec<Collection> = stream::iter(checks).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
         let number = |wanted: Collection| count(results.iter().filter(|result| **result == wanted).count());
@@ -159,13 +164,8 @@ impl Reconciler {
         }
     }
 
-    async fn check_and_delete(
-        &self,
-        session: &Session<'_>,
-        Doomed { key, meta, rule }: &Doomed,
-        now: Timestamp,
-    ) -> Collection {
-        let verdict = match self.reconcile(session, key, meta, now).await {
+    async fn check_and_delete(&self, session: &Session<'_>, Doomed { key, meta, rule }: &Doomed) -> Collection {
+        let verdict = match self.reconcile(session, key, meta).await {
             Ok(verdict)
                 if verdict.action == Action::Delete
                     && verdict.rule.as_ref().is_some_and(|same| Arc::ptr_eq(same, rule)) =>

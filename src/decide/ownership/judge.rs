@@ -78,7 +78,9 @@ pub fn poll_interval(case: &Case<'_>) -> Option<Duration> {
     intervals.min()
 }
 
-/// Judges the object by `claims`: the acting ones, or any others for a preview. `now` must precede the answers.
+/// Judges the object by `claims`: the acting ones, or any others for a preview.
+///
+/// `now` must follow the answers, since a clock starts at it. `Delete` must then be confirmed by new ones.
 pub fn judge(case: &Case<'_>, claims: &[&Claim], now: Timestamp) -> Pending<Verdict> {
     let object = case.object;
     let marks = Marks::of(object);
