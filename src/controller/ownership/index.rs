@@ -12,7 +12,7 @@ use crate::decide::catalog::Resource;
 use crate::decide::duration::backoff;
 use crate::decide::ownership::judge::State;
 
-/// A batch shares its lists, so this also bounds how old they are when a deletion rests on them.
+/// A larger backlog takes turns with other namespaces.
 const MAX_BATCH: usize = 200;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use futures::future::join_all;
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -24,6 +26,9 @@ use crate::decide::{count, duration};
 use crate::metrics::METRICS;
 
 const CONCURRENT_OBJECTS: usize = 16;
+
+/// No last check begins with lists of Pods or owners that are older than this.
+const LISTS_LAST: Duration = Duration::from_millis(500);
 
 /// An object whose first look ended in `Delete`.
 struct Doomed {
@@ -149,13 +154,14 @@ impl Reconciler {
             Ok(granted) => granted,
             Err(error) => return doomed.iter().for_each(|doomed| self.note_failure(&doomed.key, &error)),
         };
-        let session = self.context.owners.session();
-        let checks: Vec<_> = doomed
-            .iter()
-            .take(granted as usize)
-            .map(|doomed| self.check_and_delete(&session, doomed).boxed())
-            .collect();
-        let results: Vec<Collection> = stream::iter(checks).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
+        let (mut session, mut begun) = (self.context.owners.session(), Instant::now());
+        let mut results = Vec::new();
+        for round in doomed[..granted as usize].chunks(CONCURRENT_OBJECTS) {
+            if begun.elapsed() > LISTS_LAST {
+                (session, begun) = (self.context.owners.session(), Instant::now());
+            }
+            results.extend(join_all(round.iter().map(|doomed| self.check_and_delete(&session, doomed).boxed())).await);
+        }
         let number = |wanted: Collection| count(results.iter().filter(|result| **result == wanted).count());
         if let Err(error) =
             self.allowance.settle(cluster, rule, number(Collection::Deleted), number(Collection::Spared)).await
