@@ -59,6 +59,8 @@ pub struct Outcome {
     pub version: String,
     pub again_in: Option<Duration>,
     pub has_failed: bool,
+    /// Its deletion is still to be tried, so earlier failures still count.
+    pub is_doomed: bool,
 }
 
 #[derive(Default)]
@@ -131,7 +133,11 @@ impl Index {
     pub fn record(&mut self, key: &Key, outcome: Outcome) {
         let Some(entry) = self.entries.get_mut(key) else { return };
         entry.version = outcome.version.into();
-        entry.failures = if outcome.has_failed { entry.failures.saturating_add(1) } else { 0 };
+        if outcome.has_failed {
+            entry.failures = entry.failures.saturating_add(1);
+        } else if !outcome.is_doomed {
+            entry.failures = 0;
+        }
         let retry = outcome.has_failed.then(|| backoff(entry.failures.into(), FIRST_RETRY, LONGEST_RETRY));
         let before = outcome
             .standings

@@ -123,8 +123,14 @@ impl Reconciler {
             until_due.map(|due| duration::between(Timestamp::now(), due)).into_iter().chain(poll_interval(&case)).min();
         let has_failed =
             case.answers.iter().any(|(_, answer)| matches!(answer, Answer::Unknown(doubt) if !doubt.not_installed));
-        let outcome =
-            Outcome { standings: Some(ruling.standings()), topics: topics.into_inner(), version, again_in, has_failed };
+        let outcome = Outcome {
+            standings: Some(ruling.standings()),
+            topics: topics.into_inner(),
+            version,
+            again_in,
+            has_failed,
+            is_doomed: ruling.verdict.action == Action::Delete,
+        };
         self.update(|index| index.record(key, outcome));
         Ok(ruling.verdict)
     }
@@ -189,7 +195,11 @@ impl Reconciler {
             cluster.delete(Deletion::of(&key.resource, meta).if_version(Some(&meta.resource_version))).await
         {
             self.note_failure(key, &error);
-            return if error.is_firm() { Collection::Spared } else { Collection::Uncertain };
+            return if error.is_firm() || error.is_from_admission() {
+                Collection::Spared
+            } else {
+                Collection::Uncertain
+            };
         }
         METRICS.collections.get_or_create(&[("rule", rule.name.to_string())]).inc();
         tracing::info!(
