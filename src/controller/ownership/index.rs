@@ -71,7 +71,11 @@ pub struct Index {
     /// By namespace, and taken in turns.
     ready: BTreeMap<Box<str>, BTreeSet<Key>>,
     last_served: Box<str>,
-    running: HashSet<Key>,
+    /// With the value of `signals` when each was given out.
+    running: HashMap<Key, u64>,
+    signals: u64,
+    /// The topics that were signalled since the oldest running batch began, by their first, and when.
+    recent: HashMap<Topic, u64>,
     counts: Counts,
     counts_changed: bool,
     /// Names and labels only.
@@ -175,11 +179,16 @@ impl Index {
         })
     }
 
-    /// Must come before the read that it covers, or a change between the two would be missed.
+    /// The answer may come from a list that the batch has read already, so a change since it began wakes the object too.
     pub fn subscribe(&mut self, key: &Key, topic: Topic) {
         if let Some(entry) = self.entries.get_mut(key).filter(|entry| !entry.topics.contains(&topic)) {
             entry.topics.push(topic);
             self.subscribers.entry(topic).or_default().insert(key.clone());
+            let signalled =
+                [&topic, topic.siblings().start()].map(|topic| self.recent.get(topic)).into_iter().max().flatten();
+            if self.running.get(key).is_some_and(|begun| signalled > Some(begun)) {
+                self.wake(key.clone());
+            }
         }
     }
 
@@ -196,6 +205,10 @@ impl Index {
     }
 
     pub fn wake_subscribers(&mut self, topics: std::ops::RangeInclusive<Topic>) {
+        if !self.running.is_empty() {
+            self.signals += 1;
+            self.recent.insert(*topics.start(), self.signals);
+        }
         for key in self.subscribers.range(topics).flat_map(|(_, keys)| keys.iter().cloned()).collect::<Vec<_>>() {
             self.wake(key);
         }
@@ -238,7 +251,7 @@ impl Index {
             self.wake(key);
         }
         // One batch for each namespace at a time lets a backlog gather, and share its lists.
-        let busy: HashSet<&str> = self.running.iter().map(|key| &*key.namespace).collect();
+        let busy: HashSet<&str> = self.running.keys().map(|key| &*key.namespace).collect();
         let in_turn = self.ready.range::<str, _>((Excluded(&*self.last_served), Unbounded)).chain(&self.ready);
         self.last_served =
             in_turn.map(|(namespace, _)| namespace).find(|namespace| !busy.contains(&***namespace))?.clone();
@@ -250,7 +263,7 @@ impl Index {
         if keys.is_empty() {
             self.ready.remove(&self.last_served);
         }
-        self.running.extend(batch.iter().cloned());
+        self.running.extend(batch.iter().map(|key| (key.clone(), self.signals)));
         Some(batch)
     }
 
@@ -258,9 +271,34 @@ impl Index {
         for key in batch {
             self.running.remove(key);
         }
+        let oldest = self.running.values().min().unwrap_or(&self.signals);
+        self.recent.retain(|_, signalled| *signalled > *oldest);
     }
 
     pub fn is_running(&self, key: &Key) -> bool {
-        self.running.contains(key)
+        self.running.contains_key(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::kinds::SECRETS;
+
+    #[test]
+    fn a_signal_between_a_batchs_start_and_a_subscription_is_not_lost() {
+        let topic = *Topic::all_of(1).end();
+        for (signal, wakes) in [(topic..=topic, true), (Topic::all_of(1), true), (Topic::all_of(2), false)] {
+            let mut index = Index::default();
+            let object = Object { namespace: "n".into(), name: "a".into(), resource: SECRETS.clone() };
+            let key = index.note_seen(object, "1").unwrap();
+            index.wake(key.clone());
+            let batch = index.take_batch().unwrap();
+            index.wake_subscribers(signal);
+            index.subscribe(&key, topic);
+            index.finish(&batch);
+            assert_eq!(index.take_batch().is_some(), wakes);
+            assert!(index.recent.is_empty());
+        }
     }
 }

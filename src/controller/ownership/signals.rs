@@ -22,7 +22,7 @@ use crate::decide::ownership::question::Question;
 use crate::decide::ownership::{helm, usage};
 
 /// Something that may come or go. Two that collide only wake an object for nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Topic {
     source: u64,
     subject: u64,
@@ -31,6 +31,10 @@ pub struct Topic {
 impl Topic {
     pub fn all_of(source: u64) -> RangeInclusive<Self> {
         Self { source, subject: 0 }..=Self { source, subject: u64::MAX }
+    }
+
+    pub fn siblings(self) -> RangeInclusive<Self> {
+        Self::all_of(self.source)
     }
 }
 
