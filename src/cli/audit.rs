@@ -7,8 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::args::Rules;
-use super::check;
-use super::explain::{Judgement, explain};
+use super::check::{self, Loaded};
+use super::explain::{HALTED, Judgement, explain};
 use super::output::{Output, Page, Report, progress};
 use super::scan::{Gap, Located, scan, write_gaps};
 use crate::api::meta::{Meta, OwnerRef};
@@ -101,11 +101,12 @@ struct Scanned {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let rulebook = check::rulebook(cluster, &args.rules.rules).await?;
+    let rules = check::load(cluster, &args.rules.rules).await?;
     let discovery = Discovery::start(cluster).await?;
     let (catalog, own_namespace) = (discovery.cached(), args.rules.orderly_namespace.as_str());
     let (mut audit, mut scanned) = (Audit { shows_all: args.all, ..Audit::default() }, Scanned::default());
-    let visit = |resource: &Arc<Resource>, meta| audit.note(&mut scanned, &rulebook, resource, meta, own_namespace);
+    let visit =
+        |resource: &Arc<Resource>, meta| audit.note(&mut scanned, &rules.rulebook, resource, meta, own_namespace);
     let gaps = scan(cluster, &catalog, namespace.filter(|_| !args.all_namespaces), visit).await?;
     // With nothing seen at all, an empty report would pass for a clean cluster.
     if let Some(error) = gaps.iter().find_map(|gap| gap.error.clone()).filter(|_| scanned.homes.is_empty()) {
@@ -113,9 +114,9 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     }
     audit.unlisted = gaps;
     let owners = Owners::new(cluster, &discovery, own_namespace);
-    audit.judge(&scanned, &owners, &rulebook, own_namespace).await?;
+    audit.judge(&scanned, &owners, &rules, own_namespace).await?;
     audit.find_dangling(scanned, &owners).await;
-    audit.summarize(&rulebook, &catalog);
+    audit.summarize(&rules, &catalog);
     args.output.show(&audit)
 }
 
@@ -155,18 +156,12 @@ impl Audit {
         }
     }
 
-    async fn judge(
-        &mut self,
-        scanned: &Scanned,
-        owners: &Owners,
-        rulebook: &Rulebook,
-        own_namespace: &str,
-    ) -> Result<()> {
+    async fn judge(&mut self, scanned: &Scanned, owners: &Owners, rules: &Loaded, own_namespace: &str) -> Result<()> {
         let bar = progress(scanned.matched.values().map(Vec::len).sum()).with_message("owners looked up");
         for objects in scanned.matched.values() {
             let session = owners.session();
-            let explanations = stream::iter(objects)
-                .map(|(resource, meta)| explain(&session, rulebook, resource, meta, own_namespace));
+            let explanations =
+                stream::iter(objects).map(|(resource, meta)| explain(&session, rules, resource, meta, own_namespace));
             let explanations: Vec<_> =
                 explanations.buffered(CONCURRENT_LOOKUPS).inspect(|_| bar.inc(1)).try_collect().await?;
             for (explanation, (resource, meta)) in explanations.into_iter().zip(objects) {
@@ -215,13 +210,13 @@ impl Audit {
         }
     }
 
-    fn summarize(&mut self, rulebook: &Rulebook, catalog: &Catalog) {
+    fn summarize(&mut self, rules: &Loaded, catalog: &Catalog) {
         self.objects.sort_by(|a, b| (a.judgement.state, &a.object).cmp(&(b.judgement.state, &b.object)));
         self.unmatched.sort();
         for rows in [&mut self.dangling_references, &mut self.left_by_deleted_rules] {
             rows.sort_by(|a, b| a.object.cmp(&b.object));
         }
-        for (name, compiled) in rulebook.entries() {
+        for (name, compiled) in rules.rulebook.entries() {
             let given: Vec<&Judgement> = self
                 .objects
                 .iter()
@@ -238,9 +233,11 @@ impl Audit {
                 unknown: in_state(State::Unknown),
                 adopt: doing(["link", "track"]),
                 delete: doing(["schedule", "delete"]),
-                note: compiled
-                    .as_ref()
-                    .map_or_else(|problems| Some(format!("invalid: {problems}")), |rule| unserved_kinds(rule, catalog)),
+                note: match compiled {
+                    Err(problems) => Some(format!("invalid: {problems}")),
+                    Ok(_) if rules.halted.contains(name) => Some(HALTED.to_owned()),
+                    Ok(rule) => unserved_kinds(rule, catalog),
+                },
             });
         }
     }

@@ -1,17 +1,19 @@
 //! `orderly check`, and the loading of `--rules`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::files;
 use super::output::{Output, Page, Report};
+use crate::api::rule::RuleStatus;
 use crate::cluster::Cluster;
 use crate::decide::documents::{self, Checked};
+use crate::decide::ownership::budget::is_halted;
 use crate::decide::ownership::rule::Rule;
 use crate::decide::ownership::rulebook::Rulebook;
 use crate::decide::problem::{Problem, Problems};
@@ -52,8 +54,14 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
+pub struct Loaded {
+    pub rulebook: Rulebook,
+    /// By rule name, for those that have reached `maxPerHour`.
+    pub halted: BTreeSet<String>,
+}
+
 /// The installed rules, and those of `paths` in their place or beside them.
-pub async fn rulebook(cluster: &Cluster, paths: &[PathBuf]) -> anyhow::Result<Rulebook> {
+pub async fn load(cluster: &Cluster, paths: &[PathBuf]) -> anyhow::Result<Loaded> {
     let mut given = BTreeMap::new();
     for finding in Findings::of(paths).objects {
         if let Some(problem) = finding.problems.first() {
@@ -70,7 +78,12 @@ pub async fn rulebook(cluster: &Cluster, paths: &[PathBuf]) -> anyhow::Result<Ru
         }
         installed => installed?,
     };
-    Ok(Rulebook::new(installed.iter().map(Rulebook::entry).chain(given).collect()))
+    let rulebook = Rulebook::new(installed.iter().map(Rulebook::entry).chain(given).collect());
+    let halted = installed.iter().filter_map(|object| {
+        let rule = rulebook.entries().get(object["metadata"]["name"].as_str()?)?.as_ref().ok()?;
+        is_halted(RuleStatus::deserialize(&object["status"]).ok()?.budget.as_ref(), rule).then(|| rule.name.to_string())
+    });
+    Ok(Loaded { halted: halted.collect(), rulebook })
 }
 
 impl Findings {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::args::Rules;
-use super::check;
+use super::check::{self, Loaded};
 use super::output::{Output, Page, Report};
 use super::scan::Located;
 use super::target::ObjectName;
@@ -17,8 +17,9 @@ use crate::decide::catalog::Resource;
 use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::judge::{Action, State, Verdict};
 use crate::decide::ownership::question::Answer;
-use crate::decide::ownership::rulebook::Rulebook;
 use crate::decide::ownership::ruling::rule_on;
+
+pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,22 +65,22 @@ struct Lookup {
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let discovery = Discovery::start(cluster).await?;
-    let rulebook = check::rulebook(cluster, &args.rules.rules).await?;
+    let rules = check::load(cluster, &args.rules.rules).await?;
     let item = args.object.require(cluster, &discovery.cached(), namespace).await?;
     let owners = Owners::new(cluster, &discovery, &args.rules.orderly_namespace);
     args.output
-        .show(&explain(&owners.session(), &rulebook, &item.resource, &item.meta, &args.rules.orderly_namespace).await?)
+        .show(&explain(&owners.session(), &rules, &item.resource, &item.meta, &args.rules.orderly_namespace).await?)
 }
 
 /// The reconciler's own judgement, without the write.
 pub async fn explain(
     session: &Session<'_>,
-    rulebook: &Rulebook,
+    rules: &Loaded,
     resource: &Resource,
     meta: &Meta,
     own_namespace: &str,
 ) -> Result<Explanation> {
-    let (matched, now) = (rulebook.matching(&resource.kind, meta), Timestamp::now());
+    let (matched, now) = (rules.rulebook.matching(&resource.kind, meta), Timestamp::now());
     let namespace = session.namespace(&meta.namespace).await?;
     let mut case = Case::new(
         &resource.kind,
@@ -96,9 +97,13 @@ pub async fn explain(
         };
         Lookup { question: question.to_string(), answer: answer.word(), detail }
     });
+    let mut verdict = Judgement::new(&ruling.verdict, meta);
+    if verdict.due.is_some() && verdict.rule.as_ref().is_some_and(|rule| rules.halted.contains(rule)) {
+        verdict.spare(HALTED);
+    }
     Ok(Explanation {
         object: Located::new(resource, meta),
-        verdict: Judgement::new(&ruling.verdict, meta),
+        verdict,
         previews: ruling.previews.iter().map(|preview| Judgement::new(preview, meta)).collect(),
         matching_rules: case.claims.iter().map(|claim| claim.rule.name.to_string()).collect(),
         lookups: lookups.collect(),
@@ -117,6 +122,10 @@ impl Judgement {
         };
         let (rule, mode) = verdict.rule.as_ref().map(|rule| (rule.name.to_string(), rule.mode)).unzip();
         Self { rule, mode, state: verdict.state, action, why: verdict.why.clone(), due: verdict.due }
+    }
+
+    fn spare(&mut self, why: &str) {
+        (self.action, self.why) = ("none", format!("{}; but {why}", self.why));
     }
 
     fn write(&self, page: &mut Page) {
