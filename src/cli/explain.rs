@@ -1,5 +1,6 @@
 //! `orderly explain`, and the preview of one object that `audit` shares.
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -16,7 +17,8 @@ use crate::cluster::{Cluster, Result};
 use crate::decide::catalog::Resource;
 use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::judge::{Action, State, Verdict};
-use crate::decide::ownership::question::Answer;
+use crate::decide::ownership::question::{Answer, Question};
+use crate::decide::ownership::rulebook::Matched;
 use crate::decide::ownership::ruling::rule_on;
 
 pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
@@ -89,6 +91,14 @@ pub async fn explain(
         Setting { own_namespace, namespace: namespace.as_deref(), requester: None },
     );
     let ruling = session.settle(&mut case, |case| rule_on(case, now), |_| None).await;
+    let foresee = async |verdict: &Verdict| {
+        let mut judgement = Judgement::new(verdict, meta);
+        if let Some(why) = reprieve(session, &case, &matched, verdict).await {
+            judgement.spare(&why);
+        }
+        judgement
+    };
+    let previews = join_all(ruling.previews.iter().map(&foresee)).await;
     let lookups = case.answers.iter().map(|(question, answer)| {
         let detail = match answer {
             Answer::Present(found) => found.what.clone(),
@@ -97,16 +107,39 @@ pub async fn explain(
         };
         Lookup { question: question.to_string(), answer: answer.word(), detail }
     });
-    let mut verdict = Judgement::new(&ruling.verdict, meta);
+    let mut verdict = foresee(&ruling.verdict).await;
     if verdict.due.is_some() && verdict.rule.as_ref().is_some_and(|rule| rules.halted.contains(rule)) {
         verdict.spare(HALTED);
     }
     Ok(Explanation {
         object: Located::new(resource, meta),
         verdict,
-        previews: ruling.previews.iter().map(|preview| Judgement::new(preview, meta)).collect(),
+        previews,
         matching_rules: case.claims.iter().map(|claim| claim.rule.name.to_string()).collect(),
         lookups: lookups.collect(),
+    })
+}
+
+/// What would stop a deletion. The collector reads its guards and custom resources only once one is due.
+async fn reprieve(session: &Session<'_>, case: &Case<'_>, matched: &[Matched], verdict: &Verdict) -> Option<String> {
+    let (due, rule) = (verdict.due?, &verdict.rule.as_ref()?.name);
+    let object = match &verdict.action {
+        Action::Write(edit) => edit.applied_to(case.object),
+        Action::Nothing if due > Timestamp::now() => case.object.clone(),
+        _ => return None,
+    };
+    let mut later = Case { answers: case.answers.clone(), ..Case::new(case.kind, &object, matched, case.setting) };
+    let ruling = session.settle(&mut later, |case| rule_on(case, due), |_| None).await;
+    if ruling
+        .verdicts()
+        .any(|then| then.action == Action::Delete && then.rule.as_ref().is_some_and(|same| same.name == *rule))
+    {
+        return None;
+    }
+    later.answers[case.answers.len()..].iter().find_map(|answered| match answered {
+        (Question::Running(_), Answer::Present(found)) => Some(format!("not until {} has finished", found.what)),
+        (_, Answer::Present(found)) => Some(format!("not while {} names it", found.what)),
+        _ => None,
     })
 }
 
