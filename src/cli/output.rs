@@ -19,7 +19,7 @@ pub enum Format {
 #[derive(Clone, Copy, clap::Args)]
 pub struct Output {
     /// The form of the result
-    #[arg(short, long = "output", value_name = "FORMAT", default_value = "text")]
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
     pub format: Format,
 }
 
