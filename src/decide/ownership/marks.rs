@@ -20,8 +20,8 @@ pub struct Marks {
 /// The reference that Orderly set. It stays when the reference goes, to tell an orphan from a stray.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 pub struct ReferenceMark {
-    /// The marked object's UID. It has none during its CREATE, so this is filled in later.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    /// The marked object: see `identity`.
+    #[serde(default)]
     pub uid: String,
     pub owner: OwnerRef,
 }
@@ -30,8 +30,7 @@ pub struct ReferenceMark {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TrackingMark {
-    /// As in `ReferenceMark`. A copy or a restore has another UID, which voids the clock.
-    #[serde(skip_serializing_if = "String::is_empty")]
+    /// The marked object: see `identity`. A copy or a restore is another, which voids the clock.
     pub uid: String,
     /// A digest of the rule's name and the owners looked for. Other owners void the clock too.
     pub owners: String,
@@ -50,7 +49,22 @@ pub fn fingerprint<'a>(rule: &str, questions: impl Iterator<Item = &'a Question>
 }
 
 pub fn is_restored(object: &Meta) -> bool {
-    object.labels.contains_key(keys::VELERO_RESTORE) || object.annotations.contains_key(keys::VELERO_RESTORE)
+    restore_of(object).is_some()
+}
+
+fn restore_of(object: &Meta) -> Option<&str> {
+    object.label(keys::VELERO_RESTORE).or(object.annotation(keys::VELERO_RESTORE))
+}
+
+/// An object has no UID during its CREATE. Its marks get a stand-in then, and the UID a few seconds later.
+fn identity(object: &Meta) -> String {
+    if object.uid.is_empty() { provisional_identity(object) } else { object.uid.clone() }
+}
+
+/// Made of what a copy or a restore would change.
+fn provisional_identity(object: &Meta) -> String {
+    let name = if object.generate_name.is_empty() { &object.name } else { &object.generate_name };
+    format!("new:{}/{name}/{}", object.namespace, restore_of(object).unwrap_or_default())
 }
 
 impl Marks {
@@ -60,7 +74,7 @@ impl Marks {
 
     /// The marks that were written for this very object, and did not come with a copy or a restore.
     pub fn of(object: &Meta) -> Self {
-        let is_ours = |uid: &str| if uid.is_empty() { !is_restored(object) } else { uid == object.uid };
+        let is_ours = |uid: &str| uid == identity(object) || uid == provisional_identity(object);
         // A mark that cannot be read still says that there once was a reference.
         let reference = object
             .annotation(keys::REFERENCE)
@@ -69,9 +83,9 @@ impl Marks {
             object.annotation(keys::TRACKING).and_then(|json| serde_json::from_str::<TrackingMark>(json).ok());
         Self {
             rule: object.annotation(keys::RULE).map(str::to_owned),
-            reference: reference.filter(|mark| is_ours(&mark.uid) || mark.is_attached_to(object)),
-            tracking: tracking
-                .filter(|mark| is_ours(&mark.uid) && (mark.absent_since.is_none() || !mark.uid.is_empty())),
+            reference: reference
+                .filter(|mark| mark.uid.is_empty() || is_ours(&mark.uid) || mark.is_attached_to(object)),
+            tracking: tracking.filter(|mark| is_ours(&mark.uid)),
         }
     }
 
@@ -111,12 +125,12 @@ impl Edit {
     }
 
     pub fn mark_reference(object: &Meta, rule: Option<&str>, owner: &OwnerRef) -> Self {
-        let reference = Some(ReferenceMark { uid: object.uid.clone(), owner: owner.clone() });
+        let reference = Some(ReferenceMark { uid: identity(object), owner: owner.clone() });
         Self { marks: Marks { rule: rule.map(str::to_owned), reference, tracking: None }, ..Self::default() }
     }
 
     pub fn track(object: &Meta, rule: &str, mark: TrackingMark) -> Self {
-        let tracking = Some(TrackingMark { uid: object.uid.clone(), ..mark });
+        let tracking = Some(TrackingMark { uid: identity(object), ..mark });
         Self { marks: Marks { rule: Some(rule.to_owned()), reference: None, tracking }, ..Self::default() }
     }
 
