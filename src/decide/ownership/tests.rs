@@ -1,1 +1,287 @@
+//! Tables for the decisions about one object.
 
+use serde_json::json;
+
+use super::adopt::adopt;
+use super::case::{Case, Pending, Setting};
+use super::enforce::enforce;
+use super::judge::{Action, State, Verdict};
+use super::marks::Edit;
+use super::question::{Answer, Question};
+use super::rule::Rule;
+use super::ruling::rule_on;
+use crate::api::meta::{GroupKind, Meta};
+use crate::api::teardown::User;
+use crate::decide::catalog::{Resource, Unserved};
+use crate::decide::fixtures::{at, parse, rule_object, rulebook};
+
+const JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name)}}";
+const TRACKED_JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name), track: true}}";
+const WIDGET: &str = "{object: {apiVersion: x.io/v1, kind: Widget, name: $(name)}}";
+
+fn spec(owners: &[&str], more: &str) -> String {
+    format!("{{match: {{kinds: [SECRET]}}, owners: [{}], {more}}}", owners.join(", "))
+}
+
+fn secret(more: &str) -> Meta {
+    parse(&format!("{{name: s, namespace: team, uid: u1, {more}}}"))
+}
+
+/// The world in words, such as `Job=present Widget=unknown mounted=present`. The rest is absent.
+fn answer(world: &str, question: &Question) -> Answer {
+    let (key, namespace) = match question {
+        Question::Named { kind, namespace, .. } => (kind.kind.as_str(), namespace.as_str()),
+        Question::Exact { owner, namespace } => (owner.kind.as_str(), namespace.as_str()),
+        Question::UsedBy { deep: true, .. } => ("deep", ""),
+        Question::Mounted(_) => ("mounted", ""),
+        other => (other.family(), ""),
+    };
+    let found = |more: &str| {
+        let meta = parse(&format!("{{name: s, namespace: '{namespace}', uid: {key}-uid, {more}}}"));
+        Answer::object(&Resource::new("batch/v1", key, "", true), &meta)
+    };
+    match world.split(' ').find_map(|fact| fact.strip_prefix(key)?.strip_prefix('=')) {
+        Some("present") => found(""),
+        Some("deleting") => found("deletionTimestamp: '2027-01-01T00:00:00Z'"),
+        Some("orphaning") => found("deletionTimestamp: '2027-01-01T00:00:00Z', finalizers: [orphan]"),
+        Some("unknown") => Answer::unknown(&"timed out"),
+        Some("uninstalled") => Answer::unserved(&key, Unserved::NotInstalled),
+        _ => Answer::Absent,
+    }
+}
+
+fn decide<T>(specs: &[String], object: &Meta, world: &str, decision: impl Fn(&Case<'_>) -> Pending<T>) -> T {
+    let (kind, user) = (GroupKind::new("", "Secret"), User { username: "ci".into(), ..User::default() });
+    let matched = rulebook(&specs.iter().map(String::as_str).collect::<Vec<_>>()).matching(&kind, object);
+    let mut case =
+        Case::new(&kind, object, &matched, Setting { own_namespace: "own", namespace: None, requester: Some(&user) });
+    loop {
+        match decision(&case) {
+            Ok(decided) => return decided,
+            Err(question) => case.answers.push((*question.clone(), answer(world, &question))),
+        }
+    }
+}
+
+fn verdict(specs: &[String], object: &Meta, world: &str, second: i64) -> Verdict {
+    decide(specs, object, world, |case| rule_on(case, at(second))).verdict
+}
+
+/// Judges the object in each world at each time, making the writes. Gives the last verdict.
+fn live(specs: &[String], object: &mut Meta, history: &[(i64, &str)]) -> Verdict {
+    let mut judge = |(second, world): &(i64, &str)| {
+        let verdict = verdict(specs, object, world, *second);
+        if let Action::Write(edit) = &verdict.action {
+            *object = edit.applied_to(object);
+        }
+        verdict
+    };
+    history.iter().map(&mut judge).collect::<Vec<_>>().pop().unwrap()
+}
+
+fn linked_to(edit: Option<Edit>) -> String {
+    edit.map_or("nothing".to_owned(), |edit| edit.link.map_or("tracked".to_owned(), |owner| owner.kind))
+}
+
+#[test]
+fn the_first_owner_that_is_present_wins_unless_an_earlier_one_may_be() {
+    for (world, expected) in [
+        ("Job=present Widget=present", "Job"),
+        ("Widget=present", "Widget"),
+        ("Job=uninstalled Widget=present", "Widget"),
+        ("Job=unknown Widget=present", "tracked"),
+        ("Job=deleting Widget=present", "tracked"),
+        ("Job=unknown", "nothing"),
+        ("", "nothing"),
+    ] {
+        let (in_one_rule, in_two) = ([spec(&[JOB, WIDGET], "")], [spec(&[JOB], ""), spec(&[WIDGET], "")]);
+        assert_eq!(linked_to(decide(&in_one_rule, &secret(""), world, adopt)), expected, "{world}");
+        assert_eq!(linked_to(decide(&in_two, &secret(""), world, adopt)), expected, "{world}");
+    }
+}
+
+#[test]
+fn a_reference_never_points_into_another_namespace() {
+    for (namespace, expected) in [("team", "Job"), ("other", "tracked")] {
+        let owner = JOB.replace("name:", &format!("namespace: {namespace}, name:"));
+        assert_eq!(linked_to(decide(&[spec(&[&owner], "")], &secret(""), "Job=present", adopt)), expected);
+    }
+}
+
+#[test]
+fn some_objects_are_left_alone_by_adoption_and_by_the_collector() {
+    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 0s}")];
+    for (mut object, is_left_alone) in [
+        (secret("ownerReferences: [{kind: Pod, name: p, uid: p}]"), true),
+        (secret("deletionTimestamp: '2027-01-01T00:00:00Z'"), true),
+        (secret("annotations: {orderly.dev/keep: 'true'}"), true),
+        (secret("annotations: {orderly.dev/keep: 'Yes'}"), true),
+        (secret("annotations: {orderly.dev/keep: 'false'}"), false),
+        (secret("annotations: {helm.sh/resource-policy: keep}"), true),
+        (secret("annotations: {argocd.argoproj.io/tracking-id: 'app:/Secret:team/s'}"), true),
+        (secret("annotations: {argocd.argoproj.io/tracking-id: 'app:/Secret:team/parent'}"), false),
+        (secret("managedFields: [{manager: argocd-controller}]"), true),
+        (Meta { name: "sh.helm.release.v1.r.v1".into(), ..secret("labels: {owner: helm}") }, true),
+        (Meta { namespace: "kube-system".into(), ..secret("") }, true),
+        (Meta { namespace: "own".into(), ..secret("") }, true),
+    ] {
+        assert_eq!(decide(&rules, &object, "Job=present", adopt).is_none(), is_left_alone, "{object:?}");
+        assert_eq!(
+            live(&rules, &mut object, &[(0, ""), (1, "")]).action != Action::Delete,
+            is_left_alone,
+            "{object:?}"
+        );
+    }
+}
+
+#[test]
+fn the_collector_deletes_only_when_the_period_has_passed_and_every_owner_is_absent() {
+    let rules = [spec(&[TRACKED_JOB, "{usedBy: {}}"], "")];
+    let seen = (0, "Job=present");
+    for (history, deletes) in [
+        (vec![seen, (10, ""), (70, "")], true),
+        (vec![seen, (10, ""), (69, "")], false),
+        (vec![(10, ""), (100_000, "")], false),
+        (vec![(0, "Job=orphaning"), (10, ""), (100_000, "")], false),
+        (vec![seen, (10, "Job=unknown"), (70, "")], false),
+        (vec![seen, (10, ""), (70, "Job=unknown")], false),
+        (vec![seen, (10, ""), (70, "Job=uninstalled")], false),
+        (vec![seen, (10, ""), (69, "Job=present"), (70, ""), (129, "")], false),
+        (vec![seen, (10, ""), (70, "mounted=present")], false),
+        (vec![seen, (10, ""), (70, "mounted=unknown")], false),
+        (vec![seen, (10, ""), (70, "deep=present")], false),
+    ] {
+        assert_eq!(live(&rules, &mut secret(""), &history).action == Action::Delete, deletes, "{history:?}");
+    }
+}
+
+#[test]
+fn the_clock_does_not_survive_a_copy_a_restore_or_a_change_of_owners() {
+    let rules = [spec(&[TRACKED_JOB], "")];
+    let mut due = secret("");
+    live(&rules, &mut due, &[(0, "Job=present"), (1, "")]);
+    assert_eq!(verdict(&rules, &due, "", 100).action, Action::Delete);
+    assert_eq!(verdict(&rules, &Meta { uid: "copy".into(), ..due.clone() }, "", 100).action, Action::Nothing);
+    assert_eq!(verdict(&[spec(&[WIDGET], "")], &due, "", 100).action, Action::Nothing);
+
+    let eager = [spec(&[TRACKED_JOB], "collect: {neverOwnedFor: 1s}")];
+    let restored = || secret("labels: {velero.io/restore-name: r}");
+    assert_eq!(live(&eager, &mut restored(), &[(0, ""), (1000, "")]).action, Action::Nothing);
+    assert_eq!(live(&eager, &mut restored(), &[(0, "Job=present"), (1, ""), (1000, "")]).action, Action::Delete);
+}
+
+#[test]
+fn an_owner_seen_at_creation_counts_for_that_object_but_not_for_a_copy() {
+    let (rules, created) =
+        ([spec(&[&TRACKED_JOB.replace("$(name)", "job")], "")], Meta { uid: String::new(), ..secret("") });
+    let marked = decide(&rules, &created, "Job=present", adopt).unwrap().applied_to(&created);
+    for (name, expected) in [("s", Action::Delete), ("copy", Action::Nothing)] {
+        let mut object = Meta { uid: "u1".into(), name: name.into(), ..marked.clone() };
+        assert_eq!(live(&rules, &mut object, &[(0, ""), (60, "")]).action, expected);
+    }
+}
+
+#[test]
+fn a_lost_reference_is_put_back_only_for_the_same_owner() {
+    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 0s}")];
+    let mut object = secret("");
+    live(&rules, &mut object, &[(0, "Job=present")]);
+    object.owner_references.clear();
+    assert!(matches!(verdict(&rules, &object, "Job=present", 1).action, Action::Write(edit) if edit.link.is_some()));
+    for world in ["Job=orphaning", "", "Job=unknown"] {
+        assert_eq!(live(&rules, &mut object, &[(1, world), (1000, world)]).action, Action::Nothing, "{world}");
+    }
+}
+
+#[test]
+fn a_restored_object_that_is_orphaned_at_once_is_not_given_to_a_namesake_until_it_is_restored_again() {
+    let rules = [spec(&[JOB], "")];
+    let created = Meta { uid: String::new(), ..secret("labels: {velero.io/restore-name: first}") };
+    let linked = decide(&rules, &created, "Job=present", adopt).unwrap().applied_to(&created);
+    let mut orphan = Meta { uid: "u1".into(), owner_references: Vec::new(), ..linked };
+    let asks_for = |object: &Meta| decide(&rules, object, "", |case| Ok(rule_on(case, at(0)).err().unwrap()));
+    assert!(matches!(*asks_for(&orphan), Question::Exact { .. }));
+    orphan.labels.insert("velero.io/restore-name".into(), "second".into());
+    assert!(matches!(*asks_for(&orphan), Question::Named { .. }));
+}
+
+#[test]
+fn with_no_owner_ever_seen_the_most_patient_rule_decides() {
+    let rule = |period: &str| spec(&[JOB], &format!("collect: {{{period}}}"));
+    let after_a_day = |rules: &[String]| live(rules, &mut secret(""), &[(0, ""), (86_400, "")]);
+    assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("neverOwnedFor: 2s")]).action, Action::Delete);
+    assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("neverOwnedFor: 48h")]).action, Action::Nothing);
+    assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("")]).state, State::Ownerless);
+    assert_eq!(after_a_day(&[spec(&[JOB], "mode: Report, collect: {neverOwnedFor: 0s}")]).action, Action::Nothing);
+}
+
+#[test]
+fn a_patch_does_what_its_edit_says_and_spares_other_annotations() {
+    let last_applied = json!({"kubectl.kubernetes.io/last-applied-configuration": "data"});
+    for annotations in [json!(null), last_applied] {
+        let mut object = json!({"metadata": {"name": "s", "namespace": "team", "annotations": annotations}});
+        let before = Meta::of(&object).unwrap();
+        let edit = decide(&[spec(&[JOB], "")], &before, "Job=present", adopt).unwrap();
+        json_patch::patch(&mut object, &edit.patch(&before)).unwrap();
+        assert_eq!(Meta::of(&object).unwrap(), edit.applied_to(&before));
+        assert_eq!(object.to_string().contains("\"data\""), !annotations.is_null());
+    }
+}
+
+#[test]
+fn a_generated_name_matches_only_if_any_suffix_would() {
+    let object: Meta = parse("{generateName: scan-web-}");
+    for (pattern, expected) in
+        [("scan-(?P<a>.+)-(?P<b>.+)", Some(json!({"a": "web"}))), ("scan-.*[^z]", None), ("scan-web-", None)]
+    {
+        let rules = rulebook(&[&format!("{{match: {{kinds: [SECRET], name: '{pattern}'}}, owners: [{JOB}]}}")]);
+        let matched = rules.matching(&GroupKind::new("", "Secret"), &object);
+        assert_eq!(matched.first().map(|matched| json!(matched.captures)), expected, "{pattern}");
+    }
+}
+
+#[test]
+fn enforcement_follows_the_mode_and_the_failure_policy() {
+    let brought = "ownerReferences: [{kind: Widget, name: s, uid: w}]";
+    for (owner, settings, object, world, expected) in [
+        (JOB, "mode: Deny", "", "Job=present", (0, 0)),
+        (JOB, "mode: Deny", "", "", (1, 0)),
+        (JOB, "mode: Warn", "", "", (0, 1)),
+        (JOB, "mode: Deny", "", "Job=unknown", (0, 1)),
+        (JOB, "mode: Deny, failurePolicy: Fail", "", "Job=unknown", (1, 0)),
+        (JOB, "mode: Deny, exempt: {users: [ci]}", "", "", (0, 0)),
+        (JOB, "mode: Deny", brought, "Widget=present", (0, 0)),
+        (JOB, "mode: Deny", brought, "Job=present", (1, 0)),
+        ("{helmRelease: {name: $(label:none)}}", "mode: Deny", "", "", (0, 0)),
+        ("{declared: {}}", "mode: Deny", "", "", (1, 0)),
+        ("", "mode: Deny", "", "", (1, 0)),
+    ] {
+        let result = decide(&[spec(&[owner], settings)], &secret(object), world, enforce);
+        assert_eq!((result.denials.len(), result.warnings.len()), expected, "{owner} {settings} {object} {world}");
+    }
+}
+
+#[test]
+fn a_rule_that_can_never_work_is_refused_with_the_field_and_the_reason() {
+    let external = |url: &str, canary: &str| format!("{{external: {{url: '{url}', canaryUrl: '{canary}'}}}}");
+    for (spec, expected) in [
+        (spec(&[&JOB.replace("$(name)", "$(job)")], ""), "spec.owners[0].object.name: unknown capture \"job\""),
+        (spec(&[&JOB.replace("$(name)", "'${name}'")], ""), "variables are written $(name)"),
+        (spec(&[JOB], "colect: {}"), "spec.colect: unknown field"),
+        (spec(&[JOB], "collect: {neverOwnedFor: 7d}"), "spec.collect.neverOwnedFor: \"7d\" is not a duration"),
+        (spec(&["{declared: {}, usedBy: {}}"], ""), "spec.owners[0]: give exactly one"),
+        (spec(&[], ""), "spec.owners: a rule with no owners only enforces"),
+        (spec(&[&external("https://$(name).example/", "https://a.example/")], ""), "url: the host must be literal"),
+        (
+            spec(&[&external("https://a.example/$(name)", "https://b.example/")], ""),
+            "canaryUrl: must have the scheme, host",
+        ),
+        (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: '('"), "spec.match.name: not a valid pattern"),
+        (spec(&[JOB], "").replace("SECRET", "{apiVersion: v1, kind: secrets}"), "spec.match.kinds[0].kind"),
+        (spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: batch/v1, kind: Job}"), "can name a Job"),
+        (spec(&[JOB; 17], ""), "spec.owners: has 17 entries; the limit is 16"),
+    ] {
+        let problems = Rule::compile(&rule_object("r", &spec)).unwrap_err().to_string();
+        assert!(problems.contains(expected), "{problems}");
+    }
+}
