@@ -20,6 +20,12 @@ pub mod text;
 
 #[cfg(test)]
 pub mod fixtures;
+#[cfg(test)]
+pub mod fuzz;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod stored;
 
 /// Namespaces in which Orderly changes nothing, besides its own.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];

@@ -190,3 +190,45 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "<[String]>::is_empty")]
     warnings: &'a [String],
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::api::meta::Head;
+    use crate::decide::fuzz::{config, damaged};
+
+    const REVIEW: &str = r#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u",
+        "kind": {"group": "", "kind": "Secret"}, "userInfo": {"groups": ["a"], "extra": {"b": ["c"]}}, "dryRun": false,
+        "object": {"data": {"key": "MARKER"}, "metadata": {"name": "s", "creationTimestamp": null, "labels": {"d": "MARKER"}}}}}"#;
+
+    #[test]
+    fn a_refusal_names_the_cause_but_quotes_nothing() {
+        let deep = format!(r#"{{"request": {{"object": {}"#, "[".repeat(100_000));
+        for (body, cause) in [
+            (REVIEW.replace(r#"{"d": "MARKER"}"#, r#""MARKER""#), "a field has the wrong type"),
+            (REVIEW.replace(r#""uid": "u","#, ""), "missing field `uid`"),
+            (REVIEW.replace("/v1", "/v1beta1"), "of admission.k8s.io/v1"),
+            (deep, "recursion limit"),
+        ] {
+            let error = parse::<Value>(body.as_bytes()).and(parse::<Head>(body.as_bytes()).map(drop)).unwrap_err();
+            assert!(error.contains(cause) && !error.contains("MARKER"), "{error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(config())]
+
+        #[test]
+        fn a_damaged_review_is_answered_or_refused_without_its_data(body in damaged(REVIEW)) {
+            match parse::<Head>(&body) {
+                Ok(request) => {
+                    let reply: Value = serde_json::from_slice(&Reply::allow().encode(&request.uid)).unwrap();
+                    prop_assert_eq!(&reply["response"]["uid"], &request.uid);
+                }
+                Err(why) => prop_assert!(!why.contains("MARKER"), "{}", why),
+            }
+        }
+    }
+}
