@@ -6,6 +6,7 @@ mod ownership;
 mod protocol;
 mod record;
 mod review;
+mod skim;
 
 use std::sync::Arc;
 

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::review::{self, Reply, Review};
+use super::skim::Skimmer;
 use crate::cluster;
 use crate::decide::duration;
 use crate::decide::entries::Route;
@@ -120,23 +121,24 @@ async fn receive<O: DeserializeOwned>(body: Body, intake: &Intake) -> Result<rev
 async fn read<O: DeserializeOwned>(mut body: Body, intake: &Intake) -> Result<review::Request<O>, Rejection> {
     let too_large =
         || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
-    let announced = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
-    let expected = announced.unwrap_or(MAX_REVIEW_BYTES);
+    let expected =
+        body.size_hint().exact().map_or(MAX_REVIEW_BYTES, |size| usize::try_from(size).unwrap_or(usize::MAX));
     if expected > MAX_REVIEW_BYTES {
         return Err(too_large());
     }
     let _room =
         if expected > SMALL_BYTES { intake.0.acquire_many(crate::decide::count(expected)).await.ok() } else { None };
-    let mut bytes = Vec::with_capacity(announced.unwrap_or_default());
+    let (mut skimmer, mut received) = (Skimmer::default(), 0);
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the review was cut short".to_owned()))?;
         let Some(data) = frame.data_ref() else { continue };
-        if bytes.len() + data.len() > MAX_REVIEW_BYTES {
+        received += data.len();
+        if received > MAX_REVIEW_BYTES {
             return Err(too_large());
         }
-        bytes.extend_from_slice(data);
+        skimmer.feed(data);
     }
-    review::parse(&bytes).map_err(|why| (StatusCode::BAD_REQUEST, why))
+    review::parse(skimmer.kept()).map_err(|why| (StatusCode::BAD_REQUEST, why))
 }
 
 #[cfg(test)]
