@@ -125,7 +125,10 @@ fn watch_users(cluster: &Cluster, resource: Resource) -> BoxStream<'static, Chan
     let changes = cluster.watch_objects(&resource, &Scope::all());
     let sighting = move |user: serde_json::Value| {
         let namespace = user["metadata"]["namespace"].as_str().unwrap_or_default();
-        let subjects = usage::names_in(&resource.kind, &user).iter().map(|name| hash((namespace, name))).collect();
+        let subjects = usage::names_in(&resource.kind, &user)
+            .iter()
+            .map(|name| hash((usage::home(name, namespace), name)))
+            .collect();
         (hash(user["metadata"]["uid"].as_str()), subjects)
     };
     changes.map(move |change| change.map(&sighting)).boxed()

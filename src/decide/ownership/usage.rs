@@ -21,6 +21,14 @@ const NAMEABLE: [(&str, &str); 7] = [
     ("resource.k8s.io", "ResourceClaimTemplate"),
 ];
 
+/// These have no namespace, so a user in any namespace counts.
+const NAMEABLE_ANYWHERE: [(&str, &str); 4] = [
+    ("", "Node"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("storage.k8s.io", "StorageClass"),
+];
+
 /// The kinds that name others. Controllers come before what they make, so that a list of each in
 /// turn cannot miss a name as it passes from one to the next.
 pub fn users() -> [Resource; 12] {
@@ -47,7 +55,12 @@ pub fn runs_pods(user: &GroupKind) -> bool {
 }
 
 pub fn can_be_named(kind: &GroupKind) -> bool {
-    kind.is_any(&NAMEABLE)
+    kind.is_any(&NAMEABLE) || kind.is_any(&NAMEABLE_ANYWHERE)
+}
+
+/// The namespace of the object that a user in `namespace` means by this name.
+pub fn home<'a>((kind, _): &Name, namespace: &'a str) -> &'a str {
+    if NAMEABLE_ANYWHERE.iter().any(|(_, known)| known == kind) { "" } else { namespace }
 }
 
 pub fn can_run(kind: &GroupKind) -> bool {
@@ -102,13 +115,19 @@ fn named_by(key: &str) -> Option<&'static str> {
         "service" | "serviceName" | "subdomain" => "Service",
         "resourceClaimName" => "ResourceClaim",
         "resourceClaimTemplateName" => "ResourceClaimTemplate",
+        "nodeName" => "Node",
+        "runtimeClassName" => "RuntimeClass",
+        "priorityClassName" => "PriorityClass",
+        "storageClassName" => "StorageClass",
         _ => return None,
     })
 }
 
 /// The names under which `names_in` would report this object.
 pub fn spellings(kind: &GroupKind, name: &str) -> Vec<Name> {
-    let Some((_, kind)) = NAMEABLE.iter().find(|(group, known)| kind.is(group, known)) else { return Vec::new() };
+    let Some((_, kind)) = NAMEABLE.iter().chain(&NAMEABLE_ANYWHERE).find(|(group, known)| kind.is(group, known)) else {
+        return Vec::new();
+    };
     let ordinal =
         name.rsplit_once('-').filter(|(_, ordinal)| *kind == "PersistentVolumeClaim" && ordinal.parse::<u32>().is_ok());
     std::iter::once(name.to_owned())

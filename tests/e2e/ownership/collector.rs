@@ -100,6 +100,30 @@ fn what_a_pod_or_a_pod_template_names_stays_whatever_the_rule_says() {
 }
 
 #[test]
+fn a_cluster_scoped_object_stays_while_a_pod_of_any_namespace_names_it() {
+    let ns = shared().namespace("classes");
+    let kinds = json!([{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}]);
+    let owner = WIDGET.replace("Widget", "ClusterWidget");
+    let spec = merged(secrets(&[&owner], EAGER), json!({"match": {"kinds": kinds, "name": format!("{ns}-.+")}}));
+    let class = ns.make(&format!("priorityclass/{ns}-used"));
+    eventually("the class can be used", || {
+        ns.try_make_with("pod/p", json!({"spec": {"priorityClassName": class.name()}})).check()
+    });
+    shared().install(named(&ns.name, &spec));
+
+    ns.collect_control(&format!("priorityclass/{ns}-control"));
+    ns.wait_explained(&class.id(), "kept while Pod/p names it");
+
+    ns.delete("pod/p");
+    ns.wait_gone(&class.id());
+    eventually("each has left an Event", || {
+        let events = shared().events("Collected");
+        events.iter().filter(|event| event.text("/involvedObject/name").starts_with(&ns.name)).count() == 2
+    });
+    ns.delete(&format!("ownershiprule/{ns}"));
+}
+
+#[test]
 fn a_job_stays_until_it_has_finished_and_then_takes_its_pods_along() {
     let ns = shared().namespace("running");
     ns.rule(merged(secrets(&[WIDGET], EAGER), "match: {kinds: [{apiVersion: batch/v1, kind: Job}]}"));
