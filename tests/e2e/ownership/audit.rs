@@ -87,3 +87,18 @@ fn it_reports_on_installed_rules_and_on_what_a_deleted_one_left() {
     let table = ns.orderly(format!("audit -n {ns}")).ok();
     assert!(table.contains(&format!("orderly release --rule {deleted}")), "{table}");
 }
+
+#[test]
+fn it_shows_progress_on_a_terminal_and_nowhere_else() {
+    let ns = shared().namespace("progress");
+    let command = format!("\"$ORDERLY\" audit -n {ns}");
+    let arguments = match std::env::consts::OS {
+        "linux" => ["-q", "-c", &command, "/dev/null"].to_vec(),
+        _ => ["-q", "/dev/null", "sh", "-c", &command].to_vec(),
+    };
+    let terminal = Run::new("script").isolated().args(arguments).env("TERM", "xterm");
+    let shown = terminal.env("ORDERLY", executable()).env("KUBECONFIG", ns.kubeconfig()).ok();
+
+    assert!(shown.contains("[=") && shown.contains("Nothing was changed"), "{shown}");
+    assert_eq!(ns.orderly(format!("audit -n {ns}")).output().stderr, "");
+}

@@ -12,16 +12,23 @@ fn an_outage_costs_no_object_and_lets_nothing_slip() {
     the_system_namespaces_are_left_alone(&cluster);
     an_owner_that_returns_just_before_the_deadline_keeps_its_object(&cluster);
 
-    let parts =
-        [references_work_and_adoption_catches_up, only_fail_closed_rules_hold, the_clock_and_the_budget_survive];
+    let parts = [
+        references_work_and_adoption_catches_up,
+        only_fail_closed_rules_hold,
+        the_clock_and_the_budget_survive,
+        a_broken_rule_that_slips_in_is_reported,
+    ];
     let namespaces = parts.map(|_| cluster.namespace("outage"));
     let during: Vec<_> = parts.iter().zip(&namespaces).map(|(before, ns)| before(ns)).collect();
     cluster.replica().terminate().ok();
     let after: Vec<_> = during.into_iter().map(|during| during()).collect();
-    cluster.add_replica("");
+    let mut replicas = [(); 2].map(|()| cluster.add_replica(""));
     for check in after {
         check();
     }
+    let leader = cluster.leader();
+    replicas.sort_by_key(|replica| replica.name != leader.name);
+    assert_eq!(replicas.map(|replica| replica.count("orderly_collections_total", "")), [2, 0]);
 }
 
 /// What a part does while Orderly is down. It returns what it does once Orderly is back.
@@ -131,6 +138,18 @@ fn the_clock_and_the_budget_survive(ns: &Namespace) -> During<'_> {
             ns.edit_rule(&patient, PROMPT);
             ns.wait_gone("secret/grace-a");
             ns.wait_explained("secret/grace-copy", "none was ever seen");
+        })
+    })
+}
+
+/// Without its misspelt field it would match every Secret.
+fn a_broken_rule_that_slips_in_is_reported(ns: &Namespace) -> During<'_> {
+    ns.make("secret/bystander");
+    Box::new(move || {
+        let rule = ns.create(ns.confine(merged(secrets(&[WIDGET], EAGER), "match: {nmae: other}")));
+        Box::new(move || {
+            assert!(ns.wait_not_ready(rule.name(), "Invalid").contains("spec.match.nmae"));
+            ns.wait_explained("secret/bystander", "no rule applies");
         })
     })
 }

@@ -38,6 +38,22 @@ fn an_object_survives_until_its_owners_kind_is_installed() {
     ns.wait_gone("secret/a");
 }
 
+/// The Helm preset has a rule for Flux, and must still work on a cluster without it.
+#[test]
+fn another_rules_missing_kind_holds_back_only_what_never_had_an_owner() {
+    let ns = shared().namespace("no-flux");
+    let missing = ns.apply(ns.confine(secrets(&[&tracked("never.test.orderly.dev/v1", "Absentee")], EAGER)));
+    ns.wait_not_ready(missing.name(), "KindNotServed");
+    ns.rule(secrets(&[TRACKED_WIDGET], EAGER));
+    for target in ["secret/stray", "widget/a", "secret/a"] {
+        ns.make(target);
+    }
+
+    ns.delete("widget/a");
+    ns.wait_gone("secret/a");
+    ns.wait_explained("secret/stray", "does not serve");
+}
+
 #[test]
 fn a_rule_starts_to_match_when_its_kind_is_installed() {
     let ns = shared().namespace("late-kind");
@@ -65,7 +81,7 @@ fn an_object_survives_each_way_in_which_a_look_up_can_fail() {
     let values = scratch_file("values.json", json!({"teardown": "off", "rbac": rights}).to_string());
     let cluster = Setup::default().helm(&format!("--values '{values}'")).start();
     thread::scope(|scope| {
-        for case in [forbidden, kind_removed, timed_out, api_service_down, guard_forbidden] {
+        for case in [forbidden, kind_removed, timed_out, api_service_down, search_forbidden] {
             let ns = cluster.namespace("blind");
             scope.spawn(move || case(&ns));
         }
@@ -82,7 +98,7 @@ fn forbidden(ns: &Namespace) {
 }
 
 /// A `usedBy` owner needs to search custom resources, some of which Orderly may not list here.
-fn guard_forbidden(ns: &Namespace) {
+fn search_forbidden(ns: &Namespace) {
     let rule = doubtful_rule(ns, "{usedBy: {}}");
     ns.make_with("gizmo/g", "spec: {secret: a}");
     ns.make("secret/a");
