@@ -51,6 +51,10 @@ impl Api {
         &self.endpoint.ca
     }
 
+    pub fn token(&self) -> &str {
+        &self.token
+    }
+
     /// The same identity in another namespace. "" lists across all of them.
     pub fn within(&self, namespace: &str) -> Self {
         Self { scope: namespace.into(), ..self.clone() }

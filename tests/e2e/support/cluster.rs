@@ -90,7 +90,25 @@ impl Cluster {
         Self::launch(name, "", None)
     }
 
+    /// Starts etcd and the API server alone. `seed` gets etcd's URL before the API server starts.
+    pub fn bare(name: &str, api_flags: &str, seed: impl FnOnce(&str)) -> Self {
+        let (cluster, _) = Self::with_etcd(name, api_flags, None);
+        seed(&format!("http://{}", cluster.plane.etcd_port));
+        cluster.start_api_server();
+        cluster
+    }
+
     fn launch(name: &str, api_flags: &str, seat: Option<Seat>) -> Self {
+        let (cluster, controllers) = Self::with_etcd(name, api_flags, seat);
+        cluster.start_api_server();
+        // The garbage collector looks for new kinds only every 30 s, so these come before it.
+        cluster.install_crds(&crds::stand_ins());
+        cluster.start_controllers(&controllers);
+        cluster
+    }
+
+    /// Also returns the controller manager's token.
+    fn with_etcd(name: &str, api_flags: &str, seat: Option<Seat>) -> (Self, String) {
         let plane = ControlPlane {
             data: scratch_dir(),
             logs: log_dir(name),
@@ -107,11 +125,7 @@ impl Cluster {
         let api = Api::new(format!("https://{}", plane.api_port), ca, admin);
         let cluster = Self { api, plane: Arc::new(plane) };
         cluster.start_etcd();
-        cluster.start_api_server();
-        // The garbage collector looks for new kinds only every 30 s, so these come before it.
-        cluster.install_crds(&crds::stand_ins());
-        cluster.start_controllers(&controllers);
-        cluster
+        (cluster, controllers)
     }
 
     /// The folder with the log of each process.
@@ -123,6 +137,7 @@ impl Cluster {
         let ControlPlane { etcd_port, peer_port, .. } = &*self.plane;
         let etcd = self.plane.run(Tool::Etcd).line(format!(
             "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=20 --election-timeout=100
+             --quota-backend-bytes=8589934592
              --listen-client-urls=http://{etcd_port} --advertise-client-urls=http://{etcd_port}
              --listen-peer-urls=http://{peer_port} --initial-advertise-peer-urls=http://{peer_port}
              --initial-cluster=default=http://{peer_port}"

@@ -81,7 +81,7 @@ pub use self::{
     namespace::Namespace,
     object::{Manifest, Object, merged, yaml},
     operator::{Background, Operator, repeat},
-    pki::{Authority, Identity},
+    pki::{Authority, Identity, certificates, provider},
     port::Port,
     process::{Output, Process, Run, Signal},
     replica::{Replica, review},

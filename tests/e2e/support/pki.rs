@@ -42,7 +42,7 @@ impl Authority {
 }
 
 impl Identity {
-    pub(super) fn der(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+    pub fn der(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
         (certificates(&self.cert), PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap())
     }
 }

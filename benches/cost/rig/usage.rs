@@ -1,0 +1,51 @@
+//! A process's CPU time and memory, from Linux's /proc.
+
+use std::{collections::HashMap, ffi::OsString, fs};
+
+/// Counts the nanoseconds that the scheduler gives to a process's threads, in user and kernel mode.
+pub struct CpuClock {
+    pid: u32,
+    start: HashMap<OsString, u64>,
+}
+
+impl CpuClock {
+    pub fn start(pid: u32) -> Self {
+        Self { pid, start: threads(pid) }
+    }
+
+    pub fn microseconds(&self) -> f64 {
+        let since = |(thread, now): (_, u64)| now.saturating_sub(self.start.get(&thread).copied().unwrap_or(0));
+        threads(self.pid).into_iter().map(since).sum::<u64>() as f64 / 1e3
+    }
+}
+
+fn threads(pid: u32) -> HashMap<OsString, u64> {
+    let read = |thread: fs::DirEntry| {
+        let statistics = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        Some((thread.file_name(), statistics.split(' ').next()?.parse().ok()?))
+    };
+    let threads: HashMap<_, _> =
+        fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter_map(read).collect();
+    assert!(!threads.is_empty(), "this kernel has no /proc/PID/schedstat");
+    threads
+}
+
+/// Resident megabytes (10^6 bytes).
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// The most ever, the executable's pages included.
+    pub peak: f64,
+    /// The heap and the stacks, now.
+    pub anonymous: f64,
+}
+
+impl Memory {
+    pub fn of(pid: u32) -> Self {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let field = |name| {
+            let kibibytes = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
+            kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+        };
+        Self { peak: field("VmHWM:"), anonymous: field("RssAnon:") }
+    }
+}

@@ -1,0 +1,25 @@
+//! The measurements. Each group starts its own cluster, and checks every answer that it times.
+
+mod drain;
+mod empty;
+mod idle;
+mod latency;
+mod reviews;
+mod rules;
+mod secrets;
+
+use crate::{Options, report::Row};
+
+type Measure = fn(&Options) -> Vec<Row>;
+
+/// In the order of the table, with the slow ones last.
+pub const GROUPS: [(&str, Measure); 8] = [
+    ("reviews", reviews::measure),
+    ("latency", latency::measure),
+    ("rules", rules::measure),
+    ("empty", empty::measure),
+    ("drain", drain::measure),
+    ("secrets-10k", secrets::ten_thousand),
+    ("secrets-100k", secrets::hundred_thousand),
+    ("secrets-unmatched", secrets::unmatched),
+];
