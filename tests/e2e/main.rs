@@ -11,4 +11,5 @@ mod deletes_nothing;
 mod harness;
 mod ownership;
 mod protocol;
+mod teardown;
 mod vault;

@@ -1,0 +1,160 @@
+//! What a Teardown says about what blocks it.
+
+use super::{hook::*, steps::*};
+use crate::support::*;
+
+#[test]
+fn a_blocked_object_is_listed_with_its_condition_and_what_waits_behind_it() {
+    let ns = impatient_namespace("blocked");
+    ns.finalized("widget/stuck");
+    ns.patch(
+        "widget/stuck/status",
+        "
+        status:
+          conditions:
+            - {type: Synced, status: 'True', message: all is well}
+            - {type: Ready, status: 'False', reason: DeleteFailed, message: the bucket is not empty}",
+    );
+    ns.finalized("secret/credentials");
+
+    ns.start_teardown();
+
+    let blocked = ns.wait_blocked("Widget/stuck", "the bucket is not empty");
+    assert_eq!(blocked["apiVersion"], "test.orderly.dev/v1");
+    assert_eq!(blocked["finalizers"], json!([FINALIZER]));
+    assert_eq!(blocked["since"], ns.get("widget/stuck")["metadata"]["deletionTimestamp"]);
+    assert_eq!(blocked["waitingBehind"], json!(["Secret/credentials"]));
+    let table = ns.kubectl(format!("get teardowns --selector=orderly.dev/namespace={ns}")).ok();
+    assert_mentions(&table, &["PHASE", "REMAINING", "Blocked", "admin", "Widget/stuck"]);
+
+    ns.clean_up("widget/stuck");
+    ns.wait_for(&ns.teardown(), |teardown| !listed(teardown, "blockedResources").contains(&"Widget/stuck".into()));
+    ns.clean_up("secret/credentials");
+    assert_eq!(ns.wait_phase("Completed")["status"]["blockedCount"], 0);
+}
+
+#[test]
+fn with_no_condition_the_last_warning_event_is_the_reason() {
+    let ns = impatient_namespace("warned");
+    let widget = merged(ns.finalized("widget/stuck").reference(), json!({"namespace": ns.name}));
+    for (name, kind, message, time) in [
+        ("a", "Warning", "an old failure", "2020-01-01T00:00:00Z"),
+        ("b", "Warning", "the token has expired", "2020-01-02T00:00:00Z"),
+        ("c", "Warning", "an older failure", "2019-01-01T00:00:00Z"),
+        ("d", "Normal", "trying again", "2020-01-03T00:00:00Z"),
+    ] {
+        let event = json!({"involvedObject": widget, "type": kind, "message": message, "lastTimestamp": time});
+        ns.make_with(&format!("event/{name}"), event);
+    }
+
+    ns.start_teardown();
+
+    ns.wait_blocked("Widget/stuck", "the token has expired");
+}
+
+#[test]
+fn events_in_the_namespace_show_progress_to_those_who_cannot_read_teardowns() {
+    let ns = impatient_namespace("events");
+    ns.finalized("widget/stuck");
+    ns.grant("tenant", "list", "events");
+    let tenant = ns.as_user("tenant");
+
+    ns.start_teardown();
+
+    tenant.try_get(&ns.teardown()).refused(403, "forbidden");
+    for kind in ["Normal", "Warning"] {
+        eventually(&format!("a {kind} Event names the object"), || {
+            let events = tenant.list("event");
+            events.iter().any(|event| event["type"] == kind && event.text("/message").contains("Widget/stuck"))
+        });
+    }
+}
+
+#[test]
+fn a_refused_delete_is_named_and_retried_ever_more_slowly() {
+    let ns = impatient_namespace("refused");
+    ns.finalized("widget/guarded");
+    ns.finalized("secret/credentials");
+    let guard = Hook::judging(&ns, "DELETE widgets", |request| (!is_dry_run(request)).then_some("change freeze"));
+
+    ns.start_teardown();
+
+    ns.wait_blocked("Widget/guarded", "change freeze");
+    let mut last_try = (0, Instant::now());
+    eventually("the pause between tries has grown", || {
+        if guard.calls() != last_try.0 {
+            last_try = (guard.calls(), Instant::now());
+        }
+        last_try.0 >= 3 && last_try.1.elapsed() > Duration::from_millis(1500)
+    });
+    assert!(ns.get(&ns.teardown()).items("/status/deleted").is_empty());
+    ns.assert_spared(&["secret/credentials"]);
+    drop(guard);
+    ns.clean_up("widget/guarded");
+    ns.wait_deleting("secret/credentials");
+}
+
+#[test]
+fn a_dead_webhook_met_in_the_rehearsal_is_named_and_starts_nothing() {
+    let ns = shared().namespace("kserve");
+    ns.finalized("inferenceservice/model");
+    ns.finalized("widget/other");
+    let _dead = Hook::dead(&ns, "inferenceservice.kserve-webhook-server.validator", "DELETE inferenceservices");
+
+    ns.delete_once().refused(429, "inferenceservice.kserve-webhook-server.validator");
+
+    ns.assert_spared(&["inferenceservice/model", "widget/other"]);
+    assert!(!ns.exists(&ns.teardown()));
+}
+
+#[test]
+fn webhooks_that_die_in_mid_drain_are_named() {
+    let ns = impatient_namespace("kserve");
+    ns.finalized_with("widget/first", in_wave("-1"));
+    ns.finalized("inferenceservice/model");
+    ns.finalized("gadget/frozen");
+    ns.start_teardown();
+    let _on_delete = Hook::dead(&ns, "inferenceservice.kserve-webhook-server.validator", "DELETE inferenceservices");
+    // This one lets the delete pass, and then keeps the operator from removing its finalizer.
+    let _on_update = Hook::dead(&ns, "gadgets.test.orderly.dev", "UPDATE gadgets");
+
+    ns.clean_up("widget/first");
+
+    ns.wait_blocked("InferenceService/model", "inferenceservice.kserve-webhook-server.validator");
+    ns.wait_blocked("Gadget/frozen", "gadgets.test.orderly.dev");
+}
+
+#[test]
+fn a_refusal_of_the_final_delete_is_reported_as_blocked() {
+    let ns = impatient_namespace("final");
+    ns.finalized("widget/a");
+    ns.start_teardown();
+    let guard = Hook::judging(&ns, "DELETE namespaces", |_| Some("protected since a minute ago"));
+
+    ns.clean_up("widget/a");
+
+    ns.wait_blocked(&format!("Namespace/{ns}"), "protected since a minute ago");
+    assert!(ns.is_active());
+    drop(guard);
+    ns.wait_released();
+}
+
+#[test]
+fn long_lists_are_capped_with_a_true_count() {
+    let ns = impatient_namespace("many");
+    for index in 0..60 {
+        ns.finalized(&format!("widget/w{index}"));
+    }
+    for index in 0..7 {
+        ns.finalized(&format!("secret/s{index}"));
+    }
+
+    let message = ns.delete_once().refused(429, "67");
+
+    assert!(message.len() < 600, "{message}");
+    let status = ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["blockedCount"] == 60)["status"].take();
+    assert_eq!((status.items("/blockedResources").len(), &status["remaining"]), (50, &json!(67)));
+    let first = &status["blockedResources"][0];
+    assert_eq!((first.items("/waitingBehind").len(), &first["waitingBehindCount"]), (5, &json!(7)));
+    assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["60"]);
+}

@@ -1,0 +1,102 @@
+//! The label of a draining namespace, and the answers that its DELETE gets.
+
+use super::{hook::*, steps::*};
+use crate::support::*;
+
+#[test]
+fn the_first_answer_says_what_is_awaited_and_what_to_run() {
+    let ns = shared().namespace("answer");
+    ns.finalized("widget/slow");
+
+    let began = Instant::now();
+    let reply = ns.delete_once();
+
+    assert!(began.elapsed() < secs(20), "the first request was held");
+    let message = reply.refused(429, "Widget/slow");
+    assert_mentions(&message, &["by itself", &format!("orderly status {ns}")]);
+    assert!(reply.json()["details"]["retryAfterSeconds"].as_u64().unwrap() >= 1, "{reply}");
+    assert_eq!(ns.get(&ns.target()).label(DRAINING), "true");
+}
+
+#[test]
+fn a_retry_is_held_and_then_told_what_blocks() {
+    let ns = impatient_namespace("held");
+    ns.finalized("widget/stuck");
+    ns.patch("widget/stuck/status", "status: {conditions: [{type: Ready, status: 'False', message: quota is full}]}");
+    ns.start_teardown();
+    ns.wait_blocked("Widget/stuck", "quota is full");
+
+    let reply = eventually("a retry is held", || {
+        let began = Instant::now();
+        let reply = ns.request("DELETE", &format!("{}?timeout=4s", ns.path(&ns.target())), &Value::Null);
+        (began.elapsed() > secs(2)).then_some(reply)
+    });
+
+    assert_mentions(&reply.refused(429, "Widget/stuck"), &["quota is full", &format!("orderly status {ns}")]);
+}
+
+#[test]
+fn the_label_survives_edits() {
+    let ns = shared().namespace("label");
+    ns.finalized("widget/slow");
+    ns.start_teardown();
+    ns.wait_deleting("widget/slow");
+
+    for value in [Value::Null, json!("false")] {
+        let edited = ns.patch(&ns.target(), json!({"metadata": {"labels": {DRAINING: value, "team": "a"}}}));
+        assert_eq!([edited.label(DRAINING), edited.label("team")], ["true", "a"]);
+    }
+    assert_eq!(ns.try_replace(ns.object(&ns.target())).ok().label(DRAINING), "true");
+
+    // No webhook of Orderly's sees this one, so the controller has to notice.
+    ns.patch(&format!("{}/status", ns.target()), json!({"metadata": {"labels": {DRAINING: null}}}));
+    ns.wait_for(&ns.target(), |namespace| namespace.label(DRAINING) == "true");
+}
+
+#[test]
+fn a_label_with_no_teardown_means_nothing() {
+    let labelled = json!({"metadata": {"labels": {DRAINING: "true"}}});
+    let ns = shared().namespace_named(&unique("stray"), &labelled);
+    ns.finalized("widget/precious");
+    ns.assert_spared(&["widget/precious"]);
+    assert!(!ns.exists(&ns.teardown()));
+    assert_eq!(ns.patch(&ns.target(), json!({"metadata": {"labels": {DRAINING: null}}})).label(DRAINING), "");
+
+    shared().namespace_named(&unique("stray"), &labelled).delete_once().ok();
+}
+
+#[test]
+fn a_namespace_with_nothing_to_drain_is_deleted_at_once() {
+    let ns = shared().namespace("plain");
+    ns.make("widget/bare");
+    ns.make("secret/bare");
+
+    ns.delete_once().ok();
+
+    assert!(!ns.exists(&ns.teardown()));
+}
+
+#[test]
+fn a_planned_delete_that_would_be_refused_starts_nothing() {
+    let ns = shared().namespace("rehearsal");
+    ns.finalized("widget/first");
+    ns.finalized_with("gadget/ordinary", in_wave("1"));
+    ns.finalized_with("gadget/protected", in_wave("1"));
+    let _guard = Hook::judging(&ns, "DELETE gadgets", |request| {
+        (request["name"] == "protected").then_some("deletion protection is on")
+    });
+
+    let reply = ns.delete_once();
+
+    assert_mentions(&reply.refused(403, "deletion protection is on"), &["Gadget/protected"]);
+    ns.assert_spared(&["widget/first", "gadget/ordinary"]);
+    assert!(!ns.exists(&ns.teardown()));
+}
+
+#[test]
+fn deleting_the_host_of_a_webhook_warns() {
+    let ns = shared().namespace("host");
+    let _hosted = Hook::dead(&ns, "policy.test.orderly.dev", "CREATE gizmos");
+
+    eventually("the dry run warns", || ns.preview().contains("policy.test.orderly.dev"));
+}

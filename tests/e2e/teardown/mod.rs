@@ -1,0 +1,21 @@
+//! Namespace deletion: the order of a drain, what blocks one, and what people can do about it.
+
+mod abandon;
+mod actions;
+mod clients;
+mod crashes;
+mod creation;
+mod diagnosis;
+mod hive;
+mod hook;
+mod latch;
+mod operators;
+mod order;
+mod outages;
+mod patience;
+mod plan;
+mod reach;
+mod record;
+mod status;
+mod steps;
+mod terminating;

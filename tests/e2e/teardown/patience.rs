@@ -1,0 +1,98 @@
+//! What a drain does by itself when it has waited too long.
+
+use super::steps::*;
+use crate::support::*;
+
+fn running_as(account: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"serviceAccountName": account}}}})
+}
+
+#[test]
+fn a_finalizer_that_waits_for_pods_is_freed_by_evicting_all_but_the_operator() {
+    let ns = shared().namespace("evict");
+    let skip_ahead = ns.slow_clock(&["evictAfter"]);
+    ns.make("serviceaccount/operator");
+    ns.grant(&format!("system:serviceaccount:{ns}:operator"), "update", "widgets");
+    ns.make_with("deployment/operator", running_as("operator"));
+    ns.make("deployment/app");
+    ns.make("statefulset/database");
+    ns.make("secret/credentials");
+    ns.make("persistentvolumeclaim/data");
+    let youngest = ns.make("pod/bare");
+    ns.finalized("widget/volume");
+    ns.finalized_with("widget/last", in_wave("1"));
+    let operator = ns.operator("widget", |api, widget| {
+        let users = api.try_select("pod", "app notin (operator),!job-name")?;
+        if users.is_empty() && widget.name() == "volume" { Ok(()) } else { Err("still mounted".into()) }
+    });
+    // Creation times have whole seconds, and a tie counts as created during the drain.
+    let created: jiff::Timestamp = youngest.text("/metadata/creationTimestamp").parse().unwrap();
+    eventually("the next second begins", || jiff::Timestamp::now() > created + secs(1));
+
+    ns.start_teardown();
+    ns.make("job/cleanup");
+
+    ns.wait_deleting("widget/volume");
+    ns.assert_spared(&["deployment/app", "pod/bare"]);
+    skip_ahead();
+    ns.wait_gone("widget/volume");
+    assert_eq!(operator.cleaned(), ["Widget/volume"]);
+    assert!(!ns.exists("deployment/app") && !ns.exists("statefulset/database") && !ns.exists("pod/bare"));
+    ns.assert_spared(&["deployment/operator", "job/cleanup", "secret/credentials", "persistentvolumeclaim/data"]);
+    assert_eq!(ns.select("pod", "app=operator").len(), 1);
+    assert!(ns.get(&ns.teardown())["status"]["evictedAt"].is_string());
+}
+
+#[test]
+fn after_hand_over_after_kubernetes_gets_the_rest_and_the_record_says_so() {
+    let ns = shared().namespace("deadline");
+    let skip_ahead = ns.slow_clock(&["handOverAfter"]);
+    ns.finalized("widget/stuck");
+
+    ns.start_teardown();
+
+    ns.wait_deleting("widget/stuck");
+    ns.assert_spared(&[]);
+    skip_ahead();
+    ns.wait_released();
+    assert_eq!(ns.get("widget/stuck").finalizers(), [FINALIZER]);
+    ns.clean_up("widget/stuck");
+    assert_eq!(ns.wait_phase("CompletedWithResidue")["status"]["unfinished"], 1);
+}
+
+#[test]
+fn a_stale_finalizer_is_abandoned_on_the_record_and_others_stay() {
+    const STALE: &str = "retired.example.com/cleanup";
+    let ns = shared().namespace("stale");
+    let policy = ns.policy(format!("staleFinalizers: [{STALE}]"));
+    let skip_ahead = ns.slow_clock(&["blockedAfter"]);
+    ns.make_with("widget/old", with_finalizers(&[STALE, FINALIZER]));
+
+    ns.start_teardown();
+
+    ns.wait_deleting("widget/old");
+    consistently(A_MOMENT, "it stays until it blocks", || ns.get("widget/old").finalizers().len() == 2);
+    skip_ahead();
+    ns.wait_for("widget/old", |widget| widget.finalizers() == [FINALIZER]);
+    let abandoned = ns.get(&ns.teardown())["status"]["abandoned"][0].take();
+    assert_eq!((abandoned.text("/name"), &abandoned["finalizers"]), ("old", &json!([STALE])));
+    assert_mentions(abandoned.text("/by"), &[&policy]);
+    ns.clean_up("widget/old");
+    ns.wait_phase("CompletedWithResidue");
+}
+
+#[test]
+fn of_the_times_that_policies_set_the_longest_wins() {
+    let ns = shared().namespace("longest");
+    ns.policy("{blockedAfter: 1s, evictAfter: 1s, handOverAfter: 1s}");
+    ns.policy("{blockedAfter: 1h, evictAfter: 1h, handOverAfter: 1h}");
+    ns.finalized("widget/slow");
+
+    ns.start_teardown();
+
+    ns.wait_deleting("widget/slow");
+    consistently(secs(3), "the drain is patient", || {
+        let teardown = ns.get(&ns.teardown());
+        ns.is_active() && teardown.phase() == "Draining" && teardown["status"]["evictedAt"].is_null()
+    });
+}

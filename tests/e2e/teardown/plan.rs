@@ -1,0 +1,66 @@
+//! `orderly plan`.
+
+use super::steps::*;
+use crate::support::*;
+
+fn planned_namespace() -> Namespace {
+    let ns = shared().namespace("plan");
+    ns.finalized("widget/network");
+    ns.finalized_with("gadget/subnet", "spec: {widgetRef: {name: network}}");
+    ns.finalized("gizmo/free");
+    ns.finalized("secret/credentials");
+    ns
+}
+
+#[test]
+fn the_tree_shows_the_order_and_why_to_somebody_who_can_only_read() {
+    let ns = planned_namespace();
+    let reader = format!("{ns}-reader");
+    ns.within("").grant(&reader, "get,list", "*");
+
+    let tree = ns.as_user(&reader).orderly(format!("plan {ns}")).ok();
+
+    let expected = format!(
+        "namespace {ns}: 4 objects to drain, in 3 stages
+├─ stage 1 (no order between these, so they go together)
+│  ├─ Gadget/subnet       a custom resource
+│  └─ Gizmo/free          a custom resource
+├─ stage 2
+│  └─ Widget/network      after Gadget/subnet, which refers to it in widgetRef
+├─ stage 3
+│  └─ Secret/credentials  credentials and configuration go last
+└─ the namespace"
+    );
+    assert!(tree.starts_with(&expected), "{tree}");
+    ns.assert_spared(&["gadget/subnet", "gizmo/free"]);
+}
+
+#[test]
+fn json_mermaid_and_a_dry_run_show_the_order_that_the_drain_then_follows() {
+    let ns = planned_namespace();
+
+    let plan = ns.orderly(format!("plan {ns} -o json")).json();
+    let names = |stage: &Value| stage.items("").iter().map(|entry| entry["name"].clone()).collect::<Value>();
+    let stages: Value = plan.items("/stages").iter().map(names).collect();
+    assert_eq!(stages, json!([["subnet", "free"], ["network"], ["credentials"]]));
+    assert_eq!(plan["stages"][1][0]["after"]["name"], "subnet");
+
+    let chart = ns.orderly(format!("plan {ns} -o mermaid")).ok();
+    assert!(chart.starts_with("flowchart TD\n"), "{chart}");
+    assert_mentions(&chart, &[r#"n0["Gadget/subnet"]"#, r#"n2["Widget/network"]"#, "n0 -.-> n2", "stage3 --> finish"]);
+
+    assert_mentions(&ns.preview(), &["1. Gadget/subnet, Gizmo/free\n2. Widget/network\n3. Secret/credentials"]);
+    ns.assert_drains_in_order(&[&["gadget/subnet", "gizmo/free"], &["widget/network"], &["secret/credentials"]]);
+}
+
+#[test]
+fn it_says_what_it_cannot_make_sense_of() {
+    let ns = shared().namespace("notes");
+    assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["nothing to drain"]);
+
+    ns.finalized_with("widget/a", in_wave("last"));
+    ns.patch(&ns.target(), "metadata: {labels: {orderly.dev/teardown: skip}}");
+
+    assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["Widget/a", "not a whole number", "exempt"]);
+    ns.orderly("plan no-such-namespace").fails(1, "was not found");
+}
