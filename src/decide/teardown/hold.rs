@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::api::teardown::{Phase, Teardown, User};
 use crate::decide::duration;
@@ -16,6 +16,18 @@ const PERIOD: Duration = Duration::from_secs(26);
 /// A namespace takes at least 5 s to go once Terminating. A retry after that would end in "not found".
 pub const UNHELD_RETRY_SECONDS: u32 = 4;
 pub const HELD_RETRY_SECONDS: u32 = 2;
+
+/// Creation times have whole seconds, so this covers at least the first one.
+const JUST_BEGUN: SignedDuration = SignedDuration::from_secs(2);
+
+/// The label makes the API server run admission again for the very request that set it. That request is not held.
+pub fn has_just_begun(teardown: &Teardown, now: Timestamp) -> bool {
+    teardown
+        .metadata
+        .creation_timestamp
+        .as_ref()
+        .is_some_and(|created| now.duration_since(created.0).abs() < JUST_BEGUN)
+}
 
 pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
     let into_period = duration::between(teardown.spec.requested_at, now).as_millis() % PERIOD.as_millis();

@@ -9,13 +9,17 @@ use crate::api::meta::{Head, Meta};
 use crate::api::teardown::Teardown;
 use crate::cluster::Result;
 use crate::decide::teardown::hold::{
-    HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, cancelled_message, hold_for, is_control_plane, waiting_message,
+    HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, cancelled_message, has_just_begun, hold_for, is_control_plane,
+    waiting_message,
 };
 use crate::webhook::Webhook;
 use crate::webhook::review::{Reply, Review};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
+
+/// How long the first request waits for the controller's first status, so that its answer can say what is awaited.
+const FIRST_STATUS: Duration = Duration::from_secs(3);
 
 /// Kept back from the deadline for the last read.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
@@ -37,6 +41,8 @@ pub async fn hold(webhook: &Webhook, review: &Review<Head>, namespace: &Meta, mu
     }
     let seat = webhook.gate.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
     let wanted = if seat.is_some() { hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
+    let is_first = has_just_begun(&teardown, review.arrived);
+    let wanted = if is_first { wanted.min(FIRST_STATUS) } else { wanted };
     let end = (Instant::now() + wanted).min(review.deadline.checked_sub(TIME_TO_ANSWER).unwrap_or_else(Instant::now));
     let mut pause = FIRST_POLL;
     loop {
@@ -56,6 +62,9 @@ pub async fn hold(webhook: &Webhook, review: &Review<Head>, namespace: &Meta, mu
                 Ok(None) => return Ok(Reply::deny(409, format!("the Teardown of namespace {} was deleted, which stopped its drain", namespace.name))),
                 Err(_) => {}
             },
+        }
+        if is_first && teardown.status.is_some() && !teardown.is_cancelled() {
+            break;
         }
         pause = (pause * 2).min(SLOWEST_POLL);
     }
