@@ -126,7 +126,7 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
         .is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
     if (plan.is_empty() && inventory.is_complete()) || is_out_of_time || teardown.spec.action == Some(Action::HandOver)
     {
-        step.status.unfinished = count(plan.places.len() + inventory.failures.len());
+        step.status.unfinished = count(plan.cleanups() + inventory.failures.len());
         return release(step, namespace, inventory, situation);
     }
     (step.status.released_at, step.status.unfinished) = (None, 0);
@@ -154,7 +154,7 @@ fn note_look(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inventory
     let resources: HashSet<_> = plan.places.iter().map(|place| &place.item.resource).collect();
     extend(&mut status.resources, resources.into_iter().map(|resource| resource.qualified()), usize::MAX);
     if inventory.is_complete() {
-        status.remaining = count(plan.places.len());
+        status.remaining = count(plan.cleanups());
         if status.fewest_remaining.is_none_or(|fewest| status.remaining < fewest) {
             (status.fewest_remaining, status.last_progress_at) = (Some(status.remaining), Some(now));
         }
@@ -221,7 +221,7 @@ fn follow<'a>(step: &mut Step<'a>, namespace: &'a Item, situation: &Situation<'a
 /// Operators may then drop their finalizers without cleaning up, so what was left counts as unfinished.
 fn note_if_cut_short(status: &mut TeardownStatus, situation: &Situation<'_, '_>) {
     if status.released_at.is_none() && situation.teardown.spec.requester.is_some() {
-        let left = situation.inventory.map_or(0, |inventory| Plan::new(inventory, situation.policies).places.len());
+        let left = situation.inventory.map_or(0, |inventory| Plan::new(inventory, situation.policies).cleanups());
         status.unfinished = status.remaining.max(count(left)).max(1);
     }
     status.released_at.get_or_insert(situation.now);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::finalizers::has_third_party;
 use super::graph::{Edge, Graph};
 use super::inventory::{Family, Inventory, Item, reachable};
 use super::policy::{Policies, Policy};
@@ -135,6 +136,14 @@ impl<'a> Plan<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
+    }
+
+    /// How many cleanups are to come: the drain's own objects, and what those remove in their turn.
+    pub fn cleanups(&self) -> usize {
+        let owned =
+            self.places.iter().flat_map(|place| self.owned_by(place)).filter(|item| has_third_party(&item.meta));
+        let all = self.places.iter().map(|place| place.item).chain(owned);
+        all.map(|item| &item.meta.uid).collect::<HashSet<_>>().len()
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &[Place<'a>]> {
