@@ -79,7 +79,7 @@ impl<'a> Situation<'a, '_> {
         match self.own_namespace().map(|namespace| namespace.meta.deletion_timestamp) {
             _ if status.phase.is_completed() => false,
             Some(None) => !self.teardown.is_cancelled() || is_unsettled,
-            None => is_unsettled || status.released_at.is_none() || status.unfinished > 0,
+            None => is_unsettled || status.released_at.is_none() || status.unfinished > 0 || status.remaining > 0,
             Some(Some(since)) => {
                 let has_new_entry = self.teardown.spec.abandon.len() > status.abandon_entries_applied as usize;
                 is_unsettled || status.released_at.is_none() || has_new_entry || self.is_overdue(since)
@@ -187,6 +187,9 @@ fn evictions<'a>(
 
 fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, situation: &Situation<'_, '_>) {
     step.status.released_at.get_or_insert(situation.now);
+    // These can hold a Terminating namespace, and a manual /finalize would strand them: its end then needs a look.
+    let can_linger = |item: &&Item| !item.meta.finalizers.is_empty() || item.kind().is("", "Pod");
+    step.status.remaining = count(inventory.items.iter().filter(can_linger).count());
     if situation.refusals.may_try(&namespace.meta.uid, situation.now) {
         step.finish = Some(if grants::were_taken(&step.status, inventory) {
             Finish::AsRequesterOrOrderly
