@@ -5,10 +5,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::output::{Output, Page, Report};
+use super::status::report::write_deletions;
 use super::{args, target};
-use crate::api::teardown::{Action, Teardown, TeardownSpec};
+use crate::api::teardown::{Action, Deleted, Teardown, TeardownSpec};
 use crate::cluster::Cluster;
 use crate::cluster::kinds::TEARDOWNS;
+use crate::decide::teardown::ledger;
 use crate::decide::text::counted;
 
 /// The controller's status writes conflict with an edit.
@@ -34,6 +36,7 @@ struct Decision {
     by: Option<String>,
     reason: Option<String>,
     remaining: u32,
+    deletions: Vec<Deleted>,
 }
 
 pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Result<()> {
@@ -52,6 +55,7 @@ pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Resul
         by: edited.spec.action_by,
         reason: edited.spec.action_reason,
         remaining,
+        deletions: edited.status.as_ref().map(ledger::deletions).unwrap_or_default(),
     })
 }
 
@@ -92,8 +96,9 @@ impl Report for Decision {
                 page.line(format!("Follow it with: orderly status {namespace} --watch"));
             }
             Action::Cancel => {
-                page.line(format!("The drain of namespace {namespace} is cancelled. What it deleted stays deleted; see: kubectl get teardown {teardown} -o yaml"));
-                page.line(format!("The namespace refuses DELETE until you run: kubectl delete teardown {teardown}"));
+                page.line(format!("The drain of namespace {namespace} is cancelled."));
+                write_deletions(&self.deletions, page);
+                page.section(format!("The namespace refuses DELETE until you run: kubectl delete teardown {teardown}"));
             }
         }
     }

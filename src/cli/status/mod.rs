@@ -1,7 +1,7 @@
 //! `orderly status`.
 
 mod object;
-mod report;
+pub mod report;
 pub mod snapshot;
 
 use std::time::Duration;

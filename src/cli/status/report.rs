@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::meta::Meta;
-use crate::api::teardown::{Abandoned, Blocked, Phase, Teardown, TeardownStatus};
+use crate::api::teardown::{Abandoned, Blocked, Deleted, Phase, Teardown, TeardownStatus};
 use crate::cli::output::{Page, Report};
 use crate::cli::target::spelled;
 use crate::decide::duration;
 use crate::decide::teardown::diagnosis::Finding;
 use crate::decide::teardown::finalizers::is_kubernetes;
+use crate::decide::teardown::ledger;
 use crate::decide::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 10;
@@ -40,6 +41,7 @@ pub struct NamespaceReport {
     since: Option<Timestamp>,
     terminating: bool,
     pub deleted: u32,
+    deletions: Vec<Deleted>,
     pub remaining: u32,
     blocked_count: u32,
     pub blocked_resources: Vec<Blocked>,
@@ -113,6 +115,7 @@ impl NamespaceReport {
             phase,
             message: status.message.clone(),
             deleted: status.deleted.iter().map(|kind| kind.count).sum(),
+            deletions: ledger::deletions(status),
             remaining: status.remaining,
             blocked_count: status.blocked_count,
             blocked_resources: status.blocked_resources.clone(),
@@ -207,6 +210,16 @@ pub fn write_entry(entry: &Blocked, page: &mut Page) {
     }
 }
 
+/// After a cancel, this is what somebody has to put back.
+pub fn write_deletions(deletions: &[Deleted], page: &mut Page) {
+    if !deletions.is_empty() {
+        page.section("The drain had already sent these deletions, which cannot be taken back:");
+    }
+    for kind in deletions {
+        page.line(format!("  {}: {}", kind.kind, some_of(&kind.names, MAX_SHOWN, kind.count as usize)));
+    }
+}
+
 impl Report for NamespaceReport {
     fn write(&self, page: &mut Page) {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
@@ -235,6 +248,9 @@ impl Report for NamespaceReport {
             if total > MAX_SHOWN {
                 page.line(format!("  and {} more; see -o yaml", total - MAX_SHOWN));
             }
+        }
+        if self.phase == Stage::Cancelled {
+            write_deletions(&self.deletions, page);
         }
         if self.abandoned_count > 0 {
             page.section(format!("Abandoned, so what they managed may still exist ({}):", self.abandoned_count));

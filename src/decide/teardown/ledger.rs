@@ -42,6 +42,15 @@ pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Opt
     }
 }
 
+/// What the drain has deleted, and what it may have: no deletion is sent before it is announced.
+pub fn deletions(status: &TeardownStatus) -> Vec<Deleted> {
+    let (mut deleted, mut room) = (status.deleted.clone(), DELETED_NAME_BYTES);
+    for intent in &status.deleting {
+        record_deleted(&mut deleted, intent.clone(), &mut room);
+    }
+    deleted
+}
+
 pub fn has_intents(status: &TeardownStatus) -> bool {
     !status.deleting.is_empty() || status.abandoned.iter().any(|entry| !entry.removed)
 }
