@@ -23,6 +23,7 @@ pub mod readiness;
 pub mod rule;
 pub mod rulebook;
 pub mod ruling;
+mod shelf;
 pub mod usage;
 
 #[cfg(test)]

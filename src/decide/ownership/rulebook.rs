@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::rule::Rule;
+use super::shelf::Shelf;
 use crate::api::meta::{GroupKind, Meta};
 use crate::decide::pattern::Captures;
 use crate::decide::problem::Problems;
@@ -20,12 +21,6 @@ pub type Compiled = Result<Arc<Rule>, Problems>;
 pub struct Rulebook {
     entries: BTreeMap<String, Compiled>,
     by_kind: HashMap<GroupKind, Shelf>,
-}
-
-/// The rules of one kind, by what their name pattern starts with, so that a review does not try them all.
-#[derive(Debug, Default)]
-struct Shelf {
-    by_prefix: BTreeMap<usize, HashMap<String, Vec<Arc<Rule>>>>,
 }
 
 /// A rule that matches an object, its namespace selector apart.
@@ -45,16 +40,8 @@ impl Rulebook {
         }
         let mut by_kind: HashMap<GroupKind, Shelf> = HashMap::new();
         for rule in entries.values().flatten() {
-            let prefix = rule.matcher.name.as_ref().map_or("", |name| &name.prefix);
             for kind in &rule.matcher.kinds {
-                let shelf = by_kind.entry(kind.group_kind()).or_default();
-                shelf
-                    .by_prefix
-                    .entry(prefix.len())
-                    .or_default()
-                    .entry(prefix.to_owned())
-                    .or_default()
-                    .push(rule.clone());
+                by_kind.entry(kind.group_kind()).or_default().add(rule);
             }
         }
         Self { entries, by_kind }
@@ -79,11 +66,8 @@ impl Rulebook {
 
     /// By name, which is their precedence.
     pub fn matching(&self, kind: &GroupKind, object: &Meta) -> Vec<Matched> {
-        let name = if object.name.is_empty() { &object.generate_name } else { &object.name };
-        let shelves = self.by_kind.get(kind).into_iter().flat_map(|shelf| &shelf.by_prefix);
-        let mut matched: Vec<Matched> = shelves
-            .filter_map(|(length, rules)| rules.get(name.get(..*length)?))
-            .flatten()
+        let candidates = self.by_kind.get(kind).into_iter().flat_map(|shelf| shelf.candidates(object));
+        let mut matched: Vec<Matched> = candidates
             .filter_map(|rule| Some(Matched { captures: rule.matcher.captures(object)?, rule: rule.clone() }))
             .collect();
         matched.sort_by(|a, b| a.rule.name.cmp(&b.rule.name));
