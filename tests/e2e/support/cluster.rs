@@ -80,14 +80,20 @@ impl Cluster {
 
     /// The same, with more flags for the API server.
     pub fn start_with(api_flags: &str) -> Self {
-        let cluster = Self::launch(thread::current().name().unwrap_or("private"), api_flags, Some(Seat::take()));
+        let name = thread::current().name().unwrap_or("private").to_owned();
+        let cluster = Self::launch(&name, &crds::stand_ins(), api_flags, "", Some(Seat::take()));
         eprintln!("logs: {}", cluster.logs().display());
         cluster
     }
 
     /// Starts a cluster that does not count against the limit on private ones.
     pub fn named(name: &str) -> Self {
-        Self::launch(name, "", None)
+        Self::tailored(name, &crds::stand_ins(), "", "")
+    }
+
+    /// The same, with these CRDs in place of the stand-ins, and more flags for the control plane.
+    pub fn tailored(name: &str, crds: &[Value], api_flags: &str, manager_flags: &str) -> Self {
+        Self::launch(name, crds, api_flags, manager_flags, None)
     }
 
     /// Starts etcd and the API server alone. `seed` gets etcd's URL before the API server starts.
@@ -98,12 +104,12 @@ impl Cluster {
         cluster
     }
 
-    fn launch(name: &str, api_flags: &str, seat: Option<Seat>) -> Self {
+    fn launch(name: &str, crds: &[Value], api_flags: &str, manager_flags: &str, seat: Option<Seat>) -> Self {
         let (cluster, controllers) = Self::with_etcd(name, api_flags, seat);
         cluster.start_api_server();
         // The garbage collector looks for new kinds only every 30 s, so these come before it.
-        cluster.install_crds(&crds::stand_ins());
-        cluster.start_controllers(&controllers);
+        cluster.install_crds(crds);
+        cluster.start_controllers(&controllers, manager_flags);
         cluster
     }
 
@@ -174,11 +180,11 @@ impl Cluster {
         self.start_api_server();
     }
 
-    fn start_controllers(&self, token: &str) {
+    fn start_controllers(&self, token: &str, flags: &str) {
         let manager = self.plane.run(Tool::ControllerManager).line(format!(
             "--controllers={CONTROLLERS} --leader-elect=false --secure-port=0
              --use-service-account-credentials --service-account-private-key-file=accounts.key
-             --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins --kube-api-qps=500 --kube-api-burst=1000"
+             --root-ca-file=ca.crt --flex-volume-plugin-dir=plugins --kube-api-qps=500 --kube-api-burst=1000 {flags}"
         ));
         let manager = manager.arg("--kubeconfig").arg(self.with_token(token).kubeconfig()).spawn();
         manager.wait_until("the controllers run", || self.exists("serviceaccount/default"));

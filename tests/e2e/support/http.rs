@@ -76,6 +76,14 @@ impl Http {
         Reply { request: format!("{method} {url}"), code, headers, text }
     }
 
+    /// Sends a request, and leaves the body to be read as it comes.
+    pub async fn stream(
+        &self,
+        request: http::Request<Full<Bytes>>,
+    ) -> anyhow::Result<http::Response<hyper::body::Incoming>> {
+        Ok(self.0.request(request).await?)
+    }
+
     pub(super) async fn exchange(
         &self,
         request: http::Request<Full<Bytes>>,

@@ -76,7 +76,7 @@ pub use self::{
     cluster::Cluster,
     crds::crd,
     fixtures::FINALIZER,
-    http::{Http, Reply},
+    http::{Http, RUNTIME, Reply},
     installation::{Installation, SYSTEM_NAMESPACE, Setup, private, shared},
     namespace::Namespace,
     object::{Manifest, Object, merged, yaml},
