@@ -9,6 +9,7 @@ mod support;
 mod cozystack;
 mod deletes_nothing;
 mod harness;
+mod operations;
 mod ownership;
 mod protocol;
 mod teardown;

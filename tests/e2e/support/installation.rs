@@ -74,18 +74,23 @@ impl Setup {
     }
 
     pub fn install(self, cluster: &Cluster) -> Installation {
-        let installation = Installation {
-            replicas: Mutex::default(),
-            balancer: Balancer::start(),
-            flags: self.flags,
-            cluster: cluster.clone(),
-        };
+        let installation = self.attach(cluster);
         installation.chart("install --create-namespace").line(self.helm).ok();
         installation.route_service();
         for _ in 0..self.replicas {
             installation.add_replica("");
         }
         installation
+    }
+
+    /// For a test that applies the manifests itself. Installs nothing, and starts no replica.
+    pub fn attach(&self, cluster: &Cluster) -> Installation {
+        Installation {
+            replicas: Mutex::default(),
+            balancer: Balancer::start(),
+            flags: self.flags.clone(),
+            cluster: cluster.clone(),
+        }
     }
 }
 

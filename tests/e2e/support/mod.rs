@@ -48,6 +48,7 @@ mod balancer;
 pub mod cases;
 mod cli;
 mod cluster;
+mod connection;
 mod crds;
 mod discovery;
 mod fixtures;
@@ -74,6 +75,7 @@ pub use self::{
     api::Api,
     cli::{executable, orderly, tool},
     cluster::Cluster,
+    connection::Connection,
     crds::crd,
     fixtures::FINALIZER,
     http::{Http, RUNTIME, Reply},

@@ -1,0 +1,103 @@
+//! The chart, with real Helm.
+
+use super::{CONFIGURATIONS, draining_namespace};
+use crate::support::*;
+
+const REVISION: &str = "orderly.dev/schema-revision";
+const SPEC_FIELDS: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+
+fn template(values: &str) -> Run {
+    let helm =
+        tool(Tool::Helm, "template orderly --kube-version 1.30.0 --set image.repository=example.invalid/orderly");
+    helm.arg(repository("manifests/chart")).line(values)
+}
+
+#[test]
+fn install_upgrade_and_uninstall() {
+    let cluster = Setup::default().helm("--set crds.upgrade=false").replicas(0).start();
+    an_upgrade_brings_older_crds_up_to_date(&cluster);
+    presets_come_and_go_with_their_values(&cluster);
+    uninstalling_leaves_no_webhook_and_no_blocked_namespace(&cluster);
+}
+
+fn an_upgrade_brings_older_crds_up_to_date(cluster: &Installation) {
+    let (older, newer) = ("crd/ownershiprules.orderly.dev", "crd/teardownpolicies.orderly.dev");
+    let current = cluster.get(older);
+    let mut versions = current.clone();
+    versions.pointer_mut(SPEC_FIELDS).unwrap().as_object_mut().unwrap().remove("collect").unwrap();
+    let spec = json!({"versions": versions["spec"]["versions"]});
+    cluster.patch(older, json!({"metadata": {"annotations": {REVISION: "0"}}, "spec": spec}));
+    cluster.patch(newer, json!({"metadata": {"annotations": {REVISION: "999"}}}));
+    cluster.spawn_replica("").wait().fails(1, "is older than this server; run: orderly crds");
+
+    cluster.chart("upgrade --set crds.upgrade=true").ok();
+    cluster.route_service();
+    cluster.add_replica("");
+
+    let upgraded = cluster.get(older);
+    assert_eq!(upgraded.annotation(REVISION), current.annotation(REVISION));
+    assert_eq!(upgraded["spec"], current["spec"]);
+    assert_eq!(cluster.get(newer).annotation(REVISION), "999", "an old replica takes nothing back");
+}
+
+fn presets_come_and_go_with_their_values(cluster: &Installation) {
+    let registered = || CONFIGURATIONS.map(|target| cluster.get(target)["metadata"]["generation"].take());
+    let before = registered();
+    cluster.chart("upgrade --set presets.cert-manager.enabled=true --set presetMode=Report").ok();
+    assert_eq!(cluster.wait_ready("ownershiprule/cert-manager")["spec"]["mode"], "Report");
+    assert_eq!(registered(), before, "an upgrade leaves the server's entries alone");
+
+    cluster.chart("upgrade --set presets.cert-manager.enabled=true --set presets.strimzi.enabled=true").ok();
+    cluster.route_service();
+    let ns = cluster.namespace("preset");
+    ns.make("certificate/web");
+    let secret = merged(ns.object("secret/tls"), "metadata: {annotations: {cert-manager.io/certificate-name: web}}");
+    eventually("the preset adopts", || ns.dry_create(&secret).ok().owners() == ["Certificate/web"]);
+    assert_eq!(cluster.names("teardownpolicy"), ["strimzi"]);
+
+    cluster.chart("upgrade --set presets.cert-manager.enabled=true").ok();
+    cluster.route_service();
+    assert_eq!(cluster.names("teardownpolicy"), [""; 0]);
+}
+
+fn uninstalling_leaves_no_webhook_and_no_blocked_namespace(cluster: &Installation) {
+    let ns = draining_namespace(cluster);
+
+    cluster.within(SYSTEM_NAMESPACE).helm("uninstall orderly").ok();
+
+    consistently(secs(2), "the server, which still runs, brings nothing back", || {
+        CONFIGURATIONS.iter().all(|target| !cluster.exists(target))
+    });
+    cluster.kill();
+    assert!(!cluster.exists("clusterrolebinding/orderly") && !cluster.exists("ownershiprule/cert-manager"));
+    assert!(cluster.exists(&ns.teardown()), "the record stays");
+    cluster.wait_webhooks();
+    ns.try_delete_namespace().ok();
+    assert!(!ns.is_active());
+}
+
+#[test]
+fn wrong_values_are_refused() {
+    for (values, complaint) in [
+        ("--set teardwon=all", "teardwon"),
+        ("--set teardown=sometimes", "teardown"),
+        ("--set presets.nonesuch.enabled=true", "no such preset; the chart has: akv2k8s"),
+        ("--set rbac.scope=listed", "needs teardown=off or teardown=observe"),
+    ] {
+        template(values).fails(1, complaint);
+    }
+}
+
+#[test]
+fn optional_objects_appear_only_when_asked_for_and_the_same_each_time() {
+    let values = "--set networkPolicy.enabled=true --set networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/28
+        --set networkPolicy.metricsFrom[0].ipBlock.cidr=192.0.2.16/28
+        --set monitoring.serviceMonitor.enabled=true --set monitoring.prometheusRule.enabled=true
+        --set monitoring.dashboard.enabled=true --set tls.mode=cert-manager";
+    let (plain, full) = (template("").ok(), template(values).ok());
+    for kind in ["NetworkPolicy", "ServiceMonitor", "PrometheusRule", "ConfigMap", "Issuer", "Certificate"] {
+        let has = |rendered: &str| rendered.documents().iter().any(|object| object["kind"] == kind);
+        assert!(!has(&plain) && has(&full), "{kind}");
+    }
+    assert_eq!(template(values).ok(), full);
+}

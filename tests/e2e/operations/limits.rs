@@ -1,0 +1,106 @@
+//! Past each limit comes a refusal, and other callers are still served.
+
+use std::{iter, thread};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::harmless_review;
+use crate::support::*;
+
+const CONNECTIONS: usize = 2048;
+const PER_ADDRESS: usize = 1024;
+
+fn head(length: usize) -> String {
+    format!("POST /own HTTP/1.1\r\nhost: orderly\r\ncontent-length: {length}\r\n\r\n")
+}
+
+#[test]
+fn connections_are_limited_for_each_address_and_in_all() {
+    let files = getrlimit(Resource::Nofile);
+    let current = files.current.map(|current| current.max(4 * CONNECTIONS as u64));
+    setrlimit(Resource::Nofile, Rlimit { current, ..files }).expect("this test needs `ulimit -Hn` of 8192");
+    let cluster = private();
+    let (replica, review) = (cluster.replica(), harmless_review());
+    let dial = replica.dialer();
+    let open = |host| {
+        let mut connection = dial(host);
+        connection.post("/own", &review).ok().filter(|code| *code == 200).map(|_| connection)
+    };
+    let fill = |host| -> Vec<_> {
+        let until_refused = || iter::from_fn(|| open(host)).take(CONNECTIONS).collect::<Vec<_>>();
+        thread::scope(|scope| {
+            let clients = [(); 16].map(|()| scope.spawn(until_refused));
+            clients.into_iter().flat_map(|client| client.join().unwrap()).collect()
+        })
+    };
+
+    let mut first = fill(2);
+    assert_eq!(first.len(), PER_ADDRESS);
+    // Together these announce more than all large bodies may take, and never send it.
+    for connection in &mut first[..20] {
+        connection.send(&head(7 << 20)).unwrap();
+    }
+    assert!(open(3).is_some(), "another address is served");
+    for mut connection in first.drain(..20) {
+        assert_eq!(connection.status().unwrap(), 408);
+    }
+
+    // The API server holds a few.
+    let others = [fill(3), fill(4)];
+    let total = first.len() + others.iter().map(Vec::len).sum::<usize>();
+    assert!((CONNECTIONS - 32..=CONNECTIONS).contains(&total), "{total}");
+    assert_eq!(first.last_mut().unwrap().post("/own", &review).unwrap(), 200);
+    replica.admin_get("/livez").ok();
+
+    drop(first);
+    eventually("there is room again", || open(2).is_some());
+}
+
+#[test]
+fn slow_clients_are_cut_off() {
+    let dial = shared().replica().dialer();
+    let [no_handshake, mut half_a_head, mut half_a_body] = [(); 3].map(|()| dial(5));
+    half_a_head.send("POST /own HTTP/1.1\r\nhost: ord").unwrap();
+    half_a_body.send(&(head(1000) + "{")).unwrap();
+
+    assert_eq!(dial(5).post("/own", &harmless_review()).unwrap(), 200);
+
+    assert_eq!(half_a_body.status().unwrap(), 408);
+    for connection in [no_handshake, half_a_head, half_a_body] {
+        connection.wait_closed();
+    }
+}
+
+#[test]
+fn an_oversized_head_or_announced_body_is_refused_unread() {
+    let dial = shared().replica().dialer();
+    let mut large_body = dial(6);
+    large_body.send(&head(1 << 40)).unwrap();
+    assert_eq!(large_body.status().unwrap(), 413);
+
+    // A server that refuses before it has read everything may reset the connection over its answer.
+    let code = eventually("an answer arrives", || {
+        let mut large_head = dial(6);
+        large_head.send(&format!("POST /own HTTP/1.1\r\nfiller: {}", "a".repeat(80 << 10)))?;
+        large_head.status()
+    });
+    assert_eq!(code, 431);
+    assert_eq!(dial(6).post("/own", &harmless_review()).unwrap(), 200);
+}
+
+#[test]
+fn deep_nesting_is_skipped_or_refused_and_never_recursed_into() {
+    let replica = shared().replica();
+    let nested = "[".repeat(200_000) + &"]".repeat(200_000);
+    for (route, object, code) in [
+        ("/own", json!({"metadata": {"name": "a"}, "data": "NESTED"}), 200),
+        ("/own", json!({"metadata": {"name": "a", "labels": "NESTED"}}), 400),
+        ("/check", json!({"metadata": {"name": "a"}, "spec": "NESTED"}), 400),
+        ("/teardowns/stamp", json!({"metadata": {"name": "a"}, "spec": {"abandon": "NESTED"}}), 400),
+    ] {
+        let body = review(json!({"object": object})).to_string().replace("\"NESTED\"", &nested);
+        let reply = replica.post(route, body);
+        assert_eq!(reply.code, code, "{object}: {reply}");
+    }
+    replica.post("/own", harmless_review()).ok();
+}
