@@ -1,6 +1,6 @@
 //! What the reconciler remembers: for each matched object, its standing and what would wake it. No metadata.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -48,6 +48,7 @@ struct Entry {
     version: Box<str>,
     failures: u8,
     is_listed: bool,
+    is_ready: bool,
 }
 
 /// What a look at one object came to.
@@ -69,7 +70,7 @@ pub struct Index {
     subscribers: BTreeMap<Topic, BTreeSet<Key>>,
     timers: BTreeSet<(Instant, Key)>,
     /// By namespace, and taken in turns.
-    ready: BTreeMap<Box<str>, BTreeSet<Key>>,
+    ready: BTreeMap<Box<str>, VecDeque<Key>>,
     last_served: Box<str>,
     /// With the value of `signals` when each was given out.
     running: HashMap<Key, u64>,
@@ -228,7 +229,9 @@ impl Index {
     }
 
     pub fn wake(&mut self, key: Key) {
-        self.ready.entry(key.namespace.clone()).or_default().insert(key);
+        if self.entries.get_mut(&key).is_some_and(|entry| !std::mem::replace(&mut entry.is_ready, true)) {
+            self.ready.entry(key.namespace.clone()).or_default().push_back(key);
+        }
     }
 
     pub fn set_timer(&mut self, key: &Key, wait: Option<Duration>) {
@@ -256,8 +259,8 @@ impl Index {
         self.last_served =
             in_turn.map(|(namespace, _)| namespace).find(|namespace| !busy.contains(&***namespace))?.clone();
         let keys = self.ready.get_mut(&self.last_served)?;
-        let batch: Vec<Key> = std::iter::from_fn(|| keys.pop_first())
-            .filter(|key| self.entries.contains_key(key))
+        let batch: Vec<Key> = std::iter::from_fn(|| keys.pop_front())
+            .filter(|key| self.entries.get_mut(key).is_some_and(|entry| std::mem::take(&mut entry.is_ready)))
             .take(MAX_BATCH)
             .collect();
         if keys.is_empty() {
