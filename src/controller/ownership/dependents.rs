@@ -9,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Reconciler;
 use super::index::{Index, Object, Outcome};
+use super::signals::hash;
 use crate::api::meta::{GroupKind, Meta};
 use crate::cluster::watch::{Change, Scope};
 use crate::decide::catalog::Resource;
@@ -66,13 +67,18 @@ fn object(resource: &Arc<Resource>, meta: &Meta) -> Object {
     Object { namespace: meta.namespace.as_str().into(), name: meta.name.as_str().into(), resource: resource.clone() }
 }
 
+/// Changes with the object and with the rules that apply to it, so that an edit to any other rule costs it nothing.
+pub fn judged_version(resource_version: &str, case: &Case<'_>) -> String {
+    let edition: Vec<_> = case.claims.iter().map(|claim| (&claim.rule.uid, claim.rule.generation)).collect();
+    format!("{:x}", hash((resource_version, edition)))
+}
+
 /// An object that needs no answer and no write is settled here, and costs no request.
 fn triage(index: &mut Index, resource: &Arc<Resource>, meta: &Meta, rulebook: &Rulebook, own_namespace: &str) {
     let matched = rulebook.matching(&resource.kind, meta);
     if matched.is_empty() && !Marks::any_on(meta) {
         return index.remove(&object(resource, meta));
     }
-    let Some(key) = index.note_seen(object(resource, meta), &meta.resource_version) else { return };
     let (namespace, now) = (index.namespace(&meta.namespace), Timestamp::now());
     let is_placed =
         namespace.is_some() || matched.iter().all(|matched| matched.rule.matcher.namespace_selector.is_empty());
@@ -82,10 +88,13 @@ fn triage(index: &mut Index, resource: &Arc<Resource>, meta: &Meta, rulebook: &R
         &matched,
         Setting { own_namespace, namespace: namespace.as_deref(), requester: None },
     );
+    // With the namespace not known yet, neither are the rules that apply.
+    let version = if is_placed { judged_version(&meta.resource_version, &case) } else { meta.resource_version.clone() };
+    let Some(key) = index.note_seen(object(resource, meta), &version) else { return };
     let ruling = rule_on(&case, now).ok().filter(|_| is_placed && !index.is_running(&key));
     let is_settled = ruling.as_ref().is_some_and(|ruling| ruling.verdict.action == Action::Nothing);
     if let Some(ruling) = ruling {
-        let version = if is_settled { meta.resource_version.clone() } else { String::new() };
+        let version = if is_settled { version } else { String::new() };
         index.record(&key, Outcome { standings: Some(ruling.standings()), version, ..Outcome::default() });
     }
     match duration::between(now, settles_at(meta)) {

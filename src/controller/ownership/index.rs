@@ -44,7 +44,7 @@ struct Entry {
     standings: Standings,
     topics: Vec<Topic>,
     timer: Option<Instant>,
-    /// The version last judged, so that the echo of our own write causes no second look.
+    /// The `judged_version` of the last look, so that the echo of our own write causes no second look.
     version: Box<str>,
     failures: u8,
     is_listed: bool,
@@ -110,11 +110,11 @@ impl Index {
         (*entry.version != *version).then_some(key)
     }
 
-    /// With `rejudge`, no version counts as judged, because the rules have changed.
-    pub fn begin_listing(&mut self, resource: &Resource, rejudge: bool) {
-        for (_, entry) in self.entries.iter_mut().filter(|(key, _)| key.resource.kind == resource.kind) {
+    /// After a change of rules, a look that is under way may be by rules that no version will show.
+    pub fn begin_listing(&mut self, resource: &Resource, rules_changed: bool) {
+        for (key, entry) in self.entries.iter_mut().filter(|(key, _)| key.resource.kind == resource.kind) {
             entry.is_listed = false;
-            if rejudge {
+            if rules_changed && self.running.contains_key(key) {
                 entry.version = Box::default();
             }
         }

@@ -52,7 +52,7 @@ type Sighting = (u64, Box<[u64]>);
 
 type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
 
-fn hash(value: impl Hash) -> u64 {
+pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Reconciler;
+use super::dependents::judged_version;
 use super::index::{Key, Outcome};
 use crate::api::meta::Meta;
 use crate::cluster::events::Event;
@@ -117,6 +118,7 @@ impl Reconciler {
             Action::Write(edit) => self.write(key, meta, edit, &ruling.verdict).await?,
             _ => meta.resource_version.clone(),
         };
+        let version = judged_version(&version, &case);
         let until_due =
             ruling.verdict.due.filter(|due| *due > now || matches!(ruling.verdict.action, Action::Write(_)));
         let again_in =
