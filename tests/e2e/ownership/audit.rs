@@ -35,7 +35,7 @@ fn a_reader_tries_the_presets_on_a_cluster_that_has_never_seen_orderly() {
         cluster.as_user(user).orderly(format!("audit {flags} --rules")).arg(repository("manifests/presets"))
     };
 
-    let report = audit("reader", "--output json").json();
+    let report = audit("reader", "-o json").json();
     for (name, rule, state, action) in [
         ("ca", "cert-manager", "owned", "link"),
         ("akv2k8s-ci", "akv2k8s", "owned", "track"),
@@ -50,7 +50,7 @@ fn a_reader_tries_the_presets_on_a_cluster_that_has_never_seen_orderly() {
     assert_eq!(names(&report["unmatched"]), ["by-hand"]);
     assert_eq!(names(&report["danglingReferences"]), ["dangling"]);
     assert_eq!(report["unlisted"], json!([]));
-    assert_eq!(names(&yaml(&audit("reader", "--output yaml").ok())["objects"]), names(&report["objects"]));
+    assert_eq!(names(&yaml(&audit("reader", "-o yaml").ok())["objects"]), names(&report["objects"]));
 
     let table = audit("reader", "").ok();
     let has_line = |words: &[&str]| table.lines().any(|line| words.iter().all(|word| line.contains(word)));
@@ -64,7 +64,7 @@ fn a_reader_tries_the_presets_on_a_cluster_that_has_never_seen_orderly() {
     audit("nobody", "").fails(4, "forbidden");
     // What a user may not see is reported as such, and never as ownerless.
     ns.grant("tenant", "list,get", "secrets,namespaces");
-    let partial = audit("tenant", &format!("-n {ns} --output json")).json();
+    let partial = audit("tenant", &format!("-n {ns} -o json")).json();
     assert_eq!(row(&partial["objects"], "akv2k8s-ci")["state"], "unknown");
     assert!(partial.items("/unlisted").iter().any(|gap| gap["resource"] == "pods"), "{partial:#}");
 }
@@ -79,7 +79,7 @@ fn it_reports_on_installed_rules_and_on_what_a_deleted_one_left() {
     }
     ns.delete(&format!("ownershiprule/{deleted}"));
 
-    let report = ns.orderly(format!("audit -n {ns} --output json")).json();
+    let report = ns.orderly(format!("audit -n {ns} -o json")).json();
     assert_eq!(names(&report["leftByDeletedRules"]), ["left"]);
     assert_eq!(row(&report["objects"], "stray")["rule"], installed);
     assert_eq!(row(&report["rules"], &installed)["delete"], 1);

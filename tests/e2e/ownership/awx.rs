@@ -27,25 +27,27 @@ fn awx(visible: &'static [u32], hidden: &'static [u32]) -> impl Fn(&Request) -> 
     }
 }
 
-/// Installs the rule that asks this server. Returns its name and the token's Secret.
-fn api_rule(ns: &Namespace, server: &Server) -> (String, String) {
-    let token = ns.within(SYSTEM_NAMESPACE).make_with(&unique("secret/awx"), json!({"stringData": {"token": TOKEN}}));
-    let owner = json!({"external": {
-        "url": format!("{}/api/v2/credentials/$(id)/", server.url),
-        "canaryUrl": format!("{}/api/v2/me/", server.url),
-        "tokenSecretRef": {"name": token.name(), "key": "token"},
-        "caBundle": server.ca,
-        "interval": "1s",
-    }});
-    let rule = secrets(&[&owner.to_string()], "match: {name: 'automation-1a2b3-image-pull-secret-(?P<id>[0-9]+)'}");
-    (ns.rule(merged(rule, PROMPT)), token.id())
+/// Installs the rule that the docs show, pointed at this server. Returns its name and the token's Secret.
+fn documented_rule(ns: &Namespace, server: &Server) -> (String, String) {
+    let page = std::fs::read_to_string(repository("docs/ownership.md")).unwrap();
+    let is_it = |block: &&str| block.starts_with("yaml") && block.contains("/api/v2/credentials/");
+    let text = page.split("```").find(is_it).expect("the docs show the rule");
+    let mut rule = yaml(&text["yaml".len()..].replace("https://awx.example.com", &server.url));
+    let token = unique("awx");
+    let external = &mut rule["spec"]["owners"][0]["external"];
+    let key = external.text("/tokenSecretRef/key").to_owned();
+    *external =
+        merged(external.take(), json!({"caBundle": server.ca, "interval": "1s", "tokenSecretRef": {"name": token}}));
+    let token = format!("secret/{token}");
+    ns.within(SYSTEM_NAMESPACE).make_with(&token, json!({"stringData": {key: TOKEN}}));
+    (ns.rule(merged(rule, json!({"spec": yaml(EAGER)}))), token)
 }
 
 #[test]
 fn with_its_api_the_secret_goes_when_the_credential_does_and_never_because_awx_fails() {
     let ns = shared().namespace("awx");
     let server = Server::https(awx(&[1, 2, 3], &[]));
-    let (rule, token) = api_rule(&ns, &server);
+    let (rule, token) = documented_rule(&ns, &server);
     for credential in 1..=3 {
         ns.make(&pull_secret(credential));
     }

@@ -14,7 +14,7 @@ fn it_names_the_rule_the_owner_and_the_time() {
     }
     ns.make_with("secret/kept", KEEP);
     let since = ns.wait_clock("secret/stray");
-    let explain = |target: &str| ns.orderly(format!("explain {target} --output json")).json();
+    let explain = |target: &str| ns.orderly(format!("explain {target} -o json")).json();
 
     for (target, state, words) in [
         ("secret/owned", "owned", "owned by Widget/owned"),

@@ -31,7 +31,7 @@ fn what_a_retired_rule_linked_outlives_its_owner_once_it_is_released() {
     assert_eq!(ns.get("secret/reporting").owners(), ["Gizmo/g"]);
 
     ns.delete(&format!("ownershiprule/{deleted}"));
-    let report = release(&deleted, "--output json").json();
+    let report = release(&deleted, "-o json").json();
     let released: Vec<_> =
         report.items("/objects").iter().map(|row| (row.text("/name"), row.text("/owner/kind"))).collect();
     assert_eq!(released, [("deleted", "Widget"), ("deleted-tracked", "")]);
