@@ -91,10 +91,11 @@ async fn watch(
     mut shown: NamespaceReport,
     output: Output,
 ) -> anyhow::Result<()> {
-    let bar = progress(0);
+    let (bar, mut total) = (progress(0), 0);
     while !shown.is_over() {
-        bar.set_length((shown.deleted + shown.remaining).into());
-        bar.set_position(shown.deleted.into());
+        total = total.max(shown.remaining);
+        bar.set_length(total.into());
+        bar.set_position((total - shown.remaining).into());
         bar.set_message(printable(&shown.message));
         tokio::time::sleep(if shown.teardown.is_some() || shown.phase == Stage::Active {
             POLL

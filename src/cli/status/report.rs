@@ -225,17 +225,17 @@ impl Report for NamespaceReport {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
         page.line(format!("Namespace {} is {:?}{summary}", self.namespace, self.phase));
         if let Some(since) = self.since {
-            let by = self.requester.as_ref().map_or("without a drain".to_owned(), |user| format!("by {user}"));
+            let by = self
+                .requester
+                .as_ref()
+                .map_or("Deleted without a drain".to_owned(), |user| format!("Deletion requested by {user}"));
             let record = self
                 .teardown
                 .as_ref()
                 .map_or("It has no Teardown".to_owned(), |name| format!("Record: teardown/{name}"));
-            page.line(format!(
-                "Deleted {by}, {} ago. {} drained, {} to go. {record}",
-                ago(since),
-                self.deleted,
-                self.remaining
-            ));
+            let left =
+                if self.is_over() { String::new() } else { format!(" {} to go.", counted(self.remaining, "object")) };
+            page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
         }
         for (title, entries, total) in [
             ("Blocked by:", &self.blocked_resources, self.blocked_count as usize),
