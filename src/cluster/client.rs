@@ -68,7 +68,7 @@ impl Resource {
 impl At<'_> {
     /// Refuses what would address a whole collection, or something else entirely.
     pub(super) fn path(self) -> Result<String> {
-        if !text::is_object_name(self.name) || (self.resource.namespaced && self.namespace.is_empty()) {
+        if !text::is_path_segment(self.name) || (self.resource.namespaced && self.namespace.is_empty()) {
             return Err(Error::Impossible("an object needs a valid name, and a namespace if its kind has them"));
         }
         Ok(format!("{}/{}", self.resource.path(self.namespace), text::url_encoded(self.name)))

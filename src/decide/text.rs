@@ -77,12 +77,14 @@ pub fn some_of(names: impl IntoIterator<Item = impl ToString>, shown: usize, tot
     }
 }
 
-/// Whether an object of any kind could have this name. The rest would change the meaning of a URL.
+/// Whether an object of any kind could have this name, as a Role can. The rest would change the meaning of a URL.
+pub fn is_path_segment(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
+}
+
+/// Whether this is worth looking up as a name.
 pub fn is_object_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..")
-        && name.len() <= 253
-        && !name.contains(['/', '%'])
-        && !name.contains(char::is_control)
+    is_path_segment(name) && name.len() <= 253 && !name.contains(char::is_control)
 }
 
 pub fn is_namespace_name(name: &str) -> bool {

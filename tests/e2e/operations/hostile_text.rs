@@ -127,7 +127,8 @@ fn names_annotations_and_events_cannot_steer_a_terminal() {
 #[test]
 fn a_drain_deletes_objects_by_their_exact_names() {
     let ns = shared().namespace("hostile-drain");
-    let names = ["a?dryRun=All", "a#b", "a b"];
+    let long = "a".repeat(300);
+    let names = ["a?dryRun=All", "a#b", "a b", ESCAPES, &long];
     for name in names {
         ns.finalized_with("role/a", json!({"metadata": {"name": name}}));
     }
