@@ -8,6 +8,8 @@ use crate::decide::text;
 const ADMISSION_WORDS: [&str; 4] =
     ["admission webhook ", "calling webhook ", "conversion webhook ", "ValidatingAdmissionPolicy '"];
 
+const FAILED_CALL: &str = "failed to call webhook";
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -92,7 +94,9 @@ fn without_quotations(status: &Status) -> String {
     let denial = ["denied the request", "denied request"]
         .iter()
         .find_map(|words| Some(status.message.find(words)? + words.len()));
-    match denial {
+    // Unless the call itself failed, what follows is the body of the webhook's answer.
+    let failure = status.message.split_once(FAILED_CALL).filter(|(_, cause)| !cause.starts_with(": Post \""));
+    match denial.into_iter().chain(failure.map(|(start, _)| start.len() + FAILED_CALL.len())).min() {
         Some(end) => status.message[..end].to_owned(),
         None if matches!(status.code, 400 | 422) => "the API server found the request for a Secret invalid".to_owned(),
         None => status.message.clone(),

@@ -157,8 +157,12 @@ fn drain(search: &Search) {
         ns.create(merged(marked(&ns, name, part), json!({"metadata": {"finalizers": [FINALIZER]}})));
     }
     ns.delete("secret/guarded");
-    let _refuser = refuse_changes(&ns, "guarded");
+    let refuser = refuse_changes(&ns, "guarded");
     search.run(&ns, &format!("plan {ns}"), 0);
+    search.run(&ns, "status secret/guarded", 0);
+    search.run(&ns, "abandon secret/guarded --reason test --yes", 1);
+    // The API server passes on the body of a webhook's error.
+    refuser.answer(|request| Response::new(500, request.json()["request"]["oldObject"]["data"].to_string()));
     search.run(&ns, "status secret/guarded", 0);
     search.run(&ns, "abandon secret/guarded --reason test --yes", 1);
     let rehearsal = ns.try_delete_with(&ns.target(), "dryRun: [All]");
