@@ -38,16 +38,21 @@ impl Output {
     }
 }
 
+fn is_hidden(letter: char) -> bool {
+    letter > '~' && printable(letter.encode_utf8(&mut [0; 4])).starts_with('\\')
+}
+
 /// JSON itself escapes only the first 32 controls.
 fn json(value: &impl Serialize) -> serde_json::Result<String> {
-    let is_hidden = |letter: char| letter > '~' && printable(letter.encode_utf8(&mut [0; 4])).starts_with('\\');
     let escape =
         |letter: char| if is_hidden(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.to_string() };
     Ok(serde_json::to_string_pretty(value)?.chars().map(escape).collect())
 }
 
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
-    Ok(serde_saphyr::to_string(&serde_json::to_value(value)?)?)
+    let text = serde_saphyr::to_string(&serde_json::to_value(value)?)?;
+    // The emitter leaves the marks that reverse text as they are. JSON is YAML too, and can escape them anywhere.
+    Ok(if text.contains(is_hidden) { json(value)? + "\n" } else { text })
 }
 
 /// A reader that has gone, as after `| head`, is no error.

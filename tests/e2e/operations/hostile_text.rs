@@ -115,7 +115,7 @@ fn names_annotations_and_events_cannot_steer_a_terminal() {
 
     let commands =
         [format!("audit -n {ns} --all"), "explain secret/a".into(), format!("plan {ns}"), "status widget/stuck".into()];
-    let lines = commands.iter().flat_map(|command| ["text", "json"].map(|form| format!("{command} -o {form}")));
+    let lines = commands.iter().flat_map(|command| ["text", "json", "yaml"].map(|form| format!("{command} -o {form}")));
     for line in lines.chain([format!("plan {ns} -o mermaid")]) {
         let output = ns.orderly(&line).output();
         let shown = format!("{}{}", output.stdout, output.stderr);
