@@ -31,7 +31,8 @@ use crate::controller::registration::Registrar;
 use crate::{controller, webhook};
 
 pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
-    let stopping = stop_signal()?;
+    listener::raise_file_limit();
+let stopping = stop_signal()?;
     let is_ready = Arc::new(AtomicBool::new(false));
     let admin = TcpListener::bind(options.admin_listen)
         .await
