@@ -242,11 +242,9 @@ impl History<'_> {
             self.world.version += 1;
         }
         for _ in 0..CALM_ROUNDS {
-            match self.world.teardown.phase() {
-                Phase::Completed => return Ok(self.tally.note("completed")),
-                Phase::CompletedWithResidue => return Ok(self.tally.note("with residue")),
-                _ => self.advance(leader)?,
-            }
+            let phase = self.world.teardown.phase();
+if phase.is_completed() { self.tally.note(if phase == Phase::Completed { "completed" } else { "with residue" }); return Ok(()); }
+self.advance(leader)?;
             self.world.run_controllers(self.parts, self.rng);
             self.world.now += BLOCKED_AFTER / 10;
         }

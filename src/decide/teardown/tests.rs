@@ -196,7 +196,7 @@ fn an_edit_of_the_record_is_stamped_or_refused() {
         let result = amend(&old, &edited(patch, &old), "me");
         match (&result, expected) {
             (Ok(spec), Ok(names)) => {
-                assert_eq!(spec.abandon.iter().flat_map(|entry| &entry.by).collect::<Vec<_>>(), names, "{patch}")
+                assert_eq!(spec.abandon.iter().flat_map(|entry| &entry.by).collect::<Vec<_>>(), names, "{patch}");
             }
             (Err(why), Err(words)) => assert!(why.contains(words), "{why}"),
             _ => panic!("{patch}: {result:?}"),
