@@ -32,7 +32,7 @@ use crate::{controller, webhook};
 
 pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     listener::raise_file_limit();
-let stopping = stop_signal()?;
+    let stopping = stop_signal()?;
     let is_ready = Arc::new(AtomicBool::new(false));
     let admin = TcpListener::bind(options.admin_listen)
         .await

@@ -243,8 +243,11 @@ impl History<'_> {
         }
         for _ in 0..CALM_ROUNDS {
             let phase = self.world.teardown.phase();
-if phase.is_completed() { self.tally.note(if phase == Phase::Completed { "completed" } else { "with residue" }); return Ok(()); }
-self.advance(leader)?;
+            if phase.is_completed() {
+                self.tally.note(if phase == Phase::Completed { "completed" } else { "with residue" });
+                return Ok(());
+            }
+            self.advance(leader)?;
             self.world.run_controllers(self.parts, self.rng);
             self.world.now += BLOCKED_AFTER / 10;
         }
