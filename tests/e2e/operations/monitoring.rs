@@ -26,12 +26,14 @@ fn metric_names(text: &str) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "needs promtool, which .ci/run installs before it runs this"]
 fn the_alerts_pass_their_tests() {
     promtool("check rules --lint-fatal alerts.yaml").ok();
     promtool("test rules alerts.test.yaml").ok();
 }
 
 #[test]
+#[ignore = "needs promtool, which .ci/run installs before it runs this"]
 fn the_queries_of_the_dashboard_parse() {
     let dashboard: Value = serde_json::from_str(&read("manifests/monitoring/dashboard.json")).unwrap();
     let targets = dashboard.items("/panels").iter().flat_map(|panel| panel.items("/targets"));
