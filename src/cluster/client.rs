@@ -178,7 +178,8 @@ impl Cluster {
                 Err(error)
                     if call.method == Method::GET
                         && tries < READ_TRIES
-                        && (error.code() == Some(429) || matches!(error, Error::Unreachable(_))) =>
+                        && error.is_transient()
+                        && !matches!(error, Error::TimedOut) =>
                 {
                     tokio::time::sleep(duration::backoff(tries, Duration::from_millis(100), TIMEOUT)).await;
                     tries += 1;

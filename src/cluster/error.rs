@@ -79,6 +79,11 @@ impl Error {
         matches!(self.code(), Some(400..=499)) && !matches!(self.code(), Some(401 | 408 | 429))
     }
 
+    /// The API server is busy or unwell, so the same call may well succeed in a moment.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::TimedOut) || matches!(self.code(), Some(429 | 500..=599))
+    }
+
     /// The object was changed or removed after it was read, so the decision must be made again.
     pub fn is_outdated(&self) -> bool {
         matches!(self.code(), Some(404 | 409)) && !self.is_from_admission()

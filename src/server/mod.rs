@@ -10,6 +10,7 @@ pub mod options;
 mod rules;
 mod secret_path;
 mod shared_secret;
+mod startup;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::logging::init as init_logging;
 use self::options::Options;
+use self::startup::patiently;
 use crate::api::keys;
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
@@ -89,17 +91,18 @@ struct Prepared {
 /// Loads all that an answer depends on, and starts the tasks that keep it fresh.
 async fn prepare(cluster: &Cluster, options: &Options, stopping: &CancellationToken) -> anyhow::Result<Prepared> {
     let (own_namespace, reach) = (options.namespace.clone(), options.teardown);
-    let own_user = cluster.username().await?;
-    crds::ensure(cluster, options.upgrade_crds).await?;
-    let discovery = Discovery::start(cluster).await?;
+    let own_user = startup::own_user(cluster).await?;
+    patiently(|| crds::ensure(cluster, options.upgrade_crds)).await?;
+    let discovery = patiently(|| Discovery::start(cluster)).await?;
     tokio::spawn(discovery.clone().follow());
     let configurations =
         [&MUTATING, &VALIDATING].map(|resource| cluster.mirror(resource, &Scope::all().named(keys::ORDERLY)));
-    let secret_paths = secret_path::start(cluster, &own_namespace, options.path_rotation)
+    let secret_paths = patiently(|| secret_path::start(cluster, &own_namespace, options.path_rotation))
         .await
         .context("cannot load the secret path")?;
-    let (tls, ca_bundle) =
-        certificates::start(cluster, options, configurations.clone()).await.context("cannot load the certificates")?;
+    let (tls, ca_bundle) = patiently(|| certificates::start(cluster, options, configurations.clone()))
+        .await
+        .context("cannot load the certificates")?;
     let rules = cluster.mirror(&RULES, &Scope::all());
     let rulebook = rules::start(rules.clone()).await?;
     let owners = Arc::new(Owners::new(cluster, &discovery, &own_namespace));

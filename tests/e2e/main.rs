@@ -13,4 +13,5 @@ mod operations;
 mod ownership;
 mod protocol;
 mod teardown;
+mod unsteady_api;
 mod vault;

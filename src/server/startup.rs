@@ -1,0 +1,41 @@
+//! Outlasts a busy API server at start. To exit would add a crash loop's back-off to the outage.
+
+use std::time::Duration;
+
+use crate::cluster::{Cluster, Error};
+use crate::decide::duration::backoff;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Repeats a step until it succeeds, or fails in a way that waiting cannot mend.
+pub async fn patiently<T, E, F>(step: impl Fn() -> F) -> anyhow::Result<T>
+where
+    E: Into<anyhow::Error>,
+    F: Future<Output = Result<T, E>>,
+{
+    repeat_while(Error::is_transient, step).await
+}
+
+/// The first call. No answer to it more likely means a wrong address than an outage.
+pub async fn own_user(cluster: &Cluster) -> anyhow::Result<String> {
+    repeat_while(|error| error.code().is_some() && error.is_transient(), || cluster.username()).await
+}
+
+async fn repeat_while<T, E, F>(may_pass: fn(&Error) -> bool, step: impl Fn() -> F) -> anyhow::Result<T>
+where
+    E: Into<anyhow::Error>,
+    F: Future<Output = Result<T, E>>,
+{
+    let mut failures = 0;
+    loop {
+        match step().await.map_err(Into::into) {
+            Err(error) if error.downcast_ref().is_some_and(may_pass) => {
+                tracing::warn!(error = format!("{error:#}"), "a step of the start failed, and is tried again");
+            }
+            result => return result,
+        }
+        failures += 1;
+        tokio::time::sleep(backoff(failures, SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+    }
+}
