@@ -37,6 +37,8 @@ struct Fetched {
     begun: Option<Instant>,
     core: Document,
     groups: Document,
+    /// The catalog is just what these documents say, and they are known to show every CRD.
+    is_confirmed: bool,
 }
 
 #[derive(Default)]
@@ -68,12 +70,12 @@ impl Discovery {
             let begun = Instant::now();
             let (core, groups) =
                 tokio::try_join!(self.fetch("/api", &fetched.core), self.fetch("/apis", &fetched.groups))?;
-            let has_changed = core.is_some() || groups.is_some();
-            let Fetched { core: old_core, groups: old_groups, .. } = std::mem::take(&mut *fetched);
-            *fetched =
-                Fetched { begun: Some(begun), core: core.unwrap_or(old_core), groups: groups.unwrap_or(old_groups) };
-            if has_changed {
-                let catalog = Catalog::new([&fetched.core.content, &fetched.groups.content]);
+            fetched.is_confirmed &= core.is_none() && groups.is_none();
+            fetched.core = core.unwrap_or_else(|| std::mem::take(&mut fetched.core));
+            fetched.groups = groups.unwrap_or_else(|| std::mem::take(&mut fetched.groups));
+            if !fetched.is_confirmed {
+                let mut catalog = Catalog::new([&fetched.core.content, &fetched.groups.content]);
+                fetched.is_confirmed = self.complete(&mut catalog).await?;
                 self.current.send_if_modified(|current| {
                     **current != catalog && {
                         *current = Arc::new(catalog);
@@ -81,8 +83,25 @@ impl Discovery {
                     }
                 });
             }
+            fetched.begun = Some(begun);
         }
         Ok(self.cached())
+    }
+
+    /// An API server that has just started shows no custom kinds, and does not say that it is behind. So
+    /// what is missing is taken from the CRDs. True if nothing was.
+    async fn complete(&self, catalog: &mut Catalog) -> Result<bool> {
+        let crds = match self.cluster.metas(&CRDS, &Scope::all()).await {
+            // A tenant may run the commands without this right.
+            Err(error) if error.code() == Some(403) => return Ok(false),
+            crds => crds?,
+        };
+        let (shown, mut was_complete) = (catalog.names(), true);
+        for crd in crds.iter().filter(|crd| !shown.contains(&crd.name)) {
+            let definition = self.cluster.get(CRDS.named(&crd.name)).await?;
+            was_complete &= !definition.is_some_and(|definition| catalog.add_defined(&definition));
+        }
+        Ok(was_complete)
     }
 
     /// None if it is as it was.

@@ -1,9 +1,10 @@
 //! The kinds that a cluster serves, read from aggregated discovery.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::text;
 use crate::api::meta::{GroupKind, nullable};
@@ -144,6 +145,33 @@ impl Catalog {
             aliases,
             is_content: ["list", "delete"].iter().all(|verb| found.verbs.iter().any(|offered| offered == verb)),
         });
+    }
+
+    /// `plural.group` of every kind.
+    pub fn names(&self) -> HashSet<String> {
+        self.served.iter().map(|served| served.resource.qualified()).collect()
+    }
+
+    /// Adds the kind of a CRD that discovery does not show. False if the CRD serves none.
+    pub fn add_defined(&mut self, crd: &Value) -> bool {
+        let spec = &crd["spec"];
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut conditions = crd["status"]["conditions"].as_array().into_iter().flatten();
+        let is_established = conditions.any(|found| found["type"] == "Established" && found["status"] == "True");
+        let served = spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+        let version = served.max_by_key(|version| version["storage"] == true);
+        let Some(version) = version.filter(|_| is_established) else { return false };
+        let (group, names) = (text(&spec["group"]), &spec["names"]);
+        let found = DiscoveredResource {
+            resource: text(&names["plural"]),
+            singular_resource: text(&names["singular"]),
+            scope: text(&spec["scope"]),
+            response_kind: GroupKind::new(&group, &text(&names["kind"])),
+            verbs: vec!["list".to_owned(), "delete".to_owned()],
+            short_names: names["shortNames"].as_array().into_iter().flatten().map(text).collect(),
+        };
+        self.add(&group, &text(&version["name"]), &found);
+        true
     }
 
     /// The kind in its preferred version.

@@ -51,3 +51,17 @@ fn a_look_outlasts_a_failure_of_each_list() {
 
     assert!(plan.contains("Widget/a"), "{plan}");
 }
+
+/// For a moment after its start, the API server serves custom resources that discovery does not show.
+#[test]
+fn a_look_finds_kinds_that_discovery_does_not_show_yet() {
+    let ns = shared().namespace("undiscovered");
+    ns.finalized("widget/a");
+    let empty = json!({"kind": "APIGroupDiscoveryList", "items": []});
+    let (_relay, kubeconfig) =
+        relay(&ns, move |request| (request.path == "/apis").then(|| Response::json(200, &empty)));
+
+    let plan = orderly(format!("plan {ns}")).env("KUBECONFIG", kubeconfig).ok();
+
+    assert!(plan.contains("Widget/a"), "{plan}");
+}
