@@ -95,7 +95,9 @@ pub fn step<'a>(situation: &Situation<'a, '_>) -> Step<'a> {
     }
     let namespace = situation.own_namespace();
     if let Some(inventory) = situation.inventory {
-        ledger::settle(&mut step.status, inventory, namespace);
+        let is_draining =
+            namespace.is_some_and(|namespace| !namespace.meta.is_deleting()) && !situation.teardown.is_cancelled();
+        ledger::settle(&mut step.status, inventory, namespace, is_draining);
     }
     match (namespace, situation.inventory) {
         (None, _) => complete(&mut step.status, situation),

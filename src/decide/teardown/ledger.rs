@@ -22,7 +22,7 @@ const ABANDONED_NAME_BYTES: usize = 192 << 10;
 const MAX_ABANDONED_GROUPS: usize = 100;
 
 /// Turns the intents that this look confirms into facts. `namespace` is the Namespace, while it exists.
-pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Option<&Item>) {
+pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Option<&Item>, is_draining: bool) {
     let mut present = inventory.by_uid();
     present.extend(namespace.map(|item| (item.meta.uid.as_str(), item)));
 
@@ -32,6 +32,9 @@ pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Opt
             status.deleting.push(intent);
         } else if present.get(intent.uid.as_str()).is_none_or(|item| item.meta.is_deleting()) {
             record_deleted(&mut status.deleted, intent, &mut room);
+        } else if is_draining {
+            // A DELETE that timed out, or that a former leader sent, can still arrive.
+            status.deleting.push(intent);
         }
     }
     for entry in status.abandoned.iter_mut().filter(|entry| !entry.removed) {
@@ -107,14 +110,16 @@ fn archive(groups: &mut Vec<AbandonedGroup>, entry: Abandoned) {
     }
 }
 
-/// Announces the next deletions, as many as fit.
+/// Announces the next deletions, as many as fit, and gives those that may now be made.
 pub fn announce<'a>(status: &mut TeardownStatus, items: impl Iterator<Item = &'a Item>) -> Vec<&'a Item> {
-    let mut seen: HashSet<&str> = HashSet::new();
-    let batch: Vec<&Item> = items
-        .filter(|item| seen.insert(&item.meta.uid))
-        .take(MAX_DELETING.saturating_sub(status.deleting.len()))
-        .collect();
-    status.deleting.extend(batch.iter().map(|item| item.reference()));
+    let mut announced: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
+    let (mut seen, mut batch) = (HashSet::new(), Vec::new());
+    for item in items.filter(|item| seen.insert(&item.meta.uid)) {
+        if status.deleting.len() < MAX_DELETING && announced.insert(item.meta.uid.clone()) {
+            status.deleting.push(item.reference());
+        }
+        batch.extend(announced.contains(&item.meta.uid).then_some(item));
+    }
     batch
 }
 

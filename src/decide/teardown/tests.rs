@@ -209,10 +209,21 @@ fn a_deletion_is_recorded_only_once_it_is_seen_and_then_cannot_be_undone() {
     let before = inventory("A/a !; Secret/gone !; Secret/refused !");
     let mut status = TeardownStatus::default();
     ledger::announce(&mut status, before.items.iter());
-    ledger::settle(&mut status, &inventory("Secret/refused !"), None);
+    ledger::settle(&mut status, &inventory("Secret/refused !"), None, false);
     let is_refused = |group, kind, name| ledger::would_undo(&status, &GroupKind::new(group, kind), name).is_some();
     assert!(is_refused("x.io", "A", "another") && is_refused("", "Secret", "gone"));
     assert!(!is_refused("", "Secret", "refused") && !is_refused("", "Secret", "new") && !is_refused("x.io", "B", "a"));
+}
+
+#[test]
+fn a_delete_that_arrives_late_is_still_recorded_and_counted_once() {
+    let (mut status, waiting) = (TeardownStatus::default(), inventory("A/late !"));
+    for _ in 0..2 {
+        assert_eq!(ledger::announce(&mut status, waiting.items.iter()).len(), 1);
+        ledger::settle(&mut status, &waiting, None, true);
+    }
+    ledger::settle(&mut status, &Inventory::default(), None, true);
+    assert_eq!((status.deleted[0].count, status.deleting.len()), (1, 0));
 }
 
 #[test]
