@@ -171,7 +171,7 @@ pub struct TeardownStatus {
     pub resources: Vec<String>,
     /// UIDs of the requester's RoleBindings and Roles that the drain may take with it.
     pub grants_at_risk: Vec<String>,
-    /// When workloads were last evicted.
+    /// When `evictAfter` last fell due, and any workloads that could be evicted were.
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
     /// When the drain ended or was handed over. From then on the namespace may go Terminating.

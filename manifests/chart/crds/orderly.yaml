@@ -987,7 +987,7 @@ spec:
                   type: object
                 type: array
               evictedAt:
-                description: When workloads were last evicted.
+                description: When `evictAfter` last fell due, and any workloads that could be evicted were.
                 type: string
               fewestRemaining:
                 description: The lowest `remaining` so far. Progress is a new low.
