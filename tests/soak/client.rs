@@ -13,13 +13,14 @@ const WORKERS: usize = 8;
 const POLL: Duration = Duration::from_millis(250);
 
 /// Sends a request as client-go does: again after each 429 or 5xx that has a `Retry-After`.
-/// Returns the last reply, and the number of tries.
-pub fn like_client_go(mut send: impl FnMut() -> Reply) -> (Reply, usize) {
+/// It starts no pause that would pass the deadline. Returns the last reply, and the number of tries.
+pub fn like_client_go(deadline: Instant, mut send: impl FnMut() -> Reply) -> (Reply, usize) {
     let mut tries = 1;
     loop {
         let reply = send();
         let pause = reply.headers.get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-        match pause.filter(|_| tries < TRIES && (reply.code == 429 || reply.code >= 500)) {
+        let may_retry = tries < TRIES && (reply.code == 429 || reply.code >= 500);
+        match pause.filter(|seconds| may_retry && Instant::now() + secs(*seconds) < deadline) {
             Some(seconds) => thread::sleep(secs(seconds)),
             None => return (reply, tries),
         }

@@ -44,15 +44,14 @@ pub fn run(rng: &mut Rng, scale: Scale, report: &mut Report) {
     thread::sleep(BASELINE);
 
     let (start, client) = (Instant::now(), orderly.as_user("pipeline"));
+    let deadline = start + scale.limit(900);
     let answers: Vec<_> = thread::scope(|scope| {
-        let delete = |tenant: &Tenant| like_client_go(|| client.try_delete(&tenant.target()));
+        let delete = |tenant: &Tenant| like_client_go(deadline, || client.try_delete(&tenant.target()));
         let clients: Vec<_> = tenants.iter().map(|tenant| scope.spawn(move || delete(tenant))).collect();
         clients.into_iter().map(|client| client.join().unwrap()).collect()
     });
     let is_unfinished = |tenant: &&Tenant| witness.history(tenant).terminating_at.is_none();
-    wait_until(start + scale.limit(330), || {
-        !tenants.iter().filter(is_unfinished).any(|tenant| witness.record(tenant).is_some())
-    });
+    wait_until(deadline, || !tenants.iter().filter(is_unfinished).any(|tenant| witness.record(tenant).is_some()));
 
     heading(format_args!("{} namespaces at once, {} CRDs, 2 replicas", tenants.len(), crds.len()));
     let times: Vec<_> =

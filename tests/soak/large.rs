@@ -35,7 +35,7 @@ fn drained(api: &Api, names: &[String], scale: Scale, report: &mut Report) {
     heading(format_args!("{} objects with names of {NAME_LENGTH} characters, and a working operator", names.len()));
     let operator = Operator::start(api);
     let case = Case::prepare(api, names, scale);
-    let (reply, tries) = like_client_go(|| case.ns.try_delete_namespace());
+    let (reply, tries) = like_client_go(case.deadline, || case.ns.try_delete_namespace());
     report.require("the client's last answer", format_args!("{} at try {tries}", reply.code), reply.is_ok());
 
     let record = case.conclude("Completed", report);

@@ -66,7 +66,7 @@ impl Scale {
         (f64::from(count) * self.0).ceil() as usize
     }
 
-    /// A time limit grows with the work, but does not shrink with it.
+    /// A time limit only ends a run that hangs, so it is generous. It grows with the work, but does not shrink.
     fn limit(self, seconds: u64) -> support::Duration {
         support::secs(seconds).mul_f64(self.0.max(1.0))
     }

@@ -81,7 +81,7 @@ impl Deletions {
                 scope.spawn(move || {
                     sleep_until(start + case.due);
                     while Instant::now() < deadline {
-                        if self.is_answered(case) {
+                        if self.is_answered(case, deadline) {
                             self.answered.fetch_add(1, Ordering::Relaxed);
                             return;
                         }
@@ -92,9 +92,9 @@ impl Deletions {
         });
     }
 
-    fn is_answered(&self, case: &Case) -> bool {
+    fn is_answered(&self, case: &Case, deadline: Instant) -> bool {
         let send = |user, options: &str| self.api.as_user(user).try_delete_with(&case.tenant.target(), options);
-        let retried = |user, options| like_client_go(|| send(user, options)).0;
+        let retried = |user, options| like_client_go(deadline, || send(user, options)).0;
         let is_deleted = |reply: &Reply| reply.is_ok() || reply.code == 404;
         match case.request {
             Request::Delete => is_deleted(&retried("pipeline", "{}")),

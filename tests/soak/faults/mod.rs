@@ -35,7 +35,7 @@ pub fn run(rng: &mut Rng, scale: Scale, report: &mut Report) {
     let creations = Creations::prepare(&orderly, rng, scale, period);
 
     let start = Instant::now();
-    let deadline = start + period + scale.limit(100);
+    let deadline = start + period + scale.limit(600);
     let calm = thread::scope(|scope| {
         scope.spawn(|| deletions.run(start, deadline));
         scope.spawn(|| creations.run(start, deadline));
