@@ -22,6 +22,9 @@ use crate::decide::{duration, text};
 const TIMEOUT: Duration = Duration::from_secs(15);
 const READ_TRIES: u32 = 4;
 
+/// A read that fails slowly, as behind a hanging conversion webhook, would only be as slow again.
+const RETRY_WINDOW: Duration = Duration::from_secs(3);
+
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
@@ -172,14 +175,14 @@ impl Cluster {
 
     /// Only reads are tried again, and only briefly.
     pub(super) async fn send(&self, call: &Call) -> Result<Reply> {
-        let mut tries = 1;
+        let (mut tries, began) = (1, Instant::now());
         loop {
             match tokio::time::timeout(TIMEOUT, self.send_once(call)).await.unwrap_or(Err(Error::TimedOut)) {
                 Err(error)
                     if call.method == Method::GET
                         && tries < READ_TRIES
                         && error.is_transient()
-                        && !matches!(error, Error::TimedOut) =>
+                        && began.elapsed() < RETRY_WINDOW =>
                 {
                     tokio::time::sleep(duration::backoff(tries, Duration::from_millis(100), TIMEOUT)).await;
                     tries += 1;
