@@ -246,7 +246,7 @@ impl Report for NamespaceReport {
                 entries.iter().take(MAX_SHOWN).for_each(|entry| write_entry(entry, page));
             }
             if total > MAX_SHOWN {
-                page.line(format!("  and {} more; see -o yaml", total - MAX_SHOWN));
+                page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
             }
         }
         if self.phase == Stage::Cancelled {

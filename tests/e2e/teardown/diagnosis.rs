@@ -156,5 +156,5 @@ fn long_lists_are_capped_with_a_true_count() {
     assert_eq!((status.items("/blockedResources").len(), &status["remaining"]), (50, &json!(67)));
     let first = &status["blockedResources"][0];
     assert_eq!((first.items("/waitingBehind").len(), &first["waitingBehindCount"]), (5, &json!(7)));
-    assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["60"]);
+    assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["60 in all"]);
 }
