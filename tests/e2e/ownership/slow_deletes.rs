@@ -47,7 +47,9 @@ fn a_pod_that_appears_while_a_backlog_is_being_deleted_keeps_its_secret() {
 
 #[test]
 fn a_refused_delete_is_tried_less_and_less_often_and_is_not_counted() {
-    let ns = shared().namespace("refused");
+    // Another test's edit of a rule would have the object looked at out of turn.
+    let cluster = private();
+    let ns = cluster.namespace("refused");
     let webhook = Webhook::start(&ns, "DELETE", "secrets", |_| Err("protected".into()));
     let rule = ns.rule(merged(secrets(&[WIDGET], EAGER), "collect: {maxPerHour: 2}"));
     ns.make("secret/a");
