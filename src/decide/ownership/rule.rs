@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::matcher::Matcher;
 use super::owner::{Compiler, Owner};
 use crate::api::rule::{Exempt, FailurePolicy, Mode, OwnershipRuleSpec};
+use crate::decide::field_path::each_field;
 use crate::decide::problem::{Problems, parse_spec};
+use crate::decide::text;
 
 const MAX_OWNERS: usize = 16;
 const MAX_EXEMPT: usize = 64;
@@ -35,6 +37,14 @@ impl Rule {
     pub fn compile(object: &Value) -> Result<Self, Problems> {
         let spec: OwnershipRuleSpec = parse_spec(object)?;
         let mut problems = Problems::default();
+        // The API server drops such a key, so only `check` can catch a template that left it empty.
+        each_field(&object["spec"]["match"], &mut |key, value| {
+            problems.require(
+                !value.is_null(),
+                "spec.match",
+                &format!("{} has no value, so the rule would match more than it says", text::quoted(key)),
+            );
+        });
         let (matcher, captures) = Matcher::compile(&spec.r#match, &mut problems);
         problems.at_most(spec.owners.len(), MAX_OWNERS, "spec.owners");
         let mut owners = Vec::new();

@@ -279,6 +279,7 @@ fn a_rule_that_can_never_work_is_refused_with_the_field_and_the_reason() {
         (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: '('"), "spec.match.name: not a valid pattern"),
         (spec(&[JOB], "").replace("SECRET", "{apiVersion: v1, kind: secrets}"), "spec.match.kinds[0].kind"),
         (spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: batch/v1, kind: Job}"), "can name a Job"),
+        (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: null"), "spec.match: \"name\" has no value"),
         (spec(&[JOB; 17], ""), "spec.owners: has 17 entries; the limit is 16"),
     ] {
         let problems = Rule::compile(&rule_object("r", &spec)).unwrap_err().to_string();
