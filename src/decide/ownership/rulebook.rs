@@ -75,3 +75,18 @@ impl Rulebook {
         matched
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decide::fixtures::rule;
+
+    #[test]
+    fn a_rule_past_the_limit_is_invalid_and_disables_no_other() {
+        let valid = Arc::new(rule("r", "{match: {kinds: [SECRET]}, mode: Warn}"));
+        let rulebook =
+            Rulebook::new((0..=MAX_RULES).map(|number| (format!("{number:04}"), Ok(valid.clone()))).collect());
+        assert_eq!(rulebook.rules().count(), MAX_RULES);
+        assert!(rulebook.entries()["1000"].as_ref().unwrap_err().to_string().contains("limit of 1000 rules"));
+    }
+}
