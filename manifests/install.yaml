@@ -1327,7 +1327,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 20m
-              memory: 32Mi
+              memory: 48Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -90,10 +90,12 @@ podDisruptionBudget:
   maxUnavailable: 1
 
 # No CPU limit: throttling a webhook delays the API server's clients.
+# From docs/performance.md. The requests cover 100 reviews a second and 10,000 matched objects, and
+# the limit about 500,000 objects.
 resources:
   requests:
     cpu: 20m
-    memory: 32Mi
+    memory: 48Mi
   limits:
     memory: 256Mi
 
