@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind, Look};
+use regex_syntax::hir::{Hir, HirKind};
 
 const MAX_LENGTH: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 256 << 10;
@@ -25,15 +25,17 @@ impl Pattern {
         if source.len() > MAX_LENGTH {
             return Err(format!("the pattern is {} bytes long; the limit is {MAX_LENGTH}", source.len()));
         }
-        // Anchored after parsing: wrapped as text, `a)|(b` would escape its anchors.
+        // Parsed alone first: `a)|(b` is valid once wrapped, and would escape its anchors.
         let parsed = regex_syntax::ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(source);
         let hir = parsed.map_err(|error| format!("not a valid pattern: {}", describe(&error)))?;
         let (prefix, suffix) = (literal_edge(&hir, true), literal_edge(&hir, false));
-        let anchored = Hir::concat(vec![Hir::look(Look::Start), hir, Hir::look(Look::End)]);
-        let regex = RegexBuilder::new(&anchored.to_string())
-            .size_limit(MAX_COMPILED_BYTES)
-            .dfa_size_limit(MAX_COMPILED_BYTES)
-            .build()
+        let build = |end: &str| {
+            let anchored = format!(r"\A(?:{source}{end})\z");
+            RegexBuilder::new(&anchored).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).build()
+        };
+        // Under `(?x)`, a last comment swallows the anchor unless its line ends.
+        let regex = build("")
+            .or_else(|error| if matches!(error, regex::Error::Syntax(_)) { build("\n") } else { Err(error) })
             .map_err(|_| "the pattern is too complex; use smaller repetition counts, or ASCII classes such as [a-z]")?;
         Ok(Self { regex, prefix, suffix })
     }
@@ -107,6 +109,8 @@ mod tests {
             ("web", "web\n", false),
             ("(?i)web", "WEB", true),
             ("(?x)a # comment", "ab", false),
+            ("(?x)a # comment", "a", true),
+            ("a(?:[0-9]+)?", "a", true),
             ("(?m)^a$", "a\nb", false),
         ] {
             assert_eq!(Pattern::parse(source).unwrap().capture(value, &mut Captures::new()), expected, "{source}");
