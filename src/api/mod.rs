@@ -6,6 +6,7 @@ pub mod meta;
 pub mod policy;
 pub mod rule;
 pub mod teardown;
+pub mod user;
 
 use std::collections::BTreeMap;
 

@@ -1,14 +1,13 @@
 //! The Teardown kind. Its doc comments are what `kubectl explain` prints.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::keys;
-use super::meta::{GroupKind, Meta, nullable};
+use super::meta::{GroupKind, Meta};
+use super::user::User;
 
 /// Whose deletion this is, and what people have decided about it.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -60,22 +59,6 @@ pub struct NamespaceRef {
     pub name: String,
     /// Its UID. A later namespace of the same name is another namespace.
     pub uid: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
-#[serde(default)]
-pub struct User {
-    /// The user's name.
-    pub username: String,
-    /// The user's UID.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub uid: String,
-    /// The user's groups.
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
-    pub groups: Vec<String>,
-    /// What else the authenticator said of the user.
-    #[serde(deserialize_with = "nullable", skip_serializing_if = "BTreeMap::is_empty")]
-    pub extra: BTreeMap<String, Vec<String>>,
 }
 
 /// A decision to give up on some cleanup. With only a reason, it covers everything.
@@ -308,6 +291,10 @@ impl Teardown {
 
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn version(&self) -> &str {
+        self.metadata.resource_version.as_deref().unwrap_or_default()
     }
 
     pub fn phase(&self) -> Phase {

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{abandon, action, audit, check, explain, plan, reference, release, status, uninstall};
-use crate::decide::text;
+use super::ownership::{audit, explain, release};
+use super::teardown::{abandon, action, plan, status};
+use super::{check, reference, target, uninstall};
 use crate::server::options::Options;
 
 pub const EXIT_CODES: &str = "Exit codes:
@@ -35,7 +36,7 @@ pub struct Connection {
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
     /// The namespace of the objects. For serve and uninstall, Orderly's own (default orderly-system)
-    #[arg(short, long, global = true, value_name = "NS", value_parser = namespace)]
+    #[arg(short, long, global = true, value_name = "NS", value_parser = target::namespace_name)]
     pub namespace: Option<String>,
 }
 
@@ -115,28 +116,4 @@ pub enum Offline {
     /// Print a page of the reference, as Markdown
     #[command(hide = true)]
     Reference { page: reference::Page },
-}
-
-/// Which rules a preview goes by.
-#[derive(Args)]
-pub struct Rules {
-    /// Also try the rules in this file or folder (- for standard input). They replace installed ones of the same name
-    #[arg(long, value_name = "FILE")]
-    pub rules: Vec<PathBuf>,
-    /// Where Orderly runs: its objects are left alone, and the tokens of external owners are there
-    #[arg(long, value_name = "NS", default_value = crate::api::keys::DEFAULT_NAMESPACE, value_parser = namespace)]
-    pub orderly_namespace: String,
-}
-
-/// Also as kubectl prints it, `namespace/NAME`.
-pub fn namespace(given: &str) -> Result<String, &'static str> {
-    let name =
-        ["namespace/", "namespaces/", "ns/"].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
-    text::is_namespace_name(name)
-        .then(|| name.to_owned())
-        .ok_or("a namespace's name is at most 63 lower-case letters, digits and '-'")
-}
-
-pub fn reason(given: &str) -> Result<String, String> {
-    crate::decide::teardown::amend::check_reason(given).map(|()| given.to_owned())
 }

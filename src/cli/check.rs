@@ -1,21 +1,17 @@
-//! `orderly check`, and the loading of `--rules`.
+//! `orderly check`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::files;
 use super::output::{Output, Page, Report};
-use crate::api::rule::RuleStatus;
-use crate::cluster::Cluster;
 use crate::decide::documents::{self, Checked};
-use crate::decide::ownership::budget::is_halted;
 use crate::decide::ownership::rule::Rule;
-use crate::decide::ownership::rulebook::Rulebook;
 use crate::decide::problem::{Problem, Problems};
 use crate::decide::text::counted;
 
@@ -54,36 +50,16 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub struct Loaded {
-    pub rulebook: Rulebook,
-    /// By rule name, for those that have reached `maxPerHour`.
-    pub halted: BTreeSet<String>,
-}
-
-/// The installed rules, and those of `paths` in their place or beside them.
-pub async fn load(cluster: &Cluster, paths: &[PathBuf]) -> anyhow::Result<Loaded> {
-    let mut given = BTreeMap::new();
+/// The rules in these files, by name. Any problem in them is an error.
+pub fn rules(paths: &[PathBuf]) -> anyhow::Result<BTreeMap<String, Arc<Rule>>> {
+    let mut rules = BTreeMap::new();
     for finding in Findings::of(paths).objects {
         if let Some(problem) = finding.problems.first() {
             bail!("{}: {problem}", finding.place());
         }
-        given.extend(finding.rule.map(|rule| (finding.name, Ok(Arc::from(rule)))));
+        rules.extend(finding.rule.map(|rule| (finding.name, Arc::from(rule))));
     }
-    ensure!(paths.is_empty() || !given.is_empty(), "--rules holds no OwnershipRule");
-    let installed = match cluster.rules().await {
-        // The standard `view` role does not cover Orderly's kinds, and a trial of given rules needs none of them.
-        Err(error) if error.code() == Some(403) && !given.is_empty() => {
-            eprintln!("warning: installed rules cannot be read, so only the given ones are tried");
-            Vec::new()
-        }
-        installed => installed?,
-    };
-    let rulebook = Rulebook::new(installed.iter().map(Rulebook::entry).chain(given).collect());
-    let halted = installed.iter().filter_map(|object| {
-        let rule = rulebook.entries().get(object["metadata"]["name"].as_str()?)?.as_ref().ok()?;
-        is_halted(RuleStatus::deserialize(&object["status"]).ok()?.budget.as_ref(), rule).then(|| rule.name.to_string())
-    });
-    Ok(Loaded { halted: halted.collect(), rulebook })
+    Ok(rules)
 }
 
 impl Findings {

@@ -1,19 +1,14 @@
 //! The commands.
 
-mod abandon;
-mod action;
 mod args;
-mod audit;
 mod check;
-mod explain;
 mod files;
+mod located;
 mod output;
-mod plan;
+mod ownership;
 mod reference;
-mod release;
-mod scan;
-mod status;
 mod target;
+mod teardown;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -21,6 +16,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command, Connection, Offline};
+use self::ownership::{audit, explain, release};
+use self::teardown::{abandon, action, plan, status};
 use crate::api::teardown::Action;
 use crate::cluster::{Cluster, Error};
 use crate::decide::text;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use serde_json::Value;
 
-use crate::api::meta::Meta;
+use crate::api::meta::{GroupKind, Meta};
 use crate::api::teardown::Teardown;
 use crate::cluster::Cluster;
-use crate::decide::catalog::{Catalog, Resource, Unserved, type_and_name};
+use crate::decide::catalog::{Catalog, Unserved, type_and_name};
+use crate::decide::resource::Resource;
 use crate::decide::teardown::inventory::Item;
+use crate::decide::text;
 
 #[derive(Clone)]
 pub enum Target {
@@ -25,7 +27,7 @@ pub struct ObjectName {
 
 impl Target {
     pub fn parse(given: &str) -> Result<Self, String> {
-        match super::args::namespace(given) {
+        match namespace_name(given) {
             Ok(name) => Ok(Self::Namespace(name)),
             Err(_) if given.contains('/') => ObjectName::parse(given).map(Self::Object),
             Err(why) => Err(why.to_owned()),
@@ -74,10 +76,19 @@ impl ObjectName {
     }
 }
 
+/// Also as kubectl prints it, `namespace/NAME`.
+pub fn namespace_name(given: &str) -> Result<String, &'static str> {
+    let name =
+        ["namespace/", "namespaces/", "ns/"].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
+    text::is_namespace_name(name)
+        .then(|| name.to_owned())
+        .ok_or("a namespace's name is at most 63 lower-case letters, digits and '-'")
+}
+
 /// How a command line names this object.
 pub fn spelled(api_version: &str, kind: &str, name: &str) -> String {
-    let kind = crate::api::meta::GroupKind::of(api_version, kind).to_string().to_lowercase();
-    crate::decide::text::shell_word(&format!("{kind}/{name}"))
+    let kind = GroupKind::of(api_version, kind).to_string().to_lowercase();
+    text::shell_word(&format!("{kind}/{name}"))
 }
 
 pub async fn namespace(cluster: &Cluster, name: &str) -> anyhow::Result<Item> {

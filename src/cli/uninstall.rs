@@ -8,11 +8,9 @@ use super::output::{Output, Page, Report};
 use crate::api::keys;
 use crate::cluster::kinds::{LEASES, MUTATING, NAMESPACES, VALIDATING};
 use crate::cluster::watch::Scope;
-use crate::cluster::write::Deletion;
+use crate::cluster::write::{Deletion, until_uncontested};
 use crate::cluster::{Cluster, Result};
 use crate::decide::duration;
-
-const TRIES: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,14 +44,11 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
 }
 
 async fn unlatch(cluster: &Cluster, name: &str) -> Result<()> {
-    let mut tries = 1;
-    while let Some(namespace) = cluster.meta(NAMESPACES.named(name)).await? {
-        match cluster.set_latch(&namespace, false).await {
-            Err(error) if error.is_outdated() && tries < TRIES => tries += 1,
-            result => return result,
-        }
-    }
-    Ok(())
+    until_uncontested(async |_| match cluster.meta(NAMESPACES.named(name)).await? {
+        Some(namespace) => cluster.set_latch(&namespace, false).await,
+        None => Ok(()),
+    })
+    .await
 }
 
 /// Only for a warning, so a Lease that cannot be read counts as free.

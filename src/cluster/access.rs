@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::kinds::{ACCESS_REVIEWS, SELF_REVIEWS};
 use super::{Cluster, Error, Result};
-use crate::api::teardown::User;
-use crate::decide::catalog::Resource;
+use crate::api::user::User;
+use crate::decide::resource::Resource;
 
 impl Cluster {
     pub async fn username(&self) -> Result<String> {

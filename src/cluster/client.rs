@@ -15,8 +15,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{Error, Result, root_cause};
-use crate::api::teardown::User;
-use crate::decide::catalog::Resource;
+use crate::api::user::User;
+use crate::decide::resource::Resource;
 use crate::decide::{duration, text};
 
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -7,7 +7,7 @@ use super::kinds::EVENTS;
 use super::{Cluster, Result};
 use crate::api::keys;
 use crate::api::meta::{Head, Meta};
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 use crate::decide::text;
 
 #[derive(Clone, Copy)]

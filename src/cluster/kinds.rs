@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::api::keys::API_VERSION;
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 
 macro_rules! kinds {
     ($($name:ident = $api_version:expr, $kind:literal, $plural:literal, $namespaced:literal;)*) => {

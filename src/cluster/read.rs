@@ -10,7 +10,7 @@ use super::error::Result;
 use super::watch::Scope;
 use crate::api::keys;
 use crate::api::meta::{Head, Meta, nullable};
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 
 pub(super) const JSON: &str = "application/json";
 

@@ -7,7 +7,7 @@ use super::watch::Scope;
 use super::{Cluster, Error, Result};
 use crate::api::meta::Meta;
 use crate::api::teardown::Teardown;
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 use crate::decide::teardown::inventory::Item;
 use crate::decide::teardown::policy::Policies;
 

@@ -15,8 +15,8 @@ use tokio::sync::watch;
 use super::Cluster;
 use super::read::trimmed;
 use crate::api::meta::Meta;
-use crate::decide::catalog::Resource;
 use crate::decide::duration;
+use crate::decide::resource::Resource;
 
 /// Smaller than a list's page: it is held twice while it is decoded, and sets the server's peak memory.
 const PAGE: u32 = 200;

@@ -12,10 +12,22 @@ use super::kinds::NAMESPACES;
 use super::read::{JSON, METADATA};
 use crate::api::keys;
 use crate::api::meta::{Head, Meta};
-use crate::api::teardown::User;
-use crate::decide::catalog::Resource;
+use crate::api::user::User;
+use crate::decide::resource::Resource;
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
+const CONTESTED_TRIES: u32 = 10;
+
+/// Calls `attempt` again while another writer gets in between its read and its write. It is told whether it is the first.
+pub async fn until_uncontested<T, F: Future<Output = Result<T>>>(attempt: impl Fn(bool) -> F) -> Result<T> {
+    let mut tries = 1;
+    loop {
+        match attempt(tries == 1).await {
+            Err(error) if error.is_outdated() && tries < CONTESTED_TRIES => tries += 1,
+            result => return result,
+        }
+    }
+}
 
 /// A DELETE. There is no way to make one without a UID.
 pub struct Deletion<'a> {

@@ -10,7 +10,7 @@ use super::registration::Registered;
 use crate::api::keys;
 use crate::cluster::kinds::LEASES;
 use crate::decide::duration::backoff;
-use crate::decide::entries::PROBE_ANSWER;
+use crate::decide::route::PROBE_ANSWER;
 use crate::metrics::METRICS;
 
 const INTERVAL: Duration = Duration::from_mins(1);

@@ -13,10 +13,10 @@ use crate::api::meta::Meta;
 use crate::cluster::kinds::{MUTATING, VALIDATING};
 use crate::cluster::watch::Mirror;
 use crate::cluster::{Cluster, Result};
-use crate::decide::catalog::Resource;
 use crate::decide::duration::backoff;
 use crate::decide::entries::{Address, Installation};
 use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::resource::Resource;
 use crate::decide::secret_path::SecretPaths;
 
 /// Lets a burst of changes, such as a chart's presets, become one write.

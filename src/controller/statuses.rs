@@ -16,9 +16,10 @@ use crate::api::policy::PolicyStatus;
 use crate::api::rule::RuleStatus;
 use crate::cluster::kinds::{POLICIES, RULES};
 use crate::cluster::watch::Mirror;
-use crate::decide::catalog::{Catalog, Resource};
+use crate::decide::catalog::Catalog;
 use crate::decide::ownership::readiness::{self, ACTIVE};
 use crate::decide::ownership::rulebook::{Compiled, Rulebook};
+use crate::decide::resource::Resource;
 use crate::decide::teardown::policy::Policy;
 use crate::metrics::METRICS;
 

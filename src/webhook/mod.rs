@@ -21,8 +21,8 @@ use self::protocol::{Exchange, Intake};
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::Owners;
-use crate::decide::entries::Route;
 use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::route::Route;
 use crate::decide::secret_path::SecretPaths;
 use crate::decide::teardown::reach::Reach;
 

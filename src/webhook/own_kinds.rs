@@ -6,9 +6,9 @@ use super::Context;
 use super::review::{Reply, Review};
 use crate::api::meta::Head;
 use crate::decide::documents::{self, Checked};
-use crate::decide::entries::PROBE_ANSWER;
 use crate::decide::ownership::readiness::unserved_kinds;
 use crate::decide::ownership::rulebook::MAX_RULES;
+use crate::decide::route::PROBE_ANSWER;
 
 pub fn check(context: &Context, review: &Review<Value>) -> Reply {
     let request = &review.request;

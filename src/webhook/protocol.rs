@@ -17,7 +17,7 @@ use super::review::{self, Reply, Review};
 use super::skim::Skimmer;
 use crate::cluster;
 use crate::decide::duration;
-use crate::decide::entries::Route;
+use crate::decide::route::Route;
 use crate::metrics::METRICS;
 
 /// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.

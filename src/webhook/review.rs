@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::meta::GroupKind;
-use crate::api::teardown::User;
+use crate::api::user::User;
 use crate::decide::text;
 
 const API_VERSION: &str = "admission.k8s.io/v1";

@@ -10,9 +10,10 @@ use crate::api::meta::{Labels, Meta, OwnerRef};
 use crate::api::rule::TypeRef;
 use crate::cluster::kinds::{CONFIG_MAPS, SECRETS};
 use crate::cluster::watch::Scope;
-use crate::decide::catalog::{Catalog, Resource, Unserved};
+use crate::decide::catalog::{Catalog, Unserved};
 use crate::decide::ownership::question::{Answer, Target, selector};
 use crate::decide::ownership::{helm, usage};
+use crate::decide::resource::Resource;
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of controllers ends here.
 const MAX_CONTROLLERS: usize = 8;

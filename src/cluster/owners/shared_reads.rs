@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use crate::api::meta::Meta;
 use crate::cluster::{Cluster, Error, Result};
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 
 type Reader = oneshot::Sender<Result<Option<Arc<Meta>>>>;
 

@@ -11,9 +11,9 @@ use crate::cluster::Result;
 use crate::cluster::inventory::CONCURRENT_LISTS;
 use crate::cluster::kinds::CRDS;
 use crate::cluster::watch::Scope;
-use crate::decide::catalog::Resource;
 use crate::decide::ownership::question::{Answer, Found, Target};
 use crate::decide::ownership::usage::{self, Name};
+use crate::decide::resource::Resource;
 
 /// For each name, one user of it, and whether that is a Pod or has a pod template.
 pub type Usage = HashMap<Name, (bool, String)>;

@@ -8,11 +8,10 @@ use tokio::sync::Mutex;
 use crate::api::meta::{Head, Meta};
 use crate::api::rule::RuleStatus;
 use crate::cluster::kinds::RULES;
+use crate::cluster::write::until_uncontested;
 use crate::cluster::{Cluster, Result};
 use crate::decide::ownership::budget;
 use crate::decide::ownership::rule::Rule;
-
-const TRIES: u32 = 8;
 
 /// Lets one batch write at a time, so that batches do not conflict with each other.
 #[derive(Default)]
@@ -54,8 +53,8 @@ impl Allowance {
         change: impl Fn(&mut RuleStatus, bool) -> T,
     ) -> Result<T> {
         let _turn = self.0.lock().await;
-        let mut tries = 1;
-        loop {
+        let change = &change;
+        until_uncontested(|_| async move {
             let object: Value = cluster.get(RULES.named(&rule.name)).await?.unwrap_or_default();
             let Some(meta) = Meta::of(&object).filter(|meta| meta.uid == rule.uid) else { return Ok(T::default()) };
             let before = RuleStatus::deserialize(&object["status"]).unwrap_or_default();
@@ -64,10 +63,8 @@ impl Allowance {
             if status == before {
                 return Ok(result);
             }
-            match cluster.set_status::<Head>(RULES.named(&rule.name), &meta.resource_version, &status).await {
-                Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
-                written => return written.map(|_| result),
-            }
-        }
+            cluster.set_status::<Head>(RULES.named(&rule.name), &meta.resource_version, &status).await.map(|_| result)
+        })
+        .await
     }
 }

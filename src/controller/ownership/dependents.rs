@@ -12,13 +12,13 @@ use super::index::{Index, Object, Outcome};
 use super::signals::hash;
 use crate::api::meta::{GroupKind, Meta};
 use crate::cluster::watch::{Change, Scope};
-use crate::decide::catalog::Resource;
 use crate::decide::duration;
 use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::judge::{Action, settles_at};
 use crate::decide::ownership::marks::Marks;
 use crate::decide::ownership::rulebook::Rulebook;
 use crate::decide::ownership::ruling::rule_on;
+use crate::decide::resource::Resource;
 
 /// The UID and generation of each rule for a kind.
 type Edition = Vec<(String, i64)>;

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::signals::Topic;
 use crate::api::meta::Meta;
 use crate::cluster::watch::Change;
-use crate::decide::catalog::Resource;
 use crate::decide::duration::backoff;
 use crate::decide::ownership::judge::State;
+use crate::decide::resource::Resource;
 
 /// A larger backlog takes turns with other namespaces.
 const MAX_BATCH: usize = 200;

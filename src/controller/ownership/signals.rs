@@ -17,9 +17,10 @@ use crate::api::meta::Meta;
 use crate::cluster::Cluster;
 use crate::cluster::kinds::{CONFIG_MAPS, SECRETS};
 use crate::cluster::watch::{Change, Scope};
-use crate::decide::catalog::{Catalog, Resource};
+use crate::decide::catalog::Catalog;
 use crate::decide::ownership::question::Question;
 use crate::decide::ownership::{helm, usage};
+use crate::decide::resource::Resource;
 
 /// Something that may come or go. Two that collide only wake an object for nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

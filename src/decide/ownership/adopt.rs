@@ -24,10 +24,7 @@ pub fn adopt(case: &Case<'_>) -> Pending<Option<Edit>> {
 }
 
 pub fn is_left_alone(case: &Case<'_>) -> bool {
-    left_alone::out_of_reach(case.kind, case.object, case.setting.own_namespace)
-        .or_else(|| left_alone::kept(case.object))
-        .or_else(|| left_alone::managed_elsewhere(case.kind, case.object))
-        .is_some()
+    left_alone::applies(case.kind, case.object, case.setting.own_namespace)
 }
 
 /// The answer that admission gives without asking: no outside service may slow or fail a CREATE.

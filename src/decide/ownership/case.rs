@@ -8,7 +8,7 @@ use super::rule::Rule;
 use super::rulebook::Matched;
 use crate::api::keys;
 use crate::api::meta::{GroupKind, Meta};
-use crate::api::teardown::User;
+use crate::api::user::User;
 use crate::decide::template::Values;
 
 /// A decision, or the question that it needs answered first.

@@ -10,6 +10,14 @@ pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";
 /// What the control plane puts in every namespace, and would make again at once.
 pub const IN_EVERY_NAMESPACE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
 
+/// For any of the reasons below.
+pub fn applies(kind: &GroupKind, object: &Meta, own_namespace: &str) -> bool {
+    out_of_reach(kind, object, own_namespace)
+        .or_else(|| kept(object))
+        .or_else(|| managed_elsewhere(kind, object))
+        .is_some()
+}
+
 /// Why Orderly does not write to the object at all.
 pub fn out_of_reach(kind: &GroupKind, object: &Meta, own_namespace: &str) -> Option<&'static str> {
     let namespace = if kind.is("", "Namespace") { &object.name } else { &object.namespace };

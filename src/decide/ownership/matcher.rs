@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::owner::check_type;
+use super::owner_spec::check_type;
 use crate::api::meta::{Labels, Meta};
 use crate::api::rule::{Match, TypeRef};
 use crate::api::{Selector, keys};

@@ -18,6 +18,7 @@ pub mod left_alone;
 pub mod marks;
 pub mod matcher;
 pub mod owner;
+mod owner_spec;
 pub mod question;
 pub mod readiness;
 pub mod rule;

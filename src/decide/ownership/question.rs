@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crate::api::meta::{GroupKind, Labels, Meta, OwnerRef};
 use crate::api::rule::{SecretKeyRef, TypeRef};
-use crate::decide::catalog::{Resource, Unserved};
+use crate::decide::catalog::Unserved;
+use crate::decide::resource::Resource;
 use crate::decide::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::matcher::Matcher;
-use super::owner::{Compiler, Owner};
+use super::owner::Owner;
+use super::owner_spec::Compiler;
 use crate::api::rule::{Exempt, FailurePolicy, Mode, OwnershipRuleSpec};
 use crate::decide::field_path::each_field;
 use crate::decide::problem::{Problems, parse_spec};

@@ -11,9 +11,10 @@ use super::question::{Answer, Question};
 use super::rule::Rule;
 use super::ruling::rule_on;
 use crate::api::meta::{GroupKind, Meta};
-use crate::api::teardown::User;
-use crate::decide::catalog::{Resource, Unserved};
+use crate::api::user::User;
+use crate::decide::catalog::Unserved;
 use crate::decide::fixtures::{at, parse, rule_object, rulebook};
+use crate::decide::resource::Resource;
 
 const JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name)}}";
 const TRACKED_JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name), track: true}}";

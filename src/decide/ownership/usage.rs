@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::api::meta::GroupKind;
-use crate::decide::catalog::Resource;
 use crate::decide::field_path::{each_field, items, one_or_many};
+use crate::decide::resource::Resource;
 
 /// A kind, as its bare name, and an object's name.
 pub type Name = (&'static str, String);

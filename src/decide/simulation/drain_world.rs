@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::one_in;
 use crate::api::meta::{Meta, OwnerRef};
-use crate::api::teardown::{Teardown, User};
-use crate::decide::catalog::Resource;
+use crate::api::teardown::Teardown;
+use crate::api::user::User;
 use crate::decide::fixtures::at;
+use crate::decide::resource::Resource;
 use crate::decide::teardown::inventory::{Inventory, Item, Unlisted};
 use crate::decide::teardown::policy::Policies;
 use crate::decide::teardown::tests::{item, policies};

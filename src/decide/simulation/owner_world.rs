@@ -7,10 +7,11 @@ use fastrand::Rng;
 use super::one_in;
 use crate::api::keys;
 use crate::api::meta::Meta;
-use crate::decide::catalog::{Resource, Unserved};
+use crate::decide::catalog::Unserved;
 use crate::decide::fixtures::{at, rulebook};
 use crate::decide::ownership::question::{Answer, Question};
 use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::resource::Resource;
 
 pub const OWNER_GONE_FOR: i64 = 60;
 pub const NEVER_OWNED_FOR: i64 = 100;

@@ -9,9 +9,9 @@ use super::plan::Plan;
 use super::policy::Policies;
 use crate::api::meta::GroupKind;
 use crate::api::teardown::{Teardown, TeardownStatus};
-use crate::decide::catalog::Resource;
 use crate::decide::duration;
 use crate::decide::field_path::each_field;
+use crate::decide::resource::Resource;
 
 pub fn is_workload(kind: &GroupKind) -> bool {
     match kind.group.as_str() {

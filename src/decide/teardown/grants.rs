@@ -8,7 +8,8 @@ use super::inventory::{Inventory, Item};
 use super::plan::Plan;
 use super::tier::is_installer;
 use crate::api::meta::GroupKind;
-use crate::api::teardown::{TeardownStatus, User};
+use crate::api::teardown::TeardownStatus;
+use crate::api::user::User;
 use crate::decide::field_path::items;
 
 const RBAC: &str = "rbac.authorization.k8s.io";

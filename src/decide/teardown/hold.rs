@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::teardown::{Phase, Teardown, User};
+use crate::api::teardown::{Phase, Teardown};
+use crate::api::user::User;
 use crate::decide::duration;
 
 // If the Namespace changes during a DELETE, the API server runs admission again within the same 34 s.

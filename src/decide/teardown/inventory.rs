@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::api::meta::{GroupKind, Meta};
 use crate::api::teardown::ObjectRef;
-use crate::decide::catalog::Resource;
+use crate::decide::resource::Resource;
 use crate::decide::text;
 
 #[derive(Clone, Debug)]

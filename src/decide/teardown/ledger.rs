@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::inventory::{Inventory, Item};
 use crate::api::meta::GroupKind;
 use crate::api::teardown::{Abandoned, AbandonedGroup, Deleted, ObjectRef, TeardownStatus};
-use crate::decide::catalog::is_built_in;
+use crate::decide::resource::is_built_in;
 use crate::decide::text;
 
 /// How many deletions are announced at once.

@@ -8,9 +8,9 @@ use super::finalizers;
 use crate::api::Selector;
 use crate::api::meta::{GroupKind, Labels};
 use crate::api::policy::{self as spec, KindPattern, TeardownPolicySpec};
-use crate::decide::catalog::is_built_in;
 use crate::decide::field_path::FieldPath;
 use crate::decide::problem::{Problems, parse_spec};
+use crate::decide::resource::is_built_in;
 use crate::decide::text;
 
 const DEFAULT_BLOCKED_AFTER: Duration = Duration::from_mins(2);

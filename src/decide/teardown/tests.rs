@@ -10,9 +10,10 @@ use super::ledger;
 use super::plan::Plan;
 use super::policy::{Policies, Policy};
 use crate::api::meta::{GroupKind, Labels, Meta};
-use crate::api::teardown::{Abandoned, Teardown, TeardownStatus, User};
-use crate::decide::catalog::Resource;
+use crate::api::teardown::{Abandoned, Teardown, TeardownStatus};
+use crate::api::user::User;
 use crate::decide::fixtures::{at, parse};
+use crate::decide::resource::Resource;
 
 /// `Kind/name`, then words: `!` has a finalizer, `!NAME` this one, `<name` is owned, `@N` is in a wave; then `{spec}`.
 pub fn item(line: &str) -> Item {

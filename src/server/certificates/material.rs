@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use base64::Engine;
 use jiff::Timestamp;
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 
 use crate::cluster::crypto;
+use crate::decide::pem;
 
 /// DER certificates.
 #[derive(Clone, Default)]
@@ -27,10 +27,7 @@ pub struct Material {
 
 impl Bundle {
     pub fn parse(pem: &[u8]) -> anyhow::Result<Self> {
-        let certificates: Result<Vec<_>, _> =
-            CertificateDer::pem_slice_iter(without_bom(pem)).map(|der| der.map(|der| der.to_vec())).collect();
-        let certificates =
-            certificates.ok().filter(|found| !found.is_empty() && found.iter().all(|der| expiry(der).is_some()));
+        let certificates = pem::certificates(pem).filter(|found| found.iter().all(|der| expiry(der).is_some()));
         certificates.map(Self).context("it holds no whole PEM certificate")
     }
 
@@ -56,8 +53,7 @@ impl Material {
         let chain: Vec<CertificateDer<'static>> =
             Bundle::parse(cert).context("the certificate")?.0.into_iter().map(Into::into).collect();
         let bundle = Bundle::parse(ca).context("the CA")?;
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key))
-            .map_err(|_| anyhow!("the key: it holds no PEM private key"))?;
+        let key = pem::private_key(key).context("the key: it holds no PEM private key")?;
         let expires = expiry(&chain[0]).unwrap_or_default();
         ensure!(expires > Timestamp::now(), "the certificate expired at {expires}");
         // A self-signed certificate may stand as its own CA, which Go accepts and rustls' verifier does not.
@@ -76,8 +72,4 @@ impl Material {
 pub fn expiry(der: &[u8]) -> Option<Timestamp> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     Some(Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX))
-}
-
-fn without_bom(pem: &[u8]) -> &[u8] {
-    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
 }

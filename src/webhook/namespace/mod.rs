@@ -12,7 +12,7 @@ use super::Webhook;
 use super::review::{Reply, Review};
 use crate::api::keys;
 use crate::api::meta::{Head, Meta};
-use crate::api::teardown::User;
+use crate::api::user::User;
 use crate::cluster::Result;
 use crate::decide::teardown::hold::is_control_plane;
 use crate::decide::teardown::reach::Treatment;

@@ -7,11 +7,12 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::output::{Page, progress};
 use crate::api::meta::Meta;
+use crate::cli::output::{Page, progress};
 use crate::cluster::watch::Scope;
 use crate::cluster::{Cluster, Error, Result};
-use crate::decide::catalog::{Catalog, Resource};
+use crate::decide::catalog::Catalog;
+use crate::decide::resource::Resource;
 use crate::decide::text::{counted, some_of};
 
 const CONCURRENT_KINDS: usize = 8;
@@ -79,30 +80,5 @@ pub fn write_gaps(gaps: &[Gap], page: &mut Page) {
             counted(gaps.len(), "kind"),
             first.reason
         ));
-    }
-}
-
-/// Where an object is, in a report.
-#[derive(Clone, Serialize, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "camelCase")]
-pub struct Located {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-    pub api_version: String,
-}
-
-impl Located {
-    pub fn new(resource: &Resource, meta: &Meta) -> Self {
-        Self {
-            namespace: meta.namespace.clone(),
-            kind: resource.kind.kind.clone(),
-            name: meta.name.clone(),
-            api_version: resource.api_version(),
-        }
-    }
-
-    pub fn label(&self) -> String {
-        format!("{}/{}", self.kind, self.name)
     }
 }

@@ -10,10 +10,10 @@ use anyhow::bail;
 
 use self::report::{NamespaceReport, Stage};
 use self::snapshot::Snapshot;
-use super::output::{Format, Output, progress};
-use super::target::Target;
 use crate::api::keys;
 use crate::api::teardown::Teardown;
+use crate::cli::output::{Format, Output, progress};
+use crate::cli::target::Target;
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::kinds::TEARDOWNS;
@@ -113,9 +113,9 @@ async fn watch(
             Format::Json => "",
         };
         if is_news || (has_moved && output.format != Format::Text) {
-            bar.suspend(|| super::output::print(separator).and_then(|()| output.show(&report)))?;
+            bar.suspend(|| crate::cli::output::print(separator).and_then(|()| output.show(&report)))?;
         } else if has_moved && bar.is_hidden() {
-            super::output::print(&format!("{:?}: {}\n", report.phase, printable(&report.message)))?;
+            crate::cli::output::print(&format!("{}: {}\n", report.phase, printable(&report.message)))?;
         }
         shown = report;
     }

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::action::edit_spec;
-use super::output::{Output, Page, Report, confirm};
 use super::status::snapshot::Snapshot;
-use super::target::{self, ObjectName, Target};
 use crate::api::teardown::{Abandon, ObjectRef};
+use crate::cli::output::{Output, Page, Report, confirm};
+use crate::cli::target::{self, ObjectName, Target};
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::events::Event;
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse)]
     target: Target,
     /// Why, for the record
-    #[arg(long, value_name = "TEXT", value_parser = super::args::reason)]
+    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
     reason: String,
     /// Only this object of the namespace
     #[arg(long, value_name = "TYPE/NAME", value_parser = ObjectName::parse)]

@@ -1,29 +1,31 @@
 //! `orderly audit`.
 
+mod report;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 
-use super::args::Rules;
-use super::check::{self, Loaded};
+use self::report::{Audit, ReferenceRow, Row, RuleSummary};
 use super::explain::{HALTED, Judgement, explain};
-use super::output::{Output, Page, Report, progress};
-use super::scan::{Gap, Located, scan, write_gaps};
+use super::rules::{Loaded, Rules};
+use super::scan::scan;
 use crate::api::meta::{Meta, OwnerRef};
-use crate::api::rule::Mode;
+use crate::cli::located::Located;
+use crate::cli::output::{Output, progress};
 use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::Owners;
 use crate::cluster::{Cluster, Result};
-use crate::decide::catalog::{Catalog, Resource};
+use crate::decide::catalog::Catalog;
 use crate::decide::ownership::judge::State;
 use crate::decide::ownership::left_alone;
 use crate::decide::ownership::marks::Marks;
 use crate::decide::ownership::question::{Answer, Question};
 use crate::decide::ownership::readiness::unserved_kinds;
 use crate::decide::ownership::rulebook::Rulebook;
-use crate::decide::text::counted;
+use crate::decide::resource::Resource;
+use crate::decide::text::shell_word;
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
@@ -45,51 +47,6 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Audit {
-    rules: Vec<RuleSummary>,
-    /// One for each object and each rule that judges it.
-    objects: Vec<Row>,
-    /// Secrets, ConfigMaps, claims and Jobs that have no owner, and that no rule judges.
-    unmatched: Vec<Located>,
-    dangling_references: Vec<ReferenceRow>,
-    left_by_deleted_rules: Vec<ReferenceRow>,
-    unlisted: Vec<Gap>,
-    #[serde(skip)]
-    shows_all: bool,
-}
-
-#[derive(Serialize)]
-struct RuleSummary {
-    name: String,
-    mode: Option<Mode>,
-    owned: usize,
-    ownerless: usize,
-    unknown: usize,
-    /// How many objects it would link or track.
-    adopt: usize,
-    /// How many it would delete, now or when they fall due.
-    delete: usize,
-    note: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Row {
-    #[serde(flatten)]
-    object: Located,
-    #[serde(flatten)]
-    judgement: Judgement,
-}
-
-#[derive(Serialize)]
-struct ReferenceRow {
-    #[serde(flatten)]
-    object: Located,
-    owner: OwnerRef,
-    why: String,
-}
-
 /// What the scan keeps.
 #[derive(Default)]
 struct Scanned {
@@ -101,7 +58,7 @@ struct Scanned {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let rules = check::load(cluster, &args.rules.rules).await?;
+    let rules = args.rules.load(cluster).await?;
     let discovery = Discovery::start(cluster).await?;
     let (catalog, own_namespace) = (discovery.cached(), args.rules.orderly_namespace.as_str());
     let (mut audit, mut scanned) = (Audit { shows_all: args.all, ..Audit::default() }, Scanned::default());
@@ -122,10 +79,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
 
 fn is_stray(resource: &Resource, meta: &Meta, own_namespace: &str) -> bool {
     let kind = &resource.kind;
-    let is_left_alone = left_alone::out_of_reach(kind, meta, own_namespace)
-        .or(left_alone::kept(meta))
-        .or(left_alone::managed_elsewhere(kind, meta));
-    kind.is_any(&OFTEN_LEAKED) && meta.owner_references.is_empty() && is_left_alone.is_none()
+    kind.is_any(&OFTEN_LEAKED) && meta.owner_references.is_empty() && !left_alone::applies(kind, meta, own_namespace)
 }
 
 impl Audit {
@@ -146,7 +100,7 @@ impl Audit {
         if let Some((rule, owner)) =
             marks.rule.as_ref().filter(|rule| !rulebook.entries().contains_key(*rule)).zip(marks.attached(&meta))
         {
-            let why = format!("orderly release --rule {}", crate::decide::text::shell_word(rule));
+            let why = format!("orderly release --rule {}", shell_word(rule));
             self.left_by_deleted_rules.push(ReferenceRow { object: located(), owner: owner.clone(), why });
         }
         if !rulebook.matching(&resource.kind, &meta).is_empty() {
@@ -240,73 +194,5 @@ impl Audit {
                 },
             });
         }
-    }
-}
-
-impl Report for Audit {
-    fn write(&self, page: &mut Page) {
-        if self.rules.is_empty() {
-            page.line("No rules are installed. To try some: orderly audit --rules manifests/presets");
-        }
-        let summaries = self.rules.iter().map(|rule| {
-            let [owned, ownerless, unknown, adopt, delete] =
-                [rule.owned, rule.ownerless, rule.unknown, rule.adopt, rule.delete].map(|count| count.to_string());
-            [
-                rule.name.clone(),
-                rule.mode.map_or_else(String::new, |mode| format!("{mode:?}")),
-                owned,
-                ownerless,
-                unknown,
-                adopt,
-                delete,
-                rule.note.clone().unwrap_or_default(),
-            ]
-        });
-        page.table(["RULE", "MODE", "OWNED", "OWNERLESS", "UNKNOWN", "WOULD ADOPT", "WOULD DELETE", "NOTE"], summaries);
-        page.gap();
-        let notable = self
-            .objects
-            .iter()
-            .filter(|row| self.shows_all || row.judgement.action != "none" || row.judgement.state <= State::Unknown);
-        let rows = notable.map(|Row { object, judgement }| {
-            [
-                object.namespace.clone(),
-                object.label(),
-                judgement.rule.clone().unwrap_or_default(),
-                judgement.action.to_owned(),
-                judgement.why.clone(),
-            ]
-        });
-        page.table(["NAMESPACE", "OBJECT", "RULE", "ACTION", "WHY"], rows);
-        for (title, last, rows) in [
-            ("Dangling references:", "WHY", &self.dangling_references),
-            ("References left by deleted rules:", "TO UNDO", &self.left_by_deleted_rules),
-        ] {
-            if !rows.is_empty() {
-                page.section(title);
-                page.table(
-                    ["NAMESPACE", "OBJECT", "OWNER", last],
-                    rows.iter().map(|row| {
-                        [row.object.namespace.clone(), row.object.label(), row.owner.to_string(), row.why.clone()]
-                    }),
-                );
-            }
-        }
-        if !self.unmatched.is_empty() {
-            let hint = if self.shows_all { ":" } else { " (list them with --all)." };
-            page.section(format!(
-                "Secrets, ConfigMaps, claims and Jobs with no owner and no rule: {}{hint}",
-                counted(self.unmatched.len(), "object")
-            ));
-            page.table(
-                ["NAMESPACE", "OBJECT"],
-                self.unmatched
-                    .iter()
-                    .filter(|_| self.shows_all)
-                    .map(|object| [object.namespace.clone(), object.label()]),
-            );
-        }
-        write_gaps(&self.unlisted, page);
-        page.section("Nothing was changed.");
     }
 }

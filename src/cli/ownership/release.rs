@@ -6,17 +6,18 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use super::output::{Output, Page, Report, progress};
-use super::scan::{Gap, Located, scan, write_gaps};
+use super::scan::{Gap, scan, write_gaps};
 use crate::api::meta::{Meta, OwnerRef};
+use crate::cli::located::Located;
+use crate::cli::output::{Output, Page, Report, progress};
 use crate::cluster::discovery::Discovery;
+use crate::cluster::write::until_uncontested;
 use crate::cluster::{Cluster, Result};
-use crate::decide::catalog::Resource;
 use crate::decide::ownership::marks::{Edit, Marks};
+use crate::decide::resource::Resource;
 use crate::decide::text::counted;
 
 const CONCURRENT_WRITES: usize = 8;
-const TRIES: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,7 +71,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
 
     let bar = progress(held.len());
     let rows = stream::iter(&held).map(async |(resource, meta)| {
-        let result = if args.dry_run { Ok(()) } else { release(cluster, resource, meta.clone(), rule).await };
+        let result = if args.dry_run { Ok(()) } else { release(cluster, resource, meta, rule).await };
         bar.inc(1);
         (
             result,
@@ -96,18 +97,14 @@ fn is_held(object: &Meta, rule: &str) -> bool {
     marks.rule.as_deref() == Some(rule) && (marks.reference.is_none() || marks.attached(object).is_some())
 }
 
-async fn release(cluster: &Cluster, resource: &Resource, mut object: Meta, rule: &str) -> Result<()> {
-    let mut tries = 1;
-    loop {
-        match cluster.patch(resource, &object, &Edit::forget(&object).patch(&object)).await {
-            Err(error) if error.is_outdated() && tries < TRIES => tries += 1,
-            result => return result.map(drop),
-        }
-        match cluster.meta(resource.at(&object.namespace, &object.name)).await?.filter(|fresh| is_held(fresh, rule)) {
-            Some(fresh) => object = fresh,
-            None => return Ok(()),
-        }
-    }
+async fn release(cluster: &Cluster, resource: &Resource, scanned: &Meta, rule: &str) -> Result<()> {
+    until_uncontested(async |is_first| {
+        let at = resource.at(&scanned.namespace, &scanned.name);
+        let found = if is_first { Some(scanned.clone()) } else { cluster.meta(at).await? };
+        let Some(object) = found.filter(|object| is_held(object, rule)) else { return Ok(()) };
+        cluster.patch(resource, &object, &Edit::forget(&object).patch(&object)).await.map(drop)
+    })
+    .await
 }
 
 impl Report for Release {

@@ -4,22 +4,21 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::args::Rules;
-use super::check::{self, Loaded};
-use super::output::{Output, Page, Report};
-use super::scan::Located;
-use super::target::ObjectName;
+use super::rules::{Loaded, Rules};
 use crate::api::meta::Meta;
 use crate::api::rule::Mode;
+use crate::cli::located::Located;
+use crate::cli::output::{Output, Page, Report};
+use crate::cli::target::ObjectName;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::{Owners, Session};
 use crate::cluster::{Cluster, Result};
-use crate::decide::catalog::Resource;
 use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::judge::{Action, State, Verdict};
 use crate::decide::ownership::question::{Answer, Question};
 use crate::decide::ownership::rulebook::Matched;
 use crate::decide::ownership::ruling::rule_on;
+use crate::decide::resource::Resource;
 
 pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
 
@@ -67,7 +66,7 @@ struct Lookup {
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let discovery = Discovery::start(cluster).await?;
-    let rules = check::load(cluster, &args.rules.rules).await?;
+    let rules = args.rules.load(cluster).await?;
     let item = args.object.require(cluster, &discovery.cached(), namespace).await?;
     let owners = Owners::new(cluster, &discovery, &args.rules.orderly_namespace);
     args.output

@@ -4,25 +4,23 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::output::{Output, Page, Report};
 use super::status::report::write_deletions;
-use super::{args, target};
 use crate::api::teardown::{Action, Deleted, Teardown, TeardownSpec};
-use crate::cluster::Cluster;
+use crate::cli::output::{Output, Page, Report};
+use crate::cli::target;
 use crate::cluster::kinds::TEARDOWNS;
+use crate::cluster::write::until_uncontested;
+use crate::cluster::{Cluster, Error};
 use crate::decide::teardown::ledger;
 use crate::decide::text::counted;
-
-/// The controller's status writes conflict with an edit.
-const TRIES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace
-    #[arg(value_name = "NAMESPACE", value_parser = args::namespace)]
+    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name)]
     name: String,
     /// Why, for the record
-    #[arg(long, value_name = "TEXT", value_parser = args::reason)]
+    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
     reason: Option<String>,
     #[command(flatten)]
     output: Output,
@@ -66,21 +64,16 @@ pub async fn edit_spec(
     fields: impl Fn(&TeardownSpec) -> Value,
 ) -> anyhow::Result<Teardown> {
     let at = TEARDOWNS.named(teardown.name());
-    let mut tries = 1;
-    loop {
+    let edit = async |_| {
         let current =
             cluster.get::<Teardown>(at).await?.filter(|current| current.metadata.uid == teardown.metadata.uid);
-        let current = current.context("the Teardown was deleted meanwhile")?;
-        let version = current.metadata.resource_version.as_deref().unwrap_or_default();
-        match cluster.merge(at, version, json!({"spec": fields(&current.spec)})).await {
-            Err(error) if error.is_conflict() && tries < TRIES => tries += 1,
-            Err(error) if error.code() == Some(500) && error.is_from_admission() => {
-                return Err(error).context(
-                    "Orderly must be running to record a decision; the runbook says how to lift the latch by hand",
-                );
-            }
-            result => return Ok(result?),
-        }
+        let current = current.ok_or(Error::Impossible("the Teardown was deleted meanwhile"))?;
+        cluster.merge(at, current.version(), json!({"spec": fields(&current.spec)})).await
+    };
+    match until_uncontested(edit).await {
+        Err(error) if error.code() == Some(500) && error.is_from_admission() => Err(error)
+            .context("Orderly must be running to record a decision; the runbook says how to lift the latch by hand"),
+        result => Ok(result?),
     }
 }
 

@@ -1,5 +1,7 @@
 //! What `status` says of a namespace: what is awaited, why, what waits behind it, and the next command.
 
+use std::fmt;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -20,13 +22,18 @@ const MAX_SHOWN: usize = 10;
 pub enum Stage {
     #[default]
     Active,
-    Draining,
-    Blocked,
-    Terminating,
-    Cancelled,
-    Completed,
-    CompletedWithResidue,
     Gone,
+    #[serde(untagged)]
+    Deleting(Phase),
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleting(phase) => write!(out, "{phase:?}"),
+            _ => write!(out, "{self:?}"),
+        }
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -72,7 +79,7 @@ impl NamespaceReport {
         Self {
             abandoned_count: 0,
             abandoned: Vec::new(),
-            ..Self::unrecorded(namespace, Stage::Terminating).with_status(status)
+            ..Self::unrecorded(namespace, Stage::Deleting(Phase::Terminating)).with_status(status)
         }
     }
 
@@ -81,7 +88,7 @@ impl NamespaceReport {
         let report = Self {
             namespace: spec.namespace.name.clone(),
             uid: spec.namespace.uid.clone(),
-            phase: Stage::Draining,
+            phase: Stage::Deleting(Phase::Draining),
             message: "Orderly has not begun; if this lasts, check that it is running".to_owned(),
             teardown: Some(teardown.name().to_owned()),
             requester: spec.requester.as_ref().map(|user| user.username.clone()),
@@ -103,16 +110,8 @@ impl NamespaceReport {
     }
 
     fn with_status(self, status: &TeardownStatus) -> Self {
-        let phase = match status.phase {
-            Phase::Draining => Stage::Draining,
-            Phase::Blocked => Stage::Blocked,
-            Phase::Terminating => Stage::Terminating,
-            Phase::Cancelled => Stage::Cancelled,
-            Phase::Completed => Stage::Completed,
-            Phase::CompletedWithResidue => Stage::CompletedWithResidue,
-        };
         Self {
-            phase,
+            phase: Stage::Deleting(status.phase),
             message: status.message.clone(),
             deleted: status.deleted.iter().map(|kind| kind.count).sum(),
             deletions: ledger::deletions(status),
@@ -138,7 +137,10 @@ impl NamespaceReport {
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.phase, Stage::Cancelled | Stage::Completed | Stage::CompletedWithResidue | Stage::Gone)
+        matches!(
+            self.phase,
+            Stage::Deleting(Phase::Cancelled | Phase::Completed | Phase::CompletedWithResidue) | Stage::Gone
+        )
     }
 
     fn next_commands(&self) -> Vec<[String; 2]> {
@@ -146,7 +148,8 @@ impl NamespaceReport {
         let mut stuck = self.blocked_resources.iter().chain(&self.awaited);
         let abandonable = stuck.find(|entry| entry.finalizers.iter().any(|finalizer| !is_kubernetes(finalizer)));
         let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
-        let (is_open, is_blocked) = (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Blocked);
+        let (is_open, is_blocked) =
+            (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
         let (is_recorded, is_draining) = (self.teardown.is_some(), is_open && !self.terminating);
         let object = abandonable.clone().unwrap_or_default();
         let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
@@ -179,7 +182,7 @@ impl NamespaceReport {
             ),
             (is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted"),
             (
-                self.phase == Stage::Cancelled,
+                self.phase == Stage::Deleting(Phase::Cancelled),
                 format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default()),
                 "allow its deletion again",
             ),
@@ -223,7 +226,7 @@ pub fn write_deletions(deletions: &[Deleted], page: &mut Page) {
 impl Report for NamespaceReport {
     fn write(&self, page: &mut Page) {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
-        page.line(format!("Namespace {} is {:?}{summary}", self.namespace, self.phase));
+        page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
         if let Some(since) = self.since {
             let by = self
                 .requester
@@ -249,7 +252,7 @@ impl Report for NamespaceReport {
                 page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
             }
         }
-        if self.phase == Stage::Cancelled {
+        if self.phase == Stage::Deleting(Phase::Cancelled) {
             write_deletions(&self.deletions, page);
         }
         if self.abandoned_count > 0 {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::output::{Format, Output, Page, Report, print};
-use super::{args, target};
 use crate::api::teardown::ObjectRef;
+use crate::cli::output::{Format, Output, Page, Report, print};
+use crate::cli::target;
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::inventory::Look;
@@ -17,7 +17,7 @@ use crate::decide::text::counted;
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace
-    #[arg(value_name = "NAMESPACE", value_parser = args::namespace)]
+    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name)]
     name: String,
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]

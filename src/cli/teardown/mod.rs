@@ -1,0 +1,12 @@
+//! The commands about a namespace's deletion.
+
+pub mod abandon;
+pub mod action;
+pub mod plan;
+pub mod status;
+
+use crate::decide::teardown::amend::check_reason;
+
+fn reason(given: &str) -> Result<String, String> {
+    check_reason(given).map(|()| given.to_owned())
+}
