@@ -12,12 +12,15 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::{
     stage::{REQUESTER_RULE, RIVAL_NAME},
-    wire::Head,
+    usage::Threads,
+    wire::{Endpoint, Head},
 };
 use crate::support::*;
 
-/// Serves Orderly's patch for this Pod until the benchmark ends, and returns the port.
-pub fn serve(authority: &Authority, pod: &Value) -> u16 {
+const THREAD: &str = "fixed";
+
+/// Serves Orderly's patch for this Pod until the benchmark ends.
+pub fn serve(authority: &Authority, pod: &Value) -> Endpoint {
     let (chain, key) = authority.issue(&[RIVAL_NAME]).der();
     let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
     let tls = Arc::new(builder.with_no_client_auth().with_single_cert(chain, key).unwrap());
@@ -31,14 +34,19 @@ pub fn serve(authority: &Authority, pod: &Value) -> u16 {
     let answer = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
+    let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             let (tls, answer) = (ServerConnection::new(tls.clone()).unwrap(), answer.to_string());
-            thread::spawn(move || converse(tls, socket, &answer));
+            thread::Builder::new().name(THREAD.into()).spawn(move || converse(tls, socket, &answer)).unwrap();
         }
     });
-    port
+    Endpoint::new(address, RIVAL_NAME, &authority.pem())
+}
+
+/// It runs in the benchmark's own process.
+pub fn threads() -> Threads {
+    Threads { pid: std::process::id(), prefix: THREAD }
 }
 
 fn converse(tls: ServerConnection, socket: TcpStream, answer: &str) -> Option<()> {

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     stage::secret,
-    usage::CpuClock,
+    usage::{CpuClock, Threads},
     wire::{Connection, Endpoint},
 };
 use crate::{Options, report::figure, support::*};
@@ -16,7 +16,7 @@ pub const CONNECTIONS: usize = 8;
 const TURN: Duration = Duration::from_millis(400);
 
 pub struct Contestant<'a> {
-    pub pid: u32,
+    pub threads: Threads,
     pub endpoint: &'a Endpoint,
     pub path: &'a str,
     /// The requesters, dealt out to the connections.
@@ -115,7 +115,7 @@ pub fn race(options: &Options, contestants: &[Contestant<'_>], bytes: usize, tur
     let mut scores = vec![Score::default(); contestants.len()];
     for turn in 0..=options.count(turns, 1) {
         for ((contestant, lanes), score) in contestants.iter().zip(&mut lanes).zip(&mut scores) {
-            let (clock, began) = (CpuClock::start(contestant.pid), Instant::now());
+            let (clock, began) = (CpuClock::start(contestant.threads), Instant::now());
             let reviews: usize = thread::scope(|scope| {
                 let runs: Vec<_> = lanes.iter_mut().map(|lane| scope.spawn(move || lane.run(began + TURN))).collect();
                 runs.into_iter().map(|run| run.join().unwrap()).sum()

@@ -60,8 +60,8 @@ fn operate(endpoint: &Endpoint, path: &str, events: impl Iterator<Item = Value>,
     });
 }
 
-/// Fills a new namespace, and returns the seconds that its drain takes.
-fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> f64 {
+/// Fills a new namespace. Returns the seconds that its drain takes, and that a client took beforehand for a dry run of it.
+fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> (f64, f64) {
     let name = unique("drain");
     let (api, target) = (stage.within(&name), format!("namespace/{name}"));
     let labels = if by_orderly { json!({}) } else { json!({"orderly.dev/teardown": "skip"}) };
@@ -73,11 +73,16 @@ fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> f64 {
         let metadata = json!({"name": format!("w{index}"), "annotations": annotations, "finalizers": [FINALIZER]});
         admin.request("POST", &path, &json!({"apiVersion": API_VERSION, "kind": "Widget", "metadata": metadata}))
     };
-    let delete =
-        |index| client.request("DELETE", &format!("{path}/w{index}"), &json!({"propagationPolicy": "Background"}));
+    let delete = |index, dry_run: &[&str]| {
+        let options = json!({"propagationPolicy": "Background", "dryRun": dry_run});
+        client.request("DELETE", &format!("{path}/w{index}"), &options)
+    };
     let all = 0..WAVES * per_wave;
     fan_out(&mut admin.connect_many(CONNECTIONS), &all.clone().map(create).collect::<Vec<_>>());
-    let (deletes, mut connections) = (all.map(delete).collect::<Vec<_>>(), client.connect_many(CONNECTIONS));
+    let [dry_runs, deletes] =
+        [&["All"][..], &[]].map(|dry_run| all.clone().map(|index| delete(index, dry_run)).collect::<Vec<_>>());
+    let mut connections = client.connect_many(CONNECTIONS);
+    let rehearsal = timed(|| fan_out(&mut connections, &dry_runs));
 
     let list = api.request("GET", &format!("{path}?limit=1"), &Value::Null).ok();
     let from_now = format!("watch=true&resourceVersion={}", list.text("/metadata/resourceVersion"));
@@ -108,7 +113,7 @@ fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> f64 {
     });
     assert_eq!(api.names("widget"), [""; 0]);
     namespaces::finalize(&api, &name);
-    milliseconds / 1e3
+    (milliseconds / 1e3, rehearsal / 1e3)
 }
 
 pub fn measure(options: &Options) -> Vec<Row> {
@@ -117,13 +122,18 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let kinds = namespaces::grow_to(&cluster, options.count(60, 40)).len();
     let (stage, per_wave) = (Stage::start(&cluster, &[]), options.count(200, 4));
     run(&stage, 2, true);
-    // Mirrored, so that a drift falls on both.
-    let [a, b, c, d] = [false, true, true, false].map(|by_orderly| run(&stage, per_wave, by_orderly));
-    let (client, orderly) = (median(vec![a, d]), median(vec![b, c]));
+    // In turns, so that a drift falls on both.
+    let runs =
+        [false, true, true, false, false, true].map(|by_orderly| (by_orderly, run(&stage, per_wave, by_orderly)));
+    let [client, orderly] = [false, true].map(|side| {
+        median(runs.iter().filter(|(by_orderly, _)| *by_orderly == side).map(|(_, (drain, _))| *drain).collect())
+    });
+    let rehearsal = median(runs.iter().map(|(_, (_, rehearsal))| *rehearsal).collect());
     let measured = format!(
-        "Means of 2, {kinds} kinds: Orderly {} s; a client with {CONNECTIONS} connections {} s",
+        "Medians of 3, {kinds} kinds: Orderly {} s; a client with {CONNECTIONS} connections {} s, and {} s more for dry runs",
         figure(orderly),
-        figure(client)
+        figure(client),
+        figure(rehearsal)
     );
     let work = format!("Draining {} objects in {WAVES} waves, against a client", thousands(WAVES * per_wave));
     vec![Row::new(work, measured, orderly / client, 1.5, "×")]

@@ -72,7 +72,7 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let opas = [LookUp::None, LookUp::KeptAlive, LookUp::Reconnecting]
         .map(|look_up| Opa::start(&api, &authority, look_up, opa::FAST));
     let [trusting, kept, reconnecting] = opas.each_ref().map(|opa| opa.endpoint.address.port());
-    let fixed = fixed::serve(&authority, &theirs);
+    let fixed = fixed::serve(&authority, &theirs).address.port();
     let rivals = [("fixed", fixed), ("trusting", trusting), ("kept", kept), ("reconnecting", reconnecting)];
     register(&stage, &authority, &rivals);
 
@@ -113,7 +113,15 @@ pub fn measure(options: &Options) -> Vec<Row> {
         ms(reconnecting),
         ms(trusting)
     );
-    let against_limit = format!("Orderly {}; a fixed patch {}, plus one GET {}", ms(orderly), ms(fixed), ms(get));
+    let [sum, count] = ["sum", "count"]
+        .map(|part| stage.replica.metric(&format!("orderly_review_duration_seconds_{part}"), "route=own"));
+    let against_limit = format!(
+        "Orderly {}, of which a mean of {} in its handler; a fixed patch {}, plus one GET {}",
+        ms(orderly),
+        ms(sum * 1e3 / count),
+        ms(fixed),
+        ms(get)
+    );
     let unmatched = format!("{} Secrets; the API server's match conditions add {}", WARM_UP + rounds, ms(unmatched));
     vec![
         Row::new("Latency added to a CREATE, against OPA", against_opa, orderly / kept, 0.2, "×"),

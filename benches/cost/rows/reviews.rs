@@ -7,10 +7,11 @@ use crate::{
     Options,
     report::{Row, figure},
     rig::{
+        fixed,
         load::{CONNECTIONS, Contestant, race},
         opa::{self, LookUp, Opa},
         stage::{self, Stage},
-        usage::Memory,
+        usage::{Memory, Threads},
     },
     support::*,
 };
@@ -24,10 +25,13 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let confirming = Opa::start(&api, &authority, LookUp::KeptAlive, opa::FAST);
 
     let (webhook, one_pod) = (stage.webhook(), &pods[..1]);
-    let orderly = |pods| Contestant { pid: stage.replica.id(), endpoint: &webhook, path: "/own", pods };
-    let mut contestants = vec![orderly(one_pod), orderly(&pods)];
+    let orderly =
+        |pods| Contestant { threads: Threads::all(stage.replica.id()), endpoint: &webhook, path: "/own", pods };
+    let fixed = fixed::serve(&authority, &pods[0]);
+    let floor = Contestant { threads: fixed::threads(), endpoint: &fixed, path: "/", pods: one_pod };
+    let mut contestants = vec![floor, orderly(one_pod), orderly(&pods)];
     contestants.extend([&confirming].into_iter().chain(&trusting).map(|opa| Contestant {
-        pid: opa.process.id(),
+        threads: Threads::all(opa.process.id()),
         endpoint: &opa.endpoint,
         path: opa::PATH,
         pods: one_pod,
@@ -36,12 +40,13 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let (mut cpu, mut memory) = (Vec::new(), Vec::new());
     for (size, bytes, turns) in [("4 KB", 4 << 10, 6), ("1 MB", 1 << 20, 4)] {
         let scores = race(options, &contestants, bytes, turns);
-        let [shared, unshared, confirmed, trusted @ ..] = &scores[..] else { unreachable!() };
+        let [floor, shared, unshared, confirmed, trusted @ ..] = &scores[..] else { unreachable!() };
         let (best, tuning) = trusted.iter().zip(TUNINGS).min_by(|a, b| a.0.cpu().total_cmp(&b.0.cpu())).unwrap();
         let tuning: Vec<_> = tuning.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let measured = format!(
             "{CONNECTIONS} connections, one Pod: Orderly {shared}; OPA with no look-up {best} ({}); OPA with one \
-             {confirmed}. Orderly with a Pod for each connection, so that no read is shared: {unshared}",
+             {confirmed}. Orderly with a Pod for each connection, so that no read is shared: {unshared}. \
+             A fixed patch: {floor}",
             tuning.join(" ")
         );
         cpu.push(Row::new(
@@ -52,7 +57,7 @@ pub fn measure(options: &Options) -> Vec<Row> {
             "×",
         ));
 
-        let peaks: Vec<_> = contestants.iter().map(|contestant| Memory::of(contestant.pid).peak).collect();
+        let peaks: Vec<_> = contestants[1..].iter().map(|contestant| Memory::of(contestant.threads.pid).peak).collect();
         let (ours, least) = (peaks[0], peaks[3..].iter().copied().fold(f64::MAX, f64::min));
         let measured = format!(
             "Orderly {} MB; OPA with no look-up {} MB at its leanest; OPA with one {} MB",

@@ -8,6 +8,7 @@ use crate::{
     rig::{
         load::{CONNECTIONS, Contestant, race},
         stage::{self, Stage},
+        usage::Threads,
     },
     support::*,
 };
@@ -39,7 +40,7 @@ pub fn measure(options: &Options) -> Vec<Row> {
         [FEW, many].map(|count| scope.spawn(move || start(count))).map(|started| started.join().unwrap())
     });
     let contestants = stages.each_ref().map(|(endpoint, pods, stage)| Contestant {
-        pid: stage.replica.id(),
+        threads: Threads::all(stage.replica.id()),
         endpoint,
         path: "/own",
         pods,
