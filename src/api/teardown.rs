@@ -301,6 +301,11 @@ impl Teardown {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }
 
+    /// See `TeardownStatus::resources`.
+    pub fn resources(&self) -> &[String] {
+        self.status.as_ref().map_or(&[], |status| &status.resources)
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.spec.action == Some(Action::Cancel)
     }

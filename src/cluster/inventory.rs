@@ -44,8 +44,7 @@ impl<'a> Look<'a> {
         let catalog = discovery.fresh().await?;
         let stale = catalog.stale.iter().map(|(group, version)| format!("{version}.{group}")).collect();
         let mut inventory = Inventory { stale, failures: self.missing(&catalog).await?, items: Vec::new() };
-        self.list_into(&mut inventory, catalog.namespace_content().map(|resource| (resource.clone(), false)).collect())
-            .await;
+        self.list_into(&mut inventory, catalog.namespace_content()).await;
         Ok(inventory)
     }
 
@@ -53,18 +52,12 @@ impl<'a> Look<'a> {
     pub async fn again(&self, inventory: &mut Inventory, resources: HashSet<Arc<Resource>>) {
         inventory.items.retain(|item| !resources.contains(&item.resource));
         inventory.failures.retain(|failure| !resources.contains(&failure.resource));
-        self.list_into(
-            inventory,
-            resources.into_iter().map(|resource| (resource.clone(), resource.is_custom())).collect(),
-        )
-        .await;
+        self.list_into(inventory, resources.iter()).await;
     }
 
-    async fn list_into(&self, inventory: &mut Inventory, resources: Vec<(Arc<Resource>, bool)>) {
-        let lists: Vec<BoxFuture<'_, _>> = resources
-            .into_iter()
-            .map(|(resource, whole)| async move { (self.list(&resource, whole).await, resource) }.boxed())
-            .collect();
+    async fn list_into(&self, inventory: &mut Inventory, resources: impl Iterator<Item = &Arc<Resource>>) {
+        let lists: Vec<BoxFuture<'_, _>> =
+            resources.cloned().map(|resource| async move { (self.list(&resource).await, resource) }.boxed()).collect();
         let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS);
         while let Some((listed, resource)) = lists.next().await {
             match listed {
@@ -84,18 +77,20 @@ impl<'a> Look<'a> {
         inventory.failures.sort_by(|a, b| a.resource.kind.cmp(&b.resource.kind));
     }
 
-    async fn list(&self, resource: &Arc<Resource>, whole: bool) -> Result<Vec<Item>> {
+    async fn list(&self, resource: &Arc<Resource>) -> Result<Vec<Item>> {
         let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
         let item = |meta: Meta, body: Value| Item { resource: resource.clone(), meta: slimmed(meta), body };
-        let mut items = Vec::new();
-        if !(whole
-            || self.policies.reads(kind)
+        let is_read = self.policies.reads(kind)
             || (self.bindings && grants::is_binding(kind))
-            || (self.workloads && evict::is_workload(kind)))
-        {
+            || (self.workloads && evict::is_workload(kind));
+        // The specs and conditions of custom resources with finalizers give the order and the reasons.
+        let is_held =
+            |items: &[Item]| resource.is_custom() && items.iter().any(|item| !item.meta.finalizers.is_empty());
+        let is_likely_held = resource.is_custom() && self.expected.contains(&resource.qualified());
+        let mut items = Vec::new();
+        if !is_read && !is_likely_held {
             self.cluster.each_meta(resource, &scope, |meta| items.push(item(meta, Value::Null))).await?;
-            // The specs and conditions of custom resources with finalizers give the order and the reasons.
-            if !resource.is_custom() || items.iter().all(|item| item.meta.finalizers.is_empty()) {
+            if !is_held(&items) {
                 return Ok(items);
             }
             items.clear();
@@ -103,6 +98,12 @@ impl<'a> Look<'a> {
         self.cluster
             .each_object(resource, &scope, |body| items.extend(Meta::of(&body).map(|meta| item(meta, body))))
             .await?;
+        // What a look finds must not depend on which way it listed.
+        if !is_read && !is_held(&items) {
+            for item in &mut items {
+                item.body = Value::Null;
+            }
+        }
         Ok(items)
     }
 

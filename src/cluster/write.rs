@@ -112,16 +112,12 @@ impl Cluster {
     }
 
     /// Empty lists and absent values clear their fields.
-    pub async fn set_status<T: DeserializeOwned>(
-        &self,
-        at: At<'_>,
-        resource_version: &str,
-        status: &impl Serialize,
-    ) -> Result<T> {
+    pub async fn set_status(&self, at: At<'_>, resource_version: &str, status: &impl Serialize) -> Result<()> {
         let mut status = json!(status);
         let fields = status.as_object_mut().into_iter().flat_map(serde_json::Map::values_mut);
         fields.filter(|field| field.as_array().is_some_and(Vec::is_empty)).for_each(|field| *field = Value::Null);
-        self.merge_path(format!("{}/status", at.path()?), JSON, resource_version, json!({"status": status})).await
+        let path = format!("{}/status", at.path()?);
+        self.merge_path::<Head>(path, METADATA, resource_version, json!({"status": status})).await.map(drop)
     }
 
     async fn merge_path<T: DeserializeOwned>(

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::Context;
 use super::ownership::Counts;
 use super::registration::Registered;
-use crate::api::meta::{Head, Meta};
+use crate::api::meta::Meta;
 use crate::api::policy::PolicyStatus;
 use crate::api::rule::RuleStatus;
 use crate::cluster::kinds::{POLICIES, RULES};
@@ -123,8 +123,7 @@ fn policy_update(object: &Value) -> Option<Update> {
 async fn write(context: &Context, resource: &Resource, updates: Vec<Update>) -> bool {
     let mut has_failed = false;
     for (meta, status) in &updates {
-        let result =
-            context.cluster.set_status::<Head>(resource.named(&meta.name), &meta.resource_version, status).await;
+        let result = context.cluster.set_status(resource.named(&meta.name), &meta.resource_version, status).await;
         if let Some(error) = result.err().filter(|error| !error.is_outdated()) {
             tracing::warn!(%error, kind = resource.kind.kind, name = meta.name, "cannot write a status");
             has_failed = true;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::api::meta::{Head, Meta};
+use crate::api::meta::Meta;
 use crate::api::rule::RuleStatus;
 use crate::cluster::kinds::RULES;
 use crate::cluster::write::until_uncontested;
@@ -63,7 +63,7 @@ impl Allowance {
             if status == before {
                 return Ok(result);
             }
-            cluster.set_status::<Head>(RULES.named(&rule.name), &meta.resource_version, &status).await.map(|_| result)
+            cluster.set_status(RULES.named(&rule.name), &meta.resource_version, &status).await.map(|()| result)
         })
         .await
     }

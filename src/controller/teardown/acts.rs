@@ -1,6 +1,7 @@
 //! Carries out a step whose status has been stored.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt, stream};
@@ -17,6 +18,11 @@ use crate::decide::teardown::inventory::Item;
 use crate::decide::teardown::refusals::Refusals;
 
 const CONCURRENT_WRITES: usize = 16;
+
+/// How many of the last deleted objects are followed one by one, how often, and for how long.
+const FOLLOWED: usize = 4;
+const FOLLOW_PAUSE: Duration = Duration::from_millis(25);
+const FOLLOW_LIMIT: Duration = Duration::from_millis(500);
 
 pub struct Acting<'a> {
     pub cluster: &'a Cluster,
@@ -56,10 +62,33 @@ impl<'a> Acting<'a> {
         Ok(())
     }
 
+    /// Whether the last of these go within moments. It is only a hint, which spares listing their whole kinds to learn it.
+    pub async fn go_promptly(&self, deleted: &[&Item], refused: &HashSet<String>) -> bool {
+        let follow = async {
+            for Item { resource, meta, .. } in deleted.iter().rev().take(FOLLOWED) {
+                loop {
+                    match self.cluster.meta(resource.at(&meta.namespace, &meta.name)).await {
+                        Ok(None) => break,
+                        Ok(Some(found)) if found.is_deleting() && self.is_undisturbed() => {
+                            tokio::time::sleep(FOLLOW_PAUSE).await;
+                        }
+                        _ => return false,
+                    }
+                }
+            }
+            true
+        };
+        let were_accepted = !deleted.is_empty() && deleted.iter().all(|item| !refused.contains(&item.meta.uid));
+        were_accepted && tokio::time::timeout(FOLLOW_LIMIT, follow).await.unwrap_or(false)
+    }
+
+    fn is_undisturbed(&self) -> bool {
+        self.nudges.has_changed().is_ok_and(|changed| !changed)
+    }
+
     /// Starts no more once the Teardown has been edited, since that may be a Cancel. Gives the UIDs that were refused.
     async fn write_all(&self, writes: Vec<Write<'a>>, failure: &str, refusals: &mut Refusals) -> Vec<String> {
-        let undisturbed =
-            stream::iter(writes).take_while(|_| ready(self.nudges.has_changed().is_ok_and(|changed| !changed))).boxed();
+        let undisturbed = stream::iter(writes).take_while(|_| ready(self.is_undisturbed())).boxed();
         let results: Vec<_> = undisturbed.buffer_unordered(CONCURRENT_WRITES).collect().await;
         results
             .into_iter()

@@ -3,6 +3,8 @@
 mod acts;
 mod chores;
 mod driver;
+mod eviction;
+mod known;
 mod news;
 
 use std::collections::HashMap;
