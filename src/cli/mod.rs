@@ -27,9 +27,6 @@ const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
 const FORBIDDEN: u8 = 4;
 
-/// A review takes microseconds, so more threads would only cost memory.
-const MAX_THREADS: usize = 4;
-
 pub fn run() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = std::path::Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-orderly");
@@ -100,6 +97,5 @@ fn offline(command: Offline) -> anyhow::Result<()> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?.block_on(command)
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

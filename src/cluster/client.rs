@@ -28,6 +28,7 @@ const RETRY_WINDOW: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
+    config: Arc<kube::Config>,
     fence: Option<Fence>,
 }
 
@@ -161,7 +162,17 @@ impl Cluster {
         config
             .headers
             .push((http::header::USER_AGENT, HeaderValue::from_static(concat!("orderly/", env!("CARGO_PKG_VERSION")))));
-        Ok(Self { client: kube::Client::try_from(config).context("cannot use the kubeconfig")?, fence: None })
+        Self::open(Arc::new(config))
+    }
+
+    fn open(config: Arc<kube::Config>) -> anyhow::Result<Self> {
+        let client = kube::Client::try_from((*config).clone()).context("cannot use the kubeconfig")?;
+        Ok(Self { client, config, fence: None })
+    }
+
+    /// The same cluster and identity, on connections of its own.
+    pub fn separate(&self) -> anyhow::Result<Self> {
+        Self::open(self.config.clone())
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -170,7 +181,7 @@ impl Cluster {
 
     /// The same connection, refusing to write once the fence is passed.
     pub fn fenced(&self, fence: Fence) -> Self {
-        Self { client: self.client.clone(), fence: Some(fence) }
+        Self { fence: Some(fence), ..self.clone() }
     }
 
     /// Only reads are tried again, and only briefly.

@@ -7,6 +7,7 @@ mod lease;
 mod listener;
 mod logging;
 pub mod options;
+mod review_thread;
 mod rules;
 mod secret_path;
 mod shared_secret;
@@ -16,12 +17,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 pub use self::logging::init as init_logging;
 use self::options::Options;
+use self::review_thread::ReviewThread;
 use self::startup::patiently;
 use crate::api::keys;
 use crate::cluster::Cluster;
@@ -36,24 +37,20 @@ pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     listener::raise_file_limit();
     let stopping = stop_signal()?;
     let is_ready = Arc::new(AtomicBool::new(false));
-    let admin = TcpListener::bind(options.admin_listen)
-        .await
-        .with_context(|| format!("cannot listen on {}", options.admin_listen))?;
-    let socket =
-        TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
+    let reviews = ReviewThread::start()?;
+    let (admin, socket) = (reviews.bind(options.admin_listen).await?, reviews.bind(options.listen).await?);
     let admin_routes = admin::router(is_ready.clone(), stopping.clone());
-    tokio::spawn(
+    reviews.spawn(
         listener::Listener::plain(admin, admin_routes).serve(CancellationToken::new(), CancellationToken::new()),
     );
 
-    let Some(prepared) = stopping.run_until_cancelled(prepare(&cluster, &options, &stopping)).await else {
+    let Some(prepared) = stopping.run_until_cancelled(prepare(&cluster, &reviews, &options, &stopping)).await else {
         return Ok(());
     };
     let Prepared { tls, webhook, leader, registrar } = prepared?;
     let closing = CancellationToken::new();
-    let serving = tokio::spawn(
-        listener::Listener::tls(socket, webhook::router(webhook), tls).serve(stopping.clone(), closing.clone()),
-    );
+    let serving = reviews
+        .spawn(listener::Listener::tls(socket, webhook::router(webhook), tls).serve(stopping.clone(), closing.clone()));
     tracing::info!(listen = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
     let mut configuration = registrar.configurations[0].clone();
@@ -89,7 +86,12 @@ struct Prepared {
 }
 
 /// Loads all that an answer depends on, and starts the tasks that keep it fresh.
-async fn prepare(cluster: &Cluster, options: &Options, stopping: &CancellationToken) -> anyhow::Result<Prepared> {
+async fn prepare(
+    cluster: &Cluster,
+    reviews: &ReviewThread,
+    options: &Options,
+    stopping: &CancellationToken,
+) -> anyhow::Result<Prepared> {
     let (own_namespace, reach) = (options.namespace.clone(), options.teardown);
     let own_user = startup::own_user(cluster).await?;
     patiently(|| crds::ensure(cluster, options.upgrade_crds)).await?;
@@ -105,7 +107,6 @@ async fn prepare(cluster: &Cluster, options: &Options, stopping: &CancellationTo
         .context("cannot load the certificates")?;
     let rules = cluster.mirror(&RULES, &Scope::all());
     let rulebook = rules::start(rules.clone()).await?;
-    let owners = Arc::new(Owners::new(cluster, &discovery, &own_namespace));
 
     let registrar = Registrar {
         address: options.address(),
@@ -117,17 +118,19 @@ async fn prepare(cluster: &Cluster, options: &Options, stopping: &CancellationTo
     let leader = controller::Context {
         cluster: cluster.clone(),
         discovery: discovery.clone(),
-        owners: owners.clone(),
+        owners: Arc::new(Owners::new(cluster, &discovery, &own_namespace)),
         rules,
         rulebook: rulebook.clone(),
         own_namespace: own_namespace.clone(),
         reach,
     };
-    let (cluster, stopping) = (cluster.clone(), stopping.clone());
+    let background = webhook::Background { runtime: tokio::runtime::Handle::current(), cluster: cluster.clone() };
+    let (cluster, stopping) = (reviews.connect(cluster)?, stopping.clone());
     let webhook = webhook::Context {
+        owners: Owners::new(&cluster, &discovery, &own_namespace),
         cluster,
+        background,
         discovery,
-        owners,
         rulebook,
         secret_paths,
         own_namespace,

@@ -29,8 +29,9 @@ use crate::decide::teardown::reach::Reach;
 /// What the handlers are given by the server.
 pub struct Context {
     pub cluster: Cluster,
+    pub background: Background,
     pub discovery: Arc<Discovery>,
-    pub owners: Arc<Owners>,
+    pub owners: Owners,
     pub rulebook: watch::Receiver<Arc<Rulebook>>,
     pub secret_paths: watch::Receiver<SecretPaths>,
     pub own_namespace: String,
@@ -38,6 +39,12 @@ pub struct Context {
     pub reach: Reach,
     /// Ends all holds.
     pub stopping: CancellationToken,
+}
+
+/// Where a look at a whole namespace runs, so that other reviews do not wait for it.
+pub struct Background {
+    pub runtime: tokio::runtime::Handle,
+    pub cluster: Cluster,
 }
 
 struct Webhook {

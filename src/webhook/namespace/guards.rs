@@ -1,18 +1,18 @@
 //! What keeps a drain safe while it runs. Any Pod can call these routes, so none has a side effect.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::{deleted_namespace, hold, not_yet};
+use super::{deleted_namespace, hold, not_yet, survey};
 use crate::api::keys;
 use crate::api::meta::{Head, Meta, OwnerRef};
 use crate::api::rule::TypeRef;
 use crate::api::teardown::Teardown;
 use crate::cluster::Result;
-use crate::cluster::inventory::Look;
 use crate::cluster::kinds::NAMESPACES;
 use crate::decide::field_path::items;
 use crate::decide::teardown::hold::{HELD_RETRY_SECONDS, waiting_message};
-use crate::decide::teardown::policy::Policies;
 use crate::decide::teardown::{finalizers, ledger};
 use crate::decide::text::counted;
 use crate::webhook::review::{Reply, Review};
@@ -97,8 +97,8 @@ async fn belongs_to_deletion(context: &Context, object: &Meta, namespace: &str) 
 }
 
 /// Removing `kubernetes` by hand ends the namespace and leaves its objects in etcd, out of everybody's sight.
-pub async fn warn_of_finalize(webhook: &Webhook, review: Review<Value>) -> Result<Reply> {
-    let (context, request) = (&webhook.context, &review.request);
+pub async fn warn_of_finalize(webhook: &Arc<Webhook>, review: Review<Value>) -> Result<Reply> {
+    let request = &review.request;
     let has_finalizer = |namespace: &Value| {
         items(&namespace["spec"]["finalizers"]).iter().any(|name| name == finalizers::NAMESPACE_CONTENT)
     };
@@ -107,14 +107,8 @@ pub async fn warn_of_finalize(webhook: &Webhook, review: Review<Value>) -> Resul
         .as_ref()
         .filter(|old| has_finalizer(old) && !request.object.as_ref().is_some_and(has_finalizer));
     let Some(Meta { name, .. }) = old.and_then(Meta::of) else { return Ok(Reply::allow()) };
-    let left = match webhook.gate.surveys.admit() {
-        Some(_place) => {
-            Look::new(&context.cluster, &name, &Policies::default()).at_everything(&context.discovery).await.ok()
-        }
-        None => None,
-    };
     // Only a count: the caller may not be the API server.
-    let stranded = match left {
+    let stranded = match survey::contents(webhook, &name).await {
         Some(left) if !left.items.is_empty() => format!("strands {}", counted(left.items.len(), "object")),
         Some(left) if left.is_complete() && left.stale.is_empty() => return Ok(Reply::allow()),
         _ => "may strand objects".to_owned(),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::api::meta::Meta;
 use crate::cluster::inventory::Look;
@@ -15,6 +16,7 @@ use crate::cluster::write::Deletion;
 use crate::cluster::{Cluster, Error, Result};
 use crate::decide::teardown::inventory::Inventory;
 use crate::decide::teardown::plan::Plan;
+use crate::decide::teardown::policy::Policies;
 use crate::decide::text;
 use crate::webhook::{Context, Webhook};
 
@@ -63,7 +65,7 @@ impl Default for Surveys {
 }
 
 impl Surveys {
-    pub fn admit(&self) -> Option<OwnedSemaphorePermit> {
+    fn admit(&self) -> Option<OwnedSemaphorePermit> {
         self.admitted.clone().try_acquire_owned().ok()
     }
 
@@ -94,13 +96,16 @@ pub async fn survey(webhook: &Arc<Webhook>, namespace: &Meta, rehearse: bool) ->
         if let Some(running) = begun.get(&key) {
             running.clone()
         } else {
+            let runtime = &webhook.context.background.runtime;
             let (place, webhook, namespace) = (surveys.admit()?, webhook.clone(), namespace.clone());
-            let running = async move {
+            let task = runtime.spawn(async move {
                 let _turn = (place, webhook.gate.surveys.running.acquire().await);
                 let result = run(&webhook.context, &namespace, rehearse).await;
                 (Instant::now(), result)
-            };
-            let running = running.boxed().shared();
+            });
+            let failed = |_| (Instant::now(), Err(Error::Impossible("it met an internal error")));
+            let running = task.unwrap_or_else(failed).boxed().shared();
+            // Polled to its end, so that `peek` shows when that was.
             tokio::spawn(running.clone());
             begun.insert(key.clone(), running.clone());
             running
@@ -111,8 +116,19 @@ pub async fn survey(webhook: &Arc<Webhook>, namespace: &Meta, rehearse: bool) ->
     Some(result)
 }
 
+/// What the namespace holds. None if this replica is too busy, or cannot tell.
+pub async fn contents(webhook: &Arc<Webhook>, name: &str) -> Option<Inventory> {
+    let runtime = &webhook.context.background.runtime;
+    let (place, webhook, name) = (webhook.gate.surveys.admit()?, webhook.clone(), name.to_owned());
+    let look = async move {
+        let (_place, context) = (place, &webhook.context);
+        Look::new(&context.background.cluster, &name, &Policies::default()).at_everything(&context.discovery).await
+    };
+    AbortOnDropHandle::new(runtime.spawn(look)).await.ok()?.ok()
+}
+
 async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Survey> {
-    let cluster = &context.cluster;
+    let cluster = &context.background.cluster;
     let policies = cluster.policies_for(namespace).await?;
     let look = Look::new(cluster, &namespace.name, &policies);
     let (inventory, mut warnings) =
