@@ -20,6 +20,7 @@ pub const RULE: &str = "orderly.dev/rule";
 pub const REFERENCE: &str = "orderly.dev/reference";
 pub const TRACKING: &str = "orderly.dev/tracking";
 pub const BOOKKEEPING: [&str; 3] = [RULE, REFERENCE, TRACKING];
+pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
 pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
 

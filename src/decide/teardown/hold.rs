@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::api::keys;
 use crate::api::teardown::{Phase, Teardown};
 use crate::api::user::User;
 use crate::decide::duration;
@@ -43,12 +44,11 @@ pub fn is_control_plane(user: &User) -> bool {
 /// With `detailed`, it names objects, so only a caller known to be the API server may see it.
 pub fn waiting_message(teardown: &Teardown, detailed: bool) -> String {
     let name = &teardown.spec.namespace.name;
-    let awaited = teardown
-        .status
-        .as_ref()
-        .map(|status| status.message.as_str())
-        .filter(|message| detailed && !message.is_empty());
-    let awaited = awaited.unwrap_or("waiting for objects with finalizers to be cleaned up");
+    let reported = teardown.status.as_ref().map(|status| status.message.clone()).filter(|message| !message.is_empty());
+    // A busy leader may take a while to write the first status.
+    let planned = || Some(format!("waiting for {}", teardown.metadata.annotations.as_ref()?.get(keys::FIRST_STAGE)?));
+    let awaited = reported.or_else(planned).filter(|_| detailed);
+    let awaited = awaited.as_deref().unwrap_or("waiting for objects with finalizers to be cleaned up");
     let outlook =
         if teardown.phase() == Phase::Blocked { "Once that is resolved, the deletion" } else { "The deletion" };
     format!(
@@ -70,6 +70,17 @@ mod tests {
     use super::*;
     use crate::api::meta::Meta;
     use crate::decide::fixtures::at;
+
+    #[test]
+    fn before_its_first_status_a_drain_names_its_first_stage_but_only_to_the_api_server() {
+        let mut teardown = Teardown::of(&Meta::default(), None, at(0));
+        teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), "Widget/a".to_owned())].into());
+        assert!(waiting_message(&teardown, true).contains("waiting for Widget/a."));
+        assert!(!waiting_message(&teardown, false).contains("Widget"));
+
+        teardown.status.get_or_insert_default().message = "waiting for Gadget/b".to_owned();
+        assert!(waiting_message(&teardown, true).contains("waiting for Gadget/b."));
+    }
 
     #[test]
     fn a_second_run_of_admission_never_adds_to_a_hold() {

@@ -44,7 +44,7 @@ pub async fn start(webhook: &Arc<Webhook>, review: &Review<Head>, namespace: &Me
         not_yet(user, seconds, format!("namespace {name} was not deleted, and nothing in it was: {why}"))
     };
     let left = review.deadline.saturating_duration_since(std::time::Instant::now());
-    let Survey { objects, warnings, obstacle, .. } =
+    let Survey { objects, first_stage, warnings, obstacle, .. } =
         match tokio::time::timeout(left.saturating_sub(TIME_TO_LATCH).max(left / 2), survey(webhook, namespace, true))
             .await
         {
@@ -81,6 +81,7 @@ pub async fn start(webhook: &Arc<Webhook>, review: &Review<Head>, namespace: &Me
     }
 
     let mut teardown = Teardown::of(namespace, Some(user.clone()), review.arrived);
+    teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), first_stage)].into());
     teardown.spec.warnings.clone_from(&warnings);
     // In a task of its own, so that a client that gives up cannot part the record from its label.
     let latched = tokio::spawn(latch(cluster.clone(), namespace.clone(), teardown.clone()));

@@ -35,6 +35,8 @@ const CROWD_WINDOW: Duration = Duration::from_secs(10);
 pub struct Survey {
     /// The plan's stages. Empty if there is nothing to drain.
     pub outline: Vec<String>,
+    /// A few of the objects that go first.
+    pub first_stage: String,
     pub objects: usize,
     pub warnings: Vec<String>,
     /// What would stop the drain, and the API server's answer if it gave one.
@@ -143,7 +145,9 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Surv
         None if rehearse => refused_delete(cluster, &plan).await,
         obstacle => obstacle,
     };
-    Ok(Survey { outline: plan.outline(), objects: plan.places.len(), warnings, obstacle })
+    let front = plan.front();
+    let first_stage = text::some_of(front.iter().map(|place| place.item), 3, front.len());
+    Ok(Survey { outline: plan.outline(), first_stage, objects: plan.places.len(), warnings, obstacle })
 }
 
 fn unlisted(inventory: &Inventory) -> Option<(String, Option<Error>)> {
