@@ -8,8 +8,8 @@ use super::Cluster;
 use super::kinds::EVENTS;
 use super::watch::Scope;
 use super::write::Deletion;
-use crate::decide::teardown::diagnosis::{Evidence, last_warnings};
 use crate::decide::teardown::inventory::Item;
+use crate::decide::teardown::reasons::{Evidence, last_warnings};
 
 const CONCURRENT_PROBES: usize = 8;
 

@@ -13,9 +13,9 @@ use crate::cli::target::{self, ObjectName, Target};
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::events::Event;
-use crate::decide::teardown::diagnosis::Evidence;
 use crate::decide::teardown::finalizers::{is_kubernetes, third_party};
 use crate::decide::teardown::inventory::Item;
+use crate::decide::teardown::reasons::Evidence;
 use crate::decide::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 40;

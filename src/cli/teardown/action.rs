@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::status::report::write_deletions;
+use super::status::text::write_deletions;
 use crate::api::teardown::{Action, Deleted, Teardown, TeardownSpec};
 use crate::cli::output::{Output, Page, Report};
 use crate::cli::target;

@@ -3,6 +3,7 @@
 //! Watches only decide *when* an object is looked at. Each look is made of live reads.
 
 mod allowance;
+mod collector;
 mod dependents;
 mod index;
 mod signals;
@@ -24,6 +25,7 @@ use crate::cluster::watch::Scope;
 
 /// Batches run side by side, so that one namespace's slow owners do not hold up the rest.
 const MAX_BATCHES: usize = 4;
+const CONCURRENT_OBJECTS: usize = 16;
 const IDLE_TICK: Duration = Duration::from_mins(1);
 
 struct Reconciler {

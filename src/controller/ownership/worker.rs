@@ -2,49 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use futures::future::join_all;
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Reconciler;
+use super::collector::Doomed;
 use super::dependents::judged_version;
 use super::index::{Key, Outcome};
+use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::meta::Meta;
-use crate::cluster::events::Event;
 use crate::cluster::owners::Session;
-use crate::cluster::write::Deletion;
 use crate::cluster::{Error, Result};
+use crate::decide::duration;
 use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::judge::{Action, Verdict, poll_interval, settles_at};
 use crate::decide::ownership::marks::Edit;
 use crate::decide::ownership::question::Answer;
-use crate::decide::ownership::rule::Rule;
 use crate::decide::ownership::ruling::rule_on;
-use crate::decide::{count, duration};
 use crate::metrics::METRICS;
-
-const CONCURRENT_OBJECTS: usize = 16;
-
-/// No last check begins with lists of Pods or owners that are older than this.
-const LISTS_LAST: Duration = Duration::from_millis(500);
-
-/// An object whose first look ended in `Delete`.
-struct Doomed {
-    key: Key,
-    meta: Meta,
-    rule: Arc<Rule>,
-}
-
-#[derive(PartialEq)]
-enum Collection {
-    Deleted,
-    Spared,
-    /// The DELETE got no answer, so it stays counted against the budget.
-    Uncertain,
-}
 
 /// Gives the batch back even if the work panics.
 struct Lent(Arc<Reconciler>, Vec<Key>);
@@ -96,7 +72,7 @@ impl Reconciler {
     }
 
     /// Judges the object by live reads, makes any write but a deletion, and records when to look again.
-    async fn reconcile(&self, session: &Session<'_>, key: &Key, meta: &Meta) -> Result<Verdict> {
+    pub(super) async fn reconcile(&self, session: &Session<'_>, key: &Key, meta: &Meta) -> Result<Verdict> {
         let matched = self.context.rulebook.borrow().matching(&key.resource.kind, meta);
         let namespace = session.namespace(&meta.namespace).await?;
         let setting =
@@ -155,80 +131,7 @@ impl Reconciler {
         Ok(written.resource_version)
     }
 
-    /// All of one rule's. The budget is spent first; then each object is judged once more, and deleted at once.
-    async fn collect(&self, doomed: &[Doomed]) {
-        let (cluster, rule) = (&self.context.cluster, &doomed[0].rule);
-        let granted = match self.allowance.reserve(cluster, rule, count(doomed.len())).await {
-            Ok(granted) => granted,
-            Err(error) => return doomed.iter().for_each(|doomed| self.note_failure(&doomed.key, &error)),
-        };
-        let (mut session, mut begun) = (self.context.owners.session(), Instant::now());
-        let mut results = Vec::new();
-        for round in doomed[..granted as usize].chunks(CONCURRENT_OBJECTS) {
-            if begun.elapsed() > LISTS_LAST {
-                (session, begun) = (self.context.owners.session(), Instant::now());
-            }
-            results.extend(join_all(round.iter().map(|doomed| self.check_and_delete(&session, doomed).boxed())).await);
-        }
-        let number = |wanted: Collection| count(results.iter().filter(|result| **result == wanted).count());
-        if let Err(error) =
-            self.allowance.settle(cluster, rule, number(Collection::Deleted), number(Collection::Spared)).await
-        {
-            tracing::warn!(%error, rule = &*rule.name, "cannot record the count of collected objects");
-        }
-    }
-
-    async fn check_and_delete(&self, session: &Session<'_>, Doomed { key, meta, rule }: &Doomed) -> Collection {
-        let verdict = match self.reconcile(session, key, meta).await {
-            Ok(verdict)
-                if verdict.action == Action::Delete
-                    && verdict.rule.as_ref().is_some_and(|same| Arc::ptr_eq(same, rule)) =>
-            {
-                verdict
-            }
-            Ok(_) => return Collection::Spared,
-            Err(error) => {
-                self.note_failure(key, &error);
-                return Collection::Spared;
-            }
-        };
-        let cluster = &self.context.cluster;
-        if let Err(error) =
-            cluster.delete(Deletion::of(&key.resource, meta).if_version(Some(&meta.resource_version))).await
-        {
-            self.note_failure(key, &error);
-            return if error.is_firm() || error.is_from_admission() {
-                Collection::Spared
-            } else {
-                Collection::Uncertain
-            };
-        }
-        METRICS.collections.get_or_create(&[("rule", rule.name.to_string())]).inc();
-        tracing::info!(
-            rule = &*rule.name,
-            kind = key.resource.kind.kind,
-            namespace = meta.namespace,
-            name = meta.name,
-            why = verdict.why,
-            "collected an object"
-        );
-        let message = format!("Deleted under OwnershipRule {}: {}", rule.name, verdict.why);
-        if let Err(error) = cluster
-            .publish(Event {
-                resource: &key.resource,
-                object: meta,
-                is_warning: false,
-                reason: "Collected",
-                message: &message,
-            })
-            .await
-        {
-            tracing::warn!(%error, namespace = meta.namespace, "cannot leave an Event");
-        }
-        Collection::Deleted
-    }
-
-    fn note_failure(&self, key: &Key, error: &Error) {
+    pub(super) fn note_failure(&self, key: &Key, error: &Error) {
         if !error.is_outdated() {
             tracing::warn!(%error, kind = key.resource.kind.kind, namespace = &*key.namespace, name = &*key.name, "cannot reconcile an object");
         }

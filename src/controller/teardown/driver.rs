@@ -14,10 +14,10 @@ use crate::cluster::Result;
 use crate::cluster::kinds::TEARDOWNS;
 use crate::controller::Context;
 use crate::decide::duration::backoff;
-use crate::decide::teardown::diagnosis::Evidence;
 use crate::decide::teardown::drain::{self, Situation};
 use crate::decide::teardown::inventory::{Inventory, Item};
 use crate::decide::teardown::policy::Policies;
+use crate::decide::teardown::reasons::Evidence;
 use crate::decide::teardown::refusals::Refusals;
 
 // While nothing changes, the pause is a quarter of the time since something did, so polls thin out exponentially.

@@ -8,10 +8,10 @@ use crate::api::keys;
 use crate::api::teardown::{Abandon, Action, Phase, Teardown, TeardownStatus};
 use crate::decide::fixtures::at;
 use crate::decide::teardown::amend::amend;
-use crate::decide::teardown::diagnosis::Evidence;
 use crate::decide::teardown::drain::{Situation, step};
 use crate::decide::teardown::inventory::Inventory;
 use crate::decide::teardown::ledger::would_undo;
+use crate::decide::teardown::reasons::Evidence;
 use crate::decide::teardown::refusals::Refusals;
 
 const EVENTS: usize = 90;

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::abandon::{self, Strip};
-use super::diagnosis::{self, Awaited, Evidence, Finding, MAX_LISTED};
+use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
 use super::inventory::{Inventory, Item};
 use super::plan::Plan;
 use super::policy::Policies;
+use super::reasons::Evidence;
 use super::refusals::Refusals;
 use super::{evict, grants, ledger, summary};
 use crate::api::keys;

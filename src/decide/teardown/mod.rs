@@ -20,6 +20,7 @@ pub mod ledger;
 pub mod plan;
 pub mod policy;
 pub mod reach;
+pub mod reasons;
 mod references;
 pub mod refusals;
 mod summary;

@@ -3,6 +3,7 @@
 mod object;
 pub mod report;
 pub mod snapshot;
+pub mod text;
 
 use std::time::Duration;
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::report::write_entry;
+use super::text::write_entry;
 use super::{Args, POLL};
 use crate::api::teardown::Blocked;
 use crate::cli::located::Located;
@@ -10,9 +10,9 @@ use crate::cli::output::{Page, Report};
 use crate::cli::target::{ObjectName, spelled};
 use crate::cluster::Cluster;
 use crate::decide::catalog::Catalog;
-use crate::decide::teardown::diagnosis;
 use crate::decide::teardown::finalizers::has_third_party;
 use crate::decide::teardown::inventory::Item;
+use crate::decide::teardown::{diagnosis, reasons};
 
 #[derive(Serialize, PartialEq)]
 struct ObjectReport {
@@ -58,7 +58,7 @@ async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
         return ObjectReport { object, phase: "Active", blocked: None, can_be_abandoned: false };
     };
     let evidence = cluster.evidence(&item.meta.namespace, &[item]).await;
-    let blocked = Some(diagnosis::entry(item, since, &diagnosis::reason(item, None, &evidence, None)));
+    let blocked = Some(diagnosis::entry(item, since, &reasons::reason(item, None, &evidence, None)));
     ObjectReport { object, phase: "Terminating", blocked, can_be_abandoned: has_third_party(&item.meta) }
 }
 

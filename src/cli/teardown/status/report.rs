@@ -1,4 +1,4 @@
-//! What `status` says of a namespace: what is awaited, why, what waits behind it, and the next command.
+//! What `status` says of a namespace.
 
 use std::fmt;
 
@@ -7,15 +7,8 @@ use serde::Serialize;
 
 use crate::api::meta::Meta;
 use crate::api::teardown::{Abandoned, Blocked, Deleted, Phase, Teardown, TeardownStatus};
-use crate::cli::output::{Page, Report};
-use crate::cli::target::spelled;
-use crate::decide::duration;
 use crate::decide::teardown::diagnosis::Finding;
-use crate::decide::teardown::finalizers::is_kubernetes;
 use crate::decide::teardown::ledger;
-use crate::decide::text::{counted, some_of};
-
-const MAX_SHOWN: usize = 10;
 
 /// A Teardown's phases, and the two states that need none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -44,20 +37,20 @@ pub struct NamespaceReport {
     pub phase: Stage,
     pub message: String,
     pub teardown: Option<String>,
-    requester: Option<String>,
-    since: Option<Timestamp>,
-    terminating: bool,
+    pub requester: Option<String>,
+    pub since: Option<Timestamp>,
+    pub terminating: bool,
     pub deleted: u32,
-    deletions: Vec<Deleted>,
+    pub deletions: Vec<Deleted>,
     pub remaining: u32,
-    blocked_count: u32,
+    pub blocked_count: u32,
     pub blocked_resources: Vec<Blocked>,
     /// Not yet for long enough to count as blocked.
-    awaited: Vec<Blocked>,
-    abandoned_count: u32,
-    abandoned: Vec<Abandoned>,
+    pub awaited: Vec<Blocked>,
+    pub abandoned_count: u32,
+    pub abandoned: Vec<Abandoned>,
     /// How many kinds the caller may not list.
-    hidden_kinds: usize,
+    pub hidden_kinds: usize,
 }
 
 impl NamespaceReport {
@@ -141,137 +134,5 @@ impl NamespaceReport {
             self.phase,
             Stage::Deleting(Phase::Cancelled | Phase::Completed | Phase::CompletedWithResidue) | Stage::Gone
         )
-    }
-
-    fn next_commands(&self) -> Vec<[String; 2]> {
-        let name = &self.namespace;
-        let mut stuck = self.blocked_resources.iter().chain(&self.awaited);
-        let abandonable = stuck.find(|entry| entry.finalizers.iter().any(|finalizer| !is_kubernetes(finalizer)));
-        let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
-        let (is_open, is_blocked) =
-            (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
-        let (is_recorded, is_draining) = (self.teardown.is_some(), is_open && !self.terminating);
-        let object = abandonable.clone().unwrap_or_default();
-        let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
-        let commands = [
-            (self.phase == Stage::Active, format!("orderly plan {name}"), "see how it would be drained"),
-            (
-                is_open,
-                format!("orderly status {name} --watch"),
-                if is_blocked { "mend the cause, and it goes on by itself" } else { "follow it" },
-            ),
-            (
-                may_abandon && is_recorded,
-                format!("orderly abandon {name} --object {object} --reason '...'"),
-                "give up on that object's cleanup",
-            ),
-            (
-                may_abandon && is_recorded,
-                format!("orderly abandon {name} --reason '...'"),
-                "give up on all that is stuck",
-            ),
-            (
-                may_abandon && !is_recorded,
-                format!("orderly abandon {object} -n {name} --reason '...'"),
-                "give up on that object's cleanup",
-            ),
-            (
-                is_draining && is_blocked,
-                format!("orderly hand-over {name}"),
-                "let it go Terminating; its credentials stop working",
-            ),
-            (is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted"),
-            (
-                self.phase == Stage::Deleting(Phase::Cancelled),
-                format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default()),
-                "allow its deletion again",
-            ),
-        ];
-        commands
-            .into_iter()
-            .filter(|(applies, ..)| *applies)
-            .map(|(_, command, effect)| [command, effect.to_owned()])
-            .collect()
-    }
-}
-
-pub fn ago(since: Timestamp) -> String {
-    duration::format(duration::between(since, Timestamp::now()))
-}
-
-pub fn write_entry(entry: &Blocked, page: &mut Page) {
-    page.line(format!("  {}/{}, for {}", entry.kind, entry.name, ago(entry.since)));
-    page.line(format!("    why:        {}", entry.reason));
-    if !entry.finalizers.is_empty() {
-        page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
-    }
-    if entry.waiting_behind_count > 0 {
-        page.line(format!(
-            "    behind it:  {}",
-            some_of(&entry.waiting_behind, usize::MAX, entry.waiting_behind_count as usize)
-        ));
-    }
-}
-
-/// After a cancel, this is what somebody has to put back.
-pub fn write_deletions(deletions: &[Deleted], page: &mut Page) {
-    if !deletions.is_empty() {
-        page.section("The drain had already sent these deletions, which cannot be taken back:");
-    }
-    for kind in deletions {
-        page.line(format!("  {}: {}", kind.kind, some_of(&kind.names, MAX_SHOWN, kind.count as usize)));
-    }
-}
-
-impl Report for NamespaceReport {
-    fn write(&self, page: &mut Page) {
-        let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
-        page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
-        if let Some(since) = self.since {
-            let by = self
-                .requester
-                .as_ref()
-                .map_or("Deleted without a drain".to_owned(), |user| format!("Deletion requested by {user}"));
-            let record = self
-                .teardown
-                .as_ref()
-                .map_or("It has no Teardown".to_owned(), |name| format!("Record: teardown/{name}"));
-            let left =
-                if self.is_over() { String::new() } else { format!(" {} to go.", counted(self.remaining, "object")) };
-            page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
-        }
-        for (title, entries, total) in [
-            ("Blocked by:", &self.blocked_resources, self.blocked_count as usize),
-            ("Waiting for:", &self.awaited, self.awaited.len()),
-        ] {
-            if !entries.is_empty() {
-                page.section(title);
-                entries.iter().take(MAX_SHOWN).for_each(|entry| write_entry(entry, page));
-            }
-            if total > MAX_SHOWN {
-                page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
-            }
-        }
-        if self.phase == Stage::Deleting(Phase::Cancelled) {
-            write_deletions(&self.deletions, page);
-        }
-        if self.abandoned_count > 0 {
-            page.section(format!("Abandoned, so what they managed may still exist ({}):", self.abandoned_count));
-            let rows = self.abandoned.iter().take(MAX_SHOWN * 2).map(|entry| {
-                let state = if entry.removed { "removed" } else { "NOT removed" };
-                [
-                    format!("{}/{}", entry.kind, entry.name),
-                    format!("{} ({state})", entry.finalizers.join(", ")),
-                    entry.by.clone(),
-                    entry.reason.clone(),
-                ]
-            });
-            page.table(["OBJECT", "FINALIZERS", "BY", "REASON"], rows);
-        }
-        if self.hidden_kinds > 0 {
-            page.section(format!("You may not list {}, so this may not be all.", counted(self.hidden_kinds, "kind")));
-        }
-        page.gap();
-        page.table(["NEXT", "TO"], self.next_commands());
     }
 }

@@ -7,10 +7,10 @@ use crate::api::teardown::Teardown;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::inventory::Look;
 use crate::cluster::{Cluster, Result};
-use crate::decide::teardown::diagnosis::Evidence;
 use crate::decide::teardown::drain::{self, Situation, Step};
 use crate::decide::teardown::inventory::{Inventory, Item};
 use crate::decide::teardown::policy::Policies;
+use crate::decide::teardown::reasons::Evidence;
 use crate::decide::teardown::refusals::Refusals;
 
 pub struct Snapshot {
