@@ -77,7 +77,8 @@ fn a_service_that_is_not_trusted_or_has_no_token_is_not_asked() {
         rule("other-ca", json!({"caBundle": Authority::generate().pem()})),
         rule("no-token", json!({"caBundle": server.ca, "tokenSecretRef": {"name": unique("missing"), "key": "token"}})),
     ];
-    rule("control", json!({"caBundle": server.ca}));
+    // As a Windows editor saves it.
+    rule("control", json!({"caBundle": format!("\u{feff}{}", server.ca.replace('\n', "\r\n"))}));
 
     ns.wait_gone("secret/control");
     for rule in doubtful {

@@ -1,5 +1,7 @@
 //! The label of a draining namespace, and the answers that its DELETE gets.
 
+use std::thread;
+
 use super::{hook::*, steps::*};
 use crate::support::*;
 
@@ -33,6 +35,30 @@ fn a_retry_is_held_and_then_told_what_blocks() {
     });
 
     assert_mentions(&reply.refused(429, "Widget/stuck"), &["quota is full", &format!("orderly status {ns}")]);
+}
+
+#[test]
+fn a_replica_holds_eight_requests_and_sends_the_others_away_for_longer() {
+    let cluster = private();
+    let ns = cluster.namespace("crowded");
+    ns.finalized("widget/slow");
+    ns.start_teardown();
+    let is_sent_away = || {
+        let reply = eventually("the DELETE is no longer held", || {
+            Some(ns.try_delete_namespace()).filter(|reply| reply.json()["details"]["retryAfterSeconds"] != 2)
+        });
+        reply.json()["details"]["retryAfterSeconds"] == 4
+    };
+
+    thread::scope(|scope| {
+        let clients = [(); 12].map(|()| scope.spawn(is_sent_away));
+        eventually("four are answered", || clients.iter().filter(|client| client.is_finished()).count() >= 4);
+        ns.wait_deleting("widget/slow");
+        ns.clean_up("widget/slow");
+
+        assert_eq!(clients.map(|client| client.join().unwrap()).into_iter().filter(|sent| *sent).count(), 4);
+    });
+    ns.wait_released();
 }
 
 #[test]
