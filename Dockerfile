@@ -1,19 +1,19 @@
-FROM rust:1.95-alpine AS build
-RUN apk add --no-cache ca-certificates musl-dev
+# With glibc, as the tests and benchmarks are built.
+FROM rust:1.95-slim-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --bin orderly && cp target/release/orderly /orderly
+    cargo build --release --locked --bin orderly && install -D target/release/orderly /image/usr/local/bin/orderly
+# The libraries that it loads, and public roots for external owners reached over HTTPS.
+RUN cp --parents --dereference /etc/ssl/certs/ca-certificates.crt \
+    $(ldd /image/usr/local/bin/orderly | grep -o '/[^ ]*') /image
 
-# The binary is static, so the image needs no libc and has no shell.
 FROM scratch
 LABEL org.opencontainers.image.title="Orderly" \
       org.opencontainers.image.description="A Kubernetes admission webhook that makes deletion finish the job" \
       org.opencontainers.image.licenses="Apache-2.0"
-# Public roots, for external owners reached over HTTPS.
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /orderly /usr/local/bin/orderly
+COPY --from=build /image /
 COPY LICENSE /LICENSE
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
