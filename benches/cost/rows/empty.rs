@@ -45,7 +45,7 @@ fn compare(stage: &Stage, kinds: usize, rounds: usize) -> (usize, f64, f64) {
 }
 
 pub fn measure(options: &Options) -> Vec<Row> {
-    let (cluster, rounds) = (stage::cluster("empty"), options.count(11, 2));
+    let (cluster, rounds) = (stage::cluster("empty"), options.count(31, 2));
     let bare = median((0..WARM_UP + rounds).map(|_| delete_one(&cluster)).collect());
     let stage = Stage::start(&cluster, &[]);
     let [few, many] = [options.count(60, 40), options.count(330, 50)].map(|kinds| {
