@@ -44,7 +44,8 @@ impl<'a> Look<'a> {
         let catalog = discovery.fresh().await?;
         let stale = catalog.stale.iter().map(|(group, version)| format!("{version}.{group}")).collect();
         let mut inventory = Inventory { stale, failures: self.missing(&catalog).await?, items: Vec::new() };
-        self.list_into(&mut inventory, catalog.namespace_content()).await;
+        let was_drained = |resource: &Resource| self.expected.contains(&resource.qualified());
+        self.list_into(&mut inventory, catalog.namespace_content(), was_drained).await;
         Ok(inventory)
     }
 
@@ -52,12 +53,19 @@ impl<'a> Look<'a> {
     pub async fn again(&self, inventory: &mut Inventory, resources: HashSet<Arc<Resource>>) {
         inventory.items.retain(|item| !resources.contains(&item.resource));
         inventory.failures.retain(|failure| !resources.contains(&failure.resource));
-        self.list_into(inventory, resources.iter()).await;
+        self.list_into(inventory, resources.iter(), |_| true).await;
     }
 
-    async fn list_into(&self, inventory: &mut Inventory, resources: impl Iterator<Item = &Arc<Resource>>) {
-        let lists: Vec<BoxFuture<'_, _>> =
-            resources.cloned().map(|resource| async move { (self.list(&resource).await, resource) }.boxed()).collect();
+    async fn list_into(
+        &self,
+        inventory: &mut Inventory,
+        resources: impl Iterator<Item = &Arc<Resource>>,
+        is_likely_held: impl Fn(&Resource) -> bool,
+    ) {
+        let lists: Vec<BoxFuture<'_, _>> = resources
+            .map(|resource| (is_likely_held(resource), resource.clone()))
+            .map(|(hint, resource)| async move { (self.list(&resource, hint).await, resource) }.boxed())
+            .collect();
         let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS);
         while let Some((listed, resource)) = lists.next().await {
             match listed {
@@ -77,7 +85,8 @@ impl<'a> Look<'a> {
         inventory.failures.sort_by(|a, b| a.resource.kind.cmp(&b.resource.kind));
     }
 
-    async fn list(&self, resource: &Arc<Resource>) -> Result<Vec<Item>> {
+    /// The hint only spares a list of metadata before the whole one.
+    async fn list(&self, resource: &Arc<Resource>, is_likely_held: bool) -> Result<Vec<Item>> {
         let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
         let item = |meta: Meta, body: Value| Item { resource: resource.clone(), meta: slimmed(meta), body };
         let is_read = self.policies.reads(kind)
@@ -86,9 +95,8 @@ impl<'a> Look<'a> {
         // The specs and conditions of custom resources with finalizers give the order and the reasons.
         let is_held =
             |items: &[Item]| resource.is_custom() && items.iter().any(|item| !item.meta.finalizers.is_empty());
-        let is_likely_held = resource.is_custom() && self.expected.contains(&resource.qualified());
         let mut items = Vec::new();
-        if !is_read && !is_likely_held {
+        if !(is_read || (is_likely_held && resource.is_custom())) {
             self.cluster.each_meta(resource, &scope, |meta| items.push(item(meta, Value::Null))).await?;
             if !is_held(&items) {
                 return Ok(items);

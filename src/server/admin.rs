@@ -5,13 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::Router;
 use axum::routing::get;
+use futures::TryFutureExt;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::METRICS;
 
-pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken) -> Router {
+/// Served by the review thread. `/livez` also waits for a turn on `main`, so that it hangs if either is stuck.
+pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken, main: Handle) -> Router {
+    let liveness = move || main.spawn(async { "ok\n" }).map_err(|_| StatusCode::SERVICE_UNAVAILABLE);
     let readiness = move || {
         std::future::ready(match (stopping.is_cancelled(), is_ready.load(Ordering::Relaxed)) {
             (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
@@ -24,5 +28,5 @@ pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken) -> Router 
     };
     let metrics =
         async || ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], METRICS.encode());
-    Router::new().route("/livez", get("ok\n")).route("/readyz", get(readiness)).route("/metrics", get(metrics))
+    Router::new().route("/livez", get(liveness)).route("/readyz", get(readiness)).route("/metrics", get(metrics))
 }

@@ -34,7 +34,9 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
 const MAX_BUFFER_BYTES: usize = 64 << 10;
-const CLOSING_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// As long as a review may take: to cut off the DELETE of a namespace would let it go undrained.
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Listener {
     socket: TcpListener,

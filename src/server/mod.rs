@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context as _;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -39,7 +40,7 @@ pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     let is_ready = Arc::new(AtomicBool::new(false));
     let reviews = ReviewThread::start()?;
     let (admin, socket) = (reviews.bind(options.admin_listen).await?, reviews.bind(options.listen).await?);
-    let admin_routes = admin::router(is_ready.clone(), stopping.clone());
+    let admin_routes = admin::router(is_ready.clone(), stopping.clone(), Handle::current());
     reviews.spawn(
         listener::Listener::plain(admin, admin_routes).serve(CancellationToken::new(), CancellationToken::new()),
     );
@@ -124,7 +125,7 @@ async fn prepare(
         own_namespace: own_namespace.clone(),
         reach,
     };
-    let background = webhook::Background { runtime: tokio::runtime::Handle::current(), cluster: cluster.clone() };
+    let background = webhook::Background { runtime: Handle::current(), cluster: cluster.clone() };
     let (cluster, stopping) = (reviews.connect(cluster)?, stopping.clone());
     let webhook = webhook::Context {
         owners: Owners::new(&cluster, &discovery, &own_namespace),

@@ -1,4 +1,4 @@
-//! Reviews have a thread to themselves, so that none waits behind a list being decoded.
+//! Reviews have a thread to themselves, so that none waits behind the controllers or a look at a namespace.
 //!
 //! One is enough, and cheaper than a pool: to hand a review to another thread costs more than to answer it.
 

@@ -14,7 +14,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use self::protocol::{Exchange, Intake};
@@ -50,6 +50,7 @@ pub struct Background {
 struct Webhook {
     context: Context,
     intake: Intake,
+    checking: Arc<Mutex<()>>,
     gate: namespace::Gate,
 }
 
@@ -57,6 +58,7 @@ pub fn router(context: Context) -> Router {
     Router::new().fallback(dispatch).with_state(Arc::new(Webhook {
         context,
         intake: Intake::default(),
+        checking: Arc::default(),
         gate: namespace::Gate::default(),
     }))
 }
@@ -75,7 +77,7 @@ async fn dispatch(State(webhook): State<Arc<Webhook>>, request: Request) -> Resp
         Route::Own => Box::pin(exchange.answer(|review| ownership::own(context, review))).await,
         Route::Forget => Box::pin(exchange.answer(async |review| Ok(ownership::forget(&review)))).await,
         Route::Enforce => Box::pin(exchange.answer(|review| ownership::enforce(context, review))).await,
-        Route::Check => Box::pin(exchange.answer(async |review| Ok(own_kinds::check(context, &review)))).await,
+        Route::Check => Box::pin(exchange.answer(|review| own_kinds::check(&webhook, review))).await,
         Route::Probe => Box::pin(exchange.answer(async |review| Ok(own_kinds::probe(&review)))).await,
         Route::Stamp => Box::pin(exchange.answer(async |review| Ok(record::stamp(&review)))).await,
         Route::Protect => Box::pin(exchange.answer(async |review| Ok(record::protect(context, &review)))).await,

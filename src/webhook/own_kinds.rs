@@ -1,17 +1,30 @@
 //! Reviews of rules and policies, and of the leader's probe.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use super::Context;
-use super::review::{Reply, Review};
+use super::protocol::PANICKED;
+use super::review::{Reply, Request, Review};
+use super::{Context, Webhook};
 use crate::api::meta::Head;
+use crate::cluster::Result;
 use crate::decide::documents::{self, Checked};
 use crate::decide::ownership::readiness::unserved_kinds;
 use crate::decide::ownership::rulebook::MAX_RULES;
 use crate::decide::route::PROBE_ANSWER;
 
-pub fn check(context: &Context, review: &Review<Value>) -> Reply {
-    let request = &review.request;
+/// Patterns can take seconds to compile and any Pod may ask, so checks run one at a time, on a thread of their own.
+pub async fn check(webhook: &Arc<Webhook>, review: Review<Value>) -> Result<Reply> {
+    let (turn, webhook) = (webhook.checking.clone().lock_owned().await, webhook.clone());
+    let checked = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        verdict(&webhook.context, &review.request)
+    });
+    checked.await.map_err(|_| PANICKED)
+}
+
+fn verdict(context: &Context, request: &Request<Value>) -> Reply {
     // A broken object that was stored while Orderly was down can still be labelled, or lose a finalizer.
     let Some(object) =
         request.object.as_ref().filter(|new| request.old_object.as_ref().is_none_or(|old| old["spec"] != new["spec"]))

@@ -31,6 +31,8 @@ const SMALL_BYTES: usize = 64 << 10;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
+pub const PANICKED: cluster::Error = cluster::Error::Impossible("it met an internal error");
+
 pub struct Intake(Semaphore);
 
 impl Default for Intake {
@@ -82,7 +84,7 @@ impl<'a> Exchange<'a> {
                 );
                 let reply = match handled.await {
                     Ok(Ok(reply)) => reply.map_err(|error| error.to_string()),
-                    Ok(Err(_)) => Err("it met an internal error".to_owned()),
+                    Ok(Err(_)) => Err(PANICKED.to_string()),
                     Err(_) => Err("it ran out of time".to_owned()),
                 };
                 respond(route, &uid, reply)

@@ -14,7 +14,7 @@ use crate::cluster::kinds::NAMESPACES;
 use crate::decide::field_path::items;
 use crate::decide::teardown::hold::{HELD_RETRY_SECONDS, waiting_message};
 use crate::decide::teardown::{finalizers, ledger};
-use crate::decide::text::counted;
+use crate::decide::text::{counted, is_namespace_name};
 use crate::webhook::review::{Reply, Review};
 use crate::webhook::{Context, Webhook};
 
@@ -106,7 +106,10 @@ pub async fn warn_of_finalize(webhook: &Arc<Webhook>, review: Review<Value>) -> 
         .old_object
         .as_ref()
         .filter(|old| has_finalizer(old) && !request.object.as_ref().is_some_and(has_finalizer));
-    let Some(Meta { name, .. }) = old.and_then(Meta::of) else { return Ok(Reply::allow()) };
+    // An empty name would mean every namespace.
+    let Some(Meta { name, .. }) = old.and_then(Meta::of).filter(|old| is_namespace_name(&old.name)) else {
+        return Ok(Reply::allow());
+    };
     // Only a count: the caller may not be the API server.
     let stranded = match survey::contents(webhook, &name).await {
         Some(left) if !left.items.is_empty() => format!("strands {}", counted(left.items.len(), "object")),

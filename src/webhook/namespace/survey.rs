@@ -18,6 +18,7 @@ use crate::decide::teardown::inventory::Inventory;
 use crate::decide::teardown::plan::Plan;
 use crate::decide::teardown::policy::Policies;
 use crate::decide::text;
+use crate::webhook::protocol::PANICKED;
 use crate::webhook::{Context, Webhook};
 
 /// A look is one list for each kind, so hundreds of namespaces at once would swamp the API server.
@@ -105,7 +106,7 @@ pub async fn survey(webhook: &Arc<Webhook>, namespace: &Meta, rehearse: bool) ->
                 let result = run(&webhook.context, &namespace, rehearse).await;
                 (Instant::now(), result)
             });
-            let failed = |_| (Instant::now(), Err(Error::Impossible("it met an internal error")));
+            let failed = |_| (Instant::now(), Err(PANICKED));
             let running = task.unwrap_or_else(failed).boxed().shared();
             // Polled to its end, so that `peek` shows when that was.
             tokio::spawn(running.clone());
@@ -123,7 +124,7 @@ pub async fn contents(webhook: &Arc<Webhook>, name: &str) -> Option<Inventory> {
     let runtime = &webhook.context.background.runtime;
     let (place, webhook, name) = (webhook.gate.surveys.admit()?, webhook.clone(), name.to_owned());
     let look = async move {
-        let (_place, context) = (place, &webhook.context);
+        let (_turn, context) = ((place, webhook.gate.surveys.running.acquire().await), &webhook.context);
         Look::new(&context.background.cluster, &name, &Policies::default()).at_everything(&context.discovery).await
     };
     AbortOnDropHandle::new(runtime.spawn(look)).await.ok()?.ok()

@@ -104,3 +104,33 @@ fn deep_nesting_is_skipped_or_refused_and_never_recursed_into() {
     }
     replica.post("/own", harmless_review()).ok();
 }
+
+#[test]
+fn a_rule_that_is_slow_to_compile_runs_out_of_time_and_holds_up_no_other_review() {
+    let cluster = private();
+    let replica = cluster.replica();
+    // Each of these classes is case-folded one code point at a time.
+    let labels: Value = (0..16).map(|index| (format!("l{index}"), r"(?i)\p{Any}".repeat(90))).collect();
+    let rule = json!({
+        "apiVersion": "orderly.dev/v1alpha1", "kind": "OwnershipRule", "metadata": {"name": "slow"},
+        "spec": {"mode": "Warn", "match": {"kinds": [{"apiVersion": "v1", "kind": "Secret"}], "labels": labels}},
+    });
+
+    let reply = replica.post("/check?timeout=100ms", review(json!({"object": rule})).to_string());
+
+    assert!(reply.code == 500 && reply.text.contains("ran out of time"), "{reply}");
+    replica.post("/own", harmless_review()).ok();
+    replica.admin_get("/livez").ok();
+}
+
+#[test]
+fn a_review_that_names_no_namespace_lists_none() {
+    let ns = shared().namespace("unnamed");
+    let warnings = |name: &str| {
+        let old = json!({"metadata": {"name": name}, "spec": {"finalizers": ["kubernetes"]}});
+        let reply = shared().replica().post("/namespaces/finalize", review(json!({"oldObject": old})).to_string());
+        reply.json()["response"]["warnings"].take()
+    };
+    eventually("a named one is looked at", || warnings(&ns.name).to_string().contains("by hand strands"));
+    assert_eq!(warnings(""), Value::Null);
+}
