@@ -35,7 +35,7 @@ pub async fn scan(
     let resources: Vec<&Arc<Resource>> =
         catalog.content().filter(|resource| resource.namespaced || namespace.is_none()).collect();
     let (scope, bar, visit) =
-        (Scope::within(namespace.unwrap_or_default()), progress(resources.len()), Mutex::new((visit, 0_u64)));
+        (Scope::within(namespace.unwrap_or_default()), progress(resources.len()), Mutex::new((visit, 0_usize)));
     let list = async |resource: &Arc<Resource>| {
         let result = cluster.each_meta(resource, &scope, |meta| note(&visit, &bar, resource, meta)).await;
         bar.inc(1);
@@ -59,7 +59,7 @@ pub async fn scan(
 }
 
 fn note(
-    state: &Mutex<(impl FnMut(&Arc<Resource>, Meta), u64)>,
+    state: &Mutex<(impl FnMut(&Arc<Resource>, Meta), usize)>,
     bar: &ProgressBar,
     resource: &Arc<Resource>,
     meta: Meta,
@@ -68,7 +68,7 @@ fn note(
     visit(resource, meta);
     *seen += 1;
     if *seen % 500 == 1 {
-        bar.set_message(format!("kinds; {seen} objects; {}", resource.qualified()));
+        bar.set_message(format!("kinds; {}; {}", counted(*seen, "object"), resource.qualified()));
     }
 }
 

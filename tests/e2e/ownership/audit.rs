@@ -99,6 +99,7 @@ fn it_shows_progress_on_a_terminal_and_nowhere_else() {
     let terminal = Run::new("script").isolated().args(arguments).env("TERM", "xterm");
     let shown = terminal.env("ORDERLY", executable()).env("KUBECONFIG", ns.kubeconfig()).ok();
 
-    assert!(shown.contains("[=") && shown.contains("Nothing was changed"), "{shown}");
+    // The first object is always drawn. A quick scan ends before the bar has moved.
+    assert!(shown.contains(" kinds; 1 object;") && shown.contains("Nothing was changed"), "{shown}");
     assert_eq!(ns.orderly(format!("audit -n {ns}")).output().stderr, "");
 }
