@@ -9,8 +9,9 @@
 //! | `server` | wiring: TLS, certificates, the Lease, the admin port, shutdown |
 //! | `webhook`, `controller` | what every replica answers, and what the leader does |
 //! | `cluster` | all outside I/O |
+//! | `metrics` | what is exported |
 //! | `decide` | every decision, as a pure function of data and a given time |
-//! | `api`, `metrics` | what is stored, and what is exported |
+//! | `api` | what is stored |
 
 mod api;
 mod cli;
