@@ -1326,8 +1326,8 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 20m
-              memory: 48Mi
+              cpu: 30m
+              memory: 32Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -94,8 +94,8 @@ podDisruptionBudget:
 # the limit about 500,000 objects.
 resources:
   requests:
-    cpu: 20m
-    memory: 48Mi
+    cpu: 30m
+    memory: 32Mi
   limits:
     memory: 256Mi
 
