@@ -101,6 +101,10 @@ pub fn step<'a>(situation: &Situation<'a, '_>) -> Step<'a> {
         ledger::settle(&mut step.status, inventory, namespace, is_draining);
     }
     match (namespace, situation.inventory) {
+        // The verdict is final, so a list that has only just failed is tried again first.
+        (None, Some(inventory)) if diagnosis::unlisted(inventory, situation).iter().any(|found| !found.is_blocked) => {
+            return step;
+        }
         (None, _) => complete(&mut step.status, situation),
         (Some(namespace), _) if namespace.meta.is_deleting() => follow(&mut step, namespace, situation),
         (Some(_), _) if situation.teardown.is_cancelled() => {

@@ -1,16 +1,19 @@
-//! Tables for the order of a drain, and for what a person may do to its record.
+//! Tables for the order of a drain, for how it ends, and for what a person may do to its record.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::amend::amend;
-use super::inventory::{Inventory, Item};
+use super::drain::{Situation, step};
+use super::inventory::{Inventory, Item, Unlisted};
 use super::ledger;
 use super::plan::Plan;
 use super::policy::{Policies, Policy};
+use super::reasons::Evidence;
+use super::refusals::Refusals;
 use crate::api::meta::{GroupKind, Labels, Meta};
-use crate::api::teardown::{Abandoned, Teardown, TeardownStatus};
+use crate::api::teardown::{Abandoned, Phase, Teardown, TeardownStatus};
 use crate::api::user::User;
 use crate::decide::fixtures::{at, parse};
 use crate::decide::resource::Resource;
@@ -240,4 +243,36 @@ fn the_record_stays_small_however_much_is_abandoned_and_its_count_stays_true() {
     }
     assert_eq!((status.abandoned_count, status.abandoned.len(), status.abandoned_earlier[0].count), (3000, 500, 2500));
     assert!(json!(status).to_string().len() < 700 << 10);
+}
+
+#[test]
+fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
+    let mut teardown = Teardown::of(&Meta::default(), Some(User::default()), at(0));
+    teardown.status = Some(TeardownStatus {
+        phase: Phase::Terminating,
+        released_at: Some(at(0)),
+        remaining: 1,
+        ..TeardownStatus::default()
+    });
+    let failure = Unlisted { resource: item("A/a").resource, error: "500".into(), is_forbidden: false };
+    let mut refusals = Refusals::default();
+    refusals.note(&failure.resource.qualified(), "500", false, at(10));
+
+    for (failures, now, expected) in [
+        (vec![failure.clone()], 11, Phase::Terminating),
+        (vec![], 12, Phase::Completed),
+        (vec![failure], 130, Phase::CompletedWithResidue),
+    ] {
+        let situation = Situation {
+            teardown: &teardown,
+            namespace: None,
+            inventory: Some(&Inventory { failures, ..Inventory::default() }),
+            policies: &Policies::default(),
+            refusals: &refusals,
+            evidence: &Evidence::default(),
+            evictable: None,
+            now: at(now),
+        };
+        assert_eq!(step(&situation).status.phase, expected, "at {now}");
+    }
 }
