@@ -40,7 +40,8 @@ fn children_and_scratch_files_go_when_the_tests_are_killed() {
         child.wait();
         return;
     }
-    for signal in [Signal::KILL, Signal::INT] {
+    // Not SIGINT, which whatever a shell starts in the background ignores.
+    for signal in [Signal::KILL, Signal::TERM] {
         let report = scratch_file("report", "");
         let this_test = Run::new(env::current_exe().unwrap()).args(["--exact", thread::current().name().unwrap()]);
         let victim = this_test.env(REPORT, &report).spawn();
