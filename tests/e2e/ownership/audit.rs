@@ -91,13 +91,7 @@ fn it_reports_on_installed_rules_and_on_what_a_deleted_one_left() {
 #[test]
 fn it_shows_progress_on_a_terminal_and_nowhere_else() {
     let ns = shared().namespace("progress");
-    let command = format!("\"$ORDERLY\" audit -n {ns}");
-    let arguments = match std::env::consts::OS {
-        "linux" => ["-q", "-c", &command, "/dev/null"].to_vec(),
-        _ => ["-q", "/dev/null", "sh", "-c", &command].to_vec(),
-    };
-    let terminal = Run::new("script").isolated().args(arguments).env("TERM", "xterm");
-    let shown = terminal.env("ORDERLY", executable()).env("KUBECONFIG", ns.kubeconfig()).ok();
+    let shown = ns.orderly_on_a_terminal(&format!("audit -n {ns}")).ok();
 
     // The first object is always drawn. A quick scan ends before the bar has moved.
     assert!(shown.contains(" kinds; 1 object;") && shown.contains("Nothing was changed"), "{shown}");

@@ -48,4 +48,15 @@ impl Api {
     pub fn orderly(&self, line: impl AsRef<str>) -> Run {
         orderly(line).env("KUBECONFIG", self.kubeconfig())
     }
+
+    /// Its standard output is all that the terminal is sent. A shell reads the line.
+    pub fn orderly_on_a_terminal(&self, line: &str) -> Run {
+        let command = format!("stty cols 200; \"$ORDERLY\" {line}");
+        let arguments = match env::consts::OS {
+            "linux" => ["-q", "-c", &command, "/dev/null"].to_vec(),
+            _ => ["-q", "/dev/null", "sh", "-c", &command].to_vec(),
+        };
+        let terminal = Run::new("script").isolated().args(arguments).env("TERM", "xterm");
+        terminal.env("ORDERLY", executable()).env("KUBECONFIG", self.kubeconfig())
+    }
 }

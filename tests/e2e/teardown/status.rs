@@ -54,6 +54,23 @@ fn watch_follows_a_drain_to_its_end() {
 }
 
 #[test]
+fn on_a_terminal_watch_draws_a_bar_that_moves() {
+    let ns = shared().namespace("bar");
+    ns.finalized("widget/first");
+    ns.finalized("secret/second");
+    ns.start_teardown();
+    ns.wait_deleting("widget/first");
+
+    let watch = ns.orderly_on_a_terminal(&format!("status {ns} --watch")).spawn();
+
+    for (progress, id) in [("] 0/2 ", "Widget/first"), ("] 1/2 ", "Secret/second")] {
+        watch.wait_until(&format!("the bar shows {progress}"), || watch.stdout().contains(progress));
+        ns.clean_up(id);
+    }
+    assert_mentions(&watch.wait().ok(), &["is Completed"]);
+}
+
+#[test]
 fn with_no_server_installed_it_explains_a_stuck_namespace_and_abandon_frees_it() {
     let cluster = Cluster::start();
     let ns = cluster.namespace("bare");
