@@ -47,7 +47,7 @@ impl SharedReads {
 
 async fn serve(cluster: Cluster, queues: Arc<Mutex<HashMap<Key, Vec<Reader>>>>, key: Key) {
     loop {
-        let readers = {
+        let mut readers = {
             let mut queues = queues.lock();
             let readers = queues.get_mut(&key).map(std::mem::take).unwrap_or_default();
             if readers.is_empty() {
@@ -56,7 +56,17 @@ async fn serve(cluster: Cluster, queues: Arc<Mutex<HashMap<Key, Vec<Reader>>>>, 
             }
             readers
         };
-        let result = cluster.meta(key.resource.at(&key.namespace, &key.name)).await.map(|found| found.map(Arc::new));
+        // Callers that hang up could otherwise leave any number of reads running.
+        let deserted = async {
+            for reader in &mut readers {
+                reader.closed().await;
+            }
+        };
+        let result = tokio::select! {
+            biased;
+            found = cluster.meta(key.resource.at(&key.namespace, &key.name)) => found.map(|found| found.map(Arc::new)),
+            () = deserted => continue,
+        };
         for reader in readers {
             let _ = reader.send(result.clone());
         }
