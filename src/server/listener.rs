@@ -33,7 +33,8 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s after which the API server drops an idle connection, so that it is never the one surprised.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
-const MAX_BUFFER_BYTES: usize = 64 << 10;
+/// One TLS record. Every connection may fill it, and a request's head must fit in it.
+const MAX_BUFFER_BYTES: usize = 16 << 10;
 
 /// As long as a review may take: to cut off the DELETE of a namespace would let it go undrained.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(30);

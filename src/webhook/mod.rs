@@ -1,5 +1,6 @@
 //! Answers the API server's admission reviews. Every replica does.
 
+mod intake;
 mod namespace;
 mod own_kinds;
 mod ownership;
@@ -17,7 +18,8 @@ use http::{Method, StatusCode};
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
-use self::protocol::{Exchange, Intake};
+use self::intake::Intake;
+use self::protocol::Exchange;
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::Owners;

@@ -1,45 +1,24 @@
-//! The one place that speaks the admission protocol: limits, the deadline, panics, and the UID's echo.
+//! The one place that speaks the admission protocol: the deadline, panics, and the UID's echo.
 
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
-use http_body_util::BodyExt;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 
-use super::review::{self, Reply, Review};
-use super::skim::Skimmer;
+use super::intake::Intake;
+use super::review::{Reply, Review};
 use crate::cluster;
 use crate::decide::duration;
 use crate::decide::route::Route;
 use crate::metrics::METRICS;
 
-/// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.
-const MAX_REVIEW_BYTES: usize = 7 << 20;
-
-/// All large bodies that are being received, together.
-const MAX_BUFFERED_BYTES: usize = 64 << 20;
-
-/// A body up to this size is bounded by the limit on connections alone, so a flood of large ones cannot keep it out.
-const SMALL_BYTES: usize = 64 << 10;
-
-const BODY_TIMEOUT: Duration = Duration::from_secs(5);
-
 pub const PANICKED: cluster::Error = cluster::Error::Impossible("it met an internal error");
-
-pub struct Intake(Semaphore);
-
-impl Default for Intake {
-    fn default() -> Self {
-        Self(Semaphore::new(MAX_BUFFERED_BYTES))
-    }
-}
 
 pub struct Exchange<'a> {
     route: Route,
@@ -48,8 +27,6 @@ pub struct Exchange<'a> {
     began: Instant,
     patience: Duration,
 }
-
-type Rejection = (StatusCode, String);
 
 impl<'a> Exchange<'a> {
     pub fn new(route: Route, request: axum::extract::Request, intake: &'a Intake) -> Self {
@@ -73,9 +50,10 @@ impl<'a> Exchange<'a> {
         F: Future<Output = cluster::Result<Reply>>,
     {
         let Self { route, body, intake, began, patience } = self;
-        let (outcome, response) = match receive(body, intake).await {
+        let (outcome, response) = match intake.receive(route, body).await {
+            Err(rejection @ (StatusCode::SERVICE_UNAVAILABLE, _)) => ("error", rejection.into_response()),
             Err(rejection) => ("malformed", rejection.into_response()),
-            Ok(request) => {
+            Ok((request, _room)) => {
                 let review = Review::<O> { request, arrived: Timestamp::now(), deadline: began + patience };
                 let uid = review.request.uid.clone();
                 let handled = tokio::time::timeout_at(
@@ -115,36 +93,9 @@ fn respond(route: Route, uid: &str, reply: Result<Reply, String>) -> (&'static s
     }
 }
 
-async fn receive<O: DeserializeOwned>(body: Body, intake: &Intake) -> Result<review::Request<O>, Rejection> {
-    let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
-    tokio::time::timeout(BODY_TIMEOUT, read(body, intake)).await.map_err(too_slow)?
-}
-
-async fn read<O: DeserializeOwned>(mut body: Body, intake: &Intake) -> Result<review::Request<O>, Rejection> {
-    let too_large =
-        || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
-    let expected =
-        body.size_hint().exact().map_or(MAX_REVIEW_BYTES, |size| usize::try_from(size).unwrap_or(usize::MAX));
-    if expected > MAX_REVIEW_BYTES {
-        return Err(too_large());
-    }
-    let _room =
-        if expected > SMALL_BYTES { intake.0.acquire_many(crate::decide::count(expected)).await.ok() } else { None };
-    let (mut skimmer, mut received) = (Skimmer::default(), 0);
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the review was cut short".to_owned()))?;
-        let Some(data) = frame.data_ref() else { continue };
-        received += data.len();
-        if received > MAX_REVIEW_BYTES {
-            return Err(too_large());
-        }
-        skimmer.feed(data);
-    }
-    review::parse(skimmer.kept()).map_err(|why| (StatusCode::BAD_REQUEST, why))
-}
-
 #[cfg(test)]
 mod tests {
+    use http_body_util::BodyExt;
     use serde_json::{Value, json};
 
     use super::*;

@@ -8,6 +8,7 @@ const DROPPED: [&[u8]; 3] = [b"\"data\"", b"\"stringData\"", b"\"binaryData\""];
 #[derive(Default)]
 pub struct Skimmer {
     kept: Vec<u8>,
+    values: usize,
     depth: usize,
     is_in_string: bool,
     /// The last chunk ended in a backslash.
@@ -26,6 +27,7 @@ impl Skimmer {
                 at += found + 1 + usize::from(self.is_in_string);
                 continue;
             }
+            self.values += usize::from(!self.is_dropping && matches!(rest[0], b'{' | b'[' | b','));
             match rest[0] {
                 b'"' => self.is_in_string = true,
                 b'{' if self.depth == OBJECT_DEPTH => {
@@ -58,6 +60,11 @@ impl Skimmer {
     pub fn kept(&self) -> &[u8] {
         &self.kept
     }
+
+    /// At least as many as the kept objects and arrays hold.
+    pub fn values(&self) -> usize {
+        self.values
+    }
 }
 
 #[cfg(test)]
@@ -84,6 +91,7 @@ mod tests {
                 skimmer.feed(&[]);
             }
             prop_assert_eq!(serde_json::from_slice::<Value>(skimmer.kept()).unwrap(), review(json!({})));
+            prop_assert_eq!(skimmer.values(), 11 + usize::from(text != "data"));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Orderly under faults and load, on a real control plane. Each scenario takes minutes.
 //!
 //! ```text
-//! cargo test --release --test soak -- faults|crowd|large [--seed N] [--scale F]
+//! cargo test --release --test soak -- faults|crowd|large|flood [--seed N] [--scale F]
 //! ```
 //!
 //! The seed fixes the workload and the order of the faults. How they interleave is up to the machine.
@@ -15,6 +15,7 @@ mod support;
 mod client;
 mod crowd;
 mod faults;
+mod flood;
 mod large;
 mod mirror;
 mod operator;
@@ -51,6 +52,8 @@ enum Scenario {
     Crowd,
     /// A namespace with 5,000 finalized objects, drained, and another abandoned
     Large,
+    /// Costly reviews sent straight to a replica, on as many connections as it accepts
+    Flood,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
         Scenario::Faults => faults::run,
         Scenario::Crowd => crowd::run,
         Scenario::Large => large::run,
+        Scenario::Flood => flood::run,
     };
     let (start, mut report) = (Instant::now(), Report::default());
     run(&mut Rng::with_seed(seed), scale, &mut report);

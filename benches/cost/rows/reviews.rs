@@ -11,7 +11,7 @@ use crate::{
         load::{CONNECTIONS, Contestant, race},
         opa::{self, LookUp, Opa},
         stage::{self, Stage},
-        usage::{Memory, Threads},
+        usage::Threads,
     },
     support::*,
 };

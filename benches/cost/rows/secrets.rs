@@ -9,7 +9,6 @@ use crate::{
     rig::{
         seed::{self, PER_NAMESPACE, PER_OWNER, Population},
         stage::Stage,
-        usage::Memory,
     },
     support::*,
 };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use json_patch::jsonptr::PointerBuf;
 use serde_json::{Value, json};
 
 use super::{deleted_namespace, hold, not_yet, survey};
@@ -47,10 +48,12 @@ pub async fn keep_label(context: &Context, review: Review<Head>) -> Result<Reply
     {
         return Ok(Reply::allow());
     }
-    let mut labels = new.labels.clone();
-    labels.insert(keys::DRAINING.to_owned(), "true".to_owned());
-    let patch =
-        serde_json::from_value(json!([{"op": "add", "path": "/metadata/labels", "value": labels}])).unwrap_or_default();
+    let operation = if new.labels.is_empty() {
+        json!({"op": "add", "path": "/metadata/labels", "value": {keys::DRAINING: "true"}})
+    } else {
+        json!({"op": "add", "path": PointerBuf::from_tokens(["metadata", "labels", keys::DRAINING]), "value": "true"})
+    };
+    let patch = serde_json::from_value(json!([operation])).unwrap_or_default();
     Ok(Reply::patch(patch).warning([format!(
         "the label {} stays while the namespace has a Teardown; see: orderly status {}",
         keys::DRAINING,

@@ -2,8 +2,6 @@
 
 use std::{iter, thread};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use super::harmless_review;
 use crate::support::*;
 
@@ -11,14 +9,12 @@ const CONNECTIONS: usize = 2048;
 const PER_ADDRESS: usize = 1024;
 
 fn head(length: usize) -> String {
-    format!("POST /own HTTP/1.1\r\nhost: orderly\r\ncontent-length: {length}\r\n\r\n")
+    request_head("/own", length)
 }
 
 #[test]
 fn connections_are_limited_for_each_address_and_in_all() {
-    let files = getrlimit(Resource::Nofile);
-    let current = files.current.map(|current| current.max(4 * CONNECTIONS as u64));
-    setrlimit(Resource::Nofile, Rlimit { current, ..files }).expect("this test needs `ulimit -Hn` of 8192");
+    allow_many_connections();
     let cluster = private();
     let (replica, review) = (cluster.replica(), harmless_review());
     let dial = replica.dialer();
@@ -36,7 +32,7 @@ fn connections_are_limited_for_each_address_and_in_all() {
 
     let mut first = fill(2);
     assert_eq!(first.len(), PER_ADDRESS);
-    // Together these announce more than all large bodies may take, and never send it.
+    // These announce large bodies, and never send them.
     for connection in &mut first[..20] {
         connection.send(&head(7 << 20)).unwrap();
     }
@@ -54,6 +50,20 @@ fn connections_are_limited_for_each_address_and_in_all() {
 
     drop(first);
     eventually("there is room again", || open(2).is_some());
+}
+
+#[test]
+fn a_low_limit_on_open_files_is_raised_above_the_limit_on_connections() {
+    allow_many_connections();
+    let (cluster, https, admin) = (Setup::default().replicas(0).start(), Port::claim(), Port::claim());
+    let serve = format!("ulimit -Sn 256; exec \"$0\" serve --listen={https} --admin-listen={admin}");
+    let shell = Run::new("sh").isolated().env("KUBECONFIG", cluster.kubeconfig());
+    let server = shell.args(["-c", &serve]).arg(executable()).spawn();
+    server.wait_until("it serves", || server.stderr().contains("serving"));
+
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", server.id())).unwrap();
+    let soft = limits.lines().find_map(|line| line.strip_prefix("Max open files")?.split_whitespace().next());
+    assert!(soft.unwrap().parse::<usize>().unwrap() > 2 * CONNECTIONS, "{limits}");
 }
 
 #[test]
@@ -81,7 +91,7 @@ fn an_oversized_head_or_announced_body_is_refused_unread() {
     // A server that refuses before it has read everything may reset the connection over its answer.
     let code = eventually("an answer arrives", || {
         let mut large_head = dial(6);
-        large_head.send(&format!("POST /own HTTP/1.1\r\nfiller: {}", "a".repeat(80 << 10)))?;
+        large_head.send(&format!("POST /own HTTP/1.1\r\nfiller: {}", "a".repeat(40 << 10)))?;
         large_head.status()
     });
     assert_eq!(code, 431);
@@ -91,7 +101,7 @@ fn an_oversized_head_or_announced_body_is_refused_unread() {
 #[test]
 fn deep_nesting_is_skipped_or_refused_and_never_recursed_into() {
     let replica = shared().replica();
-    let nested = "[".repeat(200_000) + &"]".repeat(200_000);
+    let nested = "[".repeat(20_000) + &"]".repeat(20_000);
     for (route, object, code) in [
         ("/own", json!({"metadata": {"name": "a"}, "data": "NESTED"}), 200),
         ("/own", json!({"metadata": {"name": "a", "labels": "NESTED"}}), 400),
@@ -103,6 +113,29 @@ fn deep_nesting_is_skipped_or_refused_and_never_recursed_into() {
         assert_eq!(reply.code, code, "{object}: {reply}");
     }
     replica.post("/own", harmless_review()).ok();
+}
+
+#[test]
+fn reviews_share_a_limited_memory_and_a_deletion_is_drained_while_it_is_full() {
+    let cluster = private();
+    let (replica, ns) = (cluster.replica(), cluster.namespace("crowded"));
+    ns.finalized("widget/a");
+    let dense = |values| review(json!({"object": {"spec": vec![0; values]}})).to_string();
+    // A server that refuses before it has read everything may reset the connection over its answer.
+    let answer = |body: &str| eventually("an answer arrives", || replica.dialer()(7).post("/own", body));
+    assert_eq!(answer(&dense(270_000)), 413);
+
+    let (large, mut stalled) = (dense(240_000), Vec::new());
+    eventually("another large review finds no room", || {
+        let mut connection = replica.dialer()(7);
+        connection.send(&(head(large.len() + 1) + &large)).ok();
+        stalled.push(connection);
+        answer(&dense(30_000)) == 503
+    });
+
+    assert_eq!(answer(&harmless_review()), 200);
+    ns.try_delete_namespace().refused(429, "Widget/a");
+    eventually("stalled reviews give their room back", || answer(&large) == 200);
 }
 
 #[test]

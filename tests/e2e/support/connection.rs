@@ -7,6 +7,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tokio::net::TcpSocket;
 
@@ -17,6 +18,18 @@ use super::{
     replica::Replica,
     wait::PATIENCE,
 };
+
+/// Lets this process open more connections than a replica accepts.
+pub fn allow_many_connections() {
+    let files = getrlimit(Resource::Nofile);
+    let current = files.current.map(|current| current.max(8192));
+    setrlimit(Resource::Nofile, Rlimit { current, ..files }).expect("this needs `ulimit -Hn` of 8192");
+}
+
+/// What comes before a POST's body of this length.
+pub fn request_head(path: &str, length: usize) -> String {
+    format!("POST {path} HTTP/1.1\r\nhost: orderly\r\ncontent-length: {length}\r\n\r\n")
+}
 
 pub struct Connection(StreamOwned<ClientConnection, TcpStream>);
 
@@ -64,7 +77,7 @@ impl Connection {
     }
 
     pub fn post(&mut self, path: &str, body: &str) -> io::Result<u16> {
-        self.send(&format!("POST {path} HTTP/1.1\r\nhost: orderly\r\ncontent-length: {}\r\n\r\n{body}", body.len()))?;
+        self.send(&(request_head(path, body.len()) + body))?;
         self.status()
     }
 

@@ -54,6 +54,7 @@ mod discovery;
 mod fixtures;
 mod http;
 mod installation;
+mod memory;
 mod namespace;
 mod object;
 mod operator;
@@ -75,11 +76,12 @@ pub use self::{
     api::Api,
     cli::{executable, orderly, tool},
     cluster::Cluster,
-    connection::Connection,
+    connection::{Connection, allow_many_connections, request_head},
     crds::crd,
     fixtures::FINALIZER,
     http::{Http, RUNTIME, Reply},
     installation::{Installation, SYSTEM_NAMESPACE, Setup, private, shared},
+    memory::Memory,
     namespace::Namespace,
     object::{Manifest, Object, merged, yaml},
     operator::{Background, Operator, repeat},
