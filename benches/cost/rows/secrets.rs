@@ -132,9 +132,10 @@ pub fn hundred_thousand(options: &Options) -> Vec<Row> {
 }
 
 /// Both counts fill the pages of a list, so the difference is only what stays. A few matched Secrets
-/// come last, to show when the list has been read.
+/// come last, to show when the list has been read. The heap at rest moves by 2 MB between runs, so the
+/// counts must be far apart.
 pub fn unmatched(options: &Options) -> Vec<Row> {
-    let counts = [options.count(5_000, 20), options.count(50_000, 200)];
+    let counts = [options.count(5_000, 20), options.count(150_000, 200)];
     let [few, many] = counts.map(|unmatched| settle(Population { unmatched, adopted: 0, unadopted: PER_OWNER }).0);
     let bytes_each = (many.memory.anonymous - few.memory.anonymous) * 1e6 / (counts[1] - counts[0]) as f64;
     let [low, high] = counts.map(thousands);
