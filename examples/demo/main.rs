@@ -111,6 +111,6 @@ The cluster stays up until Ctrl-C. In another terminal:
   orderly explain secret/tenant-talos-ca -n {release}
   orderly audit -A
   orderly status {stuck}
-  orderly abandon {stuck} --reason "trying it out""#
+  orderly abandon policy.redhatcop.redhat.io/reader -n {stuck} --reason "trying it out""#
     );
 }
