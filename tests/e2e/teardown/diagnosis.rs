@@ -149,12 +149,14 @@ fn long_lists_are_capped_with_a_true_count() {
         ns.finalized(&format!("secret/s{index}"));
     }
 
-    let message = ns.delete_once().refused(429, "67");
+    // Which count this holds depends on whether the leader has written a status yet.
+    let message = ns.delete_once().refused(429, "Widget/w0");
 
     assert!(message.len() < 600, "{message}");
     let status = ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["blockedCount"] == 60)["status"].take();
     assert_eq!((status.items("/blockedResources").len(), &status["remaining"]), (50, &json!(67)));
     let first = &status["blockedResources"][0];
     assert_eq!((first.items("/waitingBehind").len(), &first["waitingBehindCount"]), (5, &json!(7)));
+    assert_mentions(&ns.preview(), &["blocked by Widget/w0 and 59 more"]);
     assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["60 in all"]);
 }

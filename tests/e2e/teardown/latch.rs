@@ -18,6 +18,7 @@ fn the_first_answer_says_what_is_awaited_and_what_to_run() {
     assert_mentions(&message, &["by itself", &format!("orderly status {ns}")]);
     assert!(reply.json()["details"]["retryAfterSeconds"].as_u64().unwrap() >= 1, "{reply}");
     assert_eq!(ns.get(&ns.target()).label(DRAINING), "true");
+    ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["message"] == "waiting for Widget/slow (1 object to go)");
 }
 
 #[test]
