@@ -35,6 +35,11 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+/// With a full stop, unless it already ends as a sentence does.
+pub fn sentence(text: &str) -> String {
+    format!("{text}{}", if text.ends_with(['.', '?', '!']) { "" } else { "." })
+}
+
 pub fn quoted(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(80)];
     format!("\"{}{}\"", printable(start), if start.len() < text.len() { "..." } else { "" })
@@ -128,6 +133,11 @@ mod tests {
     fn an_excerpt_is_one_short_line() {
         assert_eq!(excerpt("a\n  b", 20), "a b");
         assert_eq!(excerpt("ééééé", 5), "éé...");
+    }
+
+    #[test]
+    fn a_sentence_ends_once() {
+        assert_eq!(["gone", "gone.", "gone?", "go..."].map(sentence), ["gone.", "gone.", "gone?", "go..."]);
     }
 
     #[test]

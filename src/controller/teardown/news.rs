@@ -5,7 +5,7 @@ use crate::cluster::Cluster;
 use crate::cluster::events::Event;
 use crate::decide::teardown::drain::Step;
 use crate::decide::teardown::inventory::Item;
-use crate::decide::text::{counted, some_of};
+use crate::decide::text::{counted, sentence, some_of};
 
 struct News {
     is_warning: bool,
@@ -54,7 +54,8 @@ fn news(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec<Ne
     let is_evicting = status.evicted_at != before.evicted_at && !step.delete.is_empty();
     add(is_evicting, true, "Evicting", format!("No progress for a long time, so workloads are deleted: {deleting}"));
     add(!step.delete.is_empty() && !is_evicting, false, "Draining", format!("Deleting {deleting}"));
-    add(entered(Phase::Blocked), true, "DrainBlocked", format!("{}. See: orderly status {name}", status.message));
+    let blocked = format!("{} See: orderly status {name}", sentence(&status.message));
+    add(entered(Phase::Blocked), true, "DrainBlocked", blocked);
     let abandoned = status.abandoned_count.saturating_sub(before.abandoned_count);
     let decision = status.abandoned.last().map(|entry| format!("{} ({})", entry.by, entry.reason)).unwrap_or_default();
     add(

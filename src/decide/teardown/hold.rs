@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::keys;
 use crate::api::teardown::{Phase, Teardown};
 use crate::api::user::User;
-use crate::decide::duration;
+use crate::decide::{duration, text};
 
 // If the Namespace changes during a DELETE, the API server runs admission again within the same 34 s.
 // So holds do not last a fixed time: they end on a grid that starts at the first request, with a gap
@@ -52,8 +52,8 @@ pub fn waiting_message(teardown: &Teardown, detailed: bool) -> String {
     let outlook =
         if teardown.phase() == Phase::Blocked { "Once that is resolved, the deletion" } else { "The deletion" };
     format!(
-        "namespace {name} is being drained: {}. {outlook} will finish by itself; you need not repeat it. See more with: orderly status {name}",
-        awaited.trim_end_matches('.')
+        "namespace {name} is being drained: {} {outlook} will finish by itself; you need not repeat it. See more with: orderly status {name}",
+        text::sentence(awaited)
     )
 }
 
