@@ -20,6 +20,7 @@ pub struct Metrics {
     pub lookups: Family<Fixed<2>, Counter>,
     pub adoptions: Family<ByRule<2>, Counter>,
     pub collections: Family<ByRule<1>, Counter>,
+    pub last_checks: Family<ByRule<2>, Counter>,
     pub certificate_expiry: Gauge,
     pub leader: Gauge,
     pub objects: Family<ByRule<2>, Gauge>,
@@ -50,6 +51,12 @@ impl Metrics {
             lookups: add(to, "owner_lookups", "Live look-ups of owners", Family::default()),
             adoptions: add(to, "adoptions", "Objects linked to an owner", Family::default()),
             collections: add(to, "collections", "Objects deleted by the collector", Family::default()),
+            last_checks: add(
+                to,
+                "last_checks",
+                "Deletions by owner reference that were carried out or stopped",
+                Family::default(),
+            ),
             certificate_expiry: add(
                 to,
                 "certificate_expiry_timestamp_seconds",

@@ -1,26 +1,61 @@
 #!/usr/bin/env bash
-# Shows that the simulation can fail: breaks one guard at a time in a copy of the source, and
-# expects the simulation to name the promise that it protected.
+# Shows that the simulation can fail. It plays the ownership histories against the first release, and then
+# breaks one guard at a time in a copy of today's source. Each must end in a broken promise.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} ORDERLY_HISTORIES=30000
+
+# Prints the broken promise, and fails if there is none.
+expect_broken() {
+  local what=$1 test=$2 output
+  output=$(cd "$copy" && cargo test --locked --lib "$test" 2>&1) || true
+  printf '%s: ' "$what"
+  grep -o -m 1 "broken promise: .*ORDERLY_SEED=[0-9]*" <<<"$output" || { printf '%s\nnot caught\n' "$output" >&2; exit 1; }
+}
+
+git -C "$root" archive e469091 | tar -x -m -C "$copy"
+simulation=$copy/src/decide/simulation
+rm "$simulation/owners.rs"
+cp -R "$root/src/decide/simulation/owners" "$simulation"
+cp "$root/tests/first-release.rs.in" "$simulation/owners/orderly.rs"
+sed -i -e '/^mod owner_world;/d' -e '/let rulebooks = /d' -e 's/owners::history(&rulebooks, /owners::history(/' "$simulation/mod.rs"
+expect_broken "the first release" nothing_is_
+
+rm -rf "${copy:?}"/*
 cp -R "$root"/{Cargo.toml,Cargo.lock,README.md,src,tests,benches,examples} "$copy"
 
 break_guard() {
-  local file=$copy/src/decide/$1 guard=$2 broken=$3 promise=$4 source output
+  local what=$1 file=$copy/src/$2 guard=$3 broken=$4 test=${5:-nothing_is_deleted} source
   source=$(<"$file")
-  [[ $source == *"$guard"* ]] || { echo "the guard is no longer in $1: $guard" >&2; exit 1; }
+  [[ $source == *"$guard"* ]] || { echo "the guard is no longer in $2: $guard" >&2; exit 1; }
   printf '%s\n' "${source/"$guard"/"$broken"}" >"$file"
-  output=$(cd "$copy" && CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} cargo test --locked --lib simulation 2>&1) || true
+  expect_broken "without $what" "$test"
   printf '%s\n' "$source" >"$file"
-  grep -m 1 "broken promise: $promise" <<<"$output" || { printf '%s\nnot caught: %s\n' "$output" "$promise" >&2; exit 1; }
 }
 
-break_guard ownership/judge.rs '!is_moot(claim, doubt.not_installed)' 'false && is_moot(claim, doubt.not_installed)' \
-  'an object was deleted whose owner is present or unknown'
-break_guard ownership/case.rs '&& is_in_reach' '&& (is_in_reach || true)' \
-  'a reference points into another namespace'
-break_guard teardown/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' \
-  'a namespace went Terminating before its drain ended'
-echo "The simulation caught each broken guard."
+in=decide/ownership
+break_guard "keep at the last check" $in/last_check.rs 'Some(why) = kept {' 'Some(why) = kept.filter(|_| false) {'
+break_guard "the check for copies" $in/last_check.rs 'if mark.is_copied(object) {' 'if false {'
+break_guard "the check of the owner's name" $in/last_check.rs 'return keep("changed", &why, Edit::unlink(object))' 'None'
+break_guard "the check of the CRD" $in/last_check.rs 'return keep("uninstalled", &found.what, orphan())' '{}'
+break_guard "the check of users" $in/last_check.rs 'if usage::can_be_named(case.kind) {' 'if false {'
+break_guard "the check for a removed reference" $in/last_check.rs 'Marks::any_on(object) {' 'false {'
+break_guard "the check for a moved reference" $in/last_check.rs 'doubt_about_owner(case, &mark)? {' 'None {'
+break_guard "the record in managedFields" $in/marks.rs 'owner.is_plain() && object.managers_of' 'false && object.managers_of'
+break_guard "where at adoption" $in/question.rs 'wanted.path.has(owner, &wanted.value)' 'true'
+break_guard "where after adoption" $in/reference.rs 'if !fields.is_empty()' 'if false'
+break_guard "the check before a repair" $in/judge.rs 'Validity::RuleGone | Validity::Outdated(_) => {' \
+  'Validity::RuleGone | Validity::Outdated(_) => { return Ok(kept(String::new()).writing(Some(Edit::link(object, "r0", mark)), object));'
+break_guard "the date of a reinstalled CRD" $in/question.rs 'self.created.is_some() &&' 'false &&'
+break_guard "the collector's check of the CRD" $in/tracking.rs 'mark.owner.clone().map(Question::Uninstalled)' 'None'
+break_guard "the search outside the namespace" $in/case.rs 'if deep && claim.searches()' 'if false'
+break_guard "Helm releases as users" $in/case.rs 'installing_release(object).into_iter()' 'installing_release(object).into_iter().take(0)'
+break_guard "the restart after Report" $in/tracking.rs 'earliest_start: starts.max()' 'earliest_start: starts.max().filter(|_| false)'
+break_guard "the restart after an outage" $in/watch.rs '.rfind(is_long)' '.rfind(|_| false)'
+break_guard "the stop of an unwatched clock" $in/tracking.rs '.filter(|mark| mark.absent_since.is_some())' '.filter(|_| false)'
+break_guard "the wait for an unknown owner" $in/tracking.rs '!is_moot(claim, doubt.not_installed)' 'false'
+break_guard "the check of the owner's namespace" $in/case.rs '&& is_in_reach' '&& true'
+break_guard "the wait for every list" decide/teardown/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
+echo "The simulation caught each of them."

@@ -4,6 +4,7 @@
 # Pod that mounts it. One that no Pod ever needed, old ones included, goes after an hour.
 #
 # For a Pod with a controller, the injector copies the Pod's owner references, and the Secret is left alone.
+# Only the name marks these Secrets: annotate any other that is called akv2k8s-X with orderly.dev/keep.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:

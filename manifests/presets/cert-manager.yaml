@@ -1,7 +1,8 @@
 # Deletes: the Secret that cert-manager issued for a Certificate, private key included.
 # When: at once, when that Certificate is deleted. A new Certificate of the same name gets a new key.
 #
-# A replicated copy in a namespace with no such Certificate has no owner, and is never deleted.
+# Only the Secret in the Certificate's spec.secretName is adopted. A backup under another name, or a
+# replicated copy in a namespace with no such Certificate, has no owner and is never deleted.
 # To let one Secret outlive its Certificate, put orderly.dev/keep: "true" in the Certificate's
 # spec.secretTemplate.annotations.
 apiVersion: orderly.dev/v1alpha1
@@ -19,3 +20,5 @@ spec:
         apiVersion: cert-manager.io/v1
         kind: Certificate
         name: $(annotation:cert-manager.io/certificate-name)
+        where:
+          spec.secretName: $(name)

@@ -3,6 +3,8 @@
 #   orderly.dev/owner: deployment/web
 #
 # When: at once, when that owner is deleted. One whose owner never appears is never deleted.
+#
+# A copy that keeps the annotation declares the same owner. Drop it from a backup, or add orderly.dev/keep.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:

@@ -4,8 +4,8 @@
 #
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart
 # convention app.kubernetes.io/instance. A Job whose release is never found is never deleted.
-# The rules are tried in the order of their names. Without Flux the first reports KindNotServed,
-# which is harmless.
+# The rules are tried in the order of their names. Without Flux the first finds no owner.
+# A release does not list its hooks' names, so a copy of a hook Job goes with the release too.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:
@@ -22,11 +22,13 @@ spec:
         kind: HelmRelease
         name: $(label:helm.toolkit.fluxcd.io/name)
         namespace: $(label:helm.toolkit.fluxcd.io/namespace)
+        optional: true
     # Older Flux does not label hooks.
     - object:
         apiVersion: helm.toolkit.fluxcd.io/v2
         kind: HelmRelease
         name: $(label:app.kubernetes.io/instance)
+        optional: true
 ---
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule

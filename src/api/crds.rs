@@ -9,7 +9,7 @@ use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
 /// Raised with every change of schema, so that an old replica never takes the CRDs back.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
 
@@ -59,6 +59,10 @@ fn immutable_fields() -> Value {
         {
             "rule": "has(self.requester) ? has(oldSelf.requester) && self.requester == oldSelf.requester : !has(oldSelf.requester)",
             "message": "spec.requester cannot be edited",
+        },
+        {
+            "rule": "has(self.propagationPolicy) ? has(oldSelf.propagationPolicy) && self.propagationPolicy == oldSelf.propagationPolicy : !has(oldSelf.propagationPolicy)",
+            "message": "spec.propagationPolicy cannot be edited",
         },
     ])
 }

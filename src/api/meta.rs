@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::keys;
@@ -37,16 +38,38 @@ pub struct Meta {
     pub managed_fields: Vec<FieldManager>,
 }
 
+/// One entry of `managedFields`.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct FieldManager {
     pub manager: String,
+    /// The UIDs in the owner references that this manager wrote.
+    #[serde(rename = "fieldsV1", deserialize_with = "managed_references")]
+    pub references: Vec<String>,
 }
 
-/// Any object, with everything but its metadata skipped unread.
+/// Reads keys of the form `k:{"uid":"…"}` under `f:metadata.f:ownerReferences`, and skips all other fields.
+fn managed_references<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Default, Deserialize)]
+    struct Fields {
+        #[serde(rename = "f:metadata", default)]
+        metadata: MetadataFields,
+    }
+    #[derive(Default, Deserialize)]
+    #[expect(clippy::zero_sized_map_values, reason = "in JSON it is a map")]
+    struct MetadataFields {
+        #[serde(rename = "f:ownerReferences", default)]
+        references: BTreeMap<String, IgnoredAny>,
+    }
+    let keys = nullable::<D, Fields>(input)?.metadata.references.into_keys();
+    Ok(keys.filter_map(|key| Some(serde_json::from_str::<OwnerRef>(key.strip_prefix("k:")?).ok()?.uid)).collect())
+}
+
+/// Any object, with everything but its version and its metadata skipped unread.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Head {
+    pub api_version: String,
     pub metadata: Meta,
 }
 
@@ -65,6 +88,15 @@ impl Meta {
 
     pub fn controller(&self) -> Option<&OwnerRef> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    pub fn has_finalizer(&self, finalizer: &str) -> bool {
+        self.finalizers.iter().any(|name| name == finalizer)
+    }
+
+    /// The field managers that wrote the reference to this owner.
+    pub fn managers_of<'a>(&'a self, owner: &'a OwnerRef) -> impl Iterator<Item = &'a str> {
+        self.managed_fields.iter().filter(|entry| entry.references.contains(&owner.uid)).map(|entry| &*entry.manager)
     }
 
     /// The metadata of a whole object.
@@ -95,12 +127,18 @@ impl From<ObjectMeta> for Meta {
                     name: owner.name,
                     uid: owner.uid,
                     controller: owner.controller,
+                    block_owner_deletion: owner.block_owner_deletion,
                 })
                 .collect(),
             finalizers: meta.finalizers.unwrap_or_default(),
             managed_fields: managers
-                .filter_map(|entry| entry.manager)
-                .map(|manager| FieldManager { manager })
+                .map(|entry| FieldManager {
+                    manager: entry.manager.unwrap_or_default(),
+                    references: entry
+                        .fields_v1
+                        .and_then(|fields| managed_references(fields.0).ok())
+                        .unwrap_or_default(),
+                })
                 .collect(),
         }
     }
@@ -130,10 +168,22 @@ pub struct OwnerRef {
     pub kind: String,
     pub name: String,
     pub uid: String,
-    /// Only ever read. Orderly's references set neither this nor `blockOwnerDeletion`, which
-    /// would need rights that the object's creator may lack.
+    // These two are only read. To set either would need rights that the object's creator may lack.
     #[serde(skip_serializing)]
     pub controller: Option<bool>,
+    #[serde(skip_serializing)]
+    pub block_owner_deletion: Option<bool>,
+}
+
+impl OwnerRef {
+    /// Orderly sets neither `controller` nor `blockOwnerDeletion`, so a reference with either is somebody else's.
+    pub fn is_plain(&self) -> bool {
+        self.controller != Some(true) && self.block_owner_deletion != Some(true)
+    }
+
+    pub fn group_kind(&self) -> GroupKind {
+        GroupKind::of(&self.api_version, &self.kind)
+    }
 }
 
 impl fmt::Display for OwnerRef {

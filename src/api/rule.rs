@@ -25,6 +25,7 @@ use super::{Condition, Selector};
     printcolumn = r#"{"name":"Owned","type":"integer","jsonPath":".status.owned"}"#,
     printcolumn = r#"{"name":"Ownerless","type":"integer","jsonPath":".status.ownerless"}"#,
     printcolumn = r#"{"name":"Collected","type":"integer","jsonPath":".status.collected"}"#,
+    printcolumn = r#"{"name":"Matched","type":"integer","jsonPath":".status.matched"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -106,7 +107,7 @@ pub struct Owner {
     /// A Helm release, present while its newest record is not `uninstalled`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm_release: Option<HelmReleaseOwner>,
-    /// Any Pod, pod template, ServiceAccount, Ingress or custom resource that names the object.
+    /// Anything in the cluster that names the object, or the Helm release that installed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub used_by: Option<NoOptions>,
     /// Something outside the cluster, present while a GET gives 2xx.
@@ -137,6 +138,12 @@ pub struct ObjectOwner {
     /// Tracks the owner and sets no reference, so that the object outlasts the owner's finalizers.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub track: bool,
+    /// Fields of the owner, such as `spec.secretName`, each with a template for the value that it must have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub r#where: BTreeMap<String, String>,
+    /// The rule is `Ready` even if this kind is not installed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
@@ -232,6 +239,8 @@ pub struct RuleStatus {
     pub observed_generation: Option<i64>,
     /// `Ready` is true while the rule is in force.
     pub conditions: Vec<Condition>,
+    /// Objects that the rule matches, including those that it leaves alone.
+    pub matched: u32,
     /// Matched objects that have an owner.
     pub owned: u32,
     /// Matched objects whose owners are all absent.
@@ -242,6 +251,32 @@ pub struct RuleStatus {
     pub collected: u64,
     /// The last hour's deletions, counted against `maxPerHour`.
     pub budget: Option<Budget>,
+    /// When Orderly was watching the rule's objects. An owner's absence at any other time does not count.
+    pub watch: Option<Watch>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[serde(default)]
+pub struct Watch {
+    /// The last generation of the rule that was seen.
+    pub generation: i64,
+    /// A digest of its `match` and `owners`.
+    pub digest: String,
+    /// Since when the rule has been in force with that digest.
+    #[schemars(with = "String")]
+    pub since: Timestamp,
+    /// The times since then in which no replica led. One is dropped once a longer one follows.
+    pub outages: Vec<Outage>,
+}
+
+/// A time in which no replica led.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct Outage {
+    /// When it ended.
+    #[schemars(with = "String")]
+    pub ended: Timestamp,
+    /// How long it lasted.
+    pub seconds: u32,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]

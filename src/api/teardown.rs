@@ -36,6 +36,9 @@ pub struct TeardownSpec {
     /// When the deletion was asked for. It cannot be edited.
     #[schemars(with = "String")]
     pub requested_at: Timestamp,
+    /// The propagation policy that the requester gave, for the final DELETE. It cannot be edited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub propagation_policy: Option<Propagation>,
     /// What the cluster loses with this namespace, such as an APIService.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -51,6 +54,26 @@ pub struct TeardownSpec {
     /// Who set `action`. Orderly fills this in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action_by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub enum Propagation {
+    Background,
+    Foreground,
+    Orphan,
+}
+
+impl Propagation {
+    /// The policy that an object's own finalizers ask for. A DELETE with any other policy removes them.
+    pub fn asked_by(object: &Meta) -> Self {
+        if object.has_finalizer("orphan") {
+            Self::Orphan
+        } else if object.has_finalizer("foregroundDeletion") {
+            Self::Foreground
+        } else {
+            Self::Background
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]

@@ -37,6 +37,8 @@ struct Finding {
     kind: String,
     name: String,
     problems: Vec<Problem>,
+    /// These do not stop it from being used.
+    warnings: Vec<String>,
     #[serde(skip)]
     rule: Option<Box<Rule>>,
 }
@@ -78,7 +80,7 @@ impl Findings {
                         findings.skipped += 1;
                         continue;
                     }
-                    Ok(Checked::Rule(rule)) => finding.rule = Some(rule),
+                    Ok(Checked::Rule(rule)) => (finding.warnings, finding.rule) = (rule.warnings.clone(), Some(rule)),
                     Ok(Checked::Policy) => {}
                     Err(problems) => finding.problems = problems.0,
                 }
@@ -106,6 +108,7 @@ impl Finding {
             kind: word(&object["kind"]),
             name: word(&object["metadata"]["name"]),
             problems: problems.0,
+            warnings: Vec::new(),
             rule: None,
         }
     }
@@ -120,6 +123,9 @@ impl Report for Findings {
         for finding in &self.objects {
             if finding.problems.is_empty() {
                 page.line(format!("{}: ok", finding.place()));
+            }
+            for warning in &finding.warnings {
+                page.line(format!("{}: warning: {warning}", finding.place()));
             }
             for problem in &finding.problems {
                 page.line(format!("{}: {problem}", finding.place()));

@@ -52,9 +52,7 @@ fn classify(error: &anyhow::Error) -> (u8, &'static str) {
         Some(error) if error.code() == Some(401) => {
             (FORBIDDEN, ". The cluster does not accept your credentials; log in again")
         }
-        Some(error) if error.code() == Some(403) && !error.is_from_admission() => {
-            (FORBIDDEN, ". A right is missing; ask a cluster administrator for it")
-        }
+        Some(error) if error.is_forbidden() => (FORBIDDEN, ". A right is missing; ask a cluster administrator for it"),
         _ => (FAILED, ""),
     }
 }

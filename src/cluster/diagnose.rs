@@ -17,10 +17,15 @@ impl Cluster {
     /// What cannot be read is left out: the report is then only less precise.
     pub async fn evidence(&self, namespace: &str, suspects: &[&Item]) -> Evidence {
         let scope = Scope::within(namespace).with_fields("type=Warning");
-        let probes: Vec<_> = suspects.iter().map(|item| self.probe(item).boxed()).collect();
-        let probes = stream::iter(probes).buffer_unordered(CONCURRENT_PROBES).collect::<Vec<_>>();
-        let (events, probes) = tokio::join!(self.objects(&EVENTS, &scope), probes);
+        let (events, aggregated) = tokio::join!(self.objects(&EVENTS, &scope), self.aggregated_apis());
+        let allows_dry_run = |item: &&&Item| match &aggregated {
+            Ok(aggregated) => item.allows_dry_run(aggregated),
+            Err(_) => !item.resource.is_custom() && !item.is_in_use(),
+        };
+        let probes: Vec<_> = suspects.iter().filter(allows_dry_run).map(|item| self.probe(item).boxed()).collect();
+        let probes = stream::iter(probes).buffer_unordered(CONCURRENT_PROBES).collect::<Vec<_>>().await;
         Evidence {
+            lacks_events: events.is_err(),
             warnings: last_warnings(&events.unwrap_or_default()),
             probes: probes.into_iter().flatten().collect::<HashMap<_, _>>(),
         }

@@ -69,6 +69,11 @@ impl Error {
         self.code() == Some(409)
     }
 
+    /// The caller lacks a right.
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403) && !self.is_from_admission()
+    }
+
     /// A 404 for a kind that is not served looks the same, except that it names no object.
     pub fn says_absent(&self, name: &str) -> bool {
         matches!(self, Self::Status(status) if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name))

@@ -26,8 +26,15 @@ impl Cluster {
         self.publish_in(event, home).await
     }
 
-    /// For when the object's own namespace is Terminating, and takes no more.
-    pub async fn publish_in(&self, event: Event<'_>, home: &str) -> Result<()> {
+    /// As `publish`, but in `default` if the object's own namespace is Terminating or gone, and takes no more.
+    pub async fn publish_anywhere(&self, event: Event<'_>) -> Result<()> {
+        match self.publish(event).await {
+            Err(_) => self.publish_in(event, "default").await,
+            published => published,
+        }
+    }
+
+    async fn publish_in(&self, event: Event<'_>, home: &str) -> Result<()> {
         let Event { resource, object, .. } = event;
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
         let body = json!({

@@ -141,8 +141,8 @@ impl<'a> Look<'a> {
 }
 
 fn slimmed(mut meta: Meta) -> Meta {
-    meta.annotations.retain(|key, _| key == keys::WAVE);
-    meta.labels.clear();
+    meta.annotations.retain(|key, _| key == keys::WAVE || key == keys::ABANDON_REQUEST);
+    meta.labels.retain(|key, _| key == keys::CROSSPLANE_IN_USE);
     meta.managed_fields = Vec::new();
     meta
 }
@@ -151,10 +151,22 @@ impl Cluster {
     /// Only advice, so what cannot be read is passed over.
     pub async fn hosting_warnings(&self, namespace: &str) -> Vec<String> {
         let list = async |resource: &Resource| self.objects(resource, &Scope::all()).await.unwrap_or_default();
-        // The API server labels the APIServices that it serves itself, one for each group of CRDs.
-        let remote = Scope::all().labelled("!kube-aggregator.kubernetes.io/automanaged");
         let (services, mutating, validating) =
-            tokio::join!(self.objects(&API_SERVICES, &remote), list(&MUTATING), list(&VALIDATING));
+            tokio::join!(self.remote_api_services(), list(&MUTATING), list(&VALIDATING));
         hosting::warnings(namespace, &services.unwrap_or_default(), &[mutating, validating].concat())
+    }
+
+    /// The API versions that another server than kube-apiserver serves.
+    pub async fn aggregated_apis(&self) -> Result<HashSet<String>> {
+        let services = self.remote_api_services().await?;
+        let specs = services.iter().map(|service| &service["spec"]).filter(|spec| spec["service"].is_object());
+        Ok(specs
+            .filter_map(|spec| Some(format!("{}/{}", spec["group"].as_str()?, spec["version"].as_str()?)))
+            .collect())
+    }
+
+    /// The API server labels the APIServices that it serves itself, one for each group of CRDs.
+    async fn remote_api_services(&self) -> Result<Vec<Value>> {
+        self.objects(&API_SERVICES, &Scope::all().labelled("!kube-aggregator.kubernetes.io/automanaged")).await
     }
 }

@@ -12,6 +12,7 @@ use super::kinds::NAMESPACES;
 use super::read::{JSON, METADATA};
 use crate::api::keys;
 use crate::api::meta::{Head, Meta};
+use crate::api::teardown::Propagation;
 use crate::api::user::User;
 use crate::decide::resource::Resource;
 
@@ -55,8 +56,9 @@ impl<'a> Deletion<'a> {
         self
     }
 
-    pub fn with_propagation(mut self, policy: Option<&str>) -> Self {
-        self.options["propagationPolicy"] = policy.into();
+    /// With None, the object's finalizers decide.
+    pub fn with_propagation(mut self, policy: Option<Propagation>) -> Self {
+        self.options["propagationPolicy"] = json!(policy);
         self
     }
 
@@ -111,6 +113,11 @@ impl Cluster {
         self.merge_path(at.path()?, JSON, resource_version, patch).await
     }
 
+    /// As `merge`, for an object whose other fields must not be read.
+    pub async fn merge_metadata(&self, at: At<'_>, resource_version: &str, patch: Value) -> Result<()> {
+        self.merge_path::<Head>(at.path()?, METADATA, resource_version, patch).await.map(drop)
+    }
+
     /// Empty lists and absent values clear their fields.
     pub async fn set_status(&self, at: At<'_>, resource_version: &str, status: &impl Serialize) -> Result<()> {
         let mut status = json!(status);
@@ -150,7 +157,7 @@ impl Cluster {
     /// Sets or lifts the label that the fail-closed entry selects.
     pub async fn set_latch(&self, namespace: &Meta, is_on: bool) -> Result<()> {
         let patch = json!({"metadata": {"labels": {keys::DRAINING: is_on.then_some("true")}}});
-        self.merge::<Head>(NAMESPACES.named(&namespace.name), &namespace.resource_version, patch).await.map(drop)
+        self.merge_metadata(NAMESPACES.named(&namespace.name), &namespace.resource_version, patch).await
     }
 
     /// Removes these finalizers from this very object, if it is being deleted. Success means that they are gone.
@@ -162,13 +169,7 @@ impl Cluster {
             return Err(Error::Impossible("the object is not being deleted"));
         }
         let kept: Vec<&String> = live.finalizers.iter().filter(|name| !finalizers.contains(name)).collect();
-        self.merge_path::<Head>(
-            at.path()?,
-            METADATA,
-            &live.resource_version,
-            json!({"metadata": {"finalizers": kept}}),
-        )
-        .await?;
+        self.merge_metadata(at, &live.resource_version, json!({"metadata": {"finalizers": kept}})).await?;
         // A mutating webhook can put a finalizer back, and the reply to a last removal still shows the old object.
         let after = self.meta(at).await?.filter(|after| after.uid == object.uid);
         if after.is_some_and(|after| after.finalizers.iter().any(|name| finalizers.contains(name))) {

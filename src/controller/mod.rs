@@ -8,6 +8,7 @@ mod teardown;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::cluster::Cluster;
@@ -28,6 +29,8 @@ pub struct Context {
     pub rulebook: watch::Receiver<Arc<Rulebook>>,
     pub own_namespace: String,
     pub reach: Reach,
+    /// When the Lease was last renewed before this replica took it.
+    pub last_led: Option<Timestamp>,
 }
 
 /// Runs until it is dropped, which stops all that it started.
@@ -35,7 +38,7 @@ pub async fn run(context: Context, registrar: registration::Registrar) {
     let context = Arc::new(context);
     let policies = context.cluster.mirror(&POLICIES, &Scope::all());
     let (registering, registered) = watch::channel(None);
-    let (counting, counts) = watch::channel(ownership::Counts::default());
+    let (counting, counts) = watch::channel(ownership::Progress::default());
     tokio::join!(
         registrar.run(&context, registering),
         ownership::run(context.clone(), counting),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::Context;
-use super::ownership::Counts;
+use super::ownership::Progress;
 use super::registration::Registered;
 use crate::api::meta::Meta;
 use crate::api::policy::PolicyStatus;
@@ -17,7 +17,7 @@ use crate::api::rule::RuleStatus;
 use crate::cluster::kinds::{POLICIES, RULES};
 use crate::cluster::watch::Mirror;
 use crate::decide::catalog::Catalog;
-use crate::decide::ownership::readiness::{self, ACTIVE};
+use crate::decide::ownership::readiness::{self, ACTIVE, Tally};
 use crate::decide::ownership::rulebook::{Compiled, Rulebook};
 use crate::decide::resource::Resource;
 use crate::decide::teardown::policy::Policy;
@@ -33,7 +33,7 @@ type Update = (Meta, Value);
 pub async fn of_rules(
     context: &Context,
     mut registered: watch::Receiver<Registered>,
-    mut counts: watch::Receiver<Counts>,
+    mut counts: watch::Receiver<Progress>,
 ) {
     let (mut rules, mut catalogs) = (context.rules.clone(), context.discovery.subscribe());
     let mut exported = BTreeSet::new();
@@ -58,7 +58,7 @@ pub async fn of_rules(
     }
 }
 
-fn rule_update(object: &Value, registered: &Rulebook, counts: &Counts, catalog: &Catalog) -> Option<Update> {
+fn rule_update(object: &Value, registered: &Rulebook, progress: &Progress, catalog: &Catalog) -> Option<Update> {
     let meta = Meta::of(object)?;
     let recompiled: Compiled;
     // A rule is ready only once the entries of this very generation are registered.
@@ -70,9 +70,16 @@ fn rule_update(object: &Value, registered: &Rulebook, counts: &Counts, catalog: 
         }
     };
     let before = RuleStatus::deserialize(&object["status"]).unwrap_or_default();
-    let (reason, message) = readiness::of_rule(compiled, before.budget.as_ref(), catalog);
+    let tally = progress.counts.get(meta.name.as_str()).copied().unwrap_or_default();
+    let watch = progress.watches.0.get(meta.name.as_str()).cloned();
+    // The stored watch must stand until the reconciler has caught up with this generation.
+    if compiled.as_ref().is_ok_and(|rule| rule.acts())
+        && watch.as_ref().is_none_or(|watch| watch.generation != meta.generation)
+    {
+        return None;
+    }
+    let (reason, message) = readiness::of_rule(compiled, before.budget.as_ref(), tally, catalog);
     let conditions = readiness::conditions(&before.conditions, reason, &message, Timestamp::now());
-    let tally = counts.get(meta.name.as_str()).copied().unwrap_or_default();
 
     let rule = || ("rule", meta.name.clone());
     METRICS.rule_ready.get_or_create(&[rule()]).set((reason == ACTIVE).into());
@@ -80,9 +87,10 @@ fn rule_update(object: &Value, registered: &Rulebook, counts: &Counts, catalog: 
     for (state, count) in STATES.into_iter().zip([tally.owned, tally.ownerless, tally.unknown]) {
         METRICS.objects.get_or_create(&[rule(), ("state", state.to_owned())]).set(count.into());
     }
-    let (observed_generation, owned, ownerless, unknown) =
-        (Some(meta.generation), tally.owned, tally.ownerless, tally.unknown);
-    let status = RuleStatus { observed_generation, conditions, owned, ownerless, unknown, ..before.clone() };
+    let Tally { matched, owned, ownerless, unknown, .. } = tally;
+    let observed_generation = Some(meta.generation);
+    let status =
+        RuleStatus { observed_generation, conditions, matched, owned, ownerless, unknown, watch, ..before.clone() };
     (status != before).then(|| (meta, json!(status)))
 }
 

@@ -115,17 +115,22 @@ impl Catalog {
 
     /// A type as kubectl spells it: `deploy`, `Deployment`, `deployments.apps`, `deployments.v1.apps`.
     pub fn spelled(&self, spelling: &str) -> Result<&Arc<Resource>, Unserved> {
+        let qualifier = spelling.split_once('.').map_or("", |(_, qualifier)| qualifier);
+        self.all_spelled(spelling).next().ok_or_else(|| self.why_unserved(&qualifier.to_lowercase()))
+    }
+
+    /// Every kind that the spelling could mean, the one that kubectl takes first.
+    pub fn all_spelled(&self, spelling: &str) -> impl Iterator<Item = &Arc<Resource>> + use<'_> {
         let spelling = spelling.to_lowercase();
-        let (name, qualifier) = spelling.split_once('.').unwrap_or((&spelling, ""));
-        let is_in_group = |resource: &Resource| {
-            let group = resource.kind.group.as_str();
-            qualifier.is_empty() || qualifier == group || qualifier.split_once('.') == Some((&resource.version, group))
+        let is_meant = move |served: &&Served| {
+            let (name, qualifier) = spelling.split_once('.').unwrap_or((&spelling, ""));
+            let Resource { kind, version, .. } = &*served.resource;
+            served.aliases.iter().any(|alias| alias == name)
+                && (qualifier.is_empty()
+                    || qualifier == kind.group
+                    || qualifier.split_once('.') == Some((version, &kind.group)))
         };
-        let found = self
-            .served
-            .iter()
-            .find(|served| served.aliases.iter().any(|alias| alias == name) && is_in_group(&served.resource));
-        found.map(|served| &served.resource).ok_or_else(|| self.why_unserved(qualifier))
+        self.served.iter().filter(is_meant).map(|served| &served.resource)
     }
 
     /// Every kind that can be listed and deleted, once. Events are left out: there are many, and none needs cleaning up.

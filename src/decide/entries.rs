@@ -43,6 +43,8 @@ pub struct Entries {
 impl Installation<'_> {
     pub fn entries(&self, rulebook: &Rulebook, catalog: &Catalog) -> Entries {
         let mut entries = self.own_kinds();
+        // Before the teardown's entry, which would start to drain a Namespace that the last check keeps.
+        entries.mutating.push(self.last_check(rulebook, catalog));
         self.add_teardown(&mut entries);
         self.add_ownership(rulebook, catalog, &mut entries);
         entries
@@ -81,6 +83,26 @@ impl Installation<'_> {
         }
     }
 
+    /// References outlast their rule, so the kinds that are most often linked are covered even with none.
+    fn last_check(&self, rulebook: &Rulebook, catalog: &Catalog) -> Value {
+        let matched = rulebook.kinds().filter_map(|kind| catalog.preferred(kind).ok());
+        let matched = matched.map(|resource| (resource.kind.group.as_str(), resource.plural.as_str()));
+        let usual = [("", "secrets"), ("", "configmaps"), ("", "persistentvolumeclaims"), ("batch", "jobs")];
+        let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
+        let rules: Vec<Value> = kinds.iter().map(|(group, plural)| rule(&["DELETE"], group, &[plural], "*")).collect();
+        let not_draining =
+            Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
+        let namespaces = Selector { match_expressions: vec![not_draining], ..Selector::default() };
+        let filter = json!({
+            "namespaceSelector": self.outside_protected(&namespaces),
+            "matchConditions": [
+                {"name": "garbage-collector", "expression": prefilter::BY_GARBAGE_COLLECTOR},
+                {"name": "linked-by-orderly", "expression": prefilter::may_be_linked()},
+            ],
+        });
+        self.entry("last-check", Route::LastCheck, Ignore, &rules, filter)
+    }
+
     fn add_teardown(&self, entries: &mut Entries) {
         if self.reach == Reach::Off {
             return;
@@ -91,7 +113,7 @@ impl Installation<'_> {
         let unprotected = json!({"namespaceSelector": self.outside_protected(&Selector::default())});
         let label = merged(self.others_only(), json!({"objectSelector": draining}));
         entries.mutating.extend([
-            // The secret path stands only here: a failed call to a fail-closed entry shows its URL to the client.
+            // It has the secret path, so it fails open: a failed call to a fail-closed entry shows its URL to the client.
             self.entry("teardown", Route::Delete, Ignore, &delete, unprotected.clone()),
             self.entry("latch", Route::Latch, Fail, &delete, json!({"objectSelector": draining})),
             // Fails open, so that the latch can be lifted by hand while Orderly is down.
@@ -159,10 +181,8 @@ impl Installation<'_> {
     }
 
     fn entry(&self, name: &str, route: Route, failure: FailurePolicy, rules: &[Value], filter: Value) -> Value {
-        let path = match route {
-            Route::Delete => format!("{}/{}", route.path(), self.secret_path),
-            _ => route.path().to_owned(),
-        };
+        let path =
+            if route.is_secret() { format!("{}/{}", route.path(), self.secret_path) } else { route.path().to_owned() };
         let client = match self.address {
             Address::Url(url) => json!({"url": format!("{url}{path}")}),
             Address::Service { name, port } => {
@@ -172,7 +192,7 @@ impl Installation<'_> {
         let entry = json!({
             "name": format!("{name}.{}", keys::GROUP),
             "admissionReviewVersions": ["v1"],
-            "sideEffects": if route == Route::Delete { "NoneOnDryRun" } else { "None" },
+            "sideEffects": if route.is_secret() { "NoneOnDryRun" } else { "None" },
             "failurePolicy": failure,
             "timeoutSeconds": route.timeout_seconds(),
             "clientConfig": merged(client, json!({"caBundle": self.ca_bundle})),
@@ -268,10 +288,10 @@ mod tests {
     }
 
     #[test]
-    fn the_secret_path_stands_in_one_entry_which_fails_open() {
+    fn only_entries_that_fail_open_have_the_secret_path() {
         let all = entries(Reach::All, &["{match: {kinds: [SECRET]}, mode: Deny, failurePolicy: Fail}"]);
         let holders: Vec<&Value> = all.iter().filter(|entry| entry.to_string().contains("SECRET")).collect();
-        assert_eq!(holders.iter().map(|entry| &entry["failurePolicy"]).collect::<Vec<_>>(), ["Ignore"]);
+        assert_eq!(holders.iter().map(|entry| &entry["failurePolicy"]).collect::<Vec<_>>(), ["Ignore"; 2]);
         assert_eq!(named(&all, "enforce")[0]["failurePolicy"], "Fail");
         assert!(named(&entries(Reach::Off, &[]), "teardown").is_empty());
     }

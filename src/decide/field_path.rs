@@ -6,10 +6,10 @@ use super::text;
 
 const MAX_STEPS: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FieldPath(Vec<Step>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Step {
     Field(String),
     Each,
@@ -35,8 +35,22 @@ impl FieldPath {
         Ok(Self(steps))
     }
 
-    /// The non-empty strings at this path. A list at its end counts as its items.
+    /// The non-empty strings at this path.
     pub fn strings<'a>(&self, object: &'a Value) -> Vec<&'a str> {
+        self.values(object).filter_map(Value::as_str).filter(|name| !name.is_empty()).collect()
+    }
+
+    /// Whether a string, number or boolean at this path is spelled as `wanted`.
+    pub fn has(&self, object: &Value, wanted: &str) -> bool {
+        self.values(object).any(|value| match value {
+            Value::String(text) => text == wanted,
+            Value::Number(_) | Value::Bool(_) => wanted.parse::<Value>().is_ok_and(|parsed| parsed == *value),
+            _ => false,
+        })
+    }
+
+    /// A list at the end of the path counts as its items.
+    fn values<'a>(&self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
         let mut found = vec![object];
         for step in &self.0 {
             found = match step {
@@ -44,7 +58,7 @@ impl FieldPath {
                 Step::Each => found.into_iter().filter_map(Value::as_array).flatten().collect(),
             };
         }
-        found.into_iter().flat_map(one_or_many).filter_map(Value::as_str).filter(|name| !name.is_empty()).collect()
+        found.into_iter().flat_map(one_or_many)
     }
 }
 

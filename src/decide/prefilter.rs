@@ -112,3 +112,28 @@ pub fn not_left_alone() -> String {
 pub fn has_bookkeeping() -> String {
     keys::BOOKKEEPING.map(|key| has("annotations", key)).join(" || ")
 }
+
+/// Without `--use-service-account-credentials`, all controllers share one user. Of those, only the garbage collector
+/// and the controller of `ttlSecondsAfterFinished` delete such objects with a UID precondition.
+pub const BY_GARBAGE_COLLECTOR: &str = "\
+    request.userInfo.?username.orValue('') == 'system:serviceaccount:kube-system:generic-garbage-collector' \
+    || request.userInfo.?username.orValue('') == 'system:kube-controller-manager' \
+    && request.?options.?preconditions.?uid.hasValue() && !oldObject.?spec.?ttlSecondsAfterFinished.hasValue()";
+
+/// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.
+pub fn may_be_linked() -> String {
+    let annotated = |key: &str| format!("oldObject.metadata.?annotations[?{}].hasValue()", literal(key));
+    let references = "oldObject.metadata.?ownerReferences.orValue([])";
+    let marked = annotated(keys::REFERENCE);
+    let managed = format!(
+        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
+         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].hasValue())",
+        keys::ORDERLY
+    );
+    format!(
+        "size({references}) == 0 ? {} || {marked} : {references}.all(owner, !owner.?controller.orValue(false)) && ({marked} || {} || {} || {managed})",
+        annotated(keys::RULE),
+        annotated(keys::KEEP),
+        annotated(keys::HELM_RESOURCE_POLICY),
+    )
+}

@@ -8,6 +8,7 @@ pub enum Route {
     Own,
     Forget,
     Enforce,
+    LastCheck,
     Check,
     Stamp,
     Protect,
@@ -20,10 +21,11 @@ pub enum Route {
 }
 
 impl Route {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Own,
         Self::Forget,
         Self::Enforce,
+        Self::LastCheck,
         Self::Check,
         Self::Stamp,
         Self::Protect,
@@ -35,12 +37,17 @@ impl Route {
         Self::Probe,
     ];
 
-    /// `Delete` is followed by the secret.
+    /// Whether the secret follows its path. These routes have side effects, so only the API server may call them.
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Delete | Self::LastCheck)
+    }
+
     pub fn path(self) -> &'static str {
         match self {
             Self::Own => "/own",
             Self::Forget => "/forget",
             Self::Enforce => "/enforce",
+            Self::LastCheck => "/last-check",
             Self::Check => "/check",
             Self::Stamp => "/teardowns/stamp",
             Self::Protect => "/teardowns/protect",

@@ -1,4 +1,4 @@
-//! The secret in the path of the entry that starts a teardown.
+//! The secret in the path of the entries that have side effects.
 
 use subtle::{Choice, ConstantTimeEq};
 

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::documents;
+use super::fixtures::catalog;
 use super::ownership::case::{Case, Setting};
 use super::ownership::marks::Marks;
 use super::ownership::question::Answer;
@@ -51,17 +52,13 @@ fn a_teardown_opens_whole_and_is_found_under_its_name() {
 fn a_reference_is_still_ours_and_a_clock_still_runs() {
     let stored: Vec<Meta> =
         serde_json::from_value(json!(objects(include_str!("../../tests/stored/annotations.yaml")))).unwrap();
-    assert_eq!(Marks::of(&stored[0]).attached(&stored[0]).unwrap().uid, "j1");
+    assert_eq!(Marks::of(&stored[0]).attached(&stored[0]).unwrap().owner.uid, "j1");
 
     let (kind, namespace) =
         (GroupKind::new("", "Secret"), Meta { labels: [("tier".into(), "tenant".into())].into(), ..Meta::default() });
-    let matched = Rulebook::new(objects(RULES).iter().map(Rulebook::entry).collect()).matching(&kind, &stored[1]);
-    let mut case = Case::new(
-        &kind,
-        &stored[1],
-        &matched,
-        Setting { own_namespace: "own", namespace: Some(&namespace), requester: None },
-    );
+    let (rules, catalog) = (Rulebook::new(objects(RULES).iter().map(Rulebook::entry).collect()), catalog());
+    let setting = Setting { namespace: Some(&namespace), ..Setting::new("own", &rules, &catalog) };
+    let mut case = Case::new(&kind, &stored[1], &rules.matching(&kind, &stored[1]), setting);
     let verdict = loop {
         match rule_on(&case, "2026-12-01T10:00:30Z".parse().unwrap()) {
             Ok(ruling) => break ruling.verdict,
@@ -69,4 +66,19 @@ fn a_reference_is_still_ours_and_a_clock_still_runs() {
         }
     };
     assert_eq!(verdict.due.unwrap().to_string(), "2026-12-01T10:01:30Z");
+}
+
+#[test]
+fn the_fields_of_the_second_schema_revision_open_whole() {
+    let rule: OwnershipRule = opens_whole(include_str!("../../tests/stored/rules-where.yaml"));
+    assert_eq!(documents::check(&json!(rule)).err(), None);
+    opens_whole::<Teardown>(include_str!("../../tests/stored/teardown-propagation.yaml"));
+
+    let stored: Vec<Meta> =
+        serde_json::from_value(json!(objects(include_str!("../../tests/stored/annotations-custom-owner.yaml"))))
+            .unwrap();
+    let [annotated, stripped, tracked] = [0, 1, 2].map(|index| Marks::of(&stored[index]));
+    assert!(annotated.attached(&stored[0]).is_some_and(|mark| mark.created.is_some() && mark.named));
+    assert_eq!(stripped.attached(&stored[1]).unwrap().owner.uid, "c1");
+    assert_eq!(tracked.tracking.unwrap().owner.unwrap().kind, "Certificate");
 }

@@ -58,6 +58,11 @@ impl Template {
         self.fill_with(values, |value| is_safe(value).then(|| text::url_encoded(value).to_string()))
     }
 
+    /// The text between the variables.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| if let Part::Text(literal) = part { Some(literal.as_str()) } else { None })
+    }
+
     /// The result with every variable replaced by `x`, to check the literal parts.
     pub fn sample(&self) -> String {
         self.0.iter().map(|part| if let Part::Text(literal) = part { literal } else { "x" }).collect()

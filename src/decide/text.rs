@@ -67,6 +67,11 @@ pub fn hex(bytes: &[u8]) -> String {
         .collect()
 }
 
+/// The first 8 bytes of the SHA-256, in hex. These are stored, so they must never change.
+pub fn digest(text: &str) -> String {
+    hex(&ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..8])
+}
+
 /// `1 object`, `2 objects`.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);

@@ -24,28 +24,36 @@ pub struct Elector<'a> {
     held: Option<Value>,
     /// Another's version, and since when it has been unchanged by this replica's clock. Clocks are never compared.
     observed: Option<(Value, Instant)>,
+    /// The Lease's `renewTime` before the first attempt to take it.
+    last_led: Option<Timestamp>,
 }
 
 impl<'a> Elector<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a str, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| keys::ORDERLY.to_owned());
         let identity = format!("{host}_{}", random_hex(6).unwrap_or_else(|_| std::process::id().to_string()));
-        Self { cluster, namespace, identity, duration, held: None, observed: None }
+        Self { cluster, namespace, identity, duration, held: None, observed: None, last_led: None }
     }
 
     /// Runs `lead` whenever this replica holds the Lease, and releases it once `stopping`.
-    pub async fn run<F: Future<Output = ()>>(mut self, lead: impl Fn(Fence) -> F, stopping: &CancellationToken) {
+    /// `lead` is told when the Lease was last renewed before that.
+    pub async fn run<F: Future<Output = ()>>(
+        mut self,
+        lead: impl Fn(Fence, Option<Timestamp>) -> F,
+        stopping: &CancellationToken,
+    ) {
         while let Some(deadline) = stopping.run_until_cancelled(self.acquire()).await {
             tracing::info!(identity = self.identity, "leading");
             METRICS.leader.set(1);
-            let fence = Fence::until(deadline);
+            let (fence, last_led) = (Fence::until(deadline), self.last_led);
             tokio::select! {
                 biased;
                 () = stopping.cancelled() => {}
                 () = self.keep(&fence) => tracing::warn!("lost the Lease"),
-                () = lead(fence.clone()) => {}
+                () = lead(fence.clone(), last_led) => {}
             }
             fence.move_to(Instant::now());
+            self.last_led = None;
             METRICS.forget_leadership();
         }
         if !matches!(tokio::time::timeout(LONGEST_RETRY * 2, self.release()).await, Ok(Ok(()))) {
@@ -100,6 +108,10 @@ impl<'a> Elector<'a> {
             || json!({"apiVersion": LEASES.api_version(), "kind": "Lease", "metadata": {"name": keys::ORDERLY}}),
         );
         let now = format!("{:.6}", Timestamp::now());
+        // A write whose answer was lost may have renewed the Lease, although nobody led.
+        if !self.is_mine(&lease) || self.last_led.is_none() {
+            self.last_led = lease["spec"]["renewTime"].as_str().and_then(|time| time.parse().ok());
+        }
         if !self.is_mine(&lease) {
             lease["spec"]["leaseTransitions"] =
                 lease["spec"]["leaseTransitions"].as_i64().map_or(0, |count| count + 1).into();

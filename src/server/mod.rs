@@ -62,8 +62,11 @@ pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
         };
         is_ready.store(configuration.wait_for(has_entries).await.is_ok(), Ordering::Relaxed);
     });
-    let lead = |fence| {
-        controller::run(controller::Context { cluster: cluster.fenced(fence), ..leader.clone() }, registrar.clone())
+    let lead = |fence, last_led| {
+        controller::run(
+            controller::Context { cluster: cluster.fenced(fence), last_led, ..leader.clone() },
+            registrar.clone(),
+        )
     };
     let linger = async {
         stopping.cancelled().await;
@@ -124,8 +127,10 @@ async fn prepare(
         rulebook: rulebook.clone(),
         own_namespace: own_namespace.clone(),
         reach,
+        last_led: None,
     };
-    let background = webhook::Background { runtime: Handle::current(), cluster: cluster.clone() };
+    let background =
+        webhook::Background { runtime: Handle::current(), cluster: cluster.clone(), owners: leader.owners.clone() };
     let (cluster, stopping) = (reviews.connect(cluster)?, stopping.clone());
     let webhook = webhook::Context {
         owners: Owners::new(&cluster, &discovery, &own_namespace),

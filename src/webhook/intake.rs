@@ -64,8 +64,8 @@ impl Intake {
                 return Err(too_large());
             }
             skimmer.feed(data);
-            // Only the API server knows this route's path, and a refusal would let the namespace go undrained.
-            if route != Route::Delete {
+            // Only the API server knows a secret path, and a refusal would let the DELETE through unchecked.
+            if !route.is_secret() {
                 self.widen(&mut room, parsed_bytes(route, &skimmer).saturating_sub(OWN_BYTES))?;
             }
         }

@@ -1,6 +1,7 @@
 //! Answers the API server's admission reviews. Every replica does.
 
 mod intake;
+mod last_check;
 mod namespace;
 mod own_kinds;
 mod ownership;
@@ -47,6 +48,7 @@ pub struct Context {
 pub struct Background {
     pub runtime: tokio::runtime::Handle,
     pub cluster: Cluster,
+    pub owners: Arc<Owners>,
 }
 
 struct Webhook {
@@ -54,6 +56,7 @@ struct Webhook {
     intake: Intake,
     checking: Arc<Mutex<()>>,
     gate: namespace::Gate,
+    confirming: last_check::Confirming,
 }
 
 pub fn router(context: Context) -> Router {
@@ -62,6 +65,7 @@ pub fn router(context: Context) -> Router {
         intake: Intake::default(),
         checking: Arc::default(),
         gate: namespace::Gate::default(),
+        confirming: last_check::Confirming::default(),
     }))
 }
 
@@ -79,6 +83,7 @@ async fn dispatch(State(webhook): State<Arc<Webhook>>, request: Request) -> Resp
         Route::Own => Box::pin(exchange.answer(|review| ownership::own(context, review))).await,
         Route::Forget => Box::pin(exchange.answer(async |review| Ok(ownership::forget(&review)))).await,
         Route::Enforce => Box::pin(exchange.answer(|review| ownership::enforce(context, review))).await,
+        Route::LastCheck => Box::pin(exchange.answer(|review| last_check::review(&webhook, review))).await,
         Route::Check => Box::pin(exchange.answer(|review| own_kinds::check(&webhook, review))).await,
         Route::Probe => Box::pin(exchange.answer(async |review| Ok(own_kinds::probe(&review)))).await,
         Route::Stamp => Box::pin(exchange.answer(async |review| Ok(record::stamp(&review)))).await,
@@ -93,8 +98,8 @@ async fn dispatch(State(webhook): State<Arc<Webhook>>, request: Request) -> Resp
 
 /// A wrong secret is answered exactly as an unknown path is.
 fn route(path: &str, secrets: &SecretPaths) -> Option<Route> {
-    match path.strip_prefix(Route::Delete.path()) {
-        Some(rest) => secrets.accepts(rest.strip_prefix('/')?).then_some(Route::Delete),
-        None => Route::ALL.into_iter().find(|route| route.path() == path),
-    }
+    Route::ALL.into_iter().find(|route| match path.strip_prefix(route.path()) {
+        Some(rest) if route.is_secret() => rest.strip_prefix('/').is_some_and(|secret| secrets.accepts(secret)),
+        rest => rest == Some(""),
+    })
 }

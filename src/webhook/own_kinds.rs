@@ -39,8 +39,10 @@ fn verdict(context: &Context, request: &Request<Value>) -> Reply {
         {
             Reply::deny(400, format!("the cluster already has the limit of {MAX_RULES} rules"))
         }
-        Ok(Checked::Rule(rule)) => Reply::allow()
-            .warning(unserved_kinds(&rule, &context.discovery.cached()).map(|why| format!("{subject}: {why}"))),
+        Ok(Checked::Rule(rule)) => {
+            let warnings = unserved_kinds(&rule, &context.discovery.cached()).into_iter().chain(rule.warnings);
+            Reply::allow().warning(warnings.map(|why| format!("{subject}: {why}")))
+        }
         Ok(_) => Reply::allow(),
     }
 }

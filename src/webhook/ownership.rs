@@ -1,6 +1,6 @@
 //! Reviews of new objects: adoption, and enforcement.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Context;
 use super::review::{Reply, Request, Review};
@@ -10,7 +10,6 @@ use crate::decide::ownership::adopt::{adopt, unasked};
 use crate::decide::ownership::case::{Case, Pending, Setting};
 use crate::decide::ownership::enforce;
 use crate::decide::ownership::marks::{Edit, Marks};
-use crate::decide::ownership::question::Answer;
 use crate::metrics::METRICS;
 
 /// Kept back from the deadline, to answer with what is known when a look-up hangs.
@@ -23,6 +22,7 @@ pub fn forget(review: &Review<Head>) -> Reply {
 }
 
 pub async fn own(context: &Context, mut review: Review<Head>) -> Result<Reply> {
+    let api_version = review.request.object.as_ref().map(|head| head.api_version.clone()).unwrap_or_default();
     let Some(brought) = created(&mut review.request) else { return Ok(Reply::allow()) };
     let forgetting = Marks::any_on(&brought).then(|| Edit::forget(&brought));
     let mut patch = forgetting.as_ref().map(|edit| edit.patch(&brought)).unwrap_or_default();
@@ -35,6 +35,7 @@ pub async fn own(context: &Context, mut review: Review<Head>) -> Result<Reply> {
     });
     if let Some(edit) = edit.flatten() {
         patch.0.extend(edit.patch(&object).0);
+        patch.0.extend(edit.field_manager(&object, &api_version));
         if !review.request.dry_run {
             METRICS.count_adoption(edit.marks.rule.as_deref().unwrap_or_default(), "admission");
         }
@@ -65,22 +66,20 @@ async fn decide<T>(
     decision: fn(&Case<'_>) -> Pending<T>,
 ) -> Result<Option<T>> {
     let request = &review.request;
-    let matched = context.rulebook.borrow().matching(&request.kind, object);
+    let rules = context.rulebook.borrow().clone();
+    let matched = rules.matching(&request.kind, object);
     if matched.is_empty() {
         return Ok(None);
     }
     let session = context.owners.session();
     let is_selective = matched.iter().any(|matched| !matched.rule.matcher.namespace_selector.is_empty());
     let namespace = if is_selective { session.namespace(&object.namespace).await? } else { None };
+    let catalog = context.discovery.cached();
     let setting = Setting {
-        own_namespace: &context.own_namespace,
         namespace: namespace.as_deref(),
         requester: Some(&request.user_info),
+        ..Setting::new(&context.own_namespace, &rules, &catalog)
     };
     let mut case = Case::new(&request.kind, object, &matched, setting);
-    let limit = review.deadline.checked_sub(TIME_TO_ANSWER).unwrap_or_else(Instant::now);
-    Ok(Some(match tokio::time::timeout_at(limit.into(), session.settle(&mut case, decision, unasked)).await {
-        Ok(decided) => decided,
-        Err(_) => session.settle(&mut case, decision, |_| Some(Answer::unknown(&"the look-up took too long"))).await,
-    }))
+    Ok(Some(session.settle_by(review.lookup_deadline(TIME_TO_ANSWER), &mut case, decision, unasked).await))
 }

@@ -75,8 +75,8 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// A failure is an HTTP error, so that the entry's failure policy decides. A namespace DELETE is the
-/// exception: its entry fails open, and would let the namespace go undrained.
+/// A failure is an HTTP error, so that the entry's failure policy decides. A DELETE is the
+/// exception: its entries fail open, and would let a namespace go undrained or an object go unchecked.
 fn respond(route: Route, uid: &str, reply: Result<Reply, String>) -> (&'static str, Response) {
     let json = |reply: &Reply| ([(CONTENT_TYPE, "application/json")], reply.encode(uid)).into_response();
     match reply {
@@ -86,6 +86,7 @@ fn respond(route: Route, uid: &str, reply: Result<Reply, String>) -> (&'static s
             let message = format!("Orderly could not decide: {cause}");
             let response = match route {
                 Route::Delete | Route::Latch => json(&Reply::retry(2, format!("{message}. Try again"))),
+                Route::LastCheck => json(&Reply::deny(409, message)),
                 _ => (StatusCode::INTERNAL_SERVER_ERROR, message).into_response(),
             };
             ("error", response)

@@ -1,6 +1,6 @@
 //! An AdmissionReview's request and response. kube's own types parse the whole object, a Secret's data included.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::meta::GroupKind;
+use crate::api::teardown::Propagation;
 use crate::api::user::User;
 use crate::decide::text;
 
@@ -47,12 +48,21 @@ pub struct Request<O> {
     pub options: Option<Options>,
 }
 
-/// What a rehearsal repeats of a DELETE's options.
+/// The options of a DELETE that Orderly repeats.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Options {
     pub preconditions: Option<Preconditions>,
-    pub propagation_policy: Option<String>,
+    propagation_policy: Option<Propagation>,
+    /// The older spelling of `Orphan`.
+    orphan_dependents: Option<bool>,
+}
+
+impl Options {
+    pub fn propagation(&self) -> Option<Propagation> {
+        let older = |orphans: bool| if orphans { Propagation::Orphan } else { Propagation::Background };
+        self.propagation_policy.or(self.orphan_dependents.map(older))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +77,13 @@ pub struct Review<O> {
     pub arrived: Timestamp,
     /// The handler is cut off at this moment.
     pub deadline: Instant,
+}
+
+impl<O> Review<O> {
+    /// When look-ups are given up, so that there is time left to answer with what is known.
+    pub fn lookup_deadline(&self, time_to_answer: Duration) -> Instant {
+        self.deadline.checked_sub(time_to_answer).unwrap_or_else(Instant::now)
+    }
 }
 
 /// The error never quotes the body, which may hold a Secret.

@@ -12,14 +12,14 @@ fn with_presets(cluster: &Api) -> (Namespace, Cozystack) {
     (ns, cozystack)
 }
 
-/// A reference that was injected at creation belongs to no field manager; a later patch would.
 fn assert_owned_since_creation(ns: &Namespace) {
     for (target, owner) in Cozystack::LEFTOVERS.into_iter().zip(OWNERS) {
         let object = ns.get(target);
         assert_eq!(object.owners(), [owner], "{target}");
         assert_eq!(object.text("/metadata/ownerReferences/0/uid"), ns.get(owner).uid(), "{target}");
-        let managers = object["metadata"]["managedFields"].to_string();
-        assert!(!managers.contains("f:ownerReferences"), "{target} was adopted afterwards: {managers}");
+        let rule = object.annotation("orderly.dev/rule");
+        let adopted_later = shared().replica().count("orderly_adoptions_total", &format!("rule={rule},via=reconciler"));
+        assert_eq!(adopted_later, 0, "{target} was adopted afterwards");
     }
 }
 

@@ -65,3 +65,18 @@ fn a_look_finds_kinds_that_discovery_does_not_show_yet() {
 
     assert!(plan.contains("Widget/a"), "{plan}");
 }
+
+/// For a moment after its start, the API server answers 404 for every custom kind.
+#[test]
+fn a_404_that_names_no_object_is_not_taken_for_a_missing_teardown_or_policy() {
+    let ns = shared().namespace("unserved");
+    ns.finalized("widget/a");
+    ns.start_teardown();
+    let (_relay, kubeconfig) = relay(&ns, |request| {
+        request.path.starts_with("/apis/orderly.dev/").then(|| Response::new(404, "404 page not found"))
+    });
+
+    for command in ["status", "plan"] {
+        orderly(format!("{command} {ns}")).env("KUBECONFIG", &kubeconfig).fails(1, "404");
+    }
+}

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "1"
+    orderly.dev/schema-revision: "2"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -33,6 +33,9 @@ spec:
       type: integer
     - jsonPath: .status.collected
       name: Collected
+      type: integer
+    - jsonPath: .status.matched
+      name: Matched
       type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -305,11 +308,21 @@ spec:
                             A template for the owner's namespace; by default the object's own. An owner in
                             another namespace is tracked.
                           type: string
+                        optional:
+                          description: The rule is `Ready` even if this kind is not installed.
+                          type: boolean
                         track:
                           description: >-
                             Tracks the owner and sets no reference, so that the object outlasts the owner's
                             finalizers.
                           type: boolean
+                        where:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Fields of the owner, such as `spec.secretName`, each with a template for the
+                            value that it must have.
+                          type: object
                       required:
                       - apiVersion
                       - kind
@@ -327,8 +340,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     usedBy:
                       description: >-
-                        Any Pod, pod template, ServiceAccount, Ingress or custom resource that names
-                        the object.
+                        Anything in the cluster that names the object, or the Helm release that
+                        installed it.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                   type: object
@@ -405,6 +418,12 @@ spec:
                   - type
                   type: object
                 type: array
+              matched:
+                default: 0
+                description: Objects that the rule matches, including those that it leaves alone.
+                format: uint32
+                minimum: 0.0
+                type: integer
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -427,6 +446,44 @@ spec:
                 format: uint32
                 minimum: 0.0
                 type: integer
+              watch:
+                description: >-
+                  When Orderly was watching the rule's objects. An owner's absence at any other
+                  time does not count.
+                properties:
+                  digest:
+                    description: A digest of its `match` and `owners`.
+                    type: string
+                  generation:
+                    default: 0
+                    description: The last generation of the rule that was seen.
+                    format: int64
+                    type: integer
+                  outages:
+                    description: >-
+                      The times since then in which no replica led. One is dropped once a longer one
+                      follows.
+                    items:
+                      description: A time in which no replica led.
+                      properties:
+                        ended:
+                          description: When it ended.
+                          type: string
+                        seconds:
+                          description: How long it lasted.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - ended
+                      - seconds
+                      type: object
+                    type: array
+                  since:
+                    default: "1970-01-01T00:00:00Z"
+                    description: Since when the rule has been in force with that digest.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -441,7 +498,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "1"
+    orderly.dev/schema-revision: "2"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -642,7 +699,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "1"
+    orderly.dev/schema-revision: "2"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -738,6 +795,15 @@ spec:
                 - name
                 - uid
                 type: object
+              propagationPolicy:
+                description: >-
+                  The propagation policy that the requester gave, for the final DELETE. It cannot
+                  be edited.
+                enum:
+                - Background
+                - Foreground
+                - Orphan
+                type: string
               requestedAt:
                 description: When the deletion was asked for. It cannot be edited.
                 type: string
@@ -781,6 +847,8 @@ spec:
               rule: self.requestedAt == oldSelf.requestedAt
             - message: spec.requester cannot be edited
               rule: "has(self.requester) ? has(oldSelf.requester) && self.requester == oldSelf.requester : !has(oldSelf.requester)"
+            - message: spec.propagationPolicy cannot be edited
+              rule: "has(self.propagationPolicy) ? has(oldSelf.propagationPolicy) && self.propagationPolicy == oldSelf.propagationPolicy : !has(oldSelf.propagationPolicy)"
           status:
             description: How far the deletion has come, and what was left behind.
             properties:

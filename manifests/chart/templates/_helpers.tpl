@@ -36,3 +36,17 @@ app.kubernetes.io/name: orderly
 {{- define "orderly.drains" -}}
 {{- if has .Values.teardown (list "all" "opt-in") }}true{{ end -}}
 {{- end }}
+
+{{/*
+"true" while a server from before the last check validates rules. It would refuse the fields `where` and
+`optional`, and so fail the very upgrade that replaces it.
+*/}}
+{{- define "orderly.outdatedServer" -}}
+{{- if and .Release.IsUpgrade .Values.presets -}}
+{{- $names := list -}}
+{{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "orderly").webhooks -}}
+{{- $names = append $names .name -}}
+{{- end -}}
+{{- if and $names (not (has "last-check.orderly.dev" $names)) }}true{{ end -}}
+{{- end -}}
+{{- end -}}

@@ -67,6 +67,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
     verbs: [get, list, watch]
+  # usedBy also looks for users outside the object's namespace.
+  - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io, storage.k8s.io]
+    resources: [persistentvolumes, ingressclasses, rolebindings, clusterrolebindings, storageclasses]
+    verbs: [list]
   {{- if eq .Values.teardown "observe" }}
   # Say what a namespace that is being deleted still holds.
   - apiGroups: ["*"]

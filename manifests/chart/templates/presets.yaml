@@ -1,3 +1,4 @@
+{{- $outdated := include "orderly.outdatedServer" . }}
 {{- range $name, $preset := .Values.presets }}
 {{- $file := $.Files.Get (printf "presets/%s.yaml" $name) }}
 {{- if not $file }}
@@ -16,6 +17,11 @@
   {{- $mode := $preset.mode | default $.Values.presetMode }}
   {{- if and $mode (eq $object.kind "OwnershipRule") }}
     {{- $_ := set $object.spec "mode" $mode }}
+  {{- end }}
+  {{- range $object.spec.owners }}
+    {{- if and $outdated .object }}
+      {{- $_ := set . "object" (omit .object "where" "optional") }}
+    {{- end }}
   {{- end }}
   {{- $labels := include "orderly.labelsWith" (list $ $object.metadata.labels) | fromYaml }}
   {{- $_ := set $object.metadata "labels" $labels }}

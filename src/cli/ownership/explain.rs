@@ -1,9 +1,12 @@
 //! `orderly explain`, and the preview of one object that `audit` shares.
 
+use std::sync::Arc;
+
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::lookup::Lookup;
 use super::rules::{Loaded, Rules};
 use crate::api::meta::Meta;
 use crate::api::rule::Mode;
@@ -13,11 +16,12 @@ use crate::cli::target::ObjectName;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::{Owners, Session};
 use crate::cluster::{Cluster, Result};
-use crate::decide::ownership::case::{Case, Setting};
-use crate::decide::ownership::judge::{Action, State, Verdict};
+use crate::decide::ownership::case::Case;
 use crate::decide::ownership::question::{Answer, Question};
+use crate::decide::ownership::rule::Rule;
 use crate::decide::ownership::rulebook::Matched;
 use crate::decide::ownership::ruling::rule_on;
+use crate::decide::ownership::verdict::{Action, State, Verdict};
 use crate::decide::resource::Resource;
 
 pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
@@ -57,38 +61,27 @@ pub struct Judgement {
     pub due: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
-struct Lookup {
-    question: String,
-    answer: &'static str,
-    detail: String,
-}
-
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let discovery = Discovery::start(cluster).await?;
-    let rules = args.rules.load(cluster).await?;
-    let item = args.object.require(cluster, &discovery.cached(), namespace).await?;
+    let catalog = discovery.cached();
+    let rules = args.rules.load(cluster, catalog.clone()).await?;
+    let item = args.object.require(cluster, &catalog, namespace).await?;
     let owners = Owners::new(cluster, &discovery, &args.rules.orderly_namespace);
-    args.output
-        .show(&explain(&owners.session(), &rules, &item.resource, &item.meta, &args.rules.orderly_namespace).await?)
+    let session = owners.session();
+    let mut explanation = explain(&session, &rules, &item.resource, &item.meta).await?;
+    let references = explanation.look_up_references(&session, &item.meta).await;
+    for lookup in &mut explanation.lookups {
+        lookup.look_elsewhere(cluster, &catalog).await;
+    }
+    explanation.note_dangling(references);
+    args.output.show(&explanation)
 }
 
 /// The reconciler's own judgement, without the write.
-pub async fn explain(
-    session: &Session<'_>,
-    rules: &Loaded,
-    resource: &Resource,
-    meta: &Meta,
-    own_namespace: &str,
-) -> Result<Explanation> {
+pub async fn explain(session: &Session<'_>, rules: &Loaded, resource: &Resource, meta: &Meta) -> Result<Explanation> {
     let (matched, now) = (rules.rulebook.matching(&resource.kind, meta), Timestamp::now());
     let namespace = session.namespace(&meta.namespace).await?;
-    let mut case = Case::new(
-        &resource.kind,
-        meta,
-        &matched,
-        Setting { own_namespace, namespace: namespace.as_deref(), requester: None },
-    );
+    let mut case = Case::new(&resource.kind, meta, &matched, rules.setting(namespace.as_deref()));
     let ruling = session.settle(&mut case, |case| rule_on(case, now), |_| None).await;
     let foresee = async |verdict: &Verdict| {
         let mut judgement = Judgement::new(verdict, meta);
@@ -98,14 +91,7 @@ pub async fn explain(
         judgement
     };
     let previews = join_all(ruling.previews.iter().map(&foresee)).await;
-    let lookups = case.answers.iter().map(|(question, answer)| {
-        let detail = match answer {
-            Answer::Present(found) => found.what.clone(),
-            Answer::Unknown(doubt) => doubt.reason.clone(),
-            Answer::Absent => String::new(),
-        };
-        Lookup { question: question.to_string(), answer: answer.word(), detail }
-    });
+    let lookups = case.answers.iter().map(|(question, answer)| Lookup::new(question.clone(), answer.clone()));
     let mut verdict = foresee(&ruling.verdict).await;
     if verdict.due.is_some() && verdict.rule.as_ref().is_some_and(|rule| rules.halted.contains(rule)) {
         verdict.spare(HALTED);
@@ -127,16 +113,21 @@ async fn reprieve(session: &Session<'_>, case: &Case<'_>, matched: &[Matched], v
         Action::Nothing if due > Timestamp::now() => case.object.clone(),
         _ => return None,
     };
-    let mut later = Case { answers: case.answers.clone(), ..Case::new(case.kind, &object, matched, case.setting) };
+    // No clock runs in `Report`, so such a rule is judged as if it acted.
+    let as_acting = |matched: &Matched| {
+        let is_previewed = matched.rule.name == *rule && !matched.rule.acts();
+        let adopting = || Arc::new(Rule { mode: Mode::Adopt, ..Rule::clone(&matched.rule) });
+        Matched { rule: if is_previewed { adopting() } else { matched.rule.clone() }, ..matched.clone() }
+    };
+    let matched: Vec<Matched> = matched.iter().map(as_acting).collect();
+    let mut later = Case { answers: case.answers.clone(), ..Case::new(case.kind, &object, &matched, case.setting) };
     let ruling = session.settle(&mut later, |case| rule_on(case, due), |_| None).await;
-    if ruling
-        .verdicts()
-        .any(|then| then.action == Action::Delete && then.rule.as_ref().is_some_and(|same| same.name == *rule))
-    {
+    if ruling.verdict.action == Action::Delete {
         return None;
     }
     later.answers[case.answers.len()..].iter().find_map(|answered| match answered {
         (Question::Running(_), Answer::Present(found)) => Some(format!("not until {} has finished", found.what)),
+        (Question::Uninstalled(_), Answer::Present(found)) => Some(format!("it is kept, because {}", found.what)),
         (_, Answer::Present(found)) => Some(format!("not while {} names it", found.what)),
         _ => None,
     })
@@ -153,7 +144,15 @@ impl Judgement {
             _ => "none",
         };
         let (rule, mode) = verdict.rule.as_ref().map(|rule| (rule.name.to_string(), rule.mode)).unzip();
-        Self { rule, mode, state: verdict.state, action, why: verdict.why.clone(), due: verdict.due }
+        let due = verdict.due.filter(|_| mode != Some(Mode::Report));
+        Self { rule, mode, state: verdict.state, action, why: verdict.why.clone(), due }
+    }
+
+    /// The reconciler takes a reference at its word, and calls the object owned.
+    pub fn correct_owned(&mut self, state: State, why: &str) {
+        if self.state == State::Owned {
+            (self.state, self.why) = (state, why.to_owned());
+        }
     }
 
     fn spare(&mut self, why: &str) {
@@ -180,6 +179,28 @@ impl Judgement {
     }
 }
 
+impl Explanation {
+    /// Adds a look-up for each owner reference, and says how many.
+    async fn look_up_references(&mut self, session: &Session<'_>, object: &Meta) -> usize {
+        for owner in &object.owner_references {
+            let question = Question::Exact { owner: owner.clone(), namespace: object.namespace.clone() };
+            let answer = session.ask(&question).await;
+            self.lookups.push(Lookup::new(question, answer));
+        }
+        object.owner_references.len()
+    }
+
+    /// `references` is how many of the last look-ups are those of the owner references.
+    fn note_dangling(&mut self, references: usize) {
+        let lookups = &self.lookups[self.lookups.len() - references..];
+        let dangling: Option<Vec<(State, String)>> = lookups.iter().map(Lookup::dangling).collect();
+        let Some((state, why)) = dangling.into_iter().flatten().max() else { return };
+        for judgement in self.previews.iter_mut().chain([&mut self.verdict]) {
+            judgement.correct_owned(state, &why);
+        }
+    }
+}
+
 impl Report for Explanation {
     fn write(&self, page: &mut Page) {
         let place = if self.object.namespace.is_empty() {
@@ -198,11 +219,6 @@ impl Report for Explanation {
             page.section(format!("Matching rules, in order of precedence: {}", self.matching_rules.join(", ")));
         }
         page.gap();
-        page.table(
-            ["LOOKED FOR", "ANSWER", "DETAIL"],
-            self.lookups
-                .iter()
-                .map(|lookup| [lookup.question.clone(), lookup.answer.to_owned(), lookup.detail.clone()]),
-        );
+        page.table(["LOOKED FOR", "ANSWER", "DETAIL"], self.lookups.iter().map(Lookup::row));
     }
 }

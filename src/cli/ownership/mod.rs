@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod explain;
+mod lookup;
 pub mod release;
 mod rules;
 mod scan;

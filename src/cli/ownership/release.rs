@@ -1,5 +1,6 @@
 //! `orderly release`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -7,13 +8,20 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 
 use super::scan::{Gap, scan, write_gaps};
+use crate::api::keys;
 use crate::api::meta::{Meta, OwnerRef};
+use crate::api::rule::Mode;
 use crate::cli::located::Located;
 use crate::cli::output::{Output, Page, Report, progress};
 use crate::cluster::discovery::Discovery;
+use crate::cluster::kinds::NAMESPACES;
+use crate::cluster::watch::Scope;
 use crate::cluster::write::until_uncontested;
 use crate::cluster::{Cluster, Result};
+use crate::decide::ownership::case::{Case, Setting};
 use crate::decide::ownership::marks::{Edit, Marks};
+use crate::decide::ownership::reference;
+use crate::decide::ownership::rulebook::Rulebook;
 use crate::decide::resource::Resource;
 use crate::decide::text::counted;
 
@@ -41,6 +49,8 @@ struct Release {
     dry_run: bool,
     objects: Vec<Row>,
     unlisted: Vec<Gap>,
+    /// How many references may be the deleted rule's, but have lost the annotation that would say so.
+    unattributed: usize,
 }
 
 #[derive(Serialize)]
@@ -54,29 +64,34 @@ struct Row {
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let rule = args.rule.as_str();
-    let is_active = cluster
-        .rules()
-        .await?
-        .iter()
-        .any(|found| found["metadata"]["name"] == rule && found["spec"]["mode"] != "Report");
+    let rules = Rulebook::new(cluster.rules().await?.iter().map(Rulebook::entry).collect());
     ensure!(
-        !is_active,
+        rules.get(Some(rule)).is_none_or(|found| found.mode == Mode::Report),
         "rule {rule} is in force and would adopt its objects again; delete it, or set its mode to Report"
     );
     let catalog = Discovery::start(cluster).await?.cached();
-    let mut held: Vec<(Arc<Resource>, Meta)> = Vec::new();
-    let visit =
-        |resource: &Arc<Resource>, meta: Meta| held.extend(is_held(&meta, rule).then(|| (resource.clone(), meta)));
-    let unlisted = scan(cluster, &catalog, namespace.filter(|_| !args.all_namespaces), visit).await?;
+    let namespace = namespace.filter(|_| !args.all_namespaces);
+    let selects = rules.get(Some(rule)).is_some_and(|found| !found.matcher.namespace_selector.is_empty());
+    let namespaces = match namespace {
+        _ if !selects => Vec::new(),
+        Some(name) => cluster.meta(NAMESPACES.named(name)).await?.into_iter().collect(),
+        None => cluster.metas(&NAMESPACES, &Scope::all()).await?,
+    };
+    let namespaces = namespaces.into_iter().map(|found| (found.name.clone(), found)).collect();
+    let releasing = Releasing { rule, setting: Setting::new(keys::DEFAULT_NAMESPACE, &rules, &catalog), namespaces };
+    let (mut held, mut unattributed) = (Vec::new(), 0);
+    let visit = |resource: &Arc<Resource>, meta: Meta| match releasing.edit(resource, &meta) {
+        Some(edit) => held.push((resource.clone(), meta, edit)),
+        None => unattributed += usize::from(is_unattributed(&meta)),
+    };
+    let unlisted = scan(cluster, &catalog, namespace, visit).await?;
 
     let bar = progress(held.len());
-    let rows = stream::iter(&held).map(async |(resource, meta)| {
-        let result = if args.dry_run { Ok(()) } else { release(cluster, resource, meta, rule).await };
+    let rows = stream::iter(&held).map(async |(resource, meta, edit)| {
+        let result = if args.dry_run { Ok(()) } else { releasing.release(cluster, resource, meta).await };
         bar.inc(1);
-        (
-            result,
-            Row { object: Located::new(resource, meta), owner: Marks::of(meta).attached(meta).cloned(), error: None },
-        )
+        let owner = meta.owner_references.iter().find(|owner| Some(&owner.uid) == edit.unlink.as_ref());
+        (result, Row { object: Located::new(resource, meta), owner: owner.cloned(), error: None })
     });
     let rows: Vec<_> = rows.buffered(CONCURRENT_WRITES).collect().await;
     drop(bar);
@@ -87,24 +102,42 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         .map(|(result, row)| Row { error: result.err().map(|error| error.to_string()), ..row })
         .collect();
     objects.sort_by(|a, b| a.object.cmp(&b.object));
-    args.output.show(&Release { rule: rule.to_owned(), dry_run: args.dry_run, objects, unlisted })?;
+    let unattributed = if rules.get(Some(rule)).is_some() { 0 } else { unattributed };
+    args.output.show(&Release { rule: rule.to_owned(), dry_run: args.dry_run, objects, unlisted, unattributed })?;
     failure.map_or(Ok(()), |error| Err(anyhow::Error::from(error).context("the release is not complete")))
 }
 
-/// An orphan keeps its mark, which is what protects it from every rule.
-fn is_held(object: &Meta, rule: &str) -> bool {
+/// It has Orderly's reference, but not the annotation that says which rule set it.
+fn is_unattributed(object: &Meta) -> bool {
     let marks = Marks::of(object);
-    marks.rule.as_deref() == Some(rule) && (marks.reference.is_none() || marks.attached(object).is_some())
+    marks.rule.is_none() && marks.attached(object).is_some()
 }
 
-async fn release(cluster: &Cluster, resource: &Resource, scanned: &Meta, rule: &str) -> Result<()> {
-    until_uncontested(async |is_first| {
-        let at = resource.at(&scanned.namespace, &scanned.name);
-        let found = if is_first { Some(scanned.clone()) } else { cluster.meta(at).await? };
-        let Some(object) = found.filter(|object| is_held(object, rule)) else { return Ok(()) };
-        cluster.patch(resource, &object, &Edit::forget(&object).patch(&object)).await.map(drop)
-    })
-    .await
+struct Releasing<'a> {
+    rule: &'a str,
+    setting: Setting<'a>,
+    /// By name. Read only if the rule selects namespaces.
+    namespaces: HashMap<String, Meta>,
+}
+
+impl Releasing<'_> {
+    fn edit(&self, resource: &Resource, object: &Meta) -> Option<Edit> {
+        let setting = Setting { namespace: self.namespaces.get(&object.namespace), ..self.setting };
+        let matched = setting.rules.matching(&resource.kind, object);
+        reference::release(&Case::new(&resource.kind, object, &matched, setting), self.rule)
+    }
+
+    async fn release(&self, cluster: &Cluster, resource: &Resource, scanned: &Meta) -> Result<()> {
+        until_uncontested(async |is_first| {
+            let at = resource.at(&scanned.namespace, &scanned.name);
+            let found = if is_first { Some(scanned.clone()) } else { cluster.meta(at).await? };
+            let Some((edit, object)) = found.and_then(|object| Some((self.edit(resource, &object)?, object))) else {
+                return Ok(());
+            };
+            cluster.patch(resource, &object, &edit.patch(&object)).await.map(drop)
+        })
+        .await
+    }
 }
 
 impl Report for Release {
@@ -116,6 +149,14 @@ impl Report for Release {
         });
         page.table(["NAMESPACE", "OBJECT", "OWNER", "RESULT"], rows);
         write_gaps(&self.unlisted, page);
+        if self.unattributed > 0 {
+            page.section(format!(
+                "{} kept a reference of Orderly's but lost its annotations, so its rule is unknown. \
+                 To include those of {}, apply the rule again with mode: Report, and repeat this.",
+                counted(self.unattributed, "object"),
+                self.rule
+            ));
+        }
         page.section(format!(
             "{} {done} from rule {}.",
             counted(self.objects.iter().filter(|row| row.error.is_none()).count(), "object"),

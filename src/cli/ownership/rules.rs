@@ -2,16 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::ensure;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::api::keys;
+use crate::api::meta::Meta;
 use crate::api::rule::RuleStatus;
 use crate::cli::{check, target};
 use crate::cluster::Cluster;
+use crate::decide::catalog::Catalog;
 use crate::decide::ownership::budget::is_halted;
+use crate::decide::ownership::case::Setting;
 use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::ownership::watch::Watches;
 
 #[derive(clap::Args)]
 pub struct Rules {
@@ -27,11 +33,24 @@ pub struct Loaded {
     pub rulebook: Rulebook,
     /// By rule name, for those that have reached `maxPerHour`.
     pub halted: BTreeSet<String>,
+    watches: Watches,
+    catalog: Arc<Catalog>,
+    own_namespace: String,
+}
+
+impl Loaded {
+    pub fn setting<'a>(&'a self, namespace: Option<&'a Meta>) -> Setting<'a> {
+        Setting {
+            namespace,
+            watches: Some(&self.watches),
+            ..Setting::new(&self.own_namespace, &self.rulebook, &self.catalog)
+        }
+    }
 }
 
 impl Rules {
     /// The installed rules, and the given ones in their place or beside them.
-    pub async fn load(&self, cluster: &Cluster) -> anyhow::Result<Loaded> {
+    pub async fn load(&self, cluster: &Cluster, catalog: Arc<Catalog>) -> anyhow::Result<Loaded> {
         let given = check::rules(&self.rules)?;
         ensure!(self.rules.is_empty() || !given.is_empty(), "--rules holds no OwnershipRule");
         let installed = match cluster.rules().await {
@@ -49,6 +68,13 @@ impl Rules {
             is_halted(RuleStatus::deserialize(&object["status"]).ok()?.budget.as_ref(), rule)
                 .then(|| rule.name.to_string())
         });
-        Ok(Loaded { halted: halted.collect(), rulebook })
+        let watches = Watches::stored(installed.iter()).for_rules(&rulebook, Timestamp::now());
+        Ok(Loaded {
+            halted: halted.collect(),
+            rulebook,
+            watches,
+            catalog,
+            own_namespace: self.orderly_namespace.clone(),
+        })
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::action::edit_spec;
+use super::on_record::abandon_on_record;
 use super::status::snapshot::Snapshot;
 use crate::api::teardown::{Abandon, ObjectRef};
 use crate::cli::output::{Output, Page, Report, confirm};
@@ -50,6 +51,9 @@ struct Receipt {
     reason: String,
     at: Timestamp,
     objects: Vec<Loss>,
+    /// The finalizers are gone already.
+    #[serde(skip)]
+    is_done: bool,
 }
 
 #[derive(Serialize)]
@@ -74,10 +78,12 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         Target::Object(name) => {
             ensure!(args.object.is_none(), "--object narrows a namespace; with TYPE/NAME, leave it out");
             let item = name.require(cluster, &discovery.cached(), namespace).await?;
-            (item.meta.namespace.clone(), None, vec![one_object(cluster, &item, &by, &args).await?])
+            let (teardown, loss) = one_object(cluster, &item, &by, &args).await?;
+            (item.meta.namespace.clone(), teardown, vec![loss])
         }
     };
-    args.output.show(&Receipt { namespace, teardown, by, reason: args.reason, at: Timestamp::now(), objects })
+    let is_done = matches!(args.target, Target::Object(_));
+    args.output.show(&Receipt { namespace, teardown, by, reason: args.reason, at: Timestamp::now(), objects, is_done })
 }
 
 /// Only adds an entry to the record. The controller writes down each object, and then removes its finalizers.
@@ -134,8 +140,8 @@ async fn in_namespace(
     Ok((teardown.name().to_owned(), now))
 }
 
-/// With the caller's own rights, and no server.
-async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> anyhow::Result<Loss> {
+/// With the caller's own rights, and no server, unless the object's namespace is being deleted under a Teardown.
+async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> anyhow::Result<(Option<String>, Loss)> {
     ensure!(item.meta.is_deleting(), "{item} is not being deleted, so there is no cleanup to abandon");
     let finalizers: Vec<String> = third_party(&item.meta)
         .filter(|name| args.finalizer.as_ref().is_none_or(|only| only == *name))
@@ -148,10 +154,19 @@ async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> an
     );
     let loss = Loss { object: item.reference(), finalizers };
     confirm(&preview(std::slice::from_ref(&loss)), args.yes)?;
-    cluster
-        .remove_finalizers(&item.resource, &item.meta, &loss.finalizers)
-        .await
-        .with_context(|| format!("the finalizers of {item} were not removed"))?;
+    let entry = Abandon {
+        reason: args.reason.clone(),
+        group: Some(item.kind().group.clone()),
+        kind: Some(item.kind().kind.clone()),
+        name: Some(item.meta.name.clone()),
+        finalizer: args.finalizer.clone(),
+        by: Some(by.to_owned()),
+    };
+    let teardown = abandon_on_record(cluster, item, entry, &loss.finalizers).await?;
+    if teardown.is_none() {
+        let removal = cluster.remove_finalizers(&item.resource, &item.meta, &loss.finalizers);
+        removal.await.with_context(|| format!("the finalizers of {item} were not removed"))?;
+    }
 
     let message = format!(
         "{by} removed {} from {item} in namespace {}: {}",
@@ -166,13 +181,10 @@ async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> an
         reason: "Abandoned",
         message: &message,
     };
-    // A Terminating namespace takes no Events.
-    if cluster.publish(event).await.is_err()
-        && let Err(error) = cluster.publish_in(event, "default").await
-    {
+    if let Err(error) = cluster.publish_anywhere(event).await {
         eprintln!("warning: no Event could be left, so keep this receipt: {error}");
     }
-    Ok(loss)
+    Ok((teardown, loss))
 }
 
 impl Loss {
@@ -203,15 +215,17 @@ fn preview(losses: &[Loss]) -> Page {
 impl Report for Receipt {
     fn write(&self, page: &mut Page) {
         let signed = format!("by {} at {}: {}", self.by, self.at.strftime("%F %T UTC"), self.reason);
-        if let Some(teardown) = &self.teardown {
-            page.line(format!("Recorded in teardown/{teardown}, {signed}"));
+        page.line(match &self.teardown {
+            Some(teardown) => format!("Recorded in teardown/{teardown}, {signed}"),
+            None => format!("Abandoned {signed}"),
+        });
+        if self.is_done {
+            write_losses(&self.objects, page);
+        } else {
             page.line(format!(
                 "Orderly now removes the finalizers. Follow it with: orderly status {} --watch",
                 self.namespace
             ));
-        } else {
-            page.line(format!("Abandoned {signed}"));
-            write_losses(&self.objects, page);
         }
     }
 }

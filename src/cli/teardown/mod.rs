@@ -2,6 +2,7 @@
 
 pub mod abandon;
 pub mod action;
+mod on_record;
 pub mod plan;
 pub mod status;
 

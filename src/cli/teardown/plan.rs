@@ -40,6 +40,8 @@ struct Outline {
     /// How many other objects are left to their owners, or to Kubernetes.
     others: usize,
     notes: Vec<String>,
+    /// Whether every kind could be listed.
+    complete: bool,
 }
 
 #[derive(Serialize)]
@@ -74,7 +76,13 @@ pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
         notes.push("the namespace is exempt, so Orderly would not drain it".to_owned());
     }
     let stages = plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect();
-    let outline = Outline { namespace: args.name, stages, others: inventory.items.len() - plan.places.len(), notes };
+    let outline = Outline {
+        namespace: args.name,
+        stages,
+        others: inventory.items.len() - plan.places.len(),
+        notes,
+        complete: inventory.is_complete(),
+    };
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0),
         PlanFormat::Text => Format::Text,
@@ -145,6 +153,9 @@ impl Report for Outline {
     fn write(&self, page: &mut Page) {
         let total: usize = self.stages.iter().map(Vec::len).sum();
         page.line(match total {
+            0 if !self.complete => {
+                format!("namespace {}: nothing to drain among the kinds that could be listed", self.namespace)
+            }
             0 => format!("namespace {}: nothing to drain, so a DELETE goes straight through", self.namespace),
             _ => format!(
                 "namespace {}: {} to drain, in {}",

@@ -8,16 +8,19 @@ mod usage;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use self::shared_reads::SharedReads;
 use super::discovery::Discovery;
 use super::kinds::NAMESPACES;
 use super::{Cluster, Result};
-use crate::api::meta::Meta;
+use crate::api::meta::{GroupKind, Meta};
 use crate::decide::ownership::case::{Case, Pending};
 use crate::decide::ownership::question::{Answer, Question};
+use crate::decide::resource::Resource;
 use crate::metrics::METRICS;
 
 pub struct Owners {
@@ -25,7 +28,10 @@ pub struct Owners {
     discovery: Arc<Discovery>,
     /// Where the tokens of external owners are.
     own_namespace: String,
-    reads: shared_reads::SharedReads,
+    /// By resource, namespace and name.
+    reads: SharedReads<(Arc<Resource>, String, String), Option<Arc<Meta>>>,
+    /// By namespace.
+    usage: SharedReads<String, Arc<usage::Usage>>,
     clients: external::Clients,
 }
 
@@ -36,7 +42,10 @@ pub struct Session<'a> {
     /// For `Labelled` and `HelmRelease`.
     listed: Memo<Question, Answer>,
     usage: Memo<String, Result<Arc<usage::Usage>>>,
-    mentions: Memo<String, std::result::Result<Arc<usage::Mentions>, String>>,
+    /// The owners of users, by UID.
+    ancestors: Memo<String, std::result::Result<Arc<Meta>, Answer>>,
+    /// By namespace and the kind that is mentioned.
+    mentions: Memo<(String, GroupKind), std::result::Result<Arc<usage::Mentions>, String>>,
 }
 
 impl Owners {
@@ -45,9 +54,19 @@ impl Owners {
             cluster: cluster.clone(),
             discovery: discovery.clone(),
             own_namespace: own_namespace.to_owned(),
-            reads: shared_reads::SharedReads::default(),
+            reads: SharedReads::default(),
+            usage: SharedReads::default(),
             clients: external::Clients::default(),
         }
+    }
+
+    async fn meta(&self, resource: &Arc<Resource>, namespace: &str, name: &str) -> Result<Option<Arc<Meta>>> {
+        let cluster = self.cluster.clone();
+        let read = move |(resource, namespace, name): (Arc<Resource>, String, String)| {
+            let cluster = cluster.clone();
+            async move { Ok(cluster.meta(resource.at(&namespace, &name)).await?.map(Arc::new)) }
+        };
+        self.reads.read((resource.clone(), namespace.to_owned(), name.to_owned()), read).await
     }
 
     pub fn session(&self) -> Session<'_> {
@@ -56,6 +75,7 @@ impl Owners {
             namespaces: Memo::default(),
             listed: Memo::default(),
             usage: Memo::default(),
+            ancestors: Memo::default(),
             mentions: Memo::default(),
         }
     }
@@ -67,7 +87,7 @@ impl Session<'_> {
         if name.is_empty() {
             return Ok(None);
         }
-        self.namespaces.once(name.to_owned(), self.owners.reads.meta(&self.owners.cluster, &NAMESPACES, "", name)).await
+        self.namespaces.once(name.to_owned(), self.owners.meta(&NAMESPACES, "", name)).await
     }
 
     /// Calls `decide` until it has all its answers. `intercept` sees each question first, and may answer it.
@@ -90,11 +110,28 @@ impl Session<'_> {
         }
     }
 
+    /// As `settle`. A look-up that has not ended by `limit` is answered as unknown.
+    pub async fn settle_by<T>(
+        &self,
+        limit: Instant,
+        case: &mut Case<'_>,
+        decide: impl Fn(&Case<'_>) -> Pending<T>,
+        intercept: impl Fn(&Question) -> Option<Answer>,
+    ) -> T {
+        match tokio::time::timeout_at(limit.into(), self.settle(case, &decide, intercept)).await {
+            Ok(decided) => decided,
+            Err(_) => self.settle(case, decide, |_| Some(Answer::unknown(&"the look-up took too long"))).await,
+        }
+    }
+
     pub async fn ask(&self, question: &Question) -> Answer {
         let owners = self.owners;
         // The rarer look-ups are boxed to keep the future of every review small.
         let answer = match question {
-            Question::Named { kind, namespace, name } => {
+            Question::Named { kind, namespace, name, fields } if !fields.is_empty() => {
+                Box::pin(owners.confirmed(kind, namespace, name, fields)).await
+            }
+            Question::Named { kind, namespace, name, .. } => {
                 owners.named(&kind.group_kind(), |catalog| catalog.resolve(kind), namespace, name).await
             }
             Question::Declared { spelling, namespace, name } => {
@@ -102,14 +139,16 @@ impl Session<'_> {
             }
             Question::Exact { owner, namespace } => owners.exact(owner, namespace).await,
             Question::Requester { pod, namespace, kind } => owners.requester(pod, namespace, kind).await,
-            Question::Labelled { kind, namespace, labels } => {
-                Box::pin(self.listed.once(question.clone(), owners.labelled(kind, namespace, labels))).await
+            Question::Labelled { kind, namespace, labels, fields } => {
+                Box::pin(self.listed.once(question.clone(), owners.labelled(kind, namespace, labels, fields))).await
             }
             Question::HelmRelease { namespace, name } => {
                 Box::pin(self.listed.once(question.clone(), owners.helm_release(namespace, name))).await
             }
-            Question::UsedBy { object, deep } => Box::pin(self.used_by(object, *deep)).await,
-            Question::Mounted(object) => Box::pin(self.named_by(object, true)).await,
+            Question::UsedBy(object) => Box::pin(self.used_by(object)).await,
+            Question::StillUsed(object, leaving) => Box::pin(self.still_used(object, leaving)).await,
+            Question::Mentioned(object) => Box::pin(self.mentioned(object)).await,
+            Question::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
             Question::Running(object) => Box::pin(owners.running(object)).await,
             Question::External { url, service } => Box::pin(owners.external(url, service)).await,
         };

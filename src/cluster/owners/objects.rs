@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::Owners;
 use crate::api::meta::{Labels, Meta, OwnerRef};
 use crate::api::rule::TypeRef;
-use crate::cluster::kinds::{CONFIG_MAPS, SECRETS};
+use crate::cluster::Error;
+use crate::cluster::kinds::{CONFIG_MAPS, CRDS, SECRETS};
 use crate::cluster::watch::Scope;
 use crate::decide::catalog::{Catalog, Unserved};
-use crate::decide::ownership::question::{Answer, Target, selector};
+use crate::decide::ownership::question::{Answer, CustomOwner, FieldValue, Target, selector};
 use crate::decide::ownership::{helm, usage};
 use crate::decide::resource::Resource;
 
@@ -36,11 +37,11 @@ impl Owners {
     }
 
     async fn read(&self, resource: &Arc<Resource>, namespace: &str, name: &str) -> Found<Arc<Meta>> {
-        let found = self.reads.meta(&self.cluster, resource, namespace, name).await;
+        let found = self.meta(resource, namespace, name).await;
         found.map_err(|error| Answer::unknown(&error))?.ok_or(Answer::Absent)
     }
 
-    async fn read_exact(&self, owner: &OwnerRef, namespace: &str) -> Found<(Arc<Resource>, Arc<Meta>)> {
+    pub(super) async fn read_exact(&self, owner: &OwnerRef, namespace: &str) -> Found<(Arc<Resource>, Arc<Meta>)> {
         let kind = TypeRef::new(&owner.api_version, &owner.kind);
         let resource = self.resource(&owner.kind, |catalog| catalog.resolve(&kind)).await?;
         let meta = self.read(&resource, namespace, &owner.name).await?;
@@ -61,6 +62,35 @@ impl Owners {
                 .map_or_else(|answer| answer, |meta| Answer::object(&resource, &meta)),
             Err(answer) => answer,
         }
+    }
+
+    /// Reads the owner whole, to compare its fields.
+    pub(super) async fn confirmed(&self, kind: &TypeRef, namespace: &str, name: &str, fields: &[FieldValue]) -> Answer {
+        let resource = match self.resource(&kind.group_kind(), |catalog| catalog.resolve(kind)).await {
+            Ok(resource) => resource,
+            Err(answer) => return answer,
+        };
+        match self.cluster.get::<Value>(resource.at(namespace, name)).await {
+            Ok(owner) => owner.map_or(Answer::Absent, |owner| Answer::confirmed(&resource, &owner, fields)),
+            Err(error) => Answer::unknown(&error),
+        }
+    }
+
+    pub(super) async fn uninstalled(&self, owner: &CustomOwner) -> Answer {
+        let kind = TypeRef::new(&owner.api_version, &owner.kind);
+        let resource = match self.resource(&owner.kind, |catalog| catalog.resolve(&kind)).await {
+            Ok(resource) => resource,
+            Err(Answer::Unknown(doubt)) if doubt.not_installed => return owner.was_uninstalled(None),
+            Err(answer) => return answer,
+        };
+        let read = async {
+            let crd = self.meta(&CRDS, "", &resource.qualified()).await?;
+            // The kinds of an aggregated API never had a CRD.
+            let is_aggregated =
+                crd.is_none() && self.cluster.aggregated_apis().await?.contains(&resource.api_version());
+            Ok(if is_aggregated { Answer::Absent } else { owner.was_uninstalled(crd.as_deref()) })
+        };
+        read.await.unwrap_or_else(|error: Error| Answer::unknown(&error))
     }
 
     pub(super) async fn exact(&self, owner: &OwnerRef, namespace: &str) -> Answer {
@@ -84,18 +114,33 @@ impl Owners {
         Answer::Absent
     }
 
-    pub(super) async fn labelled(&self, kind: &TypeRef, namespace: &str, labels: &Labels) -> Answer {
+    pub(super) async fn labelled(
+        &self,
+        kind: &TypeRef,
+        namespace: &str,
+        labels: &Labels,
+        fields: &[FieldValue],
+    ) -> Answer {
         let resource = match self.resource(&kind.group_kind(), |catalog| catalog.resolve(kind)).await {
             Ok(resource) => resource,
             Err(answer) => return answer,
         };
-        match self.cluster.metas(&resource, &Scope::within(namespace).labelled(selector(labels))).await {
-            Ok(found) => found
-                .iter()
-                .min_by_key(|meta| meta.is_deleting())
-                .map_or(Answer::Absent, |meta| Answer::object(&resource, meta)),
-            Err(error) => Answer::unknown(&error),
-        }
+        let (scope, mut found) = (Scope::within(namespace).labelled(selector(labels)), Vec::new());
+        let listed = if fields.is_empty() {
+            self.cluster.each_meta(&resource, &scope, |meta| found.push(Answer::object(&resource, &meta))).await
+        } else {
+            let confirm = |owner: Value| found.push(Answer::confirmed(&resource, &owner, fields));
+            self.cluster.each_object(&resource, &scope, confirm).await
+        };
+        // A live owner is preferred to one that is being deleted, and both to one with other fields.
+        let rank = |answer: &Answer| match answer {
+            Answer::Present(found) => u8::from(found.deletion().is_some()),
+            _ => 2,
+        };
+        listed.map_or_else(
+            |error| Answer::unknown(&error),
+            |()| found.into_iter().min_by_key(rank).unwrap_or(Answer::Absent),
+        )
     }
 
     pub(super) async fn helm_release(&self, namespace: &str, name: &str) -> Answer {

@@ -1,43 +1,36 @@
-//! Lets concurrent readers of one object share a request, but only one that began after they asked.
+//! Lets concurrent readers of one thing share a read, but only one that began after they asked.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::api::meta::Meta;
-use crate::cluster::{Cluster, Error, Result};
-use crate::decide::resource::Resource;
+use crate::cluster::{Error, Result};
 
-type Reader = oneshot::Sender<Result<Option<Arc<Meta>>>>;
+/// For each key that is being read, those who wait for the next read.
+type Queues<K, V> = Mutex<HashMap<K, Vec<oneshot::Sender<Result<V>>>>>;
 
-/// For each object that is being read, those who wait for the next read.
-#[derive(Default)]
-pub struct SharedReads(Arc<Mutex<HashMap<Key, Vec<Reader>>>>);
+pub struct SharedReads<K, V>(Arc<Queues<K, V>>);
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    resource: Arc<Resource>,
-    namespace: String,
-    name: String,
+impl<K, V> Default for SharedReads<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
 }
 
-impl SharedReads {
-    pub async fn meta(
-        &self,
-        cluster: &Cluster,
-        resource: &Arc<Resource>,
-        namespace: &str,
-        name: &str,
-    ) -> Result<Option<Arc<Meta>>> {
+impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> SharedReads<K, V> {
+    pub async fn read<F>(&self, key: K, read: impl Fn(K) -> F + Send + 'static) -> Result<V>
+    where
+        F: Future<Output = Result<V>> + Send + 'static,
+    {
         let (reader, result) = oneshot::channel();
-        let key = Key { resource: resource.clone(), namespace: namespace.to_owned(), name: name.to_owned() };
         match self.0.lock().entry(key) {
             Entry::Occupied(mut waiting) => waiting.get_mut().push(reader),
             Entry::Vacant(idle) => {
-                tokio::spawn(serve(cluster.clone(), self.0.clone(), idle.key().clone()));
+                tokio::spawn(serve(self.0.clone(), idle.key().clone(), read));
                 idle.insert(vec![reader]);
             }
         }
@@ -45,7 +38,12 @@ impl SharedReads {
     }
 }
 
-async fn serve(cluster: Cluster, queues: Arc<Mutex<HashMap<Key, Vec<Reader>>>>, key: Key) {
+async fn serve<K, V, F>(queues: Arc<Queues<K, V>>, key: K, read: impl Fn(K) -> F)
+where
+    K: Clone + Eq + Hash,
+    V: Clone,
+    F: Future<Output = Result<V>>,
+{
     loop {
         let mut readers = {
             let mut queues = queues.lock();
@@ -62,9 +60,10 @@ async fn serve(cluster: Cluster, queues: Arc<Mutex<HashMap<Key, Vec<Reader>>>>, 
                 reader.closed().await;
             }
         };
+        let reading = read(key.clone());
         let result = tokio::select! {
             biased;
-            found = cluster.meta(key.resource.at(&key.namespace, &key.name)) => found.map(|found| found.map(Arc::new)),
+            result = reading => result,
             () = deserted => continue,
         };
         for reader in readers {

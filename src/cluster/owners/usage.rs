@@ -1,77 +1,117 @@
-//! Reads who names what in a namespace, and keeps only the names.
+//! Reads who names what, and keeps only the names.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::{Owners, Session};
-use crate::cluster::Result;
+use crate::api::keys;
+use crate::api::meta::{GroupKind, OwnerRef};
 use crate::cluster::inventory::CONCURRENT_LISTS;
 use crate::cluster::kinds::CRDS;
 use crate::cluster::watch::Scope;
-use crate::decide::ownership::question::{Answer, Found, Target};
-use crate::decide::ownership::usage::{self, Name};
+use crate::cluster::{Cluster, Result};
+use crate::decide::ownership::mentions::{self, mentions};
+use crate::decide::ownership::question::{Answer, Target};
+use crate::decide::ownership::usage::{self, Name, User};
 use crate::decide::resource::Resource;
 
-/// For each name, one user of it, and whether that is a Pod or has a pod template.
-pub type Usage = HashMap<Name, (bool, String)>;
+/// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of owners ends here.
+const MAX_ANCESTORS: usize = 8;
 
-/// For each string in a custom resource, one that holds it.
+/// The users of each name in one namespace.
+pub type Usage = HashMap<Name, Vec<Arc<User>>>;
+
+/// For each string that may be a name, one object that holds it.
 pub type Mentions = HashMap<String, Arc<str>>;
 
 impl Session<'_> {
-    pub(super) async fn used_by(&self, object: &Target, deep: bool) -> Answer {
-        let shallow = self.named_by(object, false).await;
-        if !deep || shallow != Answer::Absent {
-            return shallow;
-        }
-        match self.mentions.once(object.namespace.clone(), self.owners.mentions(&object.namespace)).await {
-            Ok(mentions) => match mentions.get(&object.name).map(|user| Answer::present(user)) {
-                Some(Answer::Present(found)) => Answer::Present(Found { by_search: true, ..found }),
-                _ => Answer::Absent,
-            },
-            Err(why) => Answer::unknown(&format_args!("custom resources could not be searched: {why}")),
-        }
-    }
-
-    pub(super) async fn named_by(&self, object: &Target, pods_only: bool) -> Answer {
-        match self.usage.once(object.namespace.clone(), self.owners.usage(&object.namespace)).await {
-            Ok(usage) => {
-                let mut users =
-                    usage::spellings(&object.kind, &object.name).into_iter().filter_map(|name| usage.get(&name));
-                users
-                    .find(|(runs_pods, _)| *runs_pods || !pods_only)
-                    .map_or(Answer::Absent, |(_, user)| Answer::present(user))
-            }
+    pub(super) async fn used_by(&self, object: &Target) -> Answer {
+        match self.users(object).await {
+            Ok(users) => users.last().map_or(Answer::Absent, |user| Answer::present(&user.what)),
             Err(error) => Answer::unknown(&error),
         }
     }
+
+    /// `leaving` is the UID of the owner that has been deleted.
+    pub(super) async fn still_used(&self, object: &Target, leaving: &str) -> Answer {
+        let users = match self.users(object).await {
+            Ok(users) => users,
+            Err(error) => return Answer::unknown(&error),
+        };
+        for user in users.iter().filter(|user| !user.has_ended) {
+            if !self.all_leave(&user.owners, &object.namespace, leaving, MAX_ANCESTORS).await {
+                return Answer::present(&user.what);
+            }
+        }
+        Answer::Absent
+    }
+
+    /// Whether the garbage collector will delete an object with these owners. If a read fails, it may not.
+    fn all_leave<'s>(
+        &'s self,
+        owners: &'s [OwnerRef],
+        namespace: &'s str,
+        leaving: &'s str,
+        depth: usize,
+    ) -> BoxFuture<'s, bool> {
+        let check = async move {
+            for owner in owners.iter().filter(|owner| owner.uid != leaving) {
+                let read = async { self.owners.read_exact(owner, namespace).await.map(|(_, meta)| meta) };
+                let leaves = match self.ancestors.once(owner.uid.clone(), read).await {
+                    Ok(found) if found.is_deleting() => !found.has_finalizer("orphan"),
+                    Ok(found) => {
+                        depth > 0
+                            && self.all_leave(&usage::deciding_owners(&found), namespace, leaving, depth - 1).await
+                    }
+                    Err(answer) => answer == Answer::Absent,
+                };
+                if !leaves {
+                    return false;
+                }
+            }
+            !owners.is_empty()
+        };
+        check.boxed()
+    }
+
+    async fn users(&self, object: &Target) -> Result<Vec<Arc<User>>> {
+        let cluster = self.owners.cluster.clone();
+        let read =
+            self.owners.usage.read(object.namespace.clone(), move |namespace| list_users(cluster.clone(), namespace));
+        let usage = self.usage.once(object.namespace.clone(), read).await?;
+        let names = usage::spellings(&object.kind, &object.name);
+        Ok(names.iter().filter_map(|name| usage.get(name)).flatten().cloned().collect())
+    }
+
+    pub(super) async fn mentioned(&self, object: &Target) -> Answer {
+        let search = self.owners.mentions(&object.kind, &object.namespace);
+        match self.mentions.once((object.namespace.clone(), object.kind.clone()), search).await {
+            Ok(mentions) => mentions.get(&object.name).map_or(Answer::Absent, |user| Answer::present(user)),
+            Err(why) => Answer::unknown(&format_args!("custom resources could not be searched: {why}")),
+        }
+    }
 }
 
-fn describe(resource: &Resource, object: &Value) -> String {
-    format!("{}/{}", resource.kind.kind, object["metadata"]["name"].as_str().unwrap_or_default())
+async fn list_users(cluster: Cluster, namespace: String) -> Result<Arc<Usage>> {
+    let mut usage = Usage::new();
+    for resource in usage::users() {
+        let note = |object: Value| {
+            let user = Arc::new(User::new(&resource.kind, &object));
+            for name in usage::names_in(&resource.kind, &object) {
+                usage.entry(name).or_default().push(user.clone());
+            }
+        };
+        cluster.each_object(&resource, &Scope::within(&namespace), note).await?;
+    }
+    Ok(Arc::new(usage))
 }
 
 impl Owners {
-    async fn usage(&self, namespace: &str) -> Result<Arc<Usage>> {
-        let mut usage = Usage::new();
-        for resource in usage::users() {
-            let runs_pods = usage::runs_pods(&resource.kind);
-            let note = |user: Value| {
-                for name in usage::names_in(&resource.kind, &user) {
-                    if runs_pods || !usage.contains_key(&name) {
-                        usage.insert(name, (runs_pods, describe(&resource, &user)));
-                    }
-                }
-            };
-            self.cluster.each_object(&resource, &Scope::within(namespace), note).await?;
-        }
-        Ok(Arc::new(usage))
-    }
-
-    async fn mentions(&self, namespace: &str) -> std::result::Result<Arc<Mentions>, String> {
+    async fn mentions(&self, kind: &GroupKind, namespace: &str) -> std::result::Result<Arc<Mentions>, String> {
         let catalog = self.discovery.fresh().await.map_err(|error| error.to_string())?;
         // A dead aggregated API, such as a metrics adapter, holds no custom resources. A group of CRDs does.
         if !catalog.stale.is_empty() {
@@ -82,8 +122,10 @@ impl Owners {
                 return Err(format!("discovery of {group} is stale"));
             }
         }
-        let custom = catalog.namespace_content().filter(|resource| resource.is_custom());
-        let searches: Vec<_> = custom.map(|resource| self.mentions_in(resource, namespace).boxed()).collect();
+        let searched = catalog.content().filter(|resource| {
+            (resource.is_custom() && resource.kind.group != keys::GROUP) || resource.kind.is_any(&mentions::BUILT_IN)
+        });
+        let searches: Vec<_> = searched.map(|resource| self.mentions_in(resource, kind, namespace).boxed()).collect();
         let found: Vec<Mentions> = stream::iter(searches)
             .buffer_unordered(CONCURRENT_LISTS)
             .try_collect()
@@ -92,13 +134,17 @@ impl Owners {
         Ok(Arc::new(found.into_iter().flatten().collect()))
     }
 
-    async fn mentions_in(&self, resource: &Resource, namespace: &str) -> Result<Mentions> {
-        let mut mentions = Mentions::new();
+    async fn mentions_in(&self, resource: &Resource, kind: &GroupKind, namespace: &str) -> Result<Mentions> {
+        let mut found = Mentions::new();
         let note = |object: Value| {
-            let user: Arc<str> = describe(resource, &object).into();
-            mentions.extend(usage::mentions(&object).into_iter().map(|name| (name.to_owned(), user.clone())));
+            let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+            let place =
+                if ["", namespace].contains(&text("namespace")) { "" } else { &format!(" in {}", text("namespace")) };
+            let user: Arc<str> = format!("{}/{}{place}", resource.kind.kind, text("name")).into();
+            let names = mentions(resource, &object, kind, namespace);
+            found.extend(names.into_iter().map(|name| (name.to_owned(), user.clone())));
         };
-        self.cluster.each_object(resource, &Scope::within(namespace), note).await?;
-        Ok(mentions)
+        self.cluster.each_object(resource, &Scope::all(), note).await?;
+        Ok(found)
     }
 }

@@ -9,12 +9,15 @@ use futures::future::join_all;
 use super::index::Key;
 use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::meta::Meta;
+use crate::api::teardown::Propagation;
+use crate::cluster::Result;
 use crate::cluster::events::Event;
+use crate::cluster::kinds::NAMESPACES;
 use crate::cluster::owners::Session;
 use crate::cluster::write::Deletion;
 use crate::decide::count;
-use crate::decide::ownership::judge::Action;
 use crate::decide::ownership::rule::Rule;
+use crate::decide::ownership::verdict::Action;
 use crate::metrics::METRICS;
 
 /// No last check begins with lists of Pods or owners that are older than this.
@@ -74,15 +77,14 @@ impl Reconciler {
             }
         };
         let cluster = &self.context.cluster;
-        if let Err(error) =
-            cluster.delete(Deletion::of(&key.resource, meta).if_version(Some(&meta.resource_version))).await
-        {
-            self.note_failure(key, &error);
-            return if error.is_firm() || error.is_from_admission() {
-                Collection::Spared
-            } else {
-                Collection::Uncertain
-            };
+        match self.delete(key, meta).await {
+            Ok(true) => {}
+            Ok(false) => return Collection::Spared,
+            Err(error) => {
+                self.note_failure(key, &error);
+                let was_refused = error.is_firm() || error.is_from_admission();
+                return if was_refused { Collection::Spared } else { Collection::Uncertain };
+            }
         }
         METRICS.collections.get_or_create(&[("rule", rule.name.to_string())]).inc();
         tracing::info!(
@@ -95,7 +97,7 @@ impl Reconciler {
         );
         let message = format!("Deleted under OwnershipRule {}: {}", rule.name, verdict.why);
         if let Err(error) = cluster
-            .publish(Event {
+            .publish_anywhere(Event {
                 resource: &key.resource,
                 object: meta,
                 is_warning: false,
@@ -107,5 +109,20 @@ impl Reconciler {
             tracing::warn!(%error, namespace = meta.namespace, "cannot leave an Event");
         }
         Collection::Deleted
+    }
+
+    /// False if its deletion had begun already. The DELETE of a Namespace is refused even when it starts a drain.
+    async fn delete(&self, key: &Key, meta: &Meta) -> Result<bool> {
+        let (cluster, is_namespace) = (&self.context.cluster, key.resource.kind == NAMESPACES.kind);
+        if is_namespace && cluster.is_going(&key.resource, meta).await? {
+            return Ok(false);
+        }
+        let deletion = Deletion::of(&key.resource, meta)
+            .if_version(Some(&meta.resource_version))
+            .with_propagation(Some(Propagation::asked_by(meta)));
+        match cluster.delete(deletion).await {
+            Err(_) if is_namespace && cluster.is_going(&key.resource, meta).await? => Ok(true),
+            deleted => deleted.map(|()| true),
+        }
     }
 }

@@ -9,7 +9,8 @@ use super::signals::Topic;
 use crate::api::meta::Meta;
 use crate::cluster::watch::Change;
 use crate::decide::duration::backoff;
-use crate::decide::ownership::judge::State;
+use crate::decide::ownership::readiness::Tally;
+use crate::decide::ownership::verdict::State;
 use crate::decide::resource::Resource;
 
 /// A larger backlog takes turns with other namespaces.
@@ -19,13 +20,6 @@ const LONGEST_RETRY: Duration = Duration::from_mins(5);
 const LONGEST_TIMER: Duration = Duration::from_hours(24);
 
 pub type Counts = HashMap<Arc<str>, Tally>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
-    pub owned: u32,
-    pub ownerless: u32,
-    pub unknown: u32,
-}
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Object {
@@ -162,14 +156,15 @@ impl Index {
     fn count(&mut self, standings: &Standings, change: fn(u32, u32) -> u32) {
         for (rule, state) in standings {
             let tally = self.counts.entry(rule.clone()).or_default();
+            (tally.matched, self.counts_changed) = (change(tally.matched, 1), true);
             let count = match state {
                 State::Owned => &mut tally.owned,
                 State::Ownerless => &mut tally.ownerless,
                 State::Unknown => &mut tally.unknown,
-                State::LeftAlone | State::NotJudged => continue,
+                State::NotJudged => &mut tally.not_judged,
+                State::LeftAlone => continue,
             };
             *count = change(*count, 1);
-            self.counts_changed = true;
         }
     }
 

@@ -13,23 +13,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-pub use self::index::Counts;
-use self::index::Index;
+use self::index::{Counts, Index};
 use super::Context;
 use crate::cluster::kinds::NAMESPACES;
 use crate::cluster::watch::Scope;
+use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::ownership::watch::Watches;
 
 /// Batches run side by side, so that one namespace's slow owners do not hold up the rest.
 const MAX_BATCHES: usize = 4;
 const CONCURRENT_OBJECTS: usize = 16;
 const IDLE_TICK: Duration = Duration::from_mins(1);
 
+/// What the rules' statuses report.
+#[derive(Default)]
+pub struct Progress {
+    pub counts: Counts,
+    pub watches: Arc<Watches>,
+}
+
 struct Reconciler {
     context: Arc<Context>,
+    /// Replaced together, so that no rule acts before it is known since when it has been watched.
+    rules: Mutex<(Arc<Rulebook>, Arc<Watches>)>,
     index: Mutex<Index>,
     /// Rung whenever the index may have work, or new counts.
     bell: Notify,
@@ -45,11 +56,13 @@ impl Reconciler {
     }
 }
 
-pub async fn run(context: Arc<Context>, counts: watch::Sender<Counts>) {
+pub async fn run(context: Arc<Context>, progress: watch::Sender<Progress>) {
     let (mut rulebooks, mut catalogs) = (context.rulebook.clone(), context.discovery.subscribe());
     let mut namespaces = context.cluster.watch_metas(&NAMESPACES, &Scope::all());
     let (signals, mut wanted) = signals::Signals::new();
+    let stored = Watches::stored(context.rules.borrow().iter().flat_map(|all| all.values()));
     let reconciler = Arc::new(Reconciler {
+        rules: Mutex::new((Arc::default(), Arc::new(stored.after_outage(context.last_led, Timestamp::now())))),
         context,
         index: Mutex::default(),
         bell: Notify::new(),
@@ -67,12 +80,16 @@ pub async fn run(context: Arc<Context>, counts: watch::Sender<Counts>) {
                 batches.spawn(worker::run(reconciler.clone(), batch));
             }
             if let Some(changed) = index.take_counts() {
-                counts.send_replace(changed);
+                progress.send_modify(|progress| progress.counts = changed);
             }
             index.next_timer().filter(|_| batches.len() < MAX_BATCHES)
         };
         tokio::select! {
             Ok(()) = rulebooks.changed() => {
+                let rulebook = rulebooks.borrow_and_update().clone();
+                let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rulebook, Timestamp::now()));
+                *reconciler.rules.lock() = (rulebook, watches.clone());
+                progress.send_modify(|progress| progress.watches = watches);
                 dependents.follow_rules(&reconciler);
                 sources.stop_unused(&reconciler);
             }

@@ -18,7 +18,7 @@ use crate::cluster::Cluster;
 use crate::cluster::kinds::{CONFIG_MAPS, SECRETS};
 use crate::cluster::watch::{Change, Scope};
 use crate::decide::catalog::Catalog;
-use crate::decide::ownership::question::Question;
+use crate::decide::ownership::question::{FieldValue, Question};
 use crate::decide::ownership::{helm, usage};
 use crate::decide::resource::Resource;
 
@@ -44,12 +44,20 @@ impl Topic {
 pub enum Source {
     Named(Arc<Resource>),
     Labelled(Arc<Resource>, Vec<String>),
+    /// As the inner source, for an owner with `where`: any edit may change the answer.
+    Edited(Box<Source>),
     Helm,
     Usage,
 }
 
 /// A watched object's identity, and the subjects that it makes present.
 type Sighting = (u64, Box<[u64]>);
+
+impl Source {
+    fn with_fields(self, fields: &[FieldValue]) -> Self {
+        if fields.is_empty() { self } else { Self::Edited(Box::new(self)) }
+    }
+}
 
 type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
 
@@ -68,19 +76,28 @@ fn subjects(question: &Question, catalog: &Catalog) -> Option<(Source, Vec<u64>)
         (Source::Named(resource.clone()), vec![hash((place(resource, namespace), name))])
     };
     Some(match question {
-        Question::Named { kind, namespace, name } => named(catalog.resolve(kind).ok()?, namespace, name),
+        Question::Named { kind, namespace, name, fields } => {
+            let (source, subjects) = named(catalog.resolve(kind).ok()?, namespace, name);
+            (source.with_fields(fields), subjects)
+        }
         Question::Declared { spelling, namespace, name } => named(catalog.spelled(spelling).ok()?, namespace, name),
-        Question::Labelled { kind, namespace, labels } => {
+        Question::Labelled { kind, namespace, labels, fields } => {
             let resource = catalog.resolve(kind).ok()?;
             let subject = hash((place(resource, namespace), labels.values().collect::<Vec<_>>()));
-            (Source::Labelled(resource.clone(), labels.keys().cloned().collect()), vec![subject])
+            (Source::Labelled(resource.clone(), labels.keys().cloned().collect()).with_fields(fields), vec![subject])
         }
         Question::HelmRelease { namespace, name } => (Source::Helm, vec![hash((namespace, name))]),
-        Question::UsedBy { object, .. } | Question::Mounted(object) => (
+        Question::UsedBy(object) => (
             Source::Usage,
             usage::spellings(&object.kind, &object.name).iter().map(|name| hash((&object.namespace, name))).collect(),
         ),
-        Question::Exact { .. } | Question::Requester { .. } | Question::External { .. } | Question::Running(_) => {
+        Question::Exact { .. }
+        | Question::Requester { .. }
+        | Question::External { .. }
+        | Question::Running(_)
+        | Question::Mentioned(_)
+        | Question::StillUsed(..)
+        | Question::Uninstalled(_) => {
             return None;
         }
     })
@@ -104,6 +121,7 @@ impl Source {
                 };
                 vec![metas(resource, &selector, Box::new(subjects))]
             }
+            Self::Edited(source) => source.watches(cluster),
             Self::Helm => {
                 let subjects = |record: &Meta| {
                     record
@@ -171,7 +189,8 @@ pub struct Sources(HashMap<Source, JoinSet<()>>);
 impl Sources {
     pub fn start(&mut self, reconciler: &Arc<Reconciler>, source: Source) {
         let watches = source.watches(&reconciler.context.cluster).into_iter();
-        let tasks = watches.map(|changes| relay(reconciler.clone(), hash(&source), changes)).collect();
+        let on_any_edit = matches!(source, Source::Edited(_));
+        let tasks = watches.map(|changes| relay(reconciler.clone(), hash(&source), on_any_edit, changes)).collect();
         self.0.insert(source, tasks);
     }
 
@@ -181,8 +200,13 @@ impl Sources {
     }
 }
 
-/// Wakes those whose subject came or went. Other updates, such as a Pod's status, wake nobody.
-async fn relay(reconciler: Arc<Reconciler>, source: u64, mut changes: BoxStream<'static, Change<Sighting>>) {
+/// Wakes those whose subject came or went. Other updates, such as a Pod's status, wake them only `on_any_edit`.
+async fn relay(
+    reconciler: Arc<Reconciler>,
+    source: u64,
+    on_any_edit: bool,
+    mut changes: BoxStream<'static, Change<Sighting>>,
+) {
     let mut known: HashMap<u64, Box<[u64]>> = HashMap::new();
     let mut is_listing = false;
     while let Some(change) = changes.next().await {
@@ -203,7 +227,8 @@ async fn relay(reconciler: Arc<Reconciler>, source: u64, mut changes: BoxStream<
         };
         let (before, after): (BTreeSet<u64>, BTreeSet<u64>) =
             (before.into_iter().flatten().collect(), after.into_iter().collect());
-        for subject in before.symmetric_difference(&after).filter(|_| !is_listing) {
+        let changed = if on_any_edit { &before | &after } else { &before ^ &after };
+        for subject in changed.iter().filter(|_| !is_listing) {
             let topic = Topic { source, subject: *subject };
             reconciler.update(|index| index.wake_subscribers(topic..=topic));
         }

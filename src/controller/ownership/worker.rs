@@ -16,10 +16,11 @@ use crate::cluster::owners::Session;
 use crate::cluster::{Error, Result};
 use crate::decide::duration;
 use crate::decide::ownership::case::{Case, Setting};
-use crate::decide::ownership::judge::{Action, Verdict, poll_interval, settles_at};
+use crate::decide::ownership::judge::{poll_interval, settles_at};
 use crate::decide::ownership::marks::Edit;
 use crate::decide::ownership::question::Answer;
 use crate::decide::ownership::ruling::rule_on;
+use crate::decide::ownership::verdict::{Action, Verdict};
 use crate::metrics::METRICS;
 
 /// Gives the batch back even if the work panics.
@@ -73,10 +74,14 @@ impl Reconciler {
 
     /// Judges the object by live reads, makes any write but a deletion, and records when to look again.
     pub(super) async fn reconcile(&self, session: &Session<'_>, key: &Key, meta: &Meta) -> Result<Verdict> {
-        let matched = self.context.rulebook.borrow().matching(&key.resource.kind, meta);
+        let ((rules, watches), catalog) = (self.rules.lock().clone(), self.context.discovery.cached());
+        let matched = rules.matching(&key.resource.kind, meta);
         let namespace = session.namespace(&meta.namespace).await?;
-        let setting =
-            Setting { own_namespace: &self.context.own_namespace, namespace: namespace.as_deref(), requester: None };
+        let setting = Setting {
+            namespace: namespace.as_deref(),
+            watches: Some(&watches),
+            ..Setting::new(&self.context.own_namespace, &rules, &catalog)
+        };
         let mut case = Case::new(&key.resource.kind, meta, &matched, setting);
         let topics = Mutex::new(Vec::new());
         let listen = |question: &_| {
@@ -94,7 +99,9 @@ impl Reconciler {
             Action::Write(edit) => self.write(key, meta, edit, &ruling.verdict).await?,
             _ => meta.resource_version.clone(),
         };
-        let version = judged_version(&version, &case);
+        // An object whose reference or marks were removed may have another owner, so that write is judged too.
+        let is_reset = matches!(&ruling.verdict.action, Action::Write(edit) if edit.marks.reference.is_none() && edit.marks.tracking.is_none());
+        let version = if is_reset { String::new() } else { judged_version(&version, &case) };
         let until_due =
             ruling.verdict.due.filter(|due| *due > now || matches!(ruling.verdict.action, Action::Write(_)));
         let again_in =
@@ -102,7 +109,7 @@ impl Reconciler {
         let has_failed =
             case.answers.iter().any(|(_, answer)| matches!(answer, Answer::Unknown(doubt) if !doubt.not_installed));
         let outcome = Outcome {
-            standings: Some(ruling.standings()),
+            standings: Some(ruling.standings(&case)),
             topics: topics.into_inner(),
             version,
             again_in,
@@ -119,6 +126,16 @@ impl Reconciler {
         let rule = edit.marks.rule.as_deref().unwrap_or_default();
         if edit.adopts(meta) {
             METRICS.count_adoption(rule, "reconciler");
+        }
+        if edit.unlink.is_some() {
+            tracing::info!(
+                rule,
+                kind = key.resource.kind.kind,
+                namespace = meta.namespace,
+                name = meta.name,
+                why = verdict.why,
+                "removed an owner reference"
+            );
         }
         tracing::debug!(
             rule,

@@ -99,7 +99,9 @@ impl<'a> Acting<'a> {
     /// By UID, and as the requester, so that it is their right and their admission policies that decide.
     async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
         let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
-        let (deletion, name) = (|| Deletion::of(&NAMESPACES, &namespace.meta), &namespace.meta.name);
+        let name = &namespace.meta.name;
+        let deletion =
+            || Deletion::of(&NAMESPACES, &namespace.meta).with_propagation(self.teardown.spec.propagation_policy);
         match self.cluster.delete(deletion().on_behalf_of(requester)).await {
             Err(error) if error.code() == Some(403) && finish == Finish::AsRequesterOrOrderly => {
                 if self.cluster.is_allowed(requester, "delete", &NAMESPACES, name, name).await? {

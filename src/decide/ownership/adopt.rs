@@ -14,7 +14,7 @@ pub fn adopt(case: &Case<'_>) -> Pending<Option<Edit>> {
     match case.search(&claims, false) {
         Ok(search) => Ok(search.adoption(case.object)),
         // Listing a namespace's workloads is worth a creator's wait only if a reference could follow.
-        Err(question) if matches!(*question, Question::UsedBy { .. }) => {
+        Err(question) if matches!(*question, Question::UsedBy(_)) => {
             let candidates = claims.iter().flat_map(|claim| &claim.candidates);
             let mut later = candidates.skip_while(|candidate| candidate.question != *question);
             if later.any(|candidate| candidate.may_reference) { Err(question) } else { Ok(None) }

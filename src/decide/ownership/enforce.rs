@@ -105,9 +105,9 @@ fn check_references(case: &Case<'_>) -> Pending<Option<Shortfall>> {
             Answer::Unknown(doubt) => {
                 worst = Some(Shortfall::Unknown(format!("{question} could not be looked up: {}", doubt.reason)));
             }
-            Answer::Absent => {
+            Answer::Absent | Answer::Mismatch => {
                 worst.get_or_insert(Shortfall::Ownerless(format!(
-                    "it refers to {question}, which does not exist (correct or remove the reference)"
+                    "it refers to {question}, which does not exist there (a reference cannot point into another namespace; correct or remove it)"
                 )));
             }
         }

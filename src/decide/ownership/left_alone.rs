@@ -53,6 +53,10 @@ pub fn managed_elsewhere(kind: &GroupKind, object: &Meta) -> Option<&'static str
         Some("it is one of Helm's release records")
     } else if is_core("Secret") && object.annotations.contains_key(TOKEN_ANNOTATION) {
         Some("it is a service-account token, which Kubernetes removes with its account")
+    } else if (is_core("Namespace") && object.name == "default")
+        || (is_core("Service") && object.namespace == "default" && object.name == "kubernetes")
+    {
+        Some("it is part of Kubernetes itself")
     } else {
         let is_standard = IN_EVERY_NAMESPACE.iter().any(|(standard, name)| is_core(standard) && object.name == *name);
         is_standard.then_some("Kubernetes keeps one in every namespace")

@@ -6,9 +6,10 @@ use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::question::Question;
+use super::question::{CustomOwner, Question};
 use crate::api::keys;
 use crate::api::meta::{Labels, Meta, OwnerRef};
+use crate::decide::text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Marks {
@@ -24,6 +25,12 @@ pub struct ReferenceMark {
     #[serde(default)]
     pub uid: String,
     pub owner: OwnerRef,
+    /// When the owner was created, if it is of a custom kind: see `CustomOwner`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
+    /// The rule has a `requester` owner of this kind, but it was another of its owners that gave the reference.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub named: bool,
 }
 
 /// The collector's clock.
@@ -40,12 +47,13 @@ pub struct TrackingMark {
     pub searched: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub absent_since: Option<Timestamp>,
+    /// The owner that was last seen, if it is of a custom kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<CustomOwner>,
 }
 
 pub fn fingerprint<'a>(rule: &str, questions: impl Iterator<Item = &'a Question>) -> String {
-    let text = questions.fold(rule.to_owned(), |text, question| format!("{text}\n{}", question.identity()));
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    crate::decide::text::hex(&digest.as_ref()[..8])
+    text::digest(&questions.fold(rule.to_owned(), |text, question| format!("{text}\n{}", question.identity())))
 }
 
 pub fn is_restored(object: &Meta) -> bool {
@@ -67,31 +75,40 @@ fn provisional_identity(object: &Meta) -> String {
     format!("new:{}/{name}/{}", object.namespace, restore_of(object).unwrap_or_default())
 }
 
+/// The reference that `managedFields` credits to Orderly. That outlasts a tool which strips the annotations.
+fn managed_reference(object: &Meta) -> Option<&OwnerRef> {
+    let is_ours = |owner: &&OwnerRef| owner.is_plain() && object.managers_of(owner).any(|name| name == keys::ORDERLY);
+    object.owner_references.iter().find(is_ours)
+}
+
+fn is_for(uid: &str, object: &Meta) -> bool {
+    uid == identity(object) || uid == provisional_identity(object)
+}
+
 impl Marks {
     pub fn any_on(object: &Meta) -> bool {
-        keys::BOOKKEEPING.iter().any(|key| object.annotations.contains_key(*key))
+        keys::BOOKKEEPING.iter().any(|key| object.annotations.contains_key(*key)) || managed_reference(object).is_some()
     }
 
     /// The marks that were written for this very object, and did not come with a copy or a restore.
     pub fn of(object: &Meta) -> Self {
-        let is_ours = |uid: &str| uid == identity(object) || uid == provisional_identity(object);
         // A mark that cannot be read still says that there once was a reference.
         let reference = object
             .annotation(keys::REFERENCE)
-            .map(|json| serde_json::from_str::<ReferenceMark>(json).unwrap_or_default());
+            .map(|json| serde_json::from_str::<ReferenceMark>(json).unwrap_or_default())
+            .filter(|mark| !mark.is_copied(object) || mark.is_attached_to(object));
         let tracking =
             object.annotation(keys::TRACKING).and_then(|json| serde_json::from_str::<TrackingMark>(json).ok());
         Self {
             rule: object.annotation(keys::RULE).map(str::to_owned),
-            reference: reference
-                .filter(|mark| mark.uid.is_empty() || is_ours(&mark.uid) || mark.is_attached_to(object)),
-            tracking: tracking.filter(|mark| is_ours(&mark.uid)),
+            reference: reference.or_else(|| managed_reference(object).map(ReferenceMark::to)),
+            tracking: tracking.filter(|mark| is_for(&mark.uid, object)),
         }
     }
 
-    /// Orderly's reference, if the object has it now.
-    pub fn attached(&self, object: &Meta) -> Option<&OwnerRef> {
-        self.reference.as_ref().filter(|mark| mark.is_attached_to(object)).map(|mark| &mark.owner)
+    /// The mark of Orderly's reference, if the object has that reference now.
+    pub fn attached(&self, object: &Meta) -> Option<&ReferenceMark> {
+        self.reference.as_ref().filter(|mark| mark.is_attached_to(object))
     }
 
     fn annotations(&self) -> [(&'static str, Option<String>); 3] {
@@ -104,8 +121,17 @@ impl Marks {
 }
 
 impl ReferenceMark {
+    pub fn to(owner: &OwnerRef) -> Self {
+        Self { owner: owner.clone(), ..Self::default() }
+    }
+
+    /// Whether it was written for another object, and came to this one with a copy.
+    pub fn is_copied(&self, object: &Meta) -> bool {
+        !self.uid.is_empty() && !is_for(&self.uid, object)
+    }
+
     fn is_attached_to(&self, object: &Meta) -> bool {
-        object.owner_references.iter().any(|owner| owner.uid == self.owner.uid)
+        object.owner_references.iter().any(|owner| owner.uid == self.owner.uid && owner.is_plain())
     }
 }
 
@@ -120,13 +146,25 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn link(object: &Meta, rule: &str, owner: &OwnerRef) -> Self {
-        Self { link: Some(owner.clone()), ..Self::mark_reference(object, Some(rule), owner) }
+    pub fn link(object: &Meta, rule: &str, mark: &ReferenceMark) -> Self {
+        Self { link: Some(mark.owner.clone()), ..Self::mark_reference(object, Some(rule), mark) }
     }
 
-    pub fn mark_reference(object: &Meta, rule: Option<&str>, owner: &OwnerRef) -> Self {
-        let reference = Some(ReferenceMark { uid: identity(object), owner: owner.clone() });
+    pub fn mark_reference(object: &Meta, rule: Option<&str>, mark: &ReferenceMark) -> Self {
+        let reference = Some(ReferenceMark { uid: identity(object), ..mark.clone() });
         Self { marks: Marks { rule: rule.map(str::to_owned), reference, tracking: None }, ..Self::default() }
+    }
+
+    /// Removes the reference but keeps its mark, so that the object is never collected or linked to a namesake.
+    pub fn orphan(object: &Meta, rule: Option<&str>, mark: &ReferenceMark) -> Self {
+        Self { unlink: Some(mark.owner.uid.clone()), ..Self::mark_reference(object, rule, mark) }
+    }
+
+    /// Removes the reference and its mark, so that the object can get another owner. The rule's annotation stays,
+    /// so that a DELETE which the garbage collector has already sent still reaches the last check.
+    pub fn unlink(object: &Meta) -> Self {
+        let rule = Some(object.annotation(keys::RULE).unwrap_or_default().to_owned());
+        Self { marks: Marks { rule, ..Marks::default() }, ..Self::forget(object) }
     }
 
     pub fn track(object: &Meta, rule: &str, mark: TrackingMark) -> Self {
@@ -136,7 +174,7 @@ impl Edit {
 
     /// Takes away all that Orderly put on the object.
     pub fn forget(object: &Meta) -> Self {
-        Self { unlink: Marks::of(object).attached(object).map(|owner| owner.uid.clone()), ..Self::default() }
+        Self { unlink: Marks::of(object).attached(object).map(|mark| mark.owner.uid.clone()), ..Self::default() }
     }
 
     /// Whether it gives the object an owner that it did not have.
@@ -171,6 +209,23 @@ impl Edit {
             }));
         }
         Patch(operations)
+    }
+
+    /// For a CREATE: credits the new reference to Orderly in `managedFields`, as the API server does for a PATCH.
+    pub fn field_manager(&self, object: &Meta, api_version: &str) -> Option<PatchOperation> {
+        let key = format!("k:{}", json!({"uid": self.link.as_ref()?.uid}));
+        let entry = json!({
+            "manager": keys::ORDERLY,
+            "operation": "Update",
+            "apiVersion": api_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": {"f:metadata": {"f:ownerReferences": {key: {}}}},
+        });
+        Some(if object.managed_fields.is_empty() {
+            add(&["managedFields"], json!([entry]))
+        } else {
+            add(&["managedFields", "-"], entry)
+        })
     }
 
     /// The object as the patch would leave it.

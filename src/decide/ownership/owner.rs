@@ -2,24 +2,45 @@
 
 use std::sync::Arc;
 
-use super::question::{ExternalService, Question, Target};
+use super::mistakes::{can_be_name, is_placeholder};
+use super::question::{ExternalService, FieldValue, Question, Target};
 use crate::api::keys;
-use crate::api::meta::{GroupKind, Labels, OwnerRef};
+use crate::api::meta::{GroupKind, Labels, Meta, OwnerRef};
 use crate::api::rule::TypeRef;
 use crate::api::user::User;
 use crate::decide::catalog::type_and_name;
+use crate::decide::field_path::FieldPath;
 use crate::decide::template::{Template, Values};
 use crate::decide::text;
 
 #[derive(Clone, Debug)]
 pub enum Owner {
-    Named { kind: TypeRef, namespace: Option<Template>, name: Template, track: bool },
-    Labelled { kind: TypeRef, namespace: Option<Template>, labels: Vec<(String, Template)> },
+    Named { object: ObjectOwner, name: Template, track: bool },
+    Labelled { object: ObjectOwner, labels: Vec<(String, Template)> },
     Declared,
     Requester { kind: String },
     HelmRelease { namespace: Option<Template>, name: Template },
     UsedBy,
     External { url: Template, service: Arc<ExternalService> },
+}
+
+/// What the owners that are found by name and by labels have in common.
+#[derive(Clone, Debug)]
+pub struct ObjectOwner {
+    pub kind: TypeRef,
+    pub namespace: Option<Template>,
+    /// The entries of `where`: the path as written, the path, and its value.
+    pub fields: Vec<(String, FieldPath, Template)>,
+    pub is_optional: bool,
+}
+
+impl ObjectOwner {
+    fn fields(&self, values: Values<'_>) -> Option<Vec<FieldValue>> {
+        let fill = |(field, path, value): &(String, FieldPath, Template)| {
+            Some(FieldValue { field: field.clone(), path: path.clone(), value: value.fill(values)? })
+        };
+        self.fields.iter().map(fill).collect()
+    }
 }
 
 impl Owner {
@@ -32,20 +53,24 @@ impl Owner {
         };
         let label_value = |template: &Template| template.fill(values).filter(|value| text::is_label_value(value));
         Some(match self {
-            Self::Named { kind, namespace, name, .. } => {
-                let name = name.fill(values).filter(|name| text::is_object_name(name))?;
-                Question::Named { kind: kind.clone(), namespace: place(namespace)?, name }
-            }
-            Self::Labelled { kind, namespace, labels } => {
+            Self::Named { object, name, .. } => Question::Named {
+                name: name.fill(values).filter(|name| can_be_name(&object.kind.group_kind(), name))?,
+                kind: object.kind.clone(),
+                namespace: place(&object.namespace)?,
+                fields: object.fields(values)?,
+            },
+            Self::Labelled { object, labels } => {
                 let filled = labels.iter().map(|(key, value)| Some((key.clone(), label_value(value)?)));
                 Question::Labelled {
-                    kind: kind.clone(),
-                    namespace: place(namespace)?,
+                    kind: object.kind.clone(),
+                    namespace: place(&object.namespace)?,
                     labels: filled.collect::<Option<Labels>>()?,
+                    fields: object.fields(values)?,
                 }
             }
             Self::Declared => {
-                let (spelling, name) = type_and_name(values.object.annotation(keys::OWNER)?.trim()).ok()?;
+                let declared = type_and_name(values.object.annotation(keys::OWNER)?.trim()).ok();
+                let (spelling, name) = declared.filter(|(_, name)| !is_placeholder(name))?;
                 Question::Declared { spelling: spelling.to_owned(), namespace: here(), name: name.to_owned() }
             }
             Self::Requester { kind } => Question::Requester {
@@ -55,11 +80,11 @@ impl Owner {
             },
             Self::HelmRelease { namespace, name } => Question::HelmRelease {
                 namespace: place(namespace).filter(|found| !found.is_empty())?,
-                name: label_value(name)?,
+                name: name.fill(values).filter(|name| is_release_name(name))?,
             },
             Self::UsedBy => {
                 let name = Some(values.object.name.clone()).filter(|name| !name.is_empty())?;
-                Question::UsedBy { object: Target { kind: kind.clone(), namespace: here(), name }, deep: false }
+                Question::UsedBy(Target { kind: kind.clone(), namespace: here(), name })
             }
             Self::External { url, service } => {
                 Question::External { url: url.fill_url(values)?, service: service.clone() }
@@ -67,17 +92,40 @@ impl Owner {
         })
     }
 
+    /// The name that this object gives its owner, if no object can have it.
+    pub fn impossible_name(&self, values: Values<'_>) -> Option<String> {
+        let Self::Named { object, name, .. } = self else { return None };
+        name.fill(values).filter(|name| !can_be_name(&object.kind.group_kind(), name))
+    }
+
     /// Whether a real owner reference may express this owner, if it lives where one can point.
     pub fn may_reference(&self) -> bool {
         matches!(self, Self::Named { track: false, .. } | Self::Declared | Self::Requester { .. })
     }
 
-    pub fn kind(&self) -> Option<&TypeRef> {
+    pub fn object(&self) -> Option<&ObjectOwner> {
         match self {
-            Self::Named { kind, .. } | Self::Labelled { kind, .. } => Some(kind),
+            Self::Named { object, .. } | Self::Labelled { object, .. } => Some(object),
             _ => None,
         }
     }
+}
+
+pub fn is_release_name(name: &str) -> bool {
+    text::is_label_value(name) && text::is_domain(name)
+}
+
+/// The Helm release that installed the object. Flux keeps a release's records beside its HelmRelease.
+pub fn installing_release(object: &Meta) -> Vec<Question> {
+    let Some(name) = object.annotation(keys::HELM_RELEASE_NAME).filter(|name| is_release_name(name)) else {
+        return Vec::new();
+    };
+    let target = object.annotation(keys::HELM_RELEASE_NAMESPACE).unwrap_or(&object.namespace);
+    let flux = object.label(keys::FLUX_RELEASE_NAMESPACE).filter(|namespace| *namespace != target);
+    let namespaces = std::iter::once(target).chain(flux).filter(|namespace| text::is_namespace_name(namespace));
+    namespaces
+        .map(|namespace| Question::HelmRelease { namespace: namespace.to_owned(), name: name.to_owned() })
+        .collect()
 }
 
 /// The API server puts the Pod that a token is bound to in the user's extras.
@@ -90,6 +138,6 @@ fn requesting_pod(user: &User, namespace: &str) -> Option<OwnerRef> {
         kind: "Pod".into(),
         name,
         uid: extra(keys::POD_UID_EXTRA)?,
-        controller: None,
+        ..OwnerRef::default()
     })
 }

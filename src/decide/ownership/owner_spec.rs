@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use base64::Engine;
 
-use super::owner::Owner;
+use super::owner::{ObjectOwner, Owner, is_release_name};
 use super::question::ExternalService;
-use super::usage;
+use super::{mistakes, usage};
 use crate::api::keys;
 use crate::api::rule::{self as spec, TypeRef};
+use crate::decide::field_path::FieldPath;
 use crate::decide::problem::Problems;
 use crate::decide::template::Template;
 use crate::decide::{pem, text};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(10);
 const MAX_LABELS: usize = 16;
+const MAX_FIELDS: usize = 16;
 
 pub fn check_type(kind: &TypeRef, field: &str, problems: &mut Problems) {
     let (group, version) =
@@ -24,7 +26,10 @@ pub fn check_type(kind: &TypeRef, field: &str, problems: &mut Problems) {
     let is_version = version.starts_with('v') && text::is_namespace_name(version);
     let reason = format!("{} is not an API version such as v1 or batch/v1", text::quoted(&kind.api_version));
     problems.require(group.is_none_or(text::is_domain) && is_version, &format!("{field}.apiVersion"), &reason);
-    problems.kind(&format!("{field}.kind"), &kind.kind);
+    match mistakes::misspelt_type(kind) {
+        Some((part, reason)) => problems.add(&format!("{field}.{part}"), reason),
+        None => problems.kind(&format!("{field}.kind"), &kind.kind),
+    }
 }
 
 /// Turns one entry of `spec.owners` into an `Owner`.
@@ -58,9 +63,17 @@ impl Compiler<'_> {
         check_type(&kind, &self.at("object"), self.problems);
         self.require(object.name.is_some() == object.labels.is_empty(), "object", "give either name or labels");
         let namespace = self.namespace("object.namespace", object.namespace.as_deref());
+        let fields = self.fields(object, &kind);
+        let group_kind = kind.group_kind();
+        let common = ObjectOwner { kind, namespace, fields, is_optional: object.optional };
         if let Some(name) = &object.name {
-            let name = self.template("object.name", name, text::is_object_name, "an object's name")?;
-            return Some(Owner::Named { kind, namespace, name, track: object.track });
+            let name = self.template(
+                "object.name",
+                name,
+                |name| mistakes::can_be_name(&group_kind, name),
+                "an object's name",
+            )?;
+            return Some(Owner::Named { object: common, name, track: object.track });
         }
         self.problems.at_most(object.labels.len(), MAX_LABELS, &self.at("object.labels"));
         let mut labels = Vec::new();
@@ -71,24 +84,45 @@ impl Compiler<'_> {
                 self.template(&format!("object.labels[{key}]"), value, text::is_label_value, "a label value")?,
             ));
         }
-        Some(Owner::Labelled { kind, namespace, labels })
+        Some(Owner::Labelled { object: common, labels })
+    }
+
+    fn fields(&mut self, object: &spec::ObjectOwner, kind: &TypeRef) -> Vec<(String, FieldPath, Template)> {
+        let reads_secret = !object.r#where.is_empty() && kind.group_kind().is("", "Secret");
+        self.require(!reads_secret, "object.where", "the fields of a Secret are never read");
+        self.problems.at_most(object.r#where.len(), MAX_FIELDS, &self.at("object.where"));
+        let compile = |(field, value): (&String, &String)| {
+            let path = self.problems.check(&self.at("object.where"), FieldPath::parse(field))?;
+            Some((field.clone(), path, self.template(&format!("object.where[{field}]"), value, |_| true, "a value")?))
+        };
+        object.r#where.iter().take(MAX_FIELDS).filter_map(compile).collect()
     }
 
     fn requester(&mut self, requester: &spec::RequesterOwner) -> Owner {
         self.problems.kind(&self.at("requester.kind"), &requester.kind);
+        if let Some((_, kind)) = mistakes::common_kind(&requester.kind).filter(|(_, kind)| *kind != requester.kind) {
+            self.problems.add(&self.at("requester.kind"), format!("write {kind}"));
+        }
         Owner::Requester { kind: requester.kind.clone() }
     }
 
     fn helm_release(&mut self, release: &spec::HelmReleaseOwner) -> Option<Owner> {
         let namespace = self.namespace("helmRelease.namespace", release.namespace.as_deref());
-        let name = self.template("helmRelease.name", &release.name, text::is_label_value, "a release name")?;
+        let name = self.template("helmRelease.name", &release.name, is_release_name, "a release name")?;
         Some(Owner::HelmRelease { namespace, name })
     }
 
     fn used_by(&mut self) -> Owner {
         for kind in self.kinds {
-            let reason = format!("no Pod, ServiceAccount or Ingress can name a {}", text::excerpt(&kind.kind, 80));
-            self.require(usage::can_be_named(&kind.group_kind()), "usedBy", &reason);
+            let name = text::excerpt(&kind.kind, 80);
+            let reason = if usage::can_be_named(&kind.group_kind()) {
+                format!(
+                    "a {name} has users that do not name it, so Orderly cannot know that it is unused; give it another owner"
+                )
+            } else {
+                format!("no Pod, ServiceAccount or Ingress can name a {name}")
+            };
+            self.require(usage::has_known_users(&kind.group_kind()), "usedBy", &reason);
         }
         Owner::UsedBy
     }
@@ -137,11 +171,17 @@ impl Compiler<'_> {
         self.template(field, source?, text::is_namespace_name, "a namespace's name")
     }
 
-    fn template(&mut self, field: &str, source: &str, is_valid: fn(&str) -> bool, what: &str) -> Option<Template> {
+    fn template(&mut self, field: &str, source: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Option<Template> {
         let template = self.problems.check(&self.at(field), Template::parse(source, self.captures))?;
         let sample = template.sample();
-        self.require(is_valid(&sample), field, &format!("{} can never be {what}", text::quoted(source)));
-        self.require(!sample.contains("${") && !sample.contains("{{"), field, "variables are written $(name)");
+        if let Some(reason) = mistakes::foreign_variable(&template, self.captures, field == "external.url") {
+            self.problems.add(&self.at(field), reason);
+        } else if sample.contains("${") || sample.contains("{{") {
+            self.problems.add(&self.at(field), "variables are written $(name)");
+        } else if !is_valid(&sample) {
+            let advice = mistakes::pattern_advice(&sample);
+            self.problems.add(&self.at(field), format!("{} can never be {what}{advice}", text::quoted(source)));
+        }
         Some(template)
     }
 
@@ -155,7 +195,7 @@ impl Compiler<'_> {
 }
 
 fn is_url(url: &str) -> bool {
-    url.parse::<http::Uri>().is_ok() && !url.contains('#')
+    url.parse::<http::Uri>().is_ok() && !url.contains(['#', '*'])
 }
 
 /// The scheme and authority. A tenant's value there would choose who is sent the token.

@@ -1,13 +1,19 @@
-//! What a decision needs to know of the world, and the three answers that it can get.
+//! What a decision needs to know of the world, and the answers that it can get.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use crate::api::meta::{GroupKind, Labels, Meta, OwnerRef};
 use crate::api::rule::{SecretKeyRef, TypeRef};
+use crate::api::teardown::Propagation;
 use crate::decide::catalog::Unserved;
-use crate::decide::resource::Resource;
+use crate::decide::field_path::FieldPath;
+use crate::decide::resource::{Resource, is_built_in};
 use crate::decide::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +22,7 @@ pub enum Question {
         kind: TypeRef,
         namespace: String,
         name: String,
+        fields: Vec<FieldValue>,
     },
     /// As `Named`, with the type spelled as kubectl spells it.
     Declared {
@@ -27,6 +34,7 @@ pub enum Question {
         kind: TypeRef,
         namespace: String,
         labels: Labels,
+        fields: Vec<FieldValue>,
     },
     /// Is this very object there, and not a namesake?
     Exact {
@@ -43,19 +51,57 @@ pub enum Question {
         namespace: String,
         name: String,
     },
-    /// With `deep`, the namespace's custom resources are searched too.
-    UsedBy {
-        object: Target,
-        deep: bool,
-    },
+    /// Does a Pod, a pod template, a ServiceAccount or an Ingress of its namespace name the object?
+    UsedBy(Target),
+    /// Does a custom resource, or an object outside its namespace, name it? This lists many kinds.
+    Mentioned(Target),
+    /// As `UsedBy`, less the users that have finished, or will be deleted now that the owner with this UID is.
+    StillUsed(Target, String),
+    /// Has the CRD that this owner belonged to been deleted? If so, the answer is `Present`.
+    Uninstalled(CustomOwner),
     External {
         url: String,
         service: Arc<ExternalService>,
     },
-    /// Does a Pod or a pod template name the object?
-    Mounted(Target),
     /// Is this Job or Pod unfinished?
     Running(Target),
+}
+
+/// One entry of an owner's `where`, with its template filled in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FieldValue {
+    /// The path as written.
+    pub field: String,
+    pub path: FieldPath,
+    pub value: String,
+}
+
+/// An owner of a custom kind. A CRD that is newer than the owner has been deleted and installed again.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq, Hash)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomOwner {
+    pub api_version: String,
+    pub kind: String,
+    pub created: Option<Timestamp>,
+}
+
+impl CustomOwner {
+    /// None for a built-in kind, which cannot be uninstalled.
+    pub fn new(owner: &OwnerRef, created: Option<Timestamp>) -> Option<Self> {
+        let (api_version, kind) = (owner.api_version.clone(), owner.kind.clone());
+        (!is_built_in(&owner.group_kind().group)).then_some(Self { api_version, kind, created })
+    }
+
+    /// The answer to `Question::Uninstalled`, given the CRD that the kind has now.
+    pub fn was_uninstalled(&self, crd: Option<&Meta>) -> Answer {
+        let how = match crd {
+            None => "is gone",
+            Some(crd) if crd.is_deleting() => "is being deleted",
+            Some(crd) if self.created.is_some() && crd.creation_timestamp > self.created => "was installed anew",
+            Some(_) => return Answer::Absent,
+        };
+        Answer::present(&format!("the CRD of {} {how}", self.kind))
+    }
 }
 
 /// The object that is being judged.
@@ -64,6 +110,12 @@ pub struct Target {
     pub kind: GroupKind,
     pub namespace: String,
     pub name: String,
+}
+
+impl Target {
+    pub fn new(kind: &GroupKind, object: &Meta) -> Self {
+        Self { kind: kind.clone(), namespace: object.namespace.clone(), name: object.name.clone() }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -83,28 +135,37 @@ impl Question {
             Self::Declared { .. } => "declared",
             Self::Requester { .. } => "requester",
             Self::HelmRelease { .. } => "helmRelease",
-            Self::UsedBy { .. } => "usedBy",
+            Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
             Self::External { .. } => "external",
-            Self::Mounted(_) | Self::Running(_) => "guard",
+            Self::StillUsed(..) | Self::Uninstalled(_) | Self::Running(_) => "guard",
         }
     }
 
     /// Which owner is meant. Digests of this are stored on objects: a change restarts their clocks.
     pub fn identity(&self) -> String {
         match self {
-            Self::Named { kind, namespace, name } => format!("object {} {namespace} {name}", kind.group_kind()),
+            Self::Named { kind, namespace, name, fields } => {
+                format!("object {} {namespace} {name}{}", kind.group_kind(), clause(fields))
+            }
             Self::Declared { spelling, namespace, name } => format!("declared {spelling} {namespace} {name}"),
-            Self::Labelled { kind, namespace, labels } => {
-                format!("labels {} {namespace} {}", kind.group_kind(), selector(labels))
+            Self::Labelled { kind, namespace, labels, fields } => {
+                format!("labels {} {namespace} {}{}", kind.group_kind(), selector(labels), clause(fields))
             }
             Self::Exact { owner, .. } | Self::Requester { pod: owner, .. } => format!("uid {}", owner.uid),
             Self::HelmRelease { namespace, name } => format!("helm {namespace} {name}"),
-            Self::UsedBy { object, .. } | Self::Mounted(object) | Self::Running(object) => {
+            Self::Uninstalled(owner) => format!("crd {}", owner.kind),
+            Self::UsedBy(object) | Self::Mentioned(object) | Self::StillUsed(object, _) | Self::Running(object) => {
                 format!("used {} {} {}", object.kind, object.namespace, object.name)
             }
             Self::External { url, .. } => format!("external {url}"),
         }
     }
+}
+
+/// ` where a=b, c=d`, or nothing.
+fn clause(fields: &[FieldValue]) -> String {
+    let terms: Vec<String> = fields.iter().map(|wanted| format!("{}={}", wanted.field, wanted.value)).collect();
+    if terms.is_empty() { String::new() } else { format!(" where {}", terms.join(", ")) }
 }
 
 /// Keys and values were checked when the question was made, so they cannot add terms.
@@ -116,17 +177,20 @@ impl fmt::Display for Question {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = |namespace: &str| if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
         let words = match self {
-            Self::Named { kind, namespace, name } => format!("{}/{name}{}", kind.kind, place(namespace)),
-            Self::Declared { spelling, namespace, name } => format!("{spelling}/{name}{}", place(namespace)),
-            Self::Labelled { kind, namespace, labels } => {
-                format!("a {} labelled {}{}", kind.kind, selector(labels), place(namespace))
+            Self::Named { kind, namespace, name, fields } => {
+                format!("{}/{name}{}{}", kind.kind, place(namespace), clause(fields))
             }
-            Self::Exact { owner, .. } => format!("{owner} with UID {}", owner.uid),
+            Self::Declared { spelling, namespace, name } => format!("{spelling}/{name}{}", place(namespace)),
+            Self::Labelled { kind, namespace, labels, fields } => {
+                format!("a {} labelled {}{}{}", kind.kind, selector(labels), place(namespace), clause(fields))
+            }
+            Self::Exact { owner, namespace } => format!("{owner} with UID {}{}", owner.uid, place(namespace)),
             Self::Requester { pod, kind, .. } => format!("the {kind} behind the requesting {pod}"),
             Self::HelmRelease { namespace, name } => format!("Helm release {name}{}", place(namespace)),
-            Self::UsedBy { .. } => "anything that uses it".to_owned(),
+            Self::UsedBy(_) | Self::StillUsed(..) => "anything that uses it".to_owned(),
+            Self::Mentioned(_) => "a custom resource, or an object elsewhere, that names it".to_owned(),
+            Self::Uninstalled(owner) => format!("a deletion of the CRD of {}", owner.kind),
             Self::External { url, .. } => url.clone(),
-            Self::Mounted(_) => "a Pod or pod template that names it".to_owned(),
             Self::Running(_) => "work that it has not finished".to_owned(),
         };
         out.write_str(&text::printable(&words))
@@ -138,6 +202,8 @@ pub enum Answer {
     Present(Found),
     /// Positively not there. An error, a time-out or a kind that is not served is never this.
     Absent,
+    /// The owner exists, but its fields are not as `where` demands. So it is not this object's owner.
+    Mismatch,
     Unknown(Doubt),
 }
 
@@ -147,17 +213,15 @@ pub struct Found {
     pub what: String,
     /// Set if the owner is one object.
     pub object: Option<FoundObject>,
-    /// Only a search of custom resources finds it, so no watch tells of its going.
-    pub by_search: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FoundObject {
     pub reference: OwnerRef,
     pub namespace: String,
-    pub deleting: bool,
-    /// It is being deleted with `--cascade=orphan`.
-    pub orphaning: bool,
+    pub created: Option<Timestamp>,
+    /// How it is being deleted, if it is.
+    pub deletion: Option<Propagation>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -167,6 +231,16 @@ pub struct Doubt {
     pub not_installed: bool,
 }
 
+impl Found {
+    pub fn custom(&self) -> Option<CustomOwner> {
+        self.object.as_ref().and_then(|owner| CustomOwner::new(&owner.reference, owner.created))
+    }
+
+    pub fn deletion(&self) -> Option<Propagation> {
+        self.object.as_ref()?.deletion
+    }
+}
+
 impl Answer {
     pub fn object(resource: &Resource, meta: &Meta) -> Self {
         let reference = OwnerRef {
@@ -174,13 +248,24 @@ impl Answer {
             kind: resource.kind.kind.clone(),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
-            controller: None,
+            ..OwnerRef::default()
         };
         let what = text::printable(&reference.to_string());
-        let orphaning = meta.is_deleting() && meta.finalizers.iter().any(|finalizer| finalizer == "orphan");
+        let deletion = meta.is_deleting().then(|| Propagation::asked_by(meta));
         let object =
-            FoundObject { reference, namespace: meta.namespace.clone(), deleting: meta.is_deleting(), orphaning };
-        Self::Present(Found { what, object: Some(object), by_search: false })
+            FoundObject { reference, namespace: meta.namespace.clone(), created: meta.creation_timestamp, deletion };
+        Self::Present(Found { what, object: Some(object) })
+    }
+
+    /// For an owner that was read whole, because the rule has `where`.
+    pub fn confirmed(resource: &Resource, owner: &Value, fields: &[FieldValue]) -> Self {
+        match Meta::of(owner) {
+            None => Self::unknown(&"the owner has no metadata"),
+            Some(meta) if fields.iter().all(|wanted| wanted.path.has(owner, &wanted.value)) => {
+                Self::object(resource, &meta)
+            }
+            Some(_) => Self::Mismatch,
+        }
     }
 
     pub fn present(what: &str) -> Self {
@@ -203,7 +288,7 @@ impl Answer {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Present(_) => "present",
-            Self::Absent => "absent",
+            Self::Absent | Self::Mismatch => "absent",
             Self::Unknown(_) => "unknown",
         }
     }

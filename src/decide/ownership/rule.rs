@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::matcher::Matcher;
 use super::owner::Owner;
 use super::owner_spec::Compiler;
+use super::warnings;
 use crate::api::rule::{Exempt, FailurePolicy, Mode, OwnershipRuleSpec};
 use crate::decide::field_path::each_field;
 use crate::decide::problem::{Problems, parse_spec};
@@ -24,6 +25,8 @@ pub struct Rule {
     /// With `generation`, which edit of which object this was compiled from.
     pub uid: String,
     pub generation: i64,
+    /// A digest of the UID, `match` and `owners`: of what is watched for the rule.
+    pub digest: String,
     pub matcher: Matcher,
     pub owners: Vec<Owner>,
     pub mode: Mode,
@@ -32,6 +35,8 @@ pub struct Rule {
     pub owner_gone_for: Duration,
     pub never_owned_for: Option<Duration>,
     pub max_per_hour: u32,
+    /// What is allowed, but dangerous or without effect.
+    pub warnings: Vec<String>,
 }
 
 impl Rule {
@@ -59,19 +64,25 @@ impl Rule {
 
         let collect = spec.collect.unwrap_or_default();
         let metadata = &object["metadata"];
+        let mut period = |field: &str, given: &Option<String>| {
+            let period = problems.duration(field, given.as_deref())?;
+            let reason = "a period of zero leaves no time for an owner that comes late; write 1m or more";
+            problems.require(!period.is_zero(), field, reason).then_some(period)
+        };
         let rule = Self {
             name: metadata["name"].as_str().unwrap_or_default().into(),
             uid: metadata["uid"].as_str().unwrap_or_default().to_owned(),
             generation: metadata["generation"].as_i64().unwrap_or_default(),
+            digest: text::digest(&json!([metadata["uid"], spec.r#match, spec.owners]).to_string()),
+            warnings: warnings::of(&matcher, &owners, &collect),
             matcher,
             owners,
             mode: spec.mode,
             exempt: spec.exempt.unwrap_or_default(),
             failure_policy: spec.failure_policy,
-            owner_gone_for: problems
-                .duration("spec.collect.ownerGoneFor", collect.owner_gone_for.as_deref())
+            owner_gone_for: period("spec.collect.ownerGoneFor", &collect.owner_gone_for)
                 .unwrap_or(DEFAULT_OWNER_GONE_FOR),
-            never_owned_for: problems.duration("spec.collect.neverOwnedFor", collect.never_owned_for.as_deref()),
+            never_owned_for: period("spec.collect.neverOwnedFor", &collect.never_owned_for),
             max_per_hour: collect.max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
         };
         problems.or(rule)
@@ -80,6 +91,11 @@ impl Rule {
     /// Whether it links and collects.
     pub fn acts(&self) -> bool {
         self.mode != Mode::Report && !self.owners.is_empty()
+    }
+
+    /// Whether a Pod that creates an object can give it an owner of this kind.
+    pub fn has_requester(&self, kind: &str) -> bool {
+        self.owners.iter().any(|owner| matches!(owner, Owner::Requester { kind: wanted } if wanted == kind))
     }
 
     pub fn enforces(&self) -> bool {

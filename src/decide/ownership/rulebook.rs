@@ -55,6 +55,11 @@ impl Rulebook {
         &self.entries
     }
 
+    /// The rule that an annotation names, if it exists and is valid.
+    pub fn get(&self, name: Option<&str>) -> Option<&Arc<Rule>> {
+        self.entries.get(name?)?.as_ref().ok()
+    }
+
     /// The valid rules, by name.
     pub fn rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
         self.entries.values().flatten()

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::case::{Case, Pending};
-use super::judge::{State, Verdict, judge};
+use super::case::{Case, Claim, Pending};
+use super::judge::judge;
+use super::verdict::{State, Verdict};
 
 pub struct Ruling {
     pub verdict: Verdict,
@@ -26,7 +27,13 @@ impl Ruling {
         std::iter::once(&self.verdict).chain(&self.previews).filter(|verdict| verdict.rule.is_some())
     }
 
-    pub fn standings(&self) -> Box<[(Arc<str>, State)]> {
-        self.verdicts().filter_map(|verdict| Some((verdict.rule.as_ref()?.name.clone(), verdict.state))).collect()
+    /// The object's state under each rule that matches it. A rule that another one takes precedence over leaves it alone.
+    pub fn standings(&self, case: &Case<'_>) -> Box<[(Arc<str>, State)]> {
+        let standing = |claim: &Claim| {
+            let mut verdicts = self.verdicts();
+            let own = verdicts.find(|verdict| verdict.rule.as_ref().is_some_and(|rule| rule.name == claim.rule.name));
+            (claim.rule.name.clone(), own.map_or(State::LeftAlone, |verdict| verdict.state))
+        };
+        case.claims.iter().map(standing).collect()
     }
 }

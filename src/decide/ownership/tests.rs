@@ -5,15 +5,16 @@ use serde_json::json;
 use super::adopt::adopt;
 use super::case::{Case, Pending, Setting};
 use super::enforce::enforce;
-use super::judge::{Action, State, Verdict};
-use super::marks::Edit;
+use super::last_check::{Outcome, last_check};
+use super::marks::{Edit, Marks};
 use super::question::{Answer, Question};
 use super::rule::Rule;
 use super::ruling::rule_on;
+use super::verdict::{Action, State, Verdict};
 use crate::api::meta::{GroupKind, Meta};
 use crate::api::user::User;
 use crate::decide::catalog::Unserved;
-use crate::decide::fixtures::{at, parse, rule_object, rulebook};
+use crate::decide::fixtures::{at, catalog, parse, rule_object, rulebook};
 use crate::decide::resource::Resource;
 
 const JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name)}}";
@@ -33,18 +34,21 @@ fn answer(world: &str, question: &Question) -> Answer {
     let (key, namespace) = match question {
         Question::Named { kind, namespace, .. } => (kind.kind.as_str(), namespace.as_str()),
         Question::Exact { owner, namespace } => (owner.kind.as_str(), namespace.as_str()),
-        Question::UsedBy { deep: true, .. } => ("deep", ""),
-        Question::Mounted(_) => ("mounted", ""),
+        Question::Mentioned(_) => ("deep", ""),
+        Question::UsedBy(_) | Question::StillUsed(..) => ("mounted", ""),
+        Question::Uninstalled(_) => ("crd-deletion", ""),
         other => (other.family(), ""),
     };
     let found = |more: &str| {
         let meta = parse(&format!("{{name: s, namespace: '{namespace}', uid: {key}-uid, {more}}}"));
-        Answer::object(&Resource::new("batch/v1", key, "", true), &meta)
+        Answer::object(&Resource::new(if key == "Widget" { "x.io/v1" } else { "batch/v1" }, key, "", true), &meta)
     };
     match world.split(' ').find_map(|fact| fact.strip_prefix(key)?.strip_prefix('=')) {
         Some("present") => found(""),
         Some("deleting") => found("deletionTimestamp: '2027-01-01T00:00:00Z'"),
         Some("orphaning") => found("deletionTimestamp: '2027-01-01T00:00:00Z', finalizers: [orphan]"),
+        Some("foreground") => found("deletionTimestamp: '2027-01-01T00:00:00Z', finalizers: [foregroundDeletion]"),
+        Some("mismatch") => Answer::Mismatch,
         Some("unknown") => Answer::unknown(&"timed out"),
         Some("uninstalled") => Answer::unserved(&key, Unserved::NotInstalled),
         _ => Answer::Absent,
@@ -53,9 +57,9 @@ fn answer(world: &str, question: &Question) -> Answer {
 
 fn decide<T>(specs: &[String], object: &Meta, world: &str, decision: impl Fn(&Case<'_>) -> Pending<T>) -> T {
     let (kind, user) = (GroupKind::new("", "Secret"), User { username: "ci".into(), ..User::default() });
-    let matched = rulebook(&specs.iter().map(String::as_str).collect::<Vec<_>>()).matching(&kind, object);
-    let mut case =
-        Case::new(&kind, object, &matched, Setting { own_namespace: "own", namespace: None, requester: Some(&user) });
+    let (rules, catalog) = (rulebook(&specs.iter().map(String::as_str).collect::<Vec<_>>()), catalog());
+    let setting = Setting { requester: Some(&user), ..Setting::new("own", &rules, &catalog) };
+    let mut case = Case::new(&kind, object, &rules.matching(&kind, object), setting);
     loop {
         match decision(&case) {
             Ok(decided) => return decided,
@@ -111,7 +115,7 @@ fn a_reference_never_points_into_another_namespace() {
 
 #[test]
 fn some_objects_are_left_alone_by_adoption_and_by_the_collector() {
-    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 0s}")];
+    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 1s}")];
     for (mut object, is_left_alone) in [
         (secret("ownerReferences: [{kind: Pod, name: p, uid: p}]"), true),
         (secret("deletionTimestamp: '2027-01-01T00:00:00Z'"), true),
@@ -151,6 +155,9 @@ fn the_collector_deletes_only_when_the_period_has_passed_and_every_owner_is_abse
         (vec![seen, (10, ""), (70, "mounted=present")], false),
         (vec![seen, (10, ""), (70, "mounted=unknown")], false),
         (vec![seen, (10, ""), (70, "deep=present")], false),
+        (vec![seen, (10, ""), (20, "Job=unknown"), (70, ""), (129, "")], false),
+        (vec![seen, (10, ""), (70, "deep=unknown"), (71, "")], true),
+        (vec![seen, (10, "Job=mismatch"), (20, ""), (1000, "")], false),
     ] {
         assert_eq!(live(&rules, &mut secret(""), &history).action == Action::Delete, deletes, "{history:?}");
     }
@@ -163,7 +170,8 @@ fn the_clock_does_not_survive_a_copy_a_restore_or_a_change_of_owners() {
     live(&rules, &mut due, &[(0, "Job=present"), (1, "")]);
     assert_eq!(verdict(&rules, &due, "", 100).action, Action::Delete);
     assert_eq!(verdict(&rules, &Meta { uid: "copy".into(), ..due.clone() }, "", 100).action, Action::Nothing);
-    assert_eq!(verdict(&[spec(&[WIDGET], "")], &due, "", 100).action, Action::Nothing);
+    assert_eq!(live(&[spec(&[WIDGET], "")], &mut due, &[(100, ""), (1000, "")]).action, Action::Nothing);
+    assert_ne!(verdict(&rules, &due, "", 1000).action, Action::Delete);
 
     let eager = [spec(&[TRACKED_JOB], "collect: {neverOwnedFor: 1s}")];
     let restored = || secret("labels: {velero.io/restore-name: r}");
@@ -184,7 +192,7 @@ fn an_owner_seen_at_creation_counts_for_that_object_but_not_for_a_copy() {
 
 #[test]
 fn a_lost_reference_is_put_back_only_for_the_same_owner() {
-    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 0s}")];
+    let rules = [spec(&[JOB], "collect: {neverOwnedFor: 1s}")];
     let mut object = secret("");
     live(&rules, &mut object, &[(0, "Job=present")]);
     object.owner_references.clear();
@@ -213,7 +221,7 @@ fn with_no_owner_ever_seen_the_most_patient_rule_decides() {
     assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("neverOwnedFor: 2s")]).action, Action::Delete);
     assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("neverOwnedFor: 48h")]).action, Action::Nothing);
     assert_eq!(after_a_day(&[rule("neverOwnedFor: 1s"), rule("")]).state, State::Ownerless);
-    assert_eq!(after_a_day(&[spec(&[JOB], "mode: Report, collect: {neverOwnedFor: 0s}")]).action, Action::Nothing);
+    assert_eq!(after_a_day(&[spec(&[JOB], "mode: Report, collect: {neverOwnedFor: 1s}")]).action, Action::Nothing);
 }
 
 #[test]
@@ -225,6 +233,9 @@ fn a_patch_does_what_its_edit_says_and_spares_other_annotations() {
         let edit = decide(&[spec(&[JOB], "")], &before, "Job=present", adopt).unwrap();
         json_patch::patch(&mut object, &edit.patch(&before)).unwrap();
         assert_eq!(Meta::of(&object).unwrap(), edit.applied_to(&before));
+        json_patch::patch(&mut object, &[edit.field_manager(&before, "v1").unwrap()]).unwrap();
+        let stripped = Meta { annotations: [].into(), ..Meta::of(&object).unwrap() };
+        assert_eq!(Marks::of(&stripped).attached(&stripped).unwrap().owner.uid, "Job-uid");
         assert_eq!(object.to_string().contains("\"data\""), !annotations.is_null());
     }
 }
@@ -281,9 +292,133 @@ fn a_rule_that_can_never_work_is_refused_with_the_field_and_the_reason() {
         (spec(&[JOB], "").replace("SECRET", "{apiVersion: v1, kind: secrets}"), "spec.match.kinds[0].kind"),
         (spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: batch/v1, kind: Job}"), "can name a Job"),
         (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: null"), "spec.match: \"name\" has no value"),
+        (spec(&[&JOB.replace("$(name)", "'$1'")], ""), "name a group in spec.match"),
+        (spec(&[&JOB.replace("$(name)", "'{name}'")], ""), "write $(name)"),
+        (spec(&[&JOB.replace("$(name)", "'scan-*'")], ""), "globs and patterns belong in spec.match"),
+        (spec(&[&JOB.replace("$(name)", "My_Job")], ""), "can never be an object's name"),
+        (spec(&["{helmRelease: {name: Web}}"], ""), "can never be a release name"),
+        (spec(&[&external("https://a.example/{id}/", "https://a.example/")], ""), "is not a variable"),
+        (spec(&[&JOB.replace("Job", "Jobs")], ""), "object.kind: \"Jobs\" is not a kind; write Job"),
+        (spec(&[&JOB.replace("batch/v1", "v1")], ""), "object.apiVersion: v1 has no Job; write batch/v1"),
+        (spec(&["{requester: {kind: Pods}}"], ""), "requester.kind: write Pod"),
+        (spec(&[JOB], "").replace("SECRET", "{apiVersion: core/v1, kind: Secret}"), "write v1"),
+        (spec(&[JOB], "collect: {ownerGoneFor: 0s}"), "ownerGoneFor: a period of zero"),
+        (
+            spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: v1, kind: Service}"),
+            "cannot know that it is unused",
+        ),
+        (spec(&["{object: {apiVersion: v1, kind: Secret, name: a, where: {data.a: b}}}"], ""), "are never read"),
         (spec(&[JOB; 17], ""), "spec.owners: has 17 entries; the limit is 16"),
     ] {
         let problems = Rule::compile(&rule_object("r", &spec)).unwrap_err().to_string();
         assert!(problems.contains(expected), "{problems}");
     }
+}
+
+#[test]
+fn a_dangerous_rule_and_a_setting_with_no_effect_get_a_warning() {
+    let narrow = |spec: String| spec.replace("[SECRET]", "[SECRET], name: 'scan-.+'");
+    for (spec, expected) in [
+        (narrow(spec(&[JOB], "collect: {neverOwnedFor: 1h}")), vec![]),
+        (narrow(spec(&[JOB, TRACKED_JOB], "collect: {ownerGoneFor: 1h, maxPerHour: 1}")), vec![]),
+        (spec(&[], "mode: Deny"), vec![]),
+        (spec(&[JOB], ""), vec!["spec.match"]),
+        (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: '(?P<all>.+)'"), vec!["spec.match"]),
+        (
+            narrow(spec(&[JOB], "collect: {ownerGoneFor: 1h, maxPerHour: 1}")),
+            vec!["spec.collect.ownerGoneFor", "spec.collect.maxPerHour"],
+        ),
+        (
+            narrow(spec(&["{requester: {kind: Pod}}"], "collect: {neverOwnedFor: 1h}")),
+            vec!["spec.collect.neverOwnedFor"],
+        ),
+    ] {
+        let warnings = Rule::compile(&rule_object("r", &spec)).unwrap().warnings;
+        assert_eq!(
+            warnings.iter().map(|warning| warning.split(':').next().unwrap()).collect::<Vec<_>>(),
+            expected,
+            "{spec}"
+        );
+    }
+}
+
+/// A Secret that the rule has linked to its Widget or its Job, then edited by a merge patch of its metadata.
+fn linked(rule: &str, patch: &str) -> Meta {
+    let mut object = json!({"metadata": {"name": "s", "namespace": "team", "uid": "u1", "labels": {"of": "s"}, "annotations": {"orderly.dev/owner": "job/s"}}});
+    let before = Meta::of(&object).unwrap();
+    let world = "Widget=present Job=present";
+    let edit = decide(&[rule.replace("{declared: {}}", JOB)], &before, world, adopt).unwrap();
+    json_patch::patch(&mut object, &edit.patch(&before)).unwrap();
+    json_patch::patch(&mut object, &[edit.field_manager(&before, "v1").unwrap()]).unwrap();
+    json_patch::merge(&mut object["metadata"], &parse(patch));
+    Meta::of(&object).unwrap()
+}
+
+#[test]
+fn the_last_check_lets_an_object_go_only_while_its_reference_is_still_right() {
+    let rule = spec(&[&WIDGET.replace("$(name)", "'$(label:of)'")], "");
+    let reference = |more: &str| format!("{{apiVersion: x.io/v1, kind: Widget, name: s, uid: Widget-uid, {more}}}");
+    let keep = "orderly.dev/keep: 'true'";
+    let stripped = "orderly.dev/rule: null, orderly.dev/reference: null";
+    for (patch, world, expected) in [
+        ("{}".to_owned(), "", "delete"),
+        ("{}".to_owned(), "Widget=foreground", "delete"),
+        ("{}".to_owned(), "Widget=deleting", "retry"),
+        (format!("annotations: {{{keep}}}"), "", "keep"),
+        (format!("{{annotations: {{{keep}, {stripped}}}, managedFields: null}}"), "", "keep"),
+        ("{annotations: null, managedFields: null}".to_owned(), "mounted=present", "not ours"),
+        ("annotations: null".to_owned(), "mounted=present", "used"),
+        ("labels: {of: other}".to_owned(), "", "changed"),
+        ("labels: null".to_owned(), "", "changed"),
+        ("uid: copy".to_owned(), "", "changed"),
+        ("{}".to_owned(), "mounted=present", "used"),
+        ("{}".to_owned(), "mounted=unknown", "unknown"),
+        ("{}".to_owned(), "crd-deletion=present", "uninstalled"),
+        ("{}".to_owned(), "crd-deletion=unknown", "retry"),
+        ("{}".to_owned(), "Widget=present", "retry"),
+        ("{}".to_owned(), "Widget=orphaning", "retry"),
+        ("ownerReferences: null".to_owned(), "", "retry"),
+        (format!("{{annotations: {{{keep}}}, ownerReferences: [{}]}}", reference("controller: true")), "", "not ours"),
+        (format!("ownerReferences: [{}, {{uid: other}}]", reference("")), "mounted=present", "not ours"),
+    ] {
+        let outcome = match decide(std::slice::from_ref(&rule), &linked(&rule, &patch), world, last_check) {
+            Outcome::NotOurs => "not ours",
+            Outcome::Delete(_) => "delete",
+            Outcome::Keep(kept) => kept.cause,
+            Outcome::Retry(_) => "retry",
+        };
+        assert_eq!(outcome, expected, "{patch} {world}");
+    }
+    let outcome = decide(&[], &linked(&rule, "labels: null"), "", last_check);
+    assert!(matches!(outcome, Outcome::Delete(_)), "deleting a rule leaves its references in force");
+}
+
+#[test]
+fn a_reference_stays_while_the_object_names_its_owner_in_any_spelling() {
+    let declared = spec(&["{declared: {}}"], "");
+    let confirming = spec(&[&JOB.replace("name:", "where: {spec.a: b}, name:")], "");
+    let naming = |owner: &str| format!("annotations: {{orderly.dev/owner: '{owner}'}}");
+    for (rule, patch, world, stays) in [
+        (&declared, naming("jobs.batch/s"), "", true),
+        (&declared, naming("job/other"), "", false),
+        (&declared, naming("deployment/s"), "", false),
+        (&declared, naming(""), "", false),
+        (&confirming, naming(""), "Job=unknown", true),
+        (&confirming, naming(""), "Job=mismatch", false),
+    ] {
+        let mut object = linked(rule, &patch);
+        live(std::slice::from_ref(rule), &mut object, &[(0, world)]);
+        assert_eq!(!object.owner_references.is_empty(), stays, "{patch} {world}");
+    }
+}
+
+#[test]
+fn an_object_that_outlived_its_owner_is_collected_once_unused_and_never_linked_to_a_namesake() {
+    let rules = [spec(&[JOB], "")];
+    let object = linked(&rules[0], "{}");
+    let Outcome::Keep(kept) = decide(&rules, &object, "mounted=present", last_check) else { panic!() };
+    let mut object = kept.edit.applied_to(&object);
+    let history = [(0, "mounted=present"), (1000, "Job=present"), (2000, ""), (2059, "")];
+    assert_eq!((live(&rules, &mut object, &history).action, object.owner_references.len()), (Action::Nothing, 0));
+    assert_eq!(verdict(&rules, &object, "", 2060).action, Action::Delete);
 }

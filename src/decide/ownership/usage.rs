@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::api::meta::GroupKind;
+use super::left_alone;
+use crate::api::meta::{GroupKind, Meta, OwnerRef};
 use crate::decide::field_path::{each_field, items, one_or_many};
 use crate::decide::resource::Resource;
 
@@ -49,9 +50,37 @@ pub fn users() -> [Resource; 12] {
     .map(|(api_version, kind, plural)| Resource::new(api_version, kind, plural, true))
 }
 
-/// Whether this user is a Pod or has a pod template.
-pub fn runs_pods(user: &GroupKind) -> bool {
-    !matches!(user.kind.as_str(), "ServiceAccount" | "Ingress")
+/// An object that names others.
+#[derive(Debug)]
+pub struct User {
+    /// `Kind/name`.
+    pub what: String,
+    /// It has finished, or is being deleted.
+    pub has_ended: bool,
+    /// Empty if it outlives its owners.
+    pub owners: Vec<OwnerRef>,
+}
+
+impl User {
+    pub fn new(kind: &GroupKind, object: &Value) -> Self {
+        let meta = Meta::of(object).unwrap_or_default();
+        Self {
+            what: format!("{}/{}", kind.kind, meta.name),
+            has_ended: meta.is_deleting() || (can_run(kind) && has_finished(object)),
+            owners: deciding_owners(&meta),
+        }
+    }
+}
+
+/// The owners with which an object goes. There are none if `keep` may remove its reference.
+pub fn deciding_owners(object: &Meta) -> Vec<OwnerRef> {
+    let is_kept = left_alone::kept(object).is_some() && object.owner_references.iter().all(OwnerRef::is_plain);
+    if is_kept { Vec::new() } else { object.owner_references.clone() }
+}
+
+/// A Service is used through DNS, and a Node or a default StorageClass by whatever comes next.
+pub fn has_known_users(kind: &GroupKind) -> bool {
+    can_be_named(kind) && !kind.is_any(&[("", "Service"), ("", "Node"), ("storage.k8s.io", "StorageClass")])
 }
 
 pub fn can_be_named(kind: &GroupKind) -> bool {
@@ -136,26 +165,7 @@ pub fn spellings(kind: &GroupKind, name: &str) -> Vec<Name> {
         .collect()
 }
 
-/// Every string of a custom resource that could be an object's name, alone or as `namespace/name`.
-pub fn mentions(custom_resource: &Value) -> BTreeSet<&str> {
-    let mut found = BTreeSet::new();
-    let mut collect = |_: &str, value| {
-        found.extend(
-            one_or_many(value).iter().filter_map(Value::as_str).filter(|text| text.len() <= 320).map(last_segment),
-        );
-    };
-    for (key, part) in custom_resource.as_object().into_iter().flatten() {
-        if key == "metadata" {
-            each_field(&part["annotations"], &mut collect);
-        } else {
-            collect(key, part);
-            each_field(part, &mut collect);
-        }
-    }
-    found
-}
-
-fn last_segment(text: &str) -> &str {
+pub fn last_segment(text: &str) -> &str {
     text.rsplit('/').next().unwrap_or(text)
 }
 
@@ -206,11 +216,5 @@ mod tests {
             spellings(&GroupKind::new("", "PersistentVolumeClaim"), claim).iter().any(|name| named.contains(name))
         };
         assert!(is_named("data-db-7") && !is_named("data-db-old"));
-    }
-
-    #[test]
-    fn a_custom_resource_does_not_mention_its_own_name() {
-        let object = parse("{metadata: {name: own}, spec: {deep: [{from: team/a}], list: [b]}}");
-        assert_eq!(mentions(&object), ["a", "b"].into());
     }
 }

@@ -5,7 +5,6 @@
 
 mod drain_world;
 mod drains;
-mod owner_world;
 mod owners;
 
 use std::collections::BTreeMap;
@@ -51,12 +50,8 @@ fn play(history: impl Fn(&mut Rng, &mut Tally) -> Checked + Sync, must_reach: &[
 }
 
 #[test]
-fn nothing_is_collected_or_linked_on_a_guess() {
-    let rulebooks = owner_world::rulebooks();
-    play(
-        |rng, tally| owners::history(&rulebooks, rng, tally),
-        &["collected", "linked", "repaired", "stale write refused", "crashed"],
-    );
+fn nothing_is_deleted_that_its_user_meant_to_keep() {
+    play(owners::history, owners::MUST_REACH);
 }
 
 #[test]

@@ -1,12 +1,18 @@
 //! Giving up on cleanup: which finalizers go, and the record that comes first.
 
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::amend::MAX_REASON_BYTES;
 use super::diagnosis::Awaited;
 use super::drain::Situation;
 use super::finalizers::third_party;
-use super::inventory::Item;
+use super::inventory::{Inventory, Item};
 use super::ledger;
+use crate::api::keys;
 use crate::api::teardown::{Abandon, Abandoned, TeardownStatus};
-use crate::decide::count;
+use crate::decide::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.
 pub struct Strip<'a> {
@@ -23,20 +29,46 @@ impl Abandon {
     }
 }
 
-/// A new entry covers what is awaited now. What comes to be awaited later has `blockedAfter` to clean up first.
+/// What somebody who cannot edit the Teardown writes on an object, to have its cleanup abandoned on the record.
+#[derive(Deserialize, Serialize)]
+pub struct AbandonRequest {
+    /// The object's, so that a copy of the annotation means nothing.
+    pub uid: String,
+    #[serde(flatten)]
+    pub entry: Abandon,
+}
+
+impl AbandonRequest {
+    fn on(item: &Item) -> Option<Abandon> {
+        let request: Self = serde_json::from_str(item.meta.annotation(keys::ABANDON_REQUEST)?).ok()?;
+        // No webhook stamps the annotation, so the name in it is only a claim.
+        let by = format!("{} (unverified)", text::excerpt(request.entry.by.as_deref().unwrap_or("unknown"), 253));
+        let reason = text::excerpt(&request.entry.reason, MAX_REASON_BYTES);
+        (request.uid == item.meta.uid).then_some(Abandon { by: Some(by), reason, ..request.entry })
+    }
+}
+
+/// A new entry covers what is awaited now, and any object being deleted that it names.
+/// What comes to be awaited later has `blockedAfter` to clean up first.
 pub fn record<'a>(
     status: &mut TeardownStatus,
     awaited: &[Awaited<'a>],
+    inventory: &'a Inventory,
     situation: &Situation<'_, '_>,
 ) -> Vec<Strip<'a>> {
     let entries = &situation.teardown.spec.abandon;
     let new_entries = entries.get(status.abandon_entries_applied as usize..).unwrap_or_default();
     let mut all_fitted = true;
     let mut strips = Vec::new();
-    for Awaited { item, is_blocked, .. } in awaited.iter().filter(|awaited| awaited.item.meta.is_deleting()) {
-        for (by, reason, finalizers) in
-            decisions(item, status, if *is_blocked { entries } else { new_entries }, is_blocked.then_some(situation))
-        {
+    let named: Vec<Abandon> = new_entries.iter().filter(|entry| entry.name.is_some()).cloned().collect();
+    let awaited_uids: HashSet<&String> = awaited.iter().map(|awaited| &awaited.item.meta.uid).collect();
+    let others = inventory.items.iter().filter(|item| !awaited_uids.contains(&item.meta.uid));
+    let all = awaited
+        .iter()
+        .map(|awaited| (awaited.item, if awaited.is_blocked { entries } else { new_entries }, awaited.is_blocked))
+        .chain(others.map(|item| (item, named.as_slice(), false)));
+    for (item, entries, is_blocked) in all.filter(|(item, ..)| item.meta.is_deleting()) {
+        for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(situation)) {
             let object = item.reference();
             let entry = Abandoned {
                 api_version: object.api_version,
@@ -74,8 +106,9 @@ fn decisions(
     blocked: Option<&Situation<'_, '_>>,
 ) -> Vec<(String, String, Vec<String>)> {
     let mut decisions: Vec<(String, String, Vec<String>)> = Vec::new();
+    let request = AbandonRequest::on(item);
     for finalizer in third_party(&item.meta) {
-        let by_person = entries.iter().find(|entry| entry.covers(item, finalizer));
+        let by_person = entries.iter().chain(&request).find(|entry| entry.covers(item, finalizer));
         let by_person =
             by_person.map(|entry| (entry.by.clone().unwrap_or_else(|| "unknown".to_owned()), entry.reason.clone()));
         let by_policy = || {

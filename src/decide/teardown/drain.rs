@@ -142,7 +142,7 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     // Nothing is touched until the latch is seen, for only then can no crash let the namespace go Terminating.
     step.latch = namespace.meta.label(keys::DRAINING) != Some("true");
     if !step.latch {
-        step.strip = abandon::record(&mut step.status, &awaited, situation);
+        step.strip = abandon::record(&mut step.status, &awaited, inventory, situation);
         let is_applying_entry = teardown.spec.abandon.len() > step.status.abandon_entries_applied as usize;
         if inventory.is_complete() && !is_applying_entry {
             let front = plan.front().iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
@@ -220,7 +220,7 @@ fn follow<'a>(step: &mut Step<'a>, namespace: &'a Item, situation: &Situation<'a
         step.status.remaining = count(inventory.items.len());
     }
     let awaited = diagnosis::awaited_in_terminating(inventory, namespace, situation);
-    step.strip = abandon::record(&mut step.status, &awaited, situation);
+    step.strip = abandon::record(&mut step.status, &awaited, inventory, situation);
     let since = namespace.meta.deletion_timestamp.unwrap_or(situation.now);
     let others =
         [diagnosis::unlisted(inventory, situation), diagnosis::dead_api_services(inventory, since, situation)].concat();

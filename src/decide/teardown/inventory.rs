@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::api::keys;
 use crate::api::meta::{GroupKind, Meta};
 use crate::api::teardown::ObjectRef;
 use crate::decide::resource::Resource;
@@ -22,6 +23,16 @@ pub struct Item {
 impl Item {
     pub fn kind(&self) -> &GroupKind {
         &self.resource.kind
+    }
+
+    /// Whether a Crossplane `Usage` protects it. Its DELETE is refused until that is gone.
+    pub fn is_in_use(&self) -> bool {
+        self.meta.labels.contains_key(keys::CROSSPLANE_IN_USE)
+    }
+
+    /// An aggregated API may ignore `dryRun` and really delete. Crossplane records even a dry run, and replays it later.
+    pub fn allows_dry_run(&self, aggregated_apis: &HashSet<String>) -> bool {
+        !self.is_in_use() && !aggregated_apis.contains(&self.resource.api_version())
     }
 
     pub fn reference(&self) -> ObjectRef {

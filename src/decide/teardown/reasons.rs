@@ -15,6 +15,8 @@ use crate::decide::text;
 pub struct Evidence {
     /// The last Warning event.
     pub warnings: HashMap<String, String>,
+    /// The Events could not be listed.
+    pub lacks_events: bool,
     /// How a dry run of the write that would free the object failed.
     pub probes: HashMap<String, String>,
 }
@@ -39,6 +41,9 @@ pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace
             failure.unwrap_or_else(|| "its deletion has not begun".to_owned())
         }
         _ if !said.is_empty() => said.join("; "),
+        Some(_) if has_third_party(&item.meta) && evidence.lacks_events => {
+            "its controller has not removed the finalizer; Events might say why, but could not be read".to_owned()
+        }
         Some(_) if has_third_party(&item.meta) => {
             "its controller has not removed the finalizer, and reports no error; is it running?".to_owned()
         }

@@ -13,7 +13,7 @@ pub fn message(step: &Step<'_>, situation: &Situation<'_, '_>) -> String {
     let name = first.map(|entry| format!("{}/{}", entry.kind, entry.name)).unwrap_or_default();
     let words = match (status.phase, first) {
         (Phase::Completed, _) if spec.requester.is_none() => {
-            "gone; it was not drained, but nothing was abandoned".to_owned()
+            "gone; it was not drained, and this record shows nothing abandoned".to_owned()
         }
         (Phase::Completed, _) => format!("gone, after draining {}", counted(deleted, "object")),
         (Phase::CompletedWithResidue, _) => format!("gone, but {}", residue(status)),

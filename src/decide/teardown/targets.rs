@@ -64,7 +64,9 @@ impl<'a> Targets<'a> {
 /// Pods and claims are left to Kubernetes: operators run in the one and keep their state in the other.
 fn needs_cleanup(item: &Item) -> bool {
     let is_still_going = item.resource.is_custom() && item.meta.is_deleting() && !item.meta.finalizers.is_empty();
-    (has_third_party(&item.meta) || is_still_going)
+    // What a Crossplane Usage protects cannot go before it does.
+    let is_usage = item.kind().is("protection.crossplane.io", "Usage");
+    (has_third_party(&item.meta) || is_still_going || is_usage)
         && !item.kind().is_any(&[("", "Pod"), ("", "PersistentVolumeClaim")])
 }
 

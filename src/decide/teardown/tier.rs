@@ -29,7 +29,9 @@ impl Tier {
             Self::BuiltIn
         } else if is_installer(item.kind()) {
             Self::Installer
-        } else if finalizers.peek().is_some() && finalizers.all(|finalizer| only_says_in_use(finalizer)) {
+        } else if item.is_in_use()
+            || (finalizers.peek().is_some() && finalizers.all(|finalizer| only_says_in_use(finalizer)))
+        {
             Self::InUse
         } else if owns(is_workload) {
             Self::OwnsWorkloads
@@ -45,7 +47,7 @@ impl Tier {
             Self::Plain => "a custom resource",
             Self::OwnsSecrets => "owns Secrets that others may need",
             Self::OwnsWorkloads => "owns workloads that others may need",
-            Self::InUse => "its finalizer only says that it is in use",
+            Self::InUse => "its finalizer or a label says that it is in use",
             Self::Installer => "an installer, which may have installed an operator",
             Self::BuiltIn => "a built-in kind",
             Self::Credential => "credentials and configuration go last",

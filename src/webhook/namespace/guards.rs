@@ -39,7 +39,8 @@ pub async fn latch(context: &Context, review: Review<Head>) -> Result<Reply> {
 /// Puts the label back rather than refusing, so that a tool which replaces the whole Namespace keeps working.
 pub async fn keep_label(context: &Context, review: Review<Head>) -> Result<Reply> {
     let request = &review.request;
-    let (Some(Head { metadata: old }), Some(Head { metadata: new })) = (&request.old_object, &request.object) else {
+    let (Some(Head { metadata: old, .. }), Some(Head { metadata: new, .. })) = (&request.old_object, &request.object)
+    else {
         return Ok(Reply::allow());
     };
     if new.label(keys::DRAINING) == Some("true")
@@ -64,7 +65,7 @@ pub async fn keep_label(context: &Context, review: Review<Head>) -> Result<Reply
 /// Refuses what would undo the drain, and lets cleanup create all else.
 pub async fn guard_create(context: &Context, review: Review<Head>) -> Result<Reply> {
     let request = &review.request;
-    let Some(Head { metadata: object }) = &request.object else { return Ok(Reply::allow()) };
+    let Some(Head { metadata: object, .. }) = &request.object else { return Ok(Reply::allow()) };
     let Some(namespace) = context.cluster.meta(NAMESPACES.named(&request.namespace)).await? else {
         return Ok(Reply::allow());
     };

@@ -43,7 +43,7 @@ pub async fn hold(webhook: &Webhook, review: &Review<Head>, namespace: &Meta, mu
     let wanted = if seat.is_some() { hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
     let is_first = has_just_begun(&teardown, review.arrived);
     let wanted = if is_first { wanted.min(FIRST_STATUS) } else { wanted };
-    let end = (Instant::now() + wanted).min(review.deadline.checked_sub(TIME_TO_ANSWER).unwrap_or_else(Instant::now));
+    let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut pause = FIRST_POLL;
     loop {
         if let Some(reply) = settled(&teardown) {

@@ -14,7 +14,7 @@ use crate::cluster::{Cluster, Error, Result};
 use crate::decide::teardown::hold::waiting_message;
 use crate::decide::text::counted;
 use crate::webhook::Webhook;
-use crate::webhook::review::{Reply, Request, Review};
+use crate::webhook::review::{Options, Reply, Request, Review};
 
 /// Kept back from the deadline for the rehearsal and the latch.
 const TIME_TO_LATCH: Duration = Duration::from_secs(2);
@@ -62,6 +62,12 @@ pub async fn start(webhook: &Arc<Webhook>, review: &Review<Head>, namespace: &Me
         return Ok(Reply::allow().warning(warnings));
     }
 
+    // Crossplane would take the rehearsal for a real attempt, and carry it out later.
+    if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
+        let why = format!("namespace {name} is labelled {}, so Orderly does not drain it", keys::CROSSPLANE_IN_USE);
+        return Ok(Reply::allow().warning([why]));
+    }
+
     // Validating admission runs after this webhook, so the DELETE at hand may yet be refused.
     let rehearsal =
         rehearse(cluster, &review.request, namespace).await.err().map(|error| (error.to_string(), Some(error)));
@@ -83,6 +89,7 @@ pub async fn start(webhook: &Arc<Webhook>, review: &Review<Head>, namespace: &Me
     let mut teardown = Teardown::of(namespace, Some(user.clone()), review.arrived);
     teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), first_stage)].into());
     teardown.spec.warnings.clone_from(&warnings);
+    teardown.spec.propagation_policy = review.request.options.as_ref().and_then(Options::propagation);
     // In a task of its own, so that a client that gives up cannot part the record from its label.
     let latched = tokio::spawn(latch(cluster.clone(), namespace.clone(), teardown.clone()));
     latched.await.unwrap_or(Err(Error::TimedOut))?;
@@ -102,7 +109,7 @@ async fn rehearse(cluster: &Cluster, request: &Request<Head>, namespace: &Meta) 
     }
     let deletion = Deletion::of(&NAMESPACES, namespace)
         .if_version(preconditions.and_then(|given| given.resource_version.as_deref()))
-        .with_propagation(options.and_then(|options| options.propagation_policy.as_deref()));
+        .with_propagation(options.and_then(Options::propagation));
     cluster.delete(deletion.dry_run().on_behalf_of(&user)).await
 }
 

@@ -1,6 +1,6 @@
 //! The look at a namespace that is about to be deleted, and the dry run of its drain.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -143,7 +143,7 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Surv
         warnings.push(format!("APIService {names} is down: its objects cannot be seen, and Kubernetes finishes no namespace until it is back or removed"));
     }
     let obstacle = match unlisted(&inventory) {
-        None if rehearse => refused_delete(cluster, &plan).await,
+        None if rehearse && !plan.is_empty() => refused_delete(cluster, &plan, &cluster.aggregated_apis().await?).await,
         obstacle => obstacle,
     };
     let front = plan.front();
@@ -158,8 +158,16 @@ fn unlisted(inventory: &Inventory) -> Option<(String, Option<Error>)> {
         .map(|failure| (format!("{} cannot be listed: {}", failure.resource.kind, failure.error), None))
 }
 
-async fn refused_delete(cluster: &Cluster, plan: &Plan<'_>) -> Option<(String, Option<Error>)> {
-    let items = plan.places.iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
+async fn refused_delete(
+    cluster: &Cluster,
+    plan: &Plan<'_>,
+    aggregated_apis: &HashSet<String>,
+) -> Option<(String, Option<Error>)> {
+    let items = plan
+        .places
+        .iter()
+        .map(|place| place.item)
+        .filter(|item| !item.meta.is_deleting() && item.allows_dry_run(aggregated_apis));
     let dry_runs: Vec<_> = items
         .map(|item| {
             async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta).dry_run()).await) }.boxed()

@@ -16,9 +16,8 @@ fn row<'a>(rows: &'a Value, name: &str) -> &'a Value {
 fn a_reader_tries_the_presets_on_a_cluster_that_has_never_seen_orderly() {
     let cluster = Cluster::start();
     let ns = cluster.namespace("trial");
-    for target in
-        ["certificate/ca", "secret/akv2k8s-stray", "secret/akv2k8s-ci", "secret/akv2k8s-named", "secret/by-hand"]
-    {
+    ns.make_with("certificate/ca", "spec: {secretName: ca}");
+    for target in ["secret/akv2k8s-stray", "secret/akv2k8s-ci", "secret/akv2k8s-named", "secret/by-hand"] {
         ns.make(target);
     }
     ns.make_with(

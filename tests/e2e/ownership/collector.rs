@@ -180,3 +180,50 @@ fn a_backlog_of_766_is_cleared_once_it_falls_due() {
     assert_eq!(ns.names("secret"), ["akv2k8s-used"]);
     eventually("each has left an Event", || ns.events("Collected").len() == 766);
 }
+
+#[test]
+fn an_orphan_finalizer_is_honoured() {
+    let ns = shared().namespace("orphaning");
+    ns.rule(secrets(&[WIDGET], EAGER));
+    let owner = ns.make_with("secret/a", "metadata: {finalizers: [orphan]}");
+    ns.make_with("configmap/child", json!({"metadata": {"ownerReferences": [owner.reference()]}}));
+
+    ns.wait_gone("secret/a");
+
+    ns.flush_garbage();
+    assert_eq!(ns.get("configmap/child").owners(), NONE);
+}
+
+#[test]
+fn a_namespace_that_needs_a_drain_counts_as_one_deletion() {
+    let (cluster, name) = (shared(), unique("collected"));
+    let namespaces = [(); 3].map(|()| cluster.namespace(&name));
+    for ns in &namespaces {
+        ns.finalized("widget/slow");
+    }
+    let matching =
+        json!({"match": {"kinds": [{"apiVersion": "v1", "kind": "Namespace"}], "name": format!("{name}-.+")}});
+    let spec = secrets(&[&WIDGET.replace("Widget", "ClusterWidget")], "collect: {neverOwnedFor: 1s, maxPerHour: 1}");
+    cluster.apply(named(&name, &merged(spec, matching)));
+
+    cluster.wait_not_ready(&name, "Halted");
+    cluster.wait_counts(&name, "collected: 1");
+
+    let draining: Vec<_> = namespaces.iter().filter(|ns| ns.exists(&ns.teardown())).collect();
+    assert_eq!(draining.len(), 1);
+    draining[0].wait_for("widget/slow", Object::is_deleting);
+    draining[0].patch("widget/slow", "metadata: {finalizers: null}");
+    draining[0].wait_deleted();
+    let status = cluster.wait_counts(&name, "{ownerless: 2, collected: 1}")["status"].take();
+    assert_eq!(status.items("/budget/spent").iter().filter_map(|spent| spent["count"].as_u64()).sum::<u64>(), 1);
+    assert_eq!(namespaces.iter().filter(|ns| ns.is_active() && !ns.exists(&ns.teardown())).count(), 2);
+    cluster.delete(&format!("ownershiprule/{name}"));
+}
+
+#[test]
+fn kubernetes_own_service_is_left_alone() {
+    let spec = secrets(&[WIDGET], "{match: {kinds: [{apiVersion: v1, kind: Service}]}, collect: {neverOwnedFor: 1s}}");
+    let file = scratch_file("rule.json", named("services", &spec).to_string());
+    let said = shared().orderly("explain service/kubernetes -n default -o json --rules").arg(file).json();
+    assert_eq!([said.text("/state"), said.text("/action")], ["leftAlone", "none"]);
+}

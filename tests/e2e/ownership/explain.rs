@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::kit::*;
+use super::{kit::*, webhook::Webhook};
 use crate::support::*;
 
 #[test]
@@ -37,4 +37,51 @@ fn it_names_the_rule_the_owner_and_the_time() {
 
     ns.orderly("explain secret/none").fails(1, "not found");
     ns.orderly("explain stray").fails(2, "TYPE/NAME");
+}
+
+#[test]
+fn a_dangling_reference_is_not_called_owned() {
+    let (ns, other) = (shared().namespace("dangling"), shared().namespace("elsewhere"));
+    // The garbage collector would delete these at once.
+    let _guard = Webhook::start(&ns, "DELETE", "secrets", |_| Err("protected".into()));
+    let afar = other.make("widget/afar").reference();
+    let gone = merged(afar.clone(), "{name: gone, uid: gone}");
+    let unserved = merged(afar.clone(), "{apiVersion: none.test.orderly.dev/v1, uid: unserved}");
+
+    for (name, owner, state, words) in [
+        ("gone", gone, "ownerless", "dangling"),
+        ("afar", afar, "ownerless", other.name.as_str()),
+        ("unserved", unserved, "unknown", "does not serve"),
+    ] {
+        ns.make_with(&format!("secret/{name}"), json!({"metadata": {"ownerReferences": [owner]}}));
+        let said = ns.orderly(format!("explain secret/{name} -o json")).json();
+        assert!(said["state"] == state && said.text("/why").contains(words), "{said:#}");
+    }
+}
+
+#[test]
+fn an_owner_of_that_name_in_another_namespace_is_pointed_out() {
+    let (ns, other) = (shared().namespace("misplaced"), shared().namespace("elsewhere"));
+    ns.rule(secrets(&[WIDGET], "{}"));
+    other.make(&format!("widget/{ns}"));
+    ns.make(&format!("secret/{ns}"));
+
+    let said = ns.orderly(format!("explain secret/{ns} -o json")).json();
+
+    assert!(said.text("/lookups/0/detail").contains(&other.name), "{said:#}");
+}
+
+#[test]
+fn nothing_is_due_in_report() {
+    let ns = shared().namespace("reporting");
+    let rule = ns.rule(secrets(&[WIDGET], "collect: {neverOwnedFor: 1h}"));
+    ns.make("secret/a");
+    ns.wait_clock("secret/a");
+    ns.edit_rule(&rule, "{mode: Report, collect: {neverOwnedFor: 1s}}");
+
+    let preview = ns.orderly("explain secret/a -o json").json()["previews"][0].take();
+    let text = ns.orderly("explain secret/a").ok();
+
+    assert_eq!((&preview["state"], &preview["due"]), (&json!("ownerless"), &Value::Null));
+    assert!(!text.to_lowercase().contains("due") && text.contains("would be collected"), "{text}");
 }

@@ -48,6 +48,24 @@ pub fn has_bookkeeping(object: &Value) -> bool {
     ["rule", "reference", "tracking"].iter().any(|key| !object.annotation(&format!("orderly.dev/{key}")).is_empty())
 }
 
+/// A merge patch that removes Orderly's annotations, as Terraform and kapp do.
+pub const STRIP: &str = "metadata: {annotations: {orderly.dev/rule: null, orderly.dev/reference: null}}";
+
+/// Takes the same steps in a namespace that no rule selects, and in one that `install` prepares.
+/// The same Secrets must be left in both. Returns the second namespace.
+#[track_caller]
+pub fn assert_as_plain(prefix: &str, install: impl Fn(&Namespace), steps: impl Fn(&Namespace)) -> Namespace {
+    let [plain, ns] = [prefix; 2].map(|prefix| shared().namespace(prefix));
+    install(&ns);
+    for ns in [&plain, &ns] {
+        steps(ns);
+    }
+    ns.wait_no_dangling();
+    assert_ne!(plain.names("secret"), NONE);
+    assert_eq!(ns.names("secret"), plain.names("secret"));
+    ns
+}
+
 pub trait Ownership {
     fn api(&self) -> &Api;
 
@@ -117,6 +135,22 @@ pub trait Ownership {
     fn collect_control(&self, target: &str) {
         self.api().make(target);
         self.api().wait_gone(target);
+    }
+
+    /// Waits until every Secret whose owner is gone has been deleted, or has lost its reference.
+    #[track_caller]
+    fn wait_no_dangling(&self) {
+        let dangles = |owner: &Value| {
+            let found = self.api().find(&format!("{}/{}", owner.text("/kind"), owner.text("/name")));
+            found.is_none_or(|found| found.uid() != owner.text("/uid"))
+        };
+        eventually("the garbage collector has had its turn", || {
+            !self
+                .api()
+                .list("secret")
+                .iter()
+                .any(|secret| secret.items("/metadata/ownerReferences").iter().any(dangles))
+        });
     }
 
     /// Waits until Kubernetes' garbage collector has acted on a dangling reference that is made now.

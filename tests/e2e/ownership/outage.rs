@@ -147,8 +147,10 @@ fn a_broken_rule_that_slips_in_is_reported(ns: &Namespace) -> During<'_> {
     ns.make("secret/bystander");
     Box::new(move || {
         let rule = ns.create(ns.confine(merged(secrets(&[WIDGET], EAGER), "match: {nmae: other}")));
+        let impossible = ns.create(ns.confine(secrets(&[&WIDGET.replace("$(name)", "$1")], EAGER)));
         Box::new(move || {
             assert!(ns.wait_not_ready(rule.name(), "Invalid").contains("spec.match.nmae"));
+            assert!(ns.wait_not_ready(impossible.name(), "Invalid").contains("spec.owners[0].object.name"));
             ns.wait_explained("secret/bystander", "no rule applies");
         })
     })

@@ -64,7 +64,7 @@ fn a_replica_of_an_issued_secret_stays_where_there_is_no_certificate() {
     let (home, away) = (shared().namespace("issuing"), shared().namespace("replicated"));
     home.quick_preset("cert-manager", "1s");
     let rule = away.quick_preset("cert-manager", "1s").remove(0);
-    home.make("certificate/ca");
+    home.make_with("certificate/ca", "spec: {secretName: ca}");
     let issued = "metadata: {annotations: {cert-manager.io/certificate-name: ca}, labels: {controller.cert-manager.io/fao: 'true'}}";
     away.create(copy_of(&home.make_with("secret/ca", issued)));
 
@@ -95,4 +95,15 @@ fn a_claim_goes_with_its_operators_object_only_by_a_rule_that_names_the_kind() {
     ns.wait_owned("pvc/data-0", "Kafka/k");
     ns.delete("kafka/k");
     ns.wait_gone("pvc/data-0");
+}
+
+#[test]
+fn the_helm_preset_is_ready_without_flux() {
+    let cluster = Setup::default().install(&Cluster::tailored("no-flux", &[], "", ""));
+    for rule in preset("helm-hooks").documents() {
+        cluster.apply(&rule);
+        let stored = cluster.wait_for(&rule.id(), |rule| rule.condition("Ready").is_object());
+        assert_eq!(stored.condition("Ready")["status"], "True", "{stored}");
+        assert_eq!(cluster.replica().count("orderly_rule_ready", &format!("rule={}", rule.name())), 1);
+    }
 }

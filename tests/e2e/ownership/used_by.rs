@@ -89,3 +89,46 @@ fn kustomize_config_maps_stay_while_an_old_replica_set_names_them() {
     ns.wait_gone(&format!("configmap/{first}"));
     assert_eq!(ns.names("configmap"), [second, third, "kube-root-ca.crt"]);
 }
+
+#[test]
+fn users_outside_the_namespace_count() {
+    let (ns, other) = (shared().namespace("used-afar"), shared().namespace("afar"));
+    ns.rule(secrets(&[USED_BY], EAGER));
+    let reference = |name: &str| json!({"name": name, "namespace": ns.name});
+    let csi = json!({"driver": "example.com", "volumeHandle": "h", "nodeStageSecretRef": reference("by-volume")});
+    let volume = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}, "csi": csi, "claimRef": reference("control")});
+    ns.make_with(&format!("persistentvolume/{ns}"), json!({"spec": volume}));
+    let parameters = json!({
+        "csi.storage.k8s.io/provisioner-secret-name": "by-class",
+        "csi.storage.k8s.io/provisioner-secret-namespace": ns.name,
+    });
+    ns.make_with(&format!("storageclass/{ns}"), json!({"provisioner": "example.com", "parameters": parameters}));
+    ns.make_with(&format!("clusterwidget/{ns}"), "spec: {privateKeySecretRef: {name: by-cluster-scoped}}");
+    other.make_with("widget/w", json!({"spec": {"refs": [reference("by-reference")], "secretName": "control"}}));
+    let names = ["by-class", "by-cluster-scoped", "by-reference", "by-volume"];
+    for name in names {
+        ns.make(&format!("secret/{name}"));
+    }
+
+    ns.collect_control("secret/control");
+
+    for name in names {
+        ns.wait_tracked(&format!("secret/{name}"));
+    }
+    ns.wait_explained("secret/by-reference", &format!("Widget/w in {other}"));
+    ns.wait_explained("secret/by-volume", "can delay its deletion by 10m");
+}
+
+#[test]
+fn what_a_live_helm_release_installed_is_in_use() {
+    let ns = shared().namespace("installed");
+    ns.rule(secrets(&[USED_BY], EAGER));
+    ns.helm("install app --set name=web").arg(repository("tests/e2e/ownership/renaming-chart")).ok();
+    let annotations = json!({"meta.helm.sh/release-name": "gone", "meta.helm.sh/release-namespace": ns.name});
+    ns.make_with("secret/leftover", json!({"metadata": {"annotations": annotations}}));
+
+    ns.wait_gone("secret/leftover");
+
+    ns.wait_tracked("secret/db");
+    ns.wait_explained("secret/db", "Helm release app");
+}

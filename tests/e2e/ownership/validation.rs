@@ -3,6 +3,8 @@
 use super::kit::*;
 use crate::support::*;
 
+const OWNER_NAME: &str = "spec.owners[0].object.name";
+
 /// What is merged into a sound rule, and the field and the reason that the refusal must give.
 const MISTAKES: &[(&str, &str, &str)] = &[
     ("owners: [{helmRelease: {name: $(relase)}}]", "spec.owners[0].helmRelease.name", "unknown capture"),
@@ -14,6 +16,23 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("owners: [{declared: {}, usedBy: {}}]", "spec.owners[0]", "exactly one"),
     ("owners: [{object: {apiVersion: v1, kind: Pod}}]", "spec.owners[0].object", "either name or labels"),
     ("owners: []", "spec.owners", "only enforces"),
+    ("owners: [{object: {apiVersion: batch/v1, kind: Job, name: $1}}]", OWNER_NAME, "write $(job)"),
+    (
+        "{match: {name: '(?P<job>.+)-x'}, owners: [{object: {apiVersion: batch/v1, kind: Job, name: $job}}]}",
+        OWNER_NAME,
+        "write $(job)",
+    ),
+    ("owners: [{object: {apiVersion: batch/v1, kind: Job, name: '{job}'}}]", OWNER_NAME, "write $(job)"),
+    ("owners: [{object: {apiVersion: batch/v1, kind: Job, name: 'scan-*'}}]", OWNER_NAME, "belong in spec.match"),
+    ("owners: [{object: {apiVersion: batch/v1, kind: Job, name: 'scan-.+'}}]", OWNER_NAME, "belong in spec.match"),
+    ("match: {kinds: [{apiVersion: v1, kind: Secrets}]}", "spec.match.kinds[0].kind", "write Secret"),
+    ("match: {kinds: [{apiVersion: core/v1, kind: Secret}]}", "spec.match.kinds[0].apiVersion", "write v1"),
+    ("collect: {neverOwnedFor: 0s}", "spec.collect.neverOwnedFor", "zero"),
+    (
+        "{match: {kinds: [{apiVersion: v1, kind: Service}]}, owners: [{usedBy: {}}]}",
+        "spec.owners[0].usedBy",
+        "cannot know",
+    ),
     ("collect: {ownerGoneFor: 1d}", "spec.collect.ownerGoneFor", "1d"),
     (
         "owners: [{external: {url: 'https://$(label:host)/a', canaryUrl: 'https://example.invalid/'}}]",
@@ -60,7 +79,8 @@ fn a_misspelt_field_is_refused_whether_or_not_the_client_validates() {
 
 #[test]
 fn check_passes_every_preset_and_reports_every_bad_file() {
-    orderly("check").arg(repository("manifests/presets")).ok();
+    let presets = orderly("check -o json").arg(repository("manifests/presets")).json();
+    assert!(presets.items("/objects").iter().all(|object| object["warnings"] == json!([])), "{presets:#}");
 
     let file = |name: &str, mistake| scratch_file(name, named("r", &secrets(&[WIDGET], mistake)).to_string());
     let files = [file("one.yaml", "mode: Block"), file("sound.yaml", "{}"), file("two.yaml", "match: {name: '('}")];
@@ -106,4 +126,33 @@ fn kubectl_explain_describes_every_field() {
     eventually("kubectl explains it", || {
         shared().kubectl("explain ownershiprule.spec.collect.neverOwnedFor").output().says("never deleted")
     });
+}
+
+#[test]
+fn a_dangerous_rule_gets_the_same_warning_from_check_and_on_apply() {
+    let ns = shared().namespace("warned");
+    for (more, field) in [
+        ("{}", "spec.match"),
+        ("{match: {name: a}, collect: {ownerGoneFor: 1h}}", "spec.collect.ownerGoneFor"),
+        ("{match: {name: a}, collect: {maxPerHour: 5}}", "spec.collect.maxPerHour"),
+    ] {
+        let rule = ns.confine(secrets(&[WIDGET], more));
+        let checked = orderly("check -o json -").stdin(rule.to_string()).json();
+        let [warning] = checked.items("/objects/0/warnings") else { panic!("{checked:#}") };
+        assert!(warning.text("").starts_with(field), "{warning}");
+        assert_eq!(ns.dry_create(&rule).warnings(), [format!("OwnershipRule {}: {}", rule.name(), warning.text(""))]);
+    }
+}
+
+#[test]
+fn the_status_shows_a_rule_that_matches_nothing_or_can_name_no_owner() {
+    let ns = shared().namespace("typo");
+    ns.make_with("secret/a", "metadata: {labels: {app: web}}");
+    let owner = |label: &str| WIDGET.replace("$(name)", &format!("'$(label:{label})'"));
+    for (matching, naming, matched, words) in [("aap", "app", 0, "matches nothing"), ("app", "aap", 1, "for none of")] {
+        let rule = ns.rule(secrets(&[&owner(naming)], &format!("match: {{labels: {{{matching}: .+}}}}")));
+        ns.wait_for(&format!("ownershiprule/{rule}"), |rule| {
+            rule["status"]["matched"] == matched && rule.condition("Ready").text("/message").contains(words)
+        });
+    }
 }

@@ -14,6 +14,7 @@ const NAMESPACED: &[(&str, &str)] = &[
     ("infra.contrib.fluxcd.io/v1alpha2", "Terraform"),
     ("kafka.strimzi.io/v1", "Kafka KafkaTopic KafkaUser"),
     ("kamaji.clastix.io/v1alpha1", "TenantControlPlane"),
+    ("protection.crossplane.io/v1beta1", "Usage"),
     ("ray.io/v1", "RayCluster"),
     (
         "redhatcop.redhat.io/v1alpha1",

@@ -64,6 +64,11 @@ impl Namespace {
         self.find(&self.target()).is_some_and(|namespace| !namespace.is_deleting())
     }
 
+    /// Whether any rule or policy has been confined to it.
+    pub fn has_rules(&self) -> bool {
+        !self.confined.lock().is_empty()
+    }
+
     /// Sends one DELETE of the namespace.
     pub fn try_delete_namespace(&self) -> Reply {
         self.try_delete(&self.target())

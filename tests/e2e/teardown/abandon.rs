@@ -147,3 +147,33 @@ fn one_stuck_object_is_abandoned_with_the_callers_own_rights() {
     let [event] = events.as_slice() else { panic!("{events:?}") };
     assert_mentions(event.text("/message"), &[FINALIZER, "ticket 8", "admin"]);
 }
+
+#[test]
+fn one_object_that_is_abandoned_in_mid_drain_is_on_the_record() {
+    let ns = shared().namespace("recorded");
+    ns.finalized("widget/by-admin");
+    ns.finalized("widget/by-tenant");
+    ns.finalized("secret/later");
+    ns.delete("secret/later");
+    let tenant = format!("{ns}-tenant");
+    ns.grant(&tenant, "get,patch", "widgets,namespaces");
+    ns.start_teardown();
+    ns.wait_deleting("widget/by-admin");
+    ns.wait_deleting("widget/by-tenant");
+
+    ns.orderly("abandon secret/later --reason third --yes").ok();
+    ns.orderly("abandon widget/by-admin --reason first --yes").ok();
+    assert_eq!(ns.names("widget"), ["by-tenant"]);
+    ns.as_user(&tenant).orderly("abandon widget/by-tenant --reason second --yes").ok();
+
+    let teardown = ns.wait_phase("CompletedWithResidue");
+    let entries = teardown.items("/status/abandoned").iter();
+    assert_eq!(
+        entries.map(|entry| ["/name", "/by", "/reason"].map(|field| entry.text(field))).collect::<Vec<_>>(),
+        [
+            ["later", "admin", "third"],
+            ["by-admin", "admin", "first"],
+            ["by-tenant", &format!("{tenant} (unverified)"), "second"]
+        ]
+    );
+}

@@ -96,3 +96,34 @@ fn with_no_server_installed_it_explains_a_stuck_namespace_and_abandon_frees_it()
     // The namespace itself took no more Events.
     assert_mentions(cluster.events("Abandoned")[0].text("/message"), &["Widget/stuck", &ns.name]);
 }
+
+#[test]
+fn a_user_with_few_rights_is_told_what_they_cannot_see_and_nothing_false() {
+    let ns = impatient_namespace("blinkered");
+    ns.finalized("widget/hidden");
+    ns.finalized("secret/later");
+    let user = format!("{ns}-tenant");
+    ns.grant(&user, "get,list", "namespaces,secrets");
+    let tenant = ns.as_user(&user);
+    let check = |phase: &str| {
+        let report = tenant.orderly(format!("status {ns} -o json")).json();
+        for kind in ["widgets.test.orderly.dev", "teardowns.orderly.dev"] {
+            assert!(report.items("/unseen").contains(&json!(kind)), "{report:#}");
+        }
+        assert_eq!((report.text("/phase"), report.items("/awaited").len()), (phase, 0), "{report:#}");
+        let text = tenant.orderly(format!("status {ns}")).ok();
+        for falsehood in ["no Teardown", "without a drain", "nothing is left", "not being deleted"] {
+            assert!(!text.contains(falsehood), "{text}");
+        }
+    };
+    ns.start_teardown();
+    ns.wait_blocked("Widget/hidden", "");
+    check("Draining");
+
+    ns.patch("secret/later", with_finalizers(&[]));
+    ns.orderly(format!("hand-over {ns}")).ok();
+    ns.wait_gone("secret/later");
+    // Kubernetes has now taken the tenant's RoleBinding too.
+    ns.within("").grant(&user, "get,list", "namespaces,secrets");
+    check("Terminating");
+}

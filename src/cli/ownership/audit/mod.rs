@@ -18,12 +18,12 @@ use crate::cluster::discovery::Discovery;
 use crate::cluster::owners::Owners;
 use crate::cluster::{Cluster, Result};
 use crate::decide::catalog::Catalog;
-use crate::decide::ownership::judge::State;
 use crate::decide::ownership::left_alone;
 use crate::decide::ownership::marks::Marks;
 use crate::decide::ownership::question::{Answer, Question};
 use crate::decide::ownership::readiness::unserved_kinds;
 use crate::decide::ownership::rulebook::Rulebook;
+use crate::decide::ownership::verdict::State;
 use crate::decide::resource::Resource;
 use crate::decide::text::shell_word;
 
@@ -58,8 +58,8 @@ struct Scanned {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let rules = args.rules.load(cluster).await?;
     let discovery = Discovery::start(cluster).await?;
+    let rules = args.rules.load(cluster, discovery.cached()).await?;
     let (catalog, own_namespace) = (discovery.cached(), args.rules.orderly_namespace.as_str());
     let (mut audit, mut scanned) = (Audit { shows_all: args.all, ..Audit::default() }, Scanned::default());
     let visit =
@@ -72,7 +72,11 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     audit.unlisted = gaps;
     let owners = Owners::new(cluster, &discovery, own_namespace);
     audit.judge(&scanned, &owners, &rules, own_namespace).await?;
+    let matched = scanned.matched.values().flatten().filter(|(_, meta)| !meta.owner_references.is_empty());
+    let references =
+        matched.map(|(resource, meta)| (Located::new(resource, meta), meta.owner_references.len())).collect();
     audit.find_dangling(scanned, &owners).await;
+    audit.correct_owned(references);
     audit.summarize(&rules, &catalog);
     args.output.show(&audit)
 }
@@ -97,11 +101,11 @@ impl Audit {
             meta.owner_references.iter().filter(|_| !meta.is_deleting()).map(|owner| (located(), owner.clone())),
         );
         let marks = Marks::of(&meta);
-        if let Some((rule, owner)) =
-            marks.rule.as_ref().filter(|rule| !rulebook.entries().contains_key(*rule)).zip(marks.attached(&meta))
+        if let Some((rule, mark)) =
+            marks.rule.as_ref().filter(|rule| rulebook.get(Some(rule)).is_none()).zip(marks.attached(&meta))
         {
             let why = format!("orderly release --rule {}", shell_word(rule));
-            self.left_by_deleted_rules.push(ReferenceRow { object: located(), owner: owner.clone(), why });
+            self.left_by_deleted_rules.push(ReferenceRow { object: located(), owner: mark.owner.clone(), why });
         }
         if !rulebook.matching(&resource.kind, &meta).is_empty() {
             scanned.matched.entry(meta.namespace.clone()).or_default().push((resource.clone(), meta));
@@ -114,8 +118,7 @@ impl Audit {
         let bar = progress(scanned.matched.values().map(Vec::len).sum()).with_message("owners looked up");
         for objects in scanned.matched.values() {
             let session = owners.session();
-            let explanations =
-                stream::iter(objects).map(|(resource, meta)| explain(&session, rules, resource, meta, own_namespace));
+            let explanations = stream::iter(objects).map(|(resource, meta)| explain(&session, rules, resource, meta));
             let explanations: Vec<_> =
                 explanations.buffered(CONCURRENT_LOOKUPS).inspect(|_| bar.inc(1)).try_collect().await?;
             for (explanation, (resource, meta)) in explanations.into_iter().zip(objects) {
@@ -152,7 +155,7 @@ impl Audit {
             stream::iter(suspects).map(async |(question, references)| (session.ask(&question).await, references));
         for (answer, references) in answers.buffer_unordered(CONCURRENT_LOOKUPS).collect::<Vec<_>>().await {
             let why = match answer {
-                Answer::Absent => "no such owner exists where the reference points".to_owned(),
+                Answer::Absent | Answer::Mismatch => "no such owner exists where the reference points".to_owned(),
                 Answer::Unknown(doubt) if doubt.not_installed => doubt.reason,
                 Answer::Present(_) | Answer::Unknown(_) => continue,
             };
@@ -161,6 +164,16 @@ impl Audit {
                 owner,
                 why: why.clone(),
             }));
+        }
+    }
+
+    /// An object is not owned if every one of its references dangles.
+    fn correct_owned(&mut self, mut references: BTreeMap<Located, usize>) {
+        for row in &self.dangling_references {
+            references.entry(row.object.clone()).and_modify(|left| *left -= 1);
+        }
+        for row in self.objects.iter_mut().filter(|row| references.get(&row.object) == Some(&0)) {
+            row.judgement.correct_owned(State::Ownerless, "its owner references dangle");
         }
     }
 

@@ -8,7 +8,7 @@ use crate::cli::located::Located;
 use crate::cli::output::{Page, Report};
 use crate::cli::ownership::explain::Judgement;
 use crate::cli::ownership::scan::{Gap, write_gaps};
-use crate::decide::ownership::judge::State;
+use crate::decide::ownership::verdict::State;
 use crate::decide::text::counted;
 
 #[derive(Default, Serialize)]

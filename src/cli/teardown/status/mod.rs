@@ -7,7 +7,7 @@ pub mod text;
 
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 
 use self::report::{NamespaceReport, Stage};
 use self::snapshot::Snapshot;
@@ -18,7 +18,6 @@ use crate::cli::target::Target;
 use crate::cluster::Cluster;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::kinds::TEARDOWNS;
-use crate::cluster::records::or_not_installed;
 use crate::cluster::watch::Scope;
 use crate::decide::text::printable;
 
@@ -63,26 +62,34 @@ async fn read(
 ) -> anyhow::Result<Option<NamespaceReport>> {
     let Some(namespace) = cluster.namespace(name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid))
     else {
-        let records = or_not_installed(
-            cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await,
-        )?;
+        let records = cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
+        let records = match cluster.or_not_installed(&TEARDOWNS, records).await {
+            Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
+            records => {
+                records.with_context(|| format!("namespace {name} was not found, and Teardowns cannot be read"))?
+            }
+        };
         let records = records.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
         let latest = records
             .filter(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid))
             .max_by_key(|record| record.spec.requested_at);
         return Ok(latest.map(|record| NamespaceReport::recorded(&record, false)));
     };
-    let record = match cluster.teardown_of(&namespace.meta).await {
-        // A tenant cannot read Teardowns, but can see what is left in a Terminating namespace.
-        Err(error) if error.code() == Some(403) && namespace.meta.is_deleting() => None,
-        record => record?,
-    };
-    Ok(Some(match record {
-        None if !namespace.meta.is_deleting() => NamespaceReport::unrecorded(&namespace.meta, Stage::Active),
-        Some(record) if !looks || record.is_cancelled() => {
+    let is_going = namespace.meta.is_deleting() || namespace.meta.labels.contains_key(keys::DRAINING);
+    Ok(Some(match cluster.teardown_of(&namespace.meta).await {
+        // A tenant cannot read Teardowns, but can see what is left in the namespace.
+        Err(error) if error.is_forbidden() && is_going => {
+            Snapshot::take(cluster, discovery, namespace, None).await?.report(cluster).await.without_record()
+        }
+        Err(error) if error.is_forbidden() => {
+            NamespaceReport::unrecorded(&namespace.meta, Stage::Active).without_record()
+        }
+        Err(error) => return Err(error.into()),
+        Ok(None) if !namespace.meta.is_deleting() => NamespaceReport::unrecorded(&namespace.meta, Stage::Active),
+        Ok(Some(record)) if !looks || record.is_cancelled() => {
             NamespaceReport::recorded(&record, namespace.meta.is_deleting())
         }
-        record => Snapshot::take(cluster, discovery, namespace, record).await?.report(cluster).await,
+        Ok(record) => Snapshot::take(cluster, discovery, namespace, record).await?.report(cluster).await,
     }))
 }
 

@@ -7,6 +7,8 @@ use serde::Serialize;
 
 use crate::api::meta::Meta;
 use crate::api::teardown::{Abandoned, Blocked, Deleted, Phase, Teardown, TeardownStatus};
+use crate::cluster::kinds::TEARDOWNS;
+use crate::decide::count;
 use crate::decide::teardown::diagnosis::Finding;
 use crate::decide::teardown::ledger;
 
@@ -51,6 +53,8 @@ pub struct NamespaceReport {
     pub abandoned: Vec<Abandoned>,
     /// How many kinds the caller may not list.
     pub hidden_kinds: usize,
+    /// All that the caller may not read, as `plural.group`. The rest of the report does not account for it.
+    pub unseen: Vec<String>,
 }
 
 impl NamespaceReport {
@@ -74,6 +78,33 @@ impl NamespaceReport {
             abandoned: Vec::new(),
             ..Self::unrecorded(namespace, Stage::Deleting(Phase::Terminating)).with_status(status)
         }
+    }
+
+    /// For a caller who sees only a part of the namespace, or not its record.
+    pub fn partial(namespace: &Meta, remaining: u32, findings: &[Finding]) -> Self {
+        let blocked: Vec<Blocked> =
+            findings.iter().filter(|finding| finding.is_blocked).map(|finding| finding.entry.clone()).collect();
+        let phase = match (blocked.is_empty(), namespace.is_deleting()) {
+            (false, _) => Phase::Blocked,
+            (true, true) => Phase::Terminating,
+            (true, false) => Phase::Draining,
+        };
+        let message = match findings.first() {
+            Some(Finding { entry, .. }) => format!("waiting for {}/{}, as far as you can see", entry.kind, entry.name),
+            None => "what it waits for is not among the things that you can see".to_owned(),
+        };
+        let report = Self::unrecorded(namespace, Stage::Deleting(phase));
+        Self { message, remaining, blocked_count: count(blocked.len()), blocked_resources: blocked, ..report }
+    }
+
+    /// The caller may not read Teardowns.
+    pub fn without_record(mut self) -> Self {
+        self.unseen.push(TEARDOWNS.qualified());
+        self
+    }
+
+    pub fn is_record_hidden(&self) -> bool {
+        self.unseen.contains(&TEARDOWNS.qualified())
     }
 
     pub fn recorded(teardown: &Teardown, terminating: bool) -> Self {
@@ -118,15 +149,11 @@ impl NamespaceReport {
     }
 
     /// The record's own entries stand, since only the controller knows what it was refused.
-    pub fn with_findings(self, findings: Vec<Finding>, hidden_kinds: usize) -> Self {
+    pub fn with_findings(self, findings: Vec<Finding>) -> Self {
         let is_new = |entry: &Blocked| {
             !self.blocked_resources.iter().any(|known| (&known.kind, &known.name) == (&entry.kind, &entry.name))
         };
-        Self {
-            awaited: findings.into_iter().map(|finding| finding.entry).filter(is_new).collect(),
-            hidden_kinds,
-            ..self
-        }
+        Self { awaited: findings.into_iter().map(|finding| finding.entry).filter(is_new).collect(), ..self }
     }
 
     pub fn is_over(&self) -> bool {

@@ -4,9 +4,12 @@ use jiff::Timestamp;
 
 use super::report::NamespaceReport;
 use crate::api::teardown::Teardown;
+use crate::api::user::User;
 use crate::cluster::discovery::Discovery;
 use crate::cluster::inventory::Look;
+use crate::cluster::kinds::{EVENTS, POLICIES};
 use crate::cluster::{Cluster, Result};
+use crate::decide::teardown::diagnosis::Finding;
 use crate::decide::teardown::drain::{self, Situation, Step};
 use crate::decide::teardown::inventory::{Inventory, Item};
 use crate::decide::teardown::policy::Policies;
@@ -18,6 +21,7 @@ pub struct Snapshot {
     pub inventory: Inventory,
     record: Option<Teardown>,
     policies: Policies,
+    lacks_policies: bool,
 }
 
 impl Snapshot {
@@ -27,12 +31,12 @@ impl Snapshot {
         namespace: Item,
         record: Option<Teardown>,
     ) -> Result<Self> {
-        let policies = match cluster.policies_for(&namespace.meta).await {
-            Err(error) if error.code() == Some(403) => Policies::default(),
-            policies => policies?,
+        let (policies, lacks_policies) = match cluster.policies_for(&namespace.meta).await {
+            Err(error) if error.is_forbidden() => (Policies::default(), true),
+            policies => (policies?, false),
         };
         let inventory = Look::new(cluster, &namespace.meta.name, &policies).at_everything(discovery).await?;
-        Ok(Self { namespace, inventory, record, policies })
+        Ok(Self { namespace, inventory, record, policies, lacks_policies })
     }
 
     /// What the controller would do now, if its record were this one.
@@ -57,14 +61,32 @@ impl Snapshot {
         let (hidden, failures): (Vec<_>, Vec<_>) = failures.into_iter().partition(|failure| failure.is_forbidden);
         self.inventory.failures = failures;
         let meta = &self.namespace.meta;
-        let stand_in = Teardown::of(meta, None, meta.deletion_timestamp.unwrap_or_default());
+        // A drain is diagnosed only for a record that has a requester.
+        let requester = (!meta.is_deleting()).then(User::default);
+        let stand_in = Teardown::of(meta, requester, meta.deletion_timestamp.unwrap_or_default());
         let teardown = self.record.as_ref().unwrap_or(&stand_in);
         let evidence = cluster.evidence(&meta.name, &self.step(teardown, &Evidence::default()).suspects).await;
         let step = self.step(teardown, &evidence);
+
+        let mut unseen: Vec<String> = hidden.iter().map(|failure| failure.resource.qualified()).collect();
+        unseen.extend(self.lacks_policies.then(|| POLICIES.qualified()));
+        let is_partial = !unseen.is_empty() || (self.record.is_none() && !meta.is_deleting());
+        unseen.extend(evidence.lacks_events.then(|| EVENTS.qualified()));
+        // From a part of the namespace it cannot be told what is next, nor that nothing is left. Only what is deleted is sure.
+        let is_sure = |finding: &Finding| {
+            let is_it = |item: &&Item| item.kind().kind == finding.entry.kind && item.meta.name == finding.entry.name;
+            match self.inventory.items.iter().find(is_it) {
+                Some(item) => meta.is_deleting() || item.meta.is_deleting(),
+                None => finding.entry.kind != "Namespace" || !finding.entry.finalizers.is_empty(),
+            }
+        };
+        let findings: Vec<Finding> =
+            step.findings.into_iter().filter(|finding| !is_partial || is_sure(finding)).collect();
         let report = match &self.record {
             Some(record) => NamespaceReport::recorded(record, meta.is_deleting()),
+            None if is_partial => NamespaceReport::partial(meta, step.status.remaining, &findings),
             None => NamespaceReport::diagnosed(meta, &step.status),
         };
-        report.with_findings(step.findings, hidden.len())
+        NamespaceReport { hidden_kinds: hidden.len(), unseen, ..report.with_findings(findings) }
     }
 }

@@ -44,7 +44,15 @@ impl Report for NamespaceReport {
     fn write(&self, page: &mut Page) {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
         page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
-        if let Some(since) = self.since {
+        let at_least = if self.hidden_kinds > 0 && self.teardown.is_none() { "At least " } else { "" };
+        let left = if self.is_over() {
+            String::new()
+        } else {
+            format!(" {at_least}{} to go.", counted(self.remaining, "object"))
+        };
+        if let Some(since) = self.since.filter(|_| self.is_record_hidden()) {
+            page.line(format!("Terminating for {}.{left}", ago(since)));
+        } else if let Some(since) = self.since {
             let by = self
                 .requester
                 .as_ref()
@@ -53,8 +61,6 @@ impl Report for NamespaceReport {
                 .teardown
                 .as_ref()
                 .map_or("It has no Teardown".to_owned(), |name| format!("Record: teardown/{name}"));
-            let left =
-                if self.is_over() { String::new() } else { format!(" {} to go.", counted(self.remaining, "object")) };
             page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
         }
         for (title, entries, total) in [
@@ -85,8 +91,14 @@ impl Report for NamespaceReport {
             });
             page.table(["OBJECT", "FINALIZERS", "BY", "REASON"], rows);
         }
-        if self.hidden_kinds > 0 {
-            page.section(format!("You may not list {}, so this may not be all.", counted(self.hidden_kinds, "kind")));
+        if !self.unseen.is_empty() {
+            let kinds = some_of(&self.unseen, 5, self.unseen.len());
+            page.section(format!("You may not list {kinds}, so this may not be all."));
+        }
+        if self.is_record_hidden() && self.phase != Stage::Active {
+            page.line(
+                "You may not read Teardowns, which say whether it is drained, cancelled or abandoned, and by whom.",
+            );
         }
         page.gap();
         page.table(["NEXT", "TO"], self.next_commands());
@@ -101,7 +113,8 @@ impl NamespaceReport {
         let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
         let (is_open, is_blocked) =
             (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
-        let (is_recorded, is_draining) = (self.teardown.is_some(), is_open && !self.terminating);
+        let (is_recorded, is_draining) =
+            (self.teardown.is_some(), is_open && !self.terminating && self.teardown.is_some());
         let object = abandonable.clone().unwrap_or_default();
         let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
         let commands = [
