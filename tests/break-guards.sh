@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} ORDERLY_HISTORIES=30000
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} ORDERLY_HISTORIES=${ORDERLY_HISTORIES:-50000}
 
 # Prints the broken promise, and fails if there is none.
 expect_broken() {

@@ -16,7 +16,7 @@ use self::orderly::Orderly;
 use self::world::{Read, Reply, World, is_deleting, reference, text};
 use super::{Checked, Tally, one_in, require};
 
-const EVENTS: usize = 150;
+const EVENTS: usize = 100;
 
 pub const MUST_REACH: &[&str] = &[
     "collected",
@@ -54,7 +54,7 @@ fn draw_rules(rng: &mut Rng) -> (Vec<Value>, Meaning) {
     let of_widget = Meaning { owner_kinds: &["Widget"], collects_never_owned: rng.bool(), ..Meaning::default() };
     let of_both = Meaning { owner_kinds: &["Widget", "Gadget"], ..of_widget };
     let confirming = owner("Widget", json!({"where": {"spec.secretName": "$(name)"}}));
-    match rng.u8(..7) {
+    match rng.u8(..9) {
         0 => (vec![json!([widget])], of_widget),
         1 => (vec![json!([tracked])], of_widget),
         2 => (
@@ -63,9 +63,33 @@ fn draw_rules(rng: &mut Rng) -> (Vec<Value>, Meaning) {
         ),
         3 => (vec![json!([gadget, widget])], of_both),
         4 => (vec![json!([tracked]), json!([gadget])], of_both),
-        5 => (vec![json!([confirming])], Meaning { confirms: true, ..of_widget }),
+        5..=7 => (vec![json!([confirming])], Meaning { confirms: true, ..of_widget }),
         _ => (vec![json!([{"usedBy": {}}])], Meaning { owner_kinds: &[], by_use: true, ..of_widget }),
     }
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Owner,
+    Create,
+    Edit,
+    Use,
+    Garbage,
+    Time,
+    Uninstall,
+    Pause,
+    Crash,
+    Recover,
+    Reconcile,
+}
+
+/// Each history leaves some kinds of event out, so that the rest meet far more often than in an even mix.
+fn draw_events(rng: &mut Rng) -> Vec<Event> {
+    use Event::{Crash, Create, Edit, Garbage, Owner, Pause, Reconcile, Recover, Time, Uninstall, Use};
+    let optional = [(Edit, 8), (Use, 4), (Time, 10), (Uninstall, 1), (Pause, 2), (Crash, 2), (Reconcile, 20)];
+    let weights =
+        optional.into_iter().filter(|_| rng.bool()).chain([(Owner, 14), (Create, 8), (Garbage, 14), (Recover, 5)]);
+    weights.flat_map(|(event, weight)| std::iter::repeat_n(event, weight)).collect()
 }
 
 /// One reconcile of one object. The world goes on between its reads.
@@ -79,6 +103,7 @@ struct Pass {
 struct History<'a> {
     rng: &'a mut Rng,
     tally: &'a mut Tally,
+    events: Vec<Event>,
     world: World,
     orderly: Orderly,
     owners: Vec<Value>,
@@ -98,6 +123,7 @@ struct History<'a> {
 pub fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
     let ((owners, meaning), pins_version) = (draw_rules(rng), rng.bool());
     let mut history = History {
+        events: draw_events(rng),
         rng,
         tally,
         world: World::new(),
@@ -140,32 +166,34 @@ impl fmt::Display for History<'_> {
 impl History<'_> {
     fn event(&mut self) -> Checked {
         let is_disturbed = self.mode != Some("Adopt") || self.down_since.is_some();
-        match self.rng.u8(..100) {
-            0..=17 => self.world.change_owner(self.rng),
-            18..=23 => self.create()?,
-            24..=30 => self.world.edit_secret(self.rng),
-            31..=36 => self.world.change_use(self.rng),
-            37..=46 => self.collect_garbage()?,
-            47..=58 => self.pass_time()?,
-            59..=62 if self.world.widget_crd.as_ref().is_none_or(is_deleting) => self.world.change_crd(),
-            63 => self.world.change_crd(),
-            64..=69 if is_disturbed => self.recover(),
-            70 => {
+        match self.events[self.rng.usize(..self.events.len())] {
+            Event::Owner => {
+                self.world.change_owner(self.rng);
+                self.world.note_owners();
+            }
+            Event::Create => self.create()?,
+            Event::Edit => self.world.edit_secret(self.rng),
+            Event::Use => self.world.change_use(self.rng),
+            Event::Garbage => self.collect_garbage()?,
+            Event::Time => self.pass_time()?,
+            Event::Recover if self.world.widget_crd.as_ref().is_none_or(is_deleting) => self.world.change_crd(),
+            Event::Uninstall => self.world.change_crd(),
+            Event::Recover if is_disturbed => self.recover(),
+            Event::Pause => {
                 self.tally.note("rule paused");
                 let mode = [Some("Report"), Some("Report"), None][self.rng.usize(..3)];
                 self.set_mode(mode);
             }
-            71 => {
+            Event::Crash => {
                 self.tally.note("crashed");
                 (self.down_since, self.leaders) = (self.down_since.or(Some(self.world.now)), [None, None]);
             }
-            _ if self.down_since.is_none() => {
+            Event::Reconcile if self.down_since.is_none() => {
                 let leader = usize::from(one_in(self.rng, 4));
                 self.advance(leader)?;
             }
-            _ => {}
+            Event::Recover | Event::Reconcile => {}
         }
-        self.world.note_owners();
         Ok(())
     }
 
@@ -218,6 +246,7 @@ impl History<'_> {
             self.check_link(&before, &secret.object)?;
         }
         self.world.insert(secret);
+        self.world.note_owners();
         Ok(())
     }
 

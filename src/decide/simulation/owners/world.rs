@@ -139,7 +139,7 @@ impl World {
     /// An owner comes, names another Secret, begins to go, or is gone.
     pub fn change_owner(&mut self, rng: &mut Rng) {
         let kind = ["Widget", "Widget", "Gadget"][rng.usize(..3)];
-        let place: Place = (kind.into(), NAMESPACES[usize::from(one_in(rng, 4))].into(), NAMES[rng.usize(..2)].into());
+        let place: Place = (kind.into(), NAMESPACES[usize::from(one_in(rng, 6))].into(), NAMES[rng.usize(..2)].into());
         let Some(mut owner) = self.owners.remove(&place) else {
             if kind == "Gadget" || self.widget_crd.as_ref().is_some_and(|crd| !is_deleting(crd)) {
                 let owner = self.new_object(&place.1, &place.2);
@@ -149,7 +149,8 @@ impl World {
         };
         match rng.u8(..6) {
             _ if is_deleting(&owner) => return,
-            0..=2 => return,
+            0 | 1 => return,
+            2 => return drop(self.owners.insert(place, owner)),
             3 => return self.name_secret(place, owner, rng),
             4 => {}
             _ => self.orphan_dependents(&mut owner),
@@ -204,6 +205,10 @@ impl World {
 
     /// A Secret about to be created: a new one, or a copy or a restore of another, annotations and all.
     pub fn draft(&mut self, rng: &mut Rng) -> Option<Secret> {
+        // Users delete Secrets too, which makes room for new histories of one.
+        if self.secrets.len() == 3 && rng.bool() {
+            self.secrets.remove(rng.usize(..3));
+        }
         let is_free = |name: &String| self.secrets.iter().all(|secret| text(&secret.object, "name") != name);
         let name = (0..3).map(|number| format!("s{number}")).find(is_free)?;
         let source = rng.choice(&self.secrets).filter(|_| rng.bool()).map(|secret| secret.object.clone());
@@ -214,7 +219,7 @@ impl World {
             remove(metadata, field);
         }
         (metadata["name"], metadata["namespace"]) =
-            (name.clone().into(), NAMESPACES[usize::from(one_in(rng, 4))].into());
+            (name.clone().into(), NAMESPACES[usize::from(one_in(rng, 6))].into());
         metadata["annotations"]["meta.helm.sh/release-name"] = name.into();
         if source.is_some() && one_in(rng, 3) {
             remove(metadata, "ownerReferences");
@@ -243,13 +248,25 @@ impl World {
         self.secrets.push(secret);
     }
 
-    /// Somebody replaces, strips, relabels or keeps a Secret.
+    /// Somebody replaces, strips, relabels, keeps or overwrites a Secret.
     pub fn edit_secret(&mut self, rng: &mut Rng) {
         let Some(index) = rng.choice(0..self.secrets.len()) else { return };
+        let source = self.secrets[rng.usize(..self.secrets.len())].object["metadata"].clone();
         let secret = &mut self.secrets[index];
         let mut object = secret.object.clone();
         let metadata = &mut object["metadata"];
-        match rng.u8(..8) {
+        match rng.u8(..11) {
+            // A replicator copies by updating, which no webhook sees.
+            8 | 9 if source["annotations"]["orderly.dev/reference"].is_string() && source["uid"] != metadata["uid"] => {
+                for field in ["labels", "ownerReferences"] {
+                    metadata[field] = source[field].clone();
+                }
+                let release = metadata["name"].clone();
+                metadata["annotations"] = source["annotations"].clone();
+                metadata["annotations"]["meta.helm.sh/release-name"] = release;
+                remove(metadata, "managedFields");
+                (secret.is_orphan, secret.is_untraceable) = (false, false);
+            }
             0 => drop_reference(&mut object),
             1 | 2 => {
                 for key in ["rule", "reference", "tracking"] {
@@ -279,9 +296,7 @@ impl World {
     pub fn note_owners(&mut self) {
         for secret in &mut self.secrets {
             for (place, owner) in &self.owners {
-                if !secret.met.get(place).is_some_and(|uids| uids.contains(text(owner, "uid"))) {
-                    secret.met.entry(place.clone()).or_default().insert(text(owner, "uid").to_owned());
-                }
+                secret.met.entry(place.clone()).or_default().insert(text(owner, "uid").to_owned());
             }
         }
     }
