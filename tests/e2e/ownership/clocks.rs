@@ -42,7 +42,11 @@ fn time_in_report_does_not_count() {
 #[test]
 fn time_in_which_the_rule_was_deleted_does_not_count() {
     let ns = shared().namespace("retired");
-    let delete = |rule: &str| ns.delete(&format!("ownershiprule/{rule}"));
+    let delete = |rule: &str| {
+        ns.delete(&format!("ownershiprule/{rule}"));
+        // Once a later rule is ready, the leader has seen the deletion too.
+        ns.rule(secrets(&[WIDGET], "match: {name: marker}"));
+    };
     let apply = |rule: &str| {
         let spec = ns.confine(secrets(&["{usedBy: {}}"], "collect: {ownerGoneFor: 6s}"))["spec"].take();
         ns.install(named(rule, &spec));
