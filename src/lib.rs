@@ -1,26 +1,29 @@
 //! Orderly is a Kubernetes admission webhook server that makes deletion finish the job.
 //!
-//! It is a program, and this library only lets it be started from another binary. Data flows one
-//! way (read, decide, write), and imports point only down this list:
+//! It is a program, and this library only lets it be started from another binary. The code is cut by
+//! feature, and imports point only down this list. `docs/architecture.md` is the guide to it.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `cli` | the commands, and how their results are shown |
-//! | `server` | wiring: TLS, certificates, the Lease, the admin port, shutdown |
-//! | `webhook`, `controller` | what every replica answers, and what the leader does |
-//! | `cluster` | all outside I/O |
-//! | `metrics` | what is exported |
-//! | `decide` | every decision, as a pure function of data and a given time |
-//! | `api` | what is stored |
+//! | `cli` | the command line, and the commands that belong to no feature |
+//! | `server` | wiring: listeners, certificates, the admin port, shutdown |
+//! | `ownership`, `teardown` | the two features, each with its pure decisions in `decide` |
+//! | `admission`, `cmdutil` | what all webhooks share, and what all commands share |
+//! | `runtime` | supervised tasks, the work queue, leader election, metrics |
+//! | `k8s` | the client of the API server |
+//! | `api` | Kubernetes objects as data, and every label and annotation key |
+//! | `util` | text, durations and field paths |
 
+mod admission;
 mod api;
 mod cli;
-mod cluster;
-mod controller;
-mod decide;
-mod metrics;
+mod cmdutil;
+mod k8s;
+mod ownership;
+mod runtime;
 mod server;
-mod webhook;
+mod teardown;
+mod util;
 
 /// Runs the `orderly` command with this process's arguments.
 #[must_use]

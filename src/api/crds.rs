@@ -1,5 +1,7 @@
 //! The CRDs, derived from the types.
 
+use super::builtin::view;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
@@ -11,15 +13,30 @@ use super::teardown::Teardown;
 /// Raised with every change of schema, so that an old replica never takes the CRDs back.
 pub const REVISION: u32 = 2;
 
-const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema/properties";
+const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-pub fn all() -> [Value; 3] {
-    let mut crds = [OwnershipRule::crd(), TeardownPolicy::crd(), Teardown::crd()].map(|crd| json!(crd));
-    for crd in &mut crds {
-        crd["metadata"]["annotations"] = json!({keys::SCHEMA_REVISION: REVISION.to_string()});
-        let is_record = crd["spec"]["names"]["kind"] == "Teardown";
-        let Some(schema) = crd.pointer_mut(SCHEMA) else { continue };
-        walk(schema, &|node| {
+pub struct Definition {
+    pub name: &'static str,
+    pub kind: String,
+    pub manifest: Value,
+}
+
+impl Definition {
+    pub fn schema(&self) -> JSONSchemaProps {
+        self.manifest.pointer(SCHEMA).map(view).unwrap_or_default()
+    }
+}
+
+pub fn all() -> [Definition; 3] {
+    [define::<OwnershipRule>(keep_unknown_fields), define::<TeardownPolicy>(keep_unknown_fields), define::<Teardown>(make_immutable)]
+}
+
+fn define<K: CustomResourceExt>(adjust_spec: fn(&mut Value)) -> Definition {
+    let mut crd = K::crd();
+    crd.metadata.annotations = Some([(keys::SCHEMA_REVISION.to_owned(), REVISION.to_string())].into());
+    let mut manifest = json!(crd);
+    if let Some(fields) = manifest.pointer_mut(&format!("{SCHEMA}/properties")) {
+        walk(fields, &|node| {
             // The API server then drops a null, so that no reader meets one.
             node.remove("nullable");
             if let Some(Value::Array(choices)) = node.get_mut("enum") {
@@ -29,21 +46,19 @@ pub fn all() -> [Value; 3] {
                 node.remove("default");
             }
         });
-        if is_record {
-            schema["spec"]["x-kubernetes-validations"] = immutable_fields();
-        } else {
-            // The API server would silently prune a misspelt field, and a lost selector widens a rule.
-            walk(&mut schema["spec"], &|node| {
-                if node.get("type").is_some_and(|kind| kind == "object")
-                    && !node.get("additionalProperties").is_some_and(Value::is_object)
-                {
-                    node.remove("additionalProperties");
-                    node.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
-                }
-            });
-        }
+        fields.get_mut("spec").map(adjust_spec);
     }
-    crds
+    Definition { name: K::crd_name(), kind: crd.spec.names.kind, manifest }
+}
+
+/// Otherwise the API server would silently prune a misspelt field, and a rule without its selector matches too much.
+fn keep_unknown_fields(spec: &mut Value) {
+    walk(spec, &|node| {
+        if node.get("type").is_some_and(|kind| kind == "object") && !node.get("additionalProperties").is_some_and(Value::is_object) {
+            node.remove("additionalProperties");
+            node.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
+        }
+    });
 }
 
 /// Empty defaults only clutter stored objects, and show as drift in GitOps tools.
@@ -51,20 +66,18 @@ fn is_meaningful_default(value: &Value) -> bool {
     value.as_str().is_some_and(|text| !text.is_empty()) || value.is_number()
 }
 
-/// Enforced by the API server itself, so it holds while Orderly is down.
-fn immutable_fields() -> Value {
-    json!([
-        {"rule": "self.__namespace__ == oldSelf.__namespace__", "message": "spec.namespace cannot be edited"},
-        {"rule": "self.requestedAt == oldSelf.requestedAt", "message": "spec.requestedAt cannot be edited"},
-        {
-            "rule": "has(self.requester) ? has(oldSelf.requester) && self.requester == oldSelf.requester : !has(oldSelf.requester)",
-            "message": "spec.requester cannot be edited",
-        },
-        {
-            "rule": "has(self.propagationPolicy) ? has(oldSelf.propagationPolicy) && self.propagationPolicy == oldSelf.propagationPolicy : !has(oldSelf.propagationPolicy)",
-            "message": "spec.propagationPolicy cannot be edited",
-        },
-    ])
+/// The API server enforces these rules itself, so they hold while Orderly is down.
+fn make_immutable(spec: &mut Value) {
+    let required = |field: &str| format!("self.{field} == oldSelf.{field}");
+    let optional = |field: &str| format!("has(self.{field}) ? has(oldSelf.{field}) && {} : !has(oldSelf.{field})", required(field));
+    let rules = [
+        ("namespace", required("__namespace__")),
+        ("requestedAt", required("requestedAt")),
+        ("requester", optional("requester")),
+        ("propagationPolicy", optional("propagationPolicy")),
+    ];
+    let rules = rules.map(|(field, rule)| json!({"rule": rule, "message": format!("spec.{field} cannot be edited")}));
+    json_patch::merge(spec, &json!({"x-kubernetes-validations": rules}));
 }
 
 fn walk(node: &mut Value, visit: &impl Fn(&mut serde_json::Map<String, Value>)) {

@@ -19,7 +19,7 @@ pub const ABANDON: &str = "orderly.dev/abandon";
 pub const RULE: &str = "orderly.dev/rule";
 pub const REFERENCE: &str = "orderly.dev/reference";
 pub const TRACKING: &str = "orderly.dev/tracking";
-pub const BOOKKEEPING: [&str; 3] = [RULE, REFERENCE, TRACKING];
+pub const OWNERSHIP: [&str; 3] = [RULE, REFERENCE, TRACKING];
 pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
 pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
@@ -47,3 +47,10 @@ pub const VELERO_RESTORE: &str = "velero.io/restore-name";
 pub const POD_NAME_EXTRA: &str = "authentication.kubernetes.io/pod-name";
 pub const POD_UID_EXTRA: &str = "authentication.kubernetes.io/pod-uid";
 pub const AKS_ENFORCER: &str = "admissions.enforcer/disabled";
+
+/// Namespaces in which Orderly changes nothing, besides its own.
+pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
+
+pub fn is_protected(namespace: &str, own_namespace: &str) -> bool {
+    namespace == own_namespace || SYSTEM_NAMESPACES.contains(&namespace)
+}

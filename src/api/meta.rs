@@ -5,8 +5,8 @@ use std::fmt;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::IgnoredAny;
 
 use super::keys;
 
@@ -68,7 +68,7 @@ fn managed_references<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>
 /// Any object, with everything but its version and its metadata skipped unread.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Head {
+pub struct PartialObjectMetadata {
     pub api_version: String,
     pub metadata: Meta,
 }
@@ -97,6 +97,11 @@ impl Meta {
     /// The field managers that wrote the reference to this owner.
     pub fn managers_of<'a>(&'a self, owner: &'a OwnerRef) -> impl Iterator<Item = &'a str> {
         self.managed_fields.iter().filter(|entry| entry.references.contains(&owner.uid)).map(|entry| &*entry.manager)
+    }
+
+    /// The name of a whole object, even if the rest of its metadata cannot be read.
+    pub fn name_of(object: &serde_json::Value) -> &str {
+        object.pointer("/metadata/name").and_then(serde_json::Value::as_str).unwrap_or_default()
     }
 
     /// The metadata of a whole object.

@@ -1,13 +1,22 @@
-//! What Orderly stores in the cluster: its three kinds, and every label and annotation key.
+//! Kubernetes objects as data: Orderly's three kinds, the parts of other kinds that it reads, and every key.
 
+pub mod builtin;
 pub mod crds;
+#[cfg(test)]
+pub mod fixtures;
+pub mod item;
 pub mod keys;
 pub mod meta;
 pub mod policy;
+pub mod resource;
+pub mod rest_mapper;
 pub mod rule;
+mod selector;
 pub mod teardown;
 pub mod user;
+pub mod validation;
 
+use crate::util::text;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -62,4 +71,21 @@ pub struct Condition {
     /// When `status` last changed.
     #[schemars(with = "String")]
     pub last_transition_time: Timestamp,
+}
+
+/// The reason of a `Ready` condition that is true.
+pub const ACTIVE: &str = "Active";
+
+/// The conditions of a rule or a policy. The time of the last transition is taken from `before`.
+pub fn ready_conditions(before: &[Condition], reason: &str, message: &str, now: Timestamp) -> Vec<Condition> {
+    let status = if reason == ACTIVE { "True" } else { "False" };
+    let since =
+        before.iter().find(|condition| condition.status == status).map(|condition| condition.last_transition_time);
+    vec![Condition {
+        r#type: "Ready".to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: text::excerpt(message, 2000),
+        last_transition_time: since.unwrap_or_else(|| Timestamp::from_second(now.as_second()).unwrap_or(now)),
+    }]
 }

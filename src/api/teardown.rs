@@ -158,7 +158,7 @@ pub struct TeardownStatus {
     /// The first 50 of them.
     pub blocked_resources: Vec<Blocked>,
     /// The objects that are about to be deleted. They move to `deleted` once that is seen to have happened.
-    pub deleting: Vec<ObjectRef>,
+    pub deleting: Vec<ObjectReference>,
     /// What the drain deleted, by kind.
     pub deleted: Vec<Deleted>,
     /// How many objects were abandoned.
@@ -217,7 +217,7 @@ pub struct Blocked {
 /// An object of the namespace.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
-pub struct ObjectRef {
+pub struct ObjectReference {
     /// Its API version.
     pub api_version: String,
     /// Its kind.
@@ -228,7 +228,7 @@ pub struct ObjectRef {
     pub uid: String,
 }
 
-impl ObjectRef {
+impl ObjectReference {
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::of(&self.api_version, &self.kind)
     }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::ownership::{audit, explain, release};
-use super::teardown::{abandon, action, plan, status};
-use super::{check, reference, target, uninstall};
+use super::{check, reference, uninstall};
+use crate::cmdutil::target;
+use crate::ownership::commands::{audit, explain, release};
 use crate::server::options::Options;
+use crate::teardown::commands::{abandon, action, plan, status};
 
 pub const EXIT_CODES: &str = "Exit codes:
   0  done

@@ -1,5 +1,8 @@
 //! `orderly check`.
 
+use crate::server::check::{Checked, check};
+use crate::api::builtin::{TypeMeta, view};
+use crate::api::meta::Meta;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,12 +11,11 @@ use anyhow::{bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::api::validation::{FieldError, FieldErrors};
 use super::files;
-use super::output::{Output, Page, Report};
-use crate::decide::documents::{self, Checked};
-use crate::decide::ownership::rule::Rule;
-use crate::decide::problem::{Problem, Problems};
-use crate::decide::text::counted;
+use crate::cmdutil::output::{Output, Page, Report};
+use crate::ownership::decide::rule::Rule;
+use crate::util::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +38,7 @@ struct Finding {
     file: String,
     kind: String,
     name: String,
-    problems: Vec<Problem>,
+    problems: Vec<FieldError>,
     /// These do not stop it from being used.
     warnings: Vec<String>,
     #[serde(skip)]
@@ -70,12 +72,12 @@ impl Findings {
         let mut first_in: HashMap<(String, String), String> = HashMap::new();
         for file in files::read(paths) {
             let objects = file.objects.unwrap_or_else(|why| {
-                findings.objects.push(Finding::new(&file.name, &Value::Null, Problems::one("file", why)));
+                findings.objects.push(Finding::new(&file.name, &Value::Null, FieldErrors::one("file", why)));
                 Vec::new()
             });
             for object in &objects {
-                let mut finding = Finding::new(&file.name, object, Problems::default());
-                match documents::check(object) {
+                let mut finding = Finding::new(&file.name, object, FieldErrors::default());
+                match check(object) {
                     Ok(Checked::Foreign) => {
                         findings.skipped += 1;
                         continue;
@@ -89,7 +91,7 @@ impl Findings {
                     .filter(|_| !finding.name.is_empty())
                 {
                     finding.problems.extend(
-                        Problems::one("metadata.name", format!("is also used in {other}; one would replace the other"))
+                        FieldErrors::one("metadata.name", format!("is also used in {other}; one would replace the other"))
                             .0,
                     );
                 }
@@ -101,12 +103,12 @@ impl Findings {
 }
 
 impl Finding {
-    fn new(file: &str, object: &Value, problems: Problems) -> Self {
-        let word = |value: &Value| crate::decide::text::excerpt(value.as_str().unwrap_or_default(), 253);
+    fn new(file: &str, object: &Value, problems: FieldErrors) -> Self {
+        let word = |given: &str| crate::util::text::excerpt(given, 253);
         Self {
             file: file.to_owned(),
-            kind: word(&object["kind"]),
-            name: word(&object["metadata"]["name"]),
+            kind: word(&view::<TypeMeta>(object).kind),
+            name: word(Meta::name_of(object)),
             problems: problems.0,
             warnings: Vec::new(),
             rule: None,

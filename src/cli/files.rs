@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::decide::documents::{self, MAX_FILE_BYTES};
+use super::documents::{self, MAX_FILE_BYTES};
 
 const MAX_DEPTH: usize = 16;
 

@@ -2,26 +2,27 @@
 
 mod args;
 mod check;
+mod documents;
 mod files;
-mod located;
-mod output;
-mod ownership;
+#[cfg(test)]
+mod fuzz;
 mod reference;
-mod target;
-mod teardown;
+#[cfg(test)]
+mod stored;
 mod uninstall;
 
+use crate::cmdutil::output;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use self::args::{Cli, Command, Connection, Offline};
-use self::ownership::{audit, explain, release};
-use self::teardown::{abandon, action, plan, status};
-use crate::api::teardown::Action;
-use crate::cluster::{Cluster, Error};
-use crate::decide::text;
 use crate::{api, server};
+use crate::api::teardown::Action;
+use self::args::{Cli, Command, Connection, Offline};
+use crate::k8s::{Cluster, Error};
+use crate::ownership::commands::{audit, explain, release};
+use crate::teardown::commands::{abandon, action, plan, status};
+use crate::util::text;
 
 const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
@@ -67,8 +68,14 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
             namespace.unwrap_or(api::keys::DEFAULT_NAMESPACE).clone_into(&mut options.namespace);
             block_on(async { Box::pin(server::run(connect().await?, *options)).await })
         }
-        Command::Audit(args) => block_on(async { audit::run(&connect().await?, namespace, args).await }),
-        Command::Explain(args) => block_on(async { explain::run(&connect().await?, namespace, args).await }),
+        Command::Audit(mut args) => {
+ args.rules.given = check::rules(&args.rules.rules)?;
+ block_on(async { audit::run(&connect().await?, namespace, args).await })
+}
+        Command::Explain(mut args) => {
+ args.rules.given = check::rules(&args.rules.rules)?;
+ block_on(async { explain::run(&connect().await?, namespace, args).await })
+}
         Command::Release(args) => block_on(async { release::run(&connect().await?, namespace, args).await }),
         Command::Plan(args) => block_on(async { plan::run(&connect().await?, args).await }),
         Command::Status(args) => block_on(async { status::run(&connect().await?, namespace, args).await }),
@@ -82,7 +89,7 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
 fn offline(command: Offline) -> anyhow::Result<()> {
     match command {
         Offline::Crds => {
-            api::crds::all().iter().try_for_each(|crd| output::print(&format!("---\n{}", output::yaml(crd)?)))
+            api::crds::all().iter().try_for_each(|crd| output::print(&format!("---\n{}", output::yaml(&crd.manifest)?)))
         }
         Offline::Check(args) => check::run(&args),
         Offline::Completions { shell } => {

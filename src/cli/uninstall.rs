@@ -1,16 +1,18 @@
 //! `orderly uninstall`.
 
+use crate::runtime::leader_election::has_leader;
+use crate::api::teardown::Propagation;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::output::{Output, Page, Report};
 use crate::api::keys;
-use crate::cluster::kinds::{LEASES, MUTATING, NAMESPACES, VALIDATING};
-use crate::cluster::watch::Scope;
-use crate::cluster::write::{Deletion, until_uncontested};
-use crate::cluster::{Cluster, Result};
-use crate::decide::duration;
+use crate::cmdutil::output::{Output, Page, Report};
+use crate::k8s::{Cluster, Result};
+use crate::k8s::kinds::{LEASES, MUTATING, NAMESPACES, VALIDATING};
+use crate::k8s::scope::Scope;
+use crate::k8s::write::{Deletion, retry_on_conflict};
+use crate::util::duration;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,12 +29,12 @@ struct Removal {
 }
 
 pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let server_is_running = is_led(cluster, own_namespace.unwrap_or(keys::DEFAULT_NAMESPACE)).await;
+    let server_is_running = has_leader(cluster, own_namespace.unwrap_or(keys::DEFAULT_NAMESPACE)).await;
     let mut removal = Removal { server_is_running, ..Removal::default() };
     // The configurations go first, since one of their entries puts the label back.
     for resource in [&MUTATING, &VALIDATING] {
         if let Some(configuration) = cluster.meta(resource.named(keys::ORDERLY)).await? {
-            cluster.delete(Deletion::of(resource, &configuration)).await?;
+            cluster.delete(Deletion::of(resource, &configuration, Propagation::Background)).await?;
             removal.webhook_configurations.push(format!("{}/{}", resource.kind.kind, keys::ORDERLY));
         }
     }
@@ -44,24 +46,11 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
 }
 
 async fn unlatch(cluster: &Cluster, name: &str) -> Result<()> {
-    until_uncontested(async |_| match cluster.meta(NAMESPACES.named(name)).await? {
+    retry_on_conflict(async |_| match cluster.meta(NAMESPACES.named(name)).await? {
         Some(namespace) => cluster.set_latch(&namespace, false).await,
         None => Ok(()),
     })
     .await
-}
-
-/// Only for a warning, so a Lease that cannot be read counts as free.
-async fn is_led(cluster: &Cluster, namespace: &str) -> bool {
-    let lease: Value = cluster.get(LEASES.at(namespace, keys::ORDERLY)).await.ok().flatten().unwrap_or_default();
-    let spec = &lease["spec"];
-    let age = spec["renewTime"]
-        .as_str()
-        .and_then(|time| time.parse().ok())
-        .map(|time| duration::between(time, Timestamp::now()).as_secs());
-    spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
-        && age.is_some()
-        && age < spec["leaseDurationSeconds"].as_u64()
 }
 
 impl Report for Removal {

@@ -11,7 +11,7 @@ use http::header::CONTENT_TYPE;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::metrics::METRICS;
+use crate::runtime::metrics::METRICS;
 
 /// Served by the review thread. `/livez` also waits for a turn on `main`, so that it hangs if either is stuck.
 pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken, main: Handle) -> Router {

@@ -3,13 +3,13 @@
 use anyhow::{Context, bail};
 
 use crate::api::{crds, keys};
-use crate::cluster::Cluster;
-use crate::cluster::kinds::CRDS;
+use crate::k8s::Cluster;
+use crate::k8s::kinds::CRDS;
 
 /// An older schema would silently prune fields of the record, so the server does not run on one.
 pub async fn ensure(cluster: &Cluster, may_upgrade: bool) -> anyhow::Result<()> {
     for crd in crds::all() {
-        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let name = crd.name;
         let installed = cluster.meta(CRDS.named(name)).await?;
         let revision = installed.as_ref().and_then(|crd| crd.annotation(keys::SCHEMA_REVISION)?.parse::<u32>().ok());
         if revision >= Some(crds::REVISION) {
@@ -19,7 +19,7 @@ pub async fn ensure(cluster: &Cluster, may_upgrade: bool) -> anyhow::Result<()> 
             let state = if installed.is_some() { "is older than this server" } else { "is not installed" };
             bail!("the CRD {name} {state}; run: orderly crds | kubectl apply --server-side -f -");
         }
-        cluster.apply(CRDS.named(name), &crd).await.with_context(|| format!("cannot upgrade the CRD {name}"))?;
+        cluster.apply(CRDS.named(name), &crd.manifest).await.with_context(|| format!("cannot upgrade the CRD {name}"))?;
         tracing::info!(name, revision = crds::REVISION, "upgraded a CRD");
     }
     Ok(())

@@ -46,23 +46,23 @@ pub struct Listener {
 }
 
 /// Open connections by address.
-type Census = Arc<Mutex<HashMap<IpAddr, usize>>>;
+type OpenConnections = Arc<Mutex<HashMap<IpAddr, usize>>>;
 
-struct Seat(Census, IpAddr);
+struct Permit(OpenConnections, IpAddr);
 
-impl Seat {
-    fn take(census: &Census, address: IpAddr) -> Option<Self> {
-        let mut open = census.lock();
+impl Permit {
+    fn take(open_connections: &OpenConnections, address: IpAddr) -> Option<Self> {
+        let mut open = open_connections.lock();
         let has_room = open.values().sum::<usize>() < MAX_CONNECTIONS
             && open.get(&address).is_none_or(|count| *count < MAX_PER_ADDRESS);
         has_room.then(|| {
             *open.entry(address).or_default() += 1;
-            Self(census.clone(), address)
+            Self(open_connections.clone(), address)
         })
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
         let mut open = self.0.lock();
         let left = open.remove(&self.1).unwrap_or(1) - 1;
@@ -92,22 +92,22 @@ impl Listener {
 
     /// Once `stopping`, each reply asks its client to connect anew, and so to another replica. Once `closing`, it ends.
     pub async fn serve(self, stopping: CancellationToken, closing: CancellationToken) {
-        let (census, connections) = (Census::default(), TaskTracker::new());
+        let (open_connections, connections) = (OpenConnections::default(), TaskTracker::new());
         while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
             let Ok((stream, peer)) = accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
             else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let Some(seat) = Seat::take(&census, peer.ip()) else { continue };
+            let Some(permit) = Permit::take(&open_connections, peer.ip()) else { continue };
             let _ = stream.set_nodelay(true);
             let (tls, routes, stopping, closing) =
                 (self.tls.clone(), self.routes.clone(), stopping.clone(), closing.child_token());
             connections.spawn(async move {
-                let _seat = seat;
-                let Some(tls) = tls else { return converse(stream, routes, stopping, closing).await };
+                let _seat = permit;
+                let Some(tls) = tls else { return serve_connection(stream, routes, stopping, closing).await };
                 match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, routes, stopping, closing).await,
+                    Ok(Ok(stream)) => serve_connection(stream, routes, stopping, closing).await,
                     Ok(Err(error)) => tracing::debug!(%error, %peer, "a TLS handshake failed"),
                     Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
                 }
@@ -119,7 +119,7 @@ impl Listener {
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     routes: Router,
     stopping: CancellationToken,

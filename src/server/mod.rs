@@ -2,17 +2,25 @@
 
 mod admin;
 mod certificates;
+pub mod check;
+mod controllers;
 mod crds;
-mod lease;
 mod listener;
 mod logging;
 pub mod options;
+mod probe;
 mod review_thread;
-mod rules;
 mod secret_path;
 mod shared_secret;
 mod startup;
+mod validation;
 
+use self::controllers::Controllers;
+use self::listener::Listener;
+use crate::{ownership, teardown};
+use crate::runtime::tasks;
+use crate::runtime::leader_election::Elector;
+use crate::admission::webhook::Background;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -21,59 +29,63 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::logging::init as init_logging;
+use crate::admission;
+use crate::admission::registration::Registrar;
+use crate::api::keys;
+use crate::k8s::Cluster;
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::{MUTATING, RULES, VALIDATING};
+use crate::k8s::scope::Scope;
+use crate::ownership::lookup::OwnerLookup;
 use self::options::Options;
 use self::review_thread::ReviewThread;
-use self::startup::patiently;
-use crate::api::keys;
-use crate::cluster::Cluster;
-use crate::cluster::discovery::Discovery;
-use crate::cluster::kinds::{MUTATING, RULES, VALIDATING};
-use crate::cluster::owners::Owners;
-use crate::cluster::watch::Scope;
-use crate::controller::registration::Registrar;
-use crate::{controller, webhook};
+use self::startup::retry_transient;
 
+pub use self::logging::init as init_logging;
+
+/// Serves until a signal, or until a supervised task fails.
 pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
+    tokio::select! {
+        result = Box::pin(serve(cluster, options)) => result,
+        cause = tasks::failure() => anyhow::bail!(cause),
+    }
+}
+
+async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     listener::raise_file_limit();
     let stopping = stop_signal()?;
     let is_ready = Arc::new(AtomicBool::new(false));
     let reviews = ReviewThread::start()?;
     let (admin, socket) = (reviews.bind(options.admin_listen).await?, reviews.bind(options.listen).await?);
     let admin_routes = admin::router(is_ready.clone(), stopping.clone(), Handle::current());
-    reviews.spawn(
-        listener::Listener::plain(admin, admin_routes).serve(CancellationToken::new(), CancellationToken::new()),
-    );
+    let admin = Listener::plain(admin, admin_routes).serve(CancellationToken::new(), CancellationToken::new());
+    reviews.spawn(tasks::endless("admin listener", admin));
 
     let Some(prepared) = stopping.run_until_cancelled(prepare(&cluster, &reviews, &options, &stopping)).await else {
         return Ok(());
     };
-    let Prepared { tls, webhook, leader, registrar } = prepared?;
+    let (tls, controllers) = prepared?;
+    let Registrar { webhooks, secret_paths, configurations, .. } = &controllers.registrar;
     let closing = CancellationToken::new();
-    let serving = reviews
-        .spawn(listener::Listener::tls(socket, webhook::router(webhook), tls).serve(stopping.clone(), closing.clone()));
+    let listener = Listener::tls(socket, admission::router(webhooks.clone(), secret_paths.clone()), tls);
+    let serving = reviews.spawn(tasks::finite("webhook listener", listener.serve(stopping.clone(), closing.clone())));
     tracing::info!(listen = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
-    let mut configuration = registrar.configurations[0].clone();
-    tokio::spawn(async move {
-        // Only the first time: to go unready whenever the configuration is touched would turn every call away.
-        let has_entries = |all: &Option<std::collections::BTreeMap<String, serde_json::Value>>| {
-            all.iter().flat_map(|all| all.values()).any(|found| found["webhooks"][0].is_object())
-        };
-        is_ready.store(configuration.wait_for(has_entries).await.is_ok(), Ordering::Relaxed);
+    let configurations = configurations.clone();
+    // Checked only once: to go unready whenever a configuration is edited would turn every call away.
+    tasks::spawn_finite("readiness", async move {
+        for mut store in configurations {
+            let _ = store.wait_for(|all| all.iter().flat_map(|all| all.values()).any(|found| !found.webhooks.is_empty())).await;
+        }
+        is_ready.store(true, Ordering::Relaxed);
     });
-    let lead = |fence, last_led| {
-        controller::run(
-            controller::Context { cluster: cluster.fenced(fence), last_led, ..leader.clone() },
-            registrar.clone(),
-        )
-    };
+    let lead = |write_deadline, last_led| controllers.run(cluster.with_write_deadline(write_deadline), last_led);
     let linger = async {
         stopping.cancelled().await;
         tokio::time::sleep(options.shutdown_delay).await;
     };
     tokio::join!(
-        lease::Elector::new(&cluster, &options.namespace, options.lease_duration).run(lead, &stopping),
+        Elector::new(&cluster, &options.namespace, options.lease_duration).run(lead, &stopping),
         linger
     );
     closing.cancel();
@@ -82,76 +94,64 @@ pub async fn run(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-struct Prepared {
-    tls: Arc<rustls::ServerConfig>,
-    webhook: webhook::Context,
-    leader: controller::Context,
-    registrar: Registrar,
-}
-
 /// Loads all that an answer depends on, and starts the tasks that keep it fresh.
 async fn prepare(
     cluster: &Cluster,
     reviews: &ReviewThread,
     options: &Options,
     stopping: &CancellationToken,
-) -> anyhow::Result<Prepared> {
-    let (own_namespace, reach) = (options.namespace.clone(), options.teardown);
+) -> anyhow::Result<(Arc<rustls::ServerConfig>, Controllers)> {
+    let (own_namespace, mode) = (options.namespace.clone(), options.teardown);
     let own_user = startup::own_user(cluster).await?;
-    patiently(|| crds::ensure(cluster, options.upgrade_crds)).await?;
-    let discovery = patiently(|| Discovery::start(cluster)).await?;
-    tokio::spawn(discovery.clone().follow());
+    retry_transient(|| crds::ensure(cluster, options.upgrade_crds)).await?;
+    let discovery = retry_transient(|| Discovery::start(cluster)).await?;
+    tasks::spawn("discovery", discovery.clone().follow());
     let configurations =
-        [&MUTATING, &VALIDATING].map(|resource| cluster.mirror(resource, &Scope::all().named(keys::ORDERLY)));
-    let secret_paths = patiently(|| secret_path::start(cluster, &own_namespace, options.path_rotation))
+        [&MUTATING, &VALIDATING].map(|resource| tasks::reflect(cluster, resource, &Scope::all().named(keys::ORDERLY)));
+    let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation))
         .await
         .context("cannot load the secret path")?;
-    let (tls, ca_bundle) = patiently(|| certificates::start(cluster, options, configurations.clone()))
+    let (tls, ca_bundle) = retry_transient(|| certificates::start(cluster, options, configurations.clone()))
         .await
         .context("cannot load the certificates")?;
-    let rules = cluster.mirror(&RULES, &Scope::all());
-    let rulebook = rules::start(rules.clone()).await?;
+    let rules = tasks::reflect(cluster, &RULES, &Scope::all());
+    let rule_set = ownership::rules::start(rules.clone()).await?;
 
-    let registrar = Registrar {
-        address: options.address(),
-        own_user: own_user.clone(),
-        ca_bundle,
-        secret_paths: secret_paths.clone(),
-        configurations,
-    };
-    let leader = controller::Context {
-        cluster: cluster.clone(),
+    let (review_cluster, owners) = (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
+    let background = Background { runtime: Handle::current(), cluster: cluster.clone() };
+    // Ownership comes first, so that no drain starts for a Namespace that the last check keeps.
+    let mut webhooks = ownership::webhook::all(ownership::webhook::Context {
         discovery: discovery.clone(),
-        owners: Arc::new(Owners::new(cluster, &discovery, &own_namespace)),
-        rules,
-        rulebook: rulebook.clone(),
+        owners: OwnerLookup::new(&review_cluster, &discovery, &own_namespace),
+        background: background.clone(),
+        background_owners: owners.clone(),
+        rule_set: rule_set.clone(),
         own_namespace: own_namespace.clone(),
-        reach,
-        last_led: None,
-    };
-    let background =
-        webhook::Background { runtime: Handle::current(), cluster: cluster.clone(), owners: leader.owners.clone() };
-    let (cluster, stopping) = (reviews.connect(cluster)?, stopping.clone());
-    let webhook = webhook::Context {
-        owners: Owners::new(&cluster, &discovery, &own_namespace),
-        cluster,
+        confirming: parking_lot::Mutex::default(),
+    });
+    webhooks.extend(teardown::webhook::all(teardown::webhook::Context {
+        cluster: review_cluster,
         background,
-        discovery,
-        rulebook,
-        secret_paths,
-        own_namespace,
+        discovery: discovery.clone(),
+        own_namespace: own_namespace.clone(),
         own_user,
-        reach,
-        stopping,
-    };
-    Ok(Prepared { tls, webhook, leader, registrar })
+        mode,
+        stopping: stopping.clone(),
+        limits: teardown::webhook::Limits::default(),
+    }));
+    webhooks.extend([validation::webhook(discovery.clone(), rule_set.clone()), probe::webhook()]);
+
+    let registrar = Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
+    let teardown = teardown::controller::Context { cluster: cluster.clone(), discovery: discovery.clone(), own_namespace: own_namespace.clone(), mode };
+    let ownership = ownership::controller::Context { cluster: cluster.clone(), discovery, owners, rules, rule_set, own_namespace };
+    Ok((tls, Controllers { registrar, ownership, teardown }))
 }
 
 fn stop_signal() -> std::io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stopping = CancellationToken::new();
     let guard = stopping.clone().drop_guard();
-    tokio::spawn(async move {
+    tasks::spawn_finite("signals", async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
@@ -162,9 +162,3 @@ fn stop_signal() -> std::io::Result<CancellationToken> {
     Ok(stopping)
 }
 
-fn random_hex(bytes: usize) -> anyhow::Result<String> {
-    let mut random = vec![0; bytes];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut random)
-        .map_err(|_| anyhow::anyhow!("the system gives no random numbers"))?;
-    Ok(crate::decide::text::hex(&random))
-}

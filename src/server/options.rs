@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::admission::webhook_config::Address;
 use crate::api::keys;
-use crate::decide::entries::Address;
-use crate::decide::teardown::reach::Reach;
-use crate::decide::{duration, text};
+use crate::teardown::decide::mode::TeardownMode;
+use crate::util::{duration, text};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -31,7 +31,7 @@ pub struct Options {
     pub service_port: u16,
     /// Which namespaces are drained before they are deleted
     #[arg(long, value_name = "REACH", default_value = "all")]
-    pub teardown: Reach,
+    pub teardown: TeardownMode,
     /// Serve this PEM certificate chain instead of a self-managed one. It is reloaded when it changes
     #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_ca"])]
     pub tls_cert: Option<PathBuf>,
@@ -77,7 +77,7 @@ impl Options {
     pub fn address(&self) -> Address {
         match &self.url {
             Some(url) => Address::Url(url.to_string().trim_end_matches('/').to_owned()),
-            None => Address::Service { name: self.service.clone(), port: self.service_port },
+            None => Address::Service { namespace: self.namespace.clone(), name: self.service.clone(), port: self.service_port },
         }
     }
 

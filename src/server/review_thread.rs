@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 
-use crate::cluster::Cluster;
+use crate::k8s::Cluster;
 
 pub struct ReviewThread(Handle);
 
@@ -33,7 +33,7 @@ impl ReviewThread {
         self.0.spawn(TcpListener::bind(address)).await?.with_context(|| format!("cannot listen on {address}"))
     }
 
-    /// So is a client.
+    /// A client whose connections are driven by this thread.
     pub fn connect(&self, cluster: &Cluster) -> anyhow::Result<Cluster> {
         let _entered = self.0.enter();
         cluster.separate()

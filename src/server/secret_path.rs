@@ -1,17 +1,18 @@
 //! Keeps and rotates the secret path.
 
+use crate::runtime::tasks;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::random_hex;
-use super::shared_secret::{Fields, SharedSecret};
+use crate::admission::secret_path::SecretPaths;
 use crate::api::keys;
-use crate::cluster::Cluster;
-use crate::decide::duration;
-use crate::decide::secret_path::SecretPaths;
+use crate::k8s::Cluster;
+use crate::runtime::random_hex;
+use super::shared_secret::{Fields, SharedSecret};
+use crate::util::duration;
 
 const SECRET_BYTES: usize = 24;
 const TICK: Duration = Duration::from_secs(1);
@@ -26,7 +27,7 @@ pub async fn start(
 ) -> anyhow::Result<watch::Receiver<SecretPaths>> {
     let mut secret = SharedSecret::open(cluster, namespace, keys::PATH_SECRET).await?;
     let (sender, paths) = watch::channel(renew(&mut secret, period).await?);
-    tokio::spawn(async move {
+    tasks::spawn("secret path", async move {
         let mut retired: Option<(String, Instant)> = None;
         loop {
             let renewed = async {

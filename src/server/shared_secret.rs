@@ -1,15 +1,18 @@
 //! A Secret that all replicas share. Any of them may write it, and the resource version settles who did.
 
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
+use crate::runtime::tasks;
+use crate::api::meta::PartialObjectMetadata;
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
 
 use crate::api::keys;
-use crate::cluster::kinds::SECRETS;
-use crate::cluster::watch::{Mirror, Scope};
-use crate::cluster::{Cluster, Result};
+use crate::k8s::{Cluster, Result};
+use crate::k8s::kinds::SECRETS;
+use crate::k8s::scope::Scope;
+use crate::k8s::watch::Store;
 
 pub type Fields = BTreeMap<String, String>;
 
@@ -17,62 +20,59 @@ pub struct SharedSecret {
     cluster: Cluster,
     namespace: String,
     name: &'static str,
-    mirror: Mirror,
-    /// As last read or written. Null if there is none.
-    object: Value,
+    store: Store<PartialObjectMetadata>,
+    /// As last read or written. None if there is none.
+    object: Option<Secret>,
 }
 
 impl SharedSecret {
     pub async fn open(cluster: &Cluster, namespace: &str, name: &'static str) -> Result<Self> {
-        let mirror = cluster.mirror(&SECRETS, &Scope::within(namespace).named(name));
+        let store = tasks::reflect(cluster, &SECRETS, &Scope::within(namespace).named(name));
         let mut secret =
-            Self { cluster: cluster.clone(), namespace: namespace.to_owned(), name, mirror, object: Value::Null };
+            Self { cluster: cluster.clone(), namespace: namespace.to_owned(), name, store, object: None };
         secret.reload().await?;
         Ok(secret)
     }
 
     async fn reload(&mut self) -> Result<()> {
-        self.object = self.cluster.get(SECRETS.at(&self.namespace, self.name)).await?.unwrap_or_default();
+        self.object = self.cluster.get(SECRETS.at(&self.namespace, self.name)).await?;
         Ok(())
     }
 
     /// Waits for a change, but no longer than `limit`.
     pub async fn wait(&mut self, limit: std::time::Duration) -> Result<()> {
-        match tokio::time::timeout(limit, self.mirror.changed()).await {
+        match tokio::time::timeout(limit, self.store.changed()).await {
             // Read live: the watch may be behind what this replica itself has written.
-            Ok(Ok(())) => self.reload().await.inspect_err(|_| self.mirror.mark_changed()),
+            Ok(Ok(())) => self.reload().await.inspect_err(|_| self.store.mark_changed()),
             _ => Ok(()),
         }
     }
 
     pub fn fields(&self) -> Fields {
-        let decode = |(key, value): (&String, &Value)| {
-            Some((key.clone(), String::from_utf8(STANDARD.decode(value.as_str()?).ok()?).ok()?))
-        };
-        self.object["data"].as_object().into_iter().flatten().filter_map(decode).collect()
+        let data = self.object.iter().flat_map(|secret| secret.data.iter().flatten());
+        data.filter_map(|(key, value)| Some((key.clone(), String::from_utf8(value.0.clone()).ok()?))).collect()
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.object["metadata"]["annotations"][key].as_str()
+        self.object.as_ref()?.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
     /// If another replica was first, its version is loaded instead.
     pub async fn store(&mut self, fields: &Fields, annotation: Option<(&str, String)>) -> Result<()> {
-        let is_new = self.object.is_null();
-        let blank = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.name, "labels": {"app.kubernetes.io/managed-by": keys::ORDERLY}}});
-        let mut object = if is_new { blank } else { self.object.clone() };
-        object["data"] = fields.iter().map(|(key, value)| (key.clone(), STANDARD.encode(value))).collect();
-        if let Some((key, value)) = annotation {
-            object["metadata"]["annotations"][key] = value.into();
-        }
+        let is_new = self.object.is_none();
+        let labels = Some([("app.kubernetes.io/managed-by".to_owned(), keys::ORDERLY.to_owned())].into());
+        let metadata = ObjectMeta { name: Some(self.name.to_owned()), labels, ..ObjectMeta::default() };
+        let mut object = self.object.clone().unwrap_or(Secret { metadata, ..Secret::default() });
+        object.data = Some(fields.iter().map(|(key, value)| (key.clone(), ByteString(value.clone().into()))).collect());
+        object.metadata.annotations.get_or_insert_default().extend(annotation.map(|(key, value)| (key.to_owned(), value)));
         let at = SECRETS.at(&self.namespace, self.name);
         match if is_new {
             self.cluster.create(&SECRETS, &self.namespace, &object).await
         } else {
             self.cluster.replace(at, &object).await
         } {
-            Ok(stored) => self.object = stored,
-            Err(error) if error.is_conflict() || (!is_new && error.is_outdated()) => self.reload().await?,
+            Ok(stored) => self.object = Some(stored),
+            Err(error) if error.is_conflict() || (!is_new && error.is_stale_write()) => self.reload().await?,
             Err(error) => return Err(error),
         }
         Ok(())

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use crate::cluster::{Cluster, Error};
-use crate::decide::duration::backoff;
+use crate::k8s::{Cluster, Error};
+use crate::util::duration::backoff;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Repeats a step until it succeeds, or fails in a way that waiting cannot mend.
-pub async fn patiently<T, E, F>(step: impl Fn() -> F) -> anyhow::Result<T>
+pub async fn retry_transient<T, E, F>(step: impl Fn() -> F) -> anyhow::Result<T>
 where
     E: Into<anyhow::Error>,
     F: Future<Output = Result<T, E>>,

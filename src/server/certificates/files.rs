@@ -1,12 +1,13 @@
 //! Certificates from files, such as a Secret that cert-manager keeps.
 
+use crate::runtime::tasks;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use tokio::sync::watch;
 
-use super::material::Material;
+use super::serving_cert::ServingCert;
 
 /// Polled, because the kubelet swaps a symlink, which file watches miss.
 const POLL: Duration = Duration::from_secs(1);
@@ -14,16 +15,16 @@ const POLL: Duration = Duration::from_secs(1);
 /// The certificate, the key and the CA.
 type Paths = [PathBuf; 3];
 
-pub fn start(paths: Paths, host: String) -> anyhow::Result<watch::Receiver<Material>> {
+pub fn start(paths: Paths, host: String) -> anyhow::Result<watch::Receiver<ServingCert>> {
     let mut loaded = read(&paths)?;
-    let (sender, materials) = watch::channel(Material::parse(&loaded[0], &loaded[1], &loaded[2], &host)?);
-    tokio::spawn(async move {
+    let (sender, certs) = watch::channel(ServingCert::parse(&loaded[0], &loaded[1], &loaded[2], &host)?);
+    tasks::spawn("certificate files", async move {
         let mut complaint = String::new();
         loop {
             tokio::time::sleep(POLL).await;
             let reload = read(&paths).and_then(|contents| {
                 if contents != loaded {
-                    sender.send_replace(Material::parse(&contents[0], &contents[1], &contents[2], &host)?);
+                    sender.send_replace(ServingCert::parse(&contents[0], &contents[1], &contents[2], &host)?);
                     loaded = contents;
                 }
                 Ok(())
@@ -34,7 +35,7 @@ pub fn start(paths: Paths, host: String) -> anyhow::Result<watch::Receiver<Mater
             }
         }
     });
-    Ok(materials)
+    Ok(certs)
 }
 
 fn read(paths: &Paths) -> anyhow::Result<Vec<Vec<u8>>> {

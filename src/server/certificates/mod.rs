@@ -1,9 +1,12 @@
 //! The serving certificate. Whatever its source, a new pair is served only once the API server trusts its CA.
 
 mod files;
-mod material;
+mod renewal;
 mod self_managed;
+mod serving_cert;
 
+use crate::api::builtin::WebhookConfiguration;
+use crate::runtime::tasks;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,12 +18,12 @@ use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use self::material::{Bundle, Material};
-use super::options::Options;
 use crate::api::keys;
-use crate::cluster::watch::Mirror;
-use crate::cluster::{Cluster, crypto};
-use crate::metrics::METRICS;
+use crate::k8s::{Cluster, crypto};
+use crate::k8s::watch::Store;
+use crate::runtime::metrics::METRICS;
+use self::serving_cert::{Bundle, ServingCert};
+use super::options::Options;
 
 /// The API server needs a moment to act on a configuration that it has stored.
 const PROPAGATION: Duration = Duration::from_secs(1);
@@ -43,15 +46,15 @@ impl ResolvesServerCert for Served {
 
 /// What the API server trusts, as the two webhook configurations say.
 #[derive(Clone)]
-struct Trust([Mirror; 2]);
+struct Trust([Store<WebhookConfiguration>; 2]);
 
 impl Trust {
     fn covers(&self, wanted: &Bundle) -> bool {
-        self.0.iter().all(|mirror| {
-            let mirror = mirror.borrow();
-            let encoded = mirror
+        self.0.iter().all(|store| {
+            let store = store.borrow();
+            let encoded = store
                 .as_ref()
-                .and_then(|all| all.get(keys::ORDERLY)?["webhooks"][0]["clientConfig"]["caBundle"].as_str());
+                .and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
             let registered = encoded.and_then(|encoded| {
                 Bundle::parse(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()
             });
@@ -64,18 +67,18 @@ impl Trust {
 pub async fn start(
     cluster: &Cluster,
     options: &Options,
-    configurations: [Mirror; 2],
+    configurations: [Store<WebhookConfiguration>; 2],
 ) -> anyhow::Result<(Arc<ServerConfig>, watch::Receiver<String>)> {
     let trust = Trust(configurations);
-    let mut materials = match (&options.tls_cert, &options.tls_key, &options.tls_ca) {
+    let mut certs = match (&options.tls_cert, &options.tls_key, &options.tls_ca) {
         (Some(cert), Some(key), Some(ca)) => files::start([cert.clone(), key.clone(), ca.clone()], options.host())?,
         _ => self_managed::start(cluster, options, trust.clone()).await?,
     };
-    let first = materials.borrow_and_update().clone();
+    let first = certs.borrow_and_update().clone();
     METRICS.certificate_expiry.set(first.expires.as_second());
     let served = Arc::new(Served(ArcSwap::new(first.pair.clone())));
     let (bundles, bundle) = watch::channel(first.bundle.to_pem());
-    tokio::spawn(follow(first, materials, served.clone(), bundles, trust));
+    tasks::spawn("serving certificate", follow(first, certs, served.clone(), bundles, trust));
 
     let builder = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
     let builder = match &options.client_ca {
@@ -92,18 +95,18 @@ pub async fn start(
 }
 
 async fn follow(
-    mut current: Material,
-    mut materials: watch::Receiver<Material>,
+    mut current: ServingCert,
+    mut certs: watch::Receiver<ServingCert>,
     served: Arc<Served>,
     bundles: watch::Sender<String>,
     trust: Trust,
 ) {
     let mut retired: Vec<(Vec<u8>, Instant)> = Vec::new();
     loop {
-        if let Ok(Err(_)) = tokio::time::timeout(OVERLAP, materials.changed()).await {
+        if let Ok(Err(_)) = tokio::time::timeout(OVERLAP, certs.changed()).await {
             return;
         }
-        let next = materials.borrow_and_update().clone();
+        let next = certs.borrow_and_update().clone();
         let replaced = current.bundle.0.iter().filter(|ca| !next.bundle.0.contains(ca));
         retired.splice(0..0, replaced.map(|ca| (ca.clone(), Instant::now())));
         retired.retain(|(ca, since)| since.elapsed() < OVERLAP && !next.bundle.0.contains(ca));

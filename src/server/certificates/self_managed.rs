@@ -1,22 +1,20 @@
 //! Certificates that Orderly makes itself, and keeps in a Secret that its replicas share.
 
+use crate::runtime::tasks;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use time::OffsetDateTime;
 use tokio::sync::watch;
 
-use super::Trust;
-use super::material::{Bundle, Material, expiry};
 use crate::api::keys;
-use crate::cluster::Cluster;
-use crate::decide::renewal::{Held, Renewal, renewal};
+use crate::k8s::Cluster;
+use super::Trust;
+use super::renewal::{Held, Renewal, renewal};
+use super::serving_cert::{Bundle, ServingCert, expiry};
 use crate::server::options::Options;
-use crate::server::random_hex;
+use crate::runtime::random_hex;
 use crate::server::shared_secret::{Fields, SharedSecret};
 
 const CA: &str = "ca.crt";
@@ -26,7 +24,7 @@ const STAGED: [&str; 2] = ["next.crt", "next.key"];
 /// For API servers whose clocks are behind.
 const BACKDATING: Duration = Duration::from_hours(1);
 
-struct Keeper {
+struct Renewer {
     secret: SharedSecret,
     host: String,
     lifetime: Duration,
@@ -35,17 +33,17 @@ struct Keeper {
     trusted_since: Option<Instant>,
 }
 
-pub async fn start(cluster: &Cluster, options: &Options, trust: Trust) -> anyhow::Result<watch::Receiver<Material>> {
+pub async fn start(cluster: &Cluster, options: &Options, trust: Trust) -> anyhow::Result<watch::Receiver<ServingCert>> {
     let secret = SharedSecret::open(cluster, &options.namespace, keys::CERTIFICATE_SECRET).await?;
-    let mut keeper =
-        Keeper { secret, host: options.host(), lifetime: options.cert_lifetime, trust, trusted_since: None };
-    let (sender, materials) = watch::channel(keeper.tend(true).await?);
-    tokio::spawn(async move {
-        let tick = (keeper.lifetime / 50).min(Duration::from_mins(1));
+    let mut renewer =
+        Renewer { secret, host: options.host(), lifetime: options.cert_lifetime, trust, trusted_since: None };
+    let (sender, certs) = watch::channel(renewer.reconcile(true).await?);
+    tasks::spawn("certificate renewal", async move {
+        let tick = (renewer.lifetime / 50).min(Duration::from_mins(1));
         loop {
             let tended = async {
-                keeper.secret.wait(tick).await?;
-                keeper.tend(false).await
+                renewer.secret.wait(tick).await?;
+                renewer.reconcile(false).await
             };
             match tended.await {
                 Ok(new) => drop(sender.send_if_modified(|known| {
@@ -59,16 +57,16 @@ pub async fn start(cluster: &Cluster, options: &Options, trust: Trust) -> anyhow
             }
         }
     });
-    Ok(materials)
+    Ok(certs)
 }
 
-impl Keeper {
-    fn load(&self, fields: &Fields, [cert, key]: [&str; 2]) -> anyhow::Result<Material> {
+impl Renewer {
+    fn load(&self, fields: &Fields, [cert, key]: [&str; 2]) -> anyhow::Result<ServingCert> {
         let field = |name: &str| fields.get(name).map_or(&[][..], String::as_bytes);
-        Material::parse(field(cert), field(key), field(CA), &self.host)
+        ServingCert::parse(field(cert), field(key), field(CA), &self.host)
     }
 
-    async fn tend(&mut self, is_starting: bool) -> anyhow::Result<Material> {
+    async fn reconcile(&mut self, is_starting: bool) -> anyhow::Result<ServingCert> {
         let (mut fields, now) = (self.secret.fields(), Timestamp::now());
         let step = match self.load(&fields, SERVED) {
             Ok(served) => {

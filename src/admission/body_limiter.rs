@@ -1,0 +1,144 @@
+//! Receives reviews, within limits on their size, their time to arrive, and the memory that they take together.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::data_filter::DataFilter;
+use super::review::{self, Request};
+use super::route::Route;
+use crate::util::count;
+
+/// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.
+const MAX_REVIEW_BYTES: usize = 7 << 20;
+
+/// For all reviews together, from their first byte until their answer.
+const SHARED_BYTES: usize = 48 << 20;
+
+/// What a review takes before it draws on the shared memory, so that a flood cannot keep an ordinary one out.
+const OWN_BYTES: usize = 32 << 10;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub type Rejection = (StatusCode, String);
+
+pub struct BodyLimiter(Semaphore);
+
+/// A review's part of the shared memory, given back when this is dropped.
+#[derive(Default)]
+pub struct Reservation<'a>(Option<SemaphorePermit<'a>>);
+
+impl Default for BodyLimiter {
+    fn default() -> Self {
+        Self(Semaphore::new(SHARED_BYTES))
+    }
+}
+
+impl BodyLimiter {
+    pub async fn receive<O: DeserializeOwned>(
+        &self,
+        route: Route,
+        body: Body,
+    ) -> Result<(Request<O>, Reservation<'_>), Rejection> {
+        let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
+        let (filter, room) = tokio::time::timeout(BODY_TIMEOUT, self.read(route, body)).await.map_err(too_slow)??;
+        Ok((review::parse(filter.kept()).map_err(|why| (StatusCode::BAD_REQUEST, why))?, room))
+    }
+
+    async fn read(&self, route: Route, mut body: Body) -> Result<(DataFilter, Reservation<'_>), Rejection> {
+        let too_large =
+            || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
+        if body.size_hint().lower() > MAX_REVIEW_BYTES as u64 {
+            return Err(too_large());
+        }
+        let (mut filter, mut room, mut received) = (DataFilter::default(), Reservation::default(), 0);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the review was cut short".to_owned()))?;
+            let Some(data) = frame.data_ref() else { continue };
+            received += data.len();
+            if received > MAX_REVIEW_BYTES {
+                return Err(too_large());
+            }
+            filter.feed(data);
+            // Only the API server knows a secret path, and a refusal would let the DELETE through unchecked.
+            if !route.is_secret {
+                self.widen(&mut room, parsed_bytes(route, &filter).saturating_sub(OWN_BYTES))?;
+            }
+        }
+        Ok((filter, room))
+    }
+
+    /// It does not wait: reviews that each held a part would be waiting for one another.
+    fn widen<'a>(&'a self, room: &mut Reservation<'a>, bytes: usize) -> Result<(), Rejection> {
+        if bytes > SHARED_BYTES {
+            let why = format!("the review has so many values that they would take over {} MiB", SHARED_BYTES >> 20);
+            return Err((StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        let lacking = bytes.saturating_sub(room.0.as_ref().map_or(0, SemaphorePermit::num_permits));
+        let more = self.0.try_acquire_many(count(lacking)).map_err(|_| {
+            (StatusCode::SERVICE_UNAVAILABLE, "Orderly is busy with other large reviews. Try again".to_owned())
+        })?;
+        match &mut room.0 {
+            Some(held) => held.merge(more),
+            None => room.0 = Some(more),
+        }
+        Ok(())
+    }
+}
+
+/// An upper estimate of the text and what it is parsed into. A value of a few bytes can become a whole struct or map.
+fn parsed_bytes(route: Route, filter: &DataFilter) -> usize {
+    2 * filter.kept().len() + filter.values() * if route.is_untyped { 768 } else { 192 }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::meta::PartialObjectMetadata;
+
+    const TYPED: Route = Route::new("/");
+    const UNTYPED: Route = Route { is_untyped: true, ..TYPED };
+
+    async fn receive<'a>(limiter: &'a BodyLimiter, route: Route, object: &Value) -> Result<Reservation<'a>, u16> {
+        let request = json!({"uid": "u", "object": object});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let received = limiter.receive::<PartialObjectMetadata>(route, review.to_string().into()).await;
+        received.map(|(_, room)| room).map_err(|(code, _)| code.as_u16())
+    }
+
+    #[tokio::test]
+    async fn a_review_keeps_its_room_until_it_is_answered_and_ordinary_ones_need_none() {
+        let limiter = BodyLimiter::default();
+        let dense = json!({"spec": vec![0; 150_000]});
+        let first = receive(&limiter, TYPED, &dense).await.unwrap();
+        assert_eq!(receive(&limiter, TYPED, &dense).await.err(), Some(503));
+
+        let rest = limiter.0.try_acquire_many(count(limiter.0.available_permits())).unwrap();
+        let secret = json!({"metadata": {"name": "a"}, "data": {"key": "a".repeat(1 << 20)}});
+        assert!(receive(&limiter, TYPED, &secret).await.is_ok());
+        assert!(receive(&limiter, Route { is_secret: true, ..TYPED }, &dense).await.is_ok());
+
+        drop((first, rest));
+        assert_eq!(limiter.0.available_permits(), SHARED_BYTES);
+    }
+
+    #[tokio::test]
+    async fn a_review_that_could_never_fit_is_too_large() {
+        let limiter = BodyLimiter::default();
+        for (route, values, refusal) in [
+            (TYPED, 250_000, None),
+            (TYPED, 270_000, Some(413)),
+            (UNTYPED, 65_000, None),
+            (UNTYPED, 70_000, Some(413)),
+        ] {
+            let outcome = receive(&limiter, route, &json!({"spec": vec![0; values]})).await;
+            assert_eq!(outcome.err(), refusal, "{route:?} {values}");
+        }
+    }
+}

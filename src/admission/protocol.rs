@@ -1,0 +1,141 @@
+//! The one place that speaks the admission protocol: the deadline, panics, and the UID's echo.
+
+use super::route::OnError;
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+
+use super::body_limiter::BodyLimiter;
+use super::review::{AdmissionResponse, Review};
+use super::route::Route;
+use crate::k8s;
+use crate::runtime::metrics::METRICS;
+use crate::util::duration;
+
+pub struct ReviewCall<'a> {
+    route: Route,
+    body: Body,
+    limiter: &'a BodyLimiter,
+    began: Instant,
+    patience: Duration,
+}
+
+impl<'a> ReviewCall<'a> {
+    pub fn new(route: Route, request: axum::extract::Request, limiter: &'a BodyLimiter) -> Self {
+        // The API server says in the URL how long it will wait. A sixth of that is kept for the way back.
+        let given = request
+            .uri()
+            .query()
+            .into_iter()
+            .flat_map(|query| query.split('&'))
+            .find_map(|pair| duration::parse(pair.strip_prefix("timeout=")?).ok());
+        let limit = Duration::from_secs(route.timeout_seconds);
+        let limit = given.map_or(limit, |given| given.min(limit));
+        // It rounds up to whole seconds, so at least one is kept where there is one to spare.
+        let patience = limit.saturating_sub((limit / 6).max(Duration::from_millis(1100)).min(limit / 2));
+        Self { route, body: request.into_body(), limiter, began: Instant::now(), patience }
+    }
+
+    pub async fn answer<O, F>(self, handler: impl FnOnce(Review<O>) -> F) -> Response
+    where
+        O: DeserializeOwned,
+        F: Future<Output = k8s::Result<AdmissionResponse>>,
+    {
+        let Self { route, body, limiter, began, patience } = self;
+        let (outcome, response) = match limiter.receive(route, body).await {
+            Err(rejection @ (StatusCode::SERVICE_UNAVAILABLE, _)) => ("error", rejection.into_response()),
+            Err(rejection) => ("malformed", rejection.into_response()),
+            Ok((request, _room)) => {
+                let review = Review::<O> { request, arrived: Timestamp::now(), deadline: began + patience };
+                let uid = review.request.uid.clone();
+                let handled = tokio::time::timeout_at(
+                    review.deadline.into(),
+                    AssertUnwindSafe(async { handler(review).await }).catch_unwind(),
+                );
+                let reply = match handled.await {
+                    Ok(Ok(reply)) => reply.map_err(|error| error.to_string()),
+                    Ok(Err(_)) => Err(k8s::Error::PANICKED.to_string()),
+                    Err(_) => Err("it ran out of time".to_owned()),
+                };
+                respond(route, &uid, reply)
+            }
+        };
+        METRICS.reviews.get_or_create(&[("route", route.name()), ("outcome", outcome)]).inc();
+        METRICS.review_seconds.get_or_create(&[("route", route.name())]).observe(began.elapsed().as_secs_f64());
+        tracing::debug!(route = route.name(), outcome, "answered a review");
+        response
+    }
+}
+
+/// Also gives the outcome for metrics.
+fn respond(route: Route, uid: &str, reply: Result<AdmissionResponse, String>) -> (&'static str, Response) {
+    let json = |reply: &AdmissionResponse| ([(CONTENT_TYPE, "application/json")], reply.encode(uid)).into_response();
+    match reply {
+        Ok(reply) => (reply.outcome(), json(&reply)),
+        Err(cause) => {
+            tracing::warn!(route = route.name(), cause, "could not decide a review");
+            let message = format!("Orderly could not decide: {cause}");
+            let response = match route.on_error {
+                OnError::Retry => json(&AdmissionResponse::retry(2, format!("{message}. Try again"))),
+                OnError::Conflict => json(&AdmissionResponse::deny(409, message)),
+                OnError::FailurePolicy => (StatusCode::INTERNAL_SERVER_ERROR, message).into_response(),
+            };
+            ("error", response)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::meta::PartialObjectMetadata;
+
+    async fn call<F: Future<Output = k8s::Result<AdmissionResponse>>>(
+        route: Route,
+        handler: impl FnOnce(Review<PartialObjectMetadata>) -> F,
+    ) -> (u16, String) {
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u"}});
+        let request = http::Request::post("/?timeout=20ms").body(Body::from(review.to_string())).unwrap();
+        let response = ReviewCall::new(route, request, &BodyLimiter::default()).answer(handler).await;
+        (
+            response.status().as_u16(),
+            String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap(),
+        )
+    }
+
+    #[tokio::test]
+    async fn a_panic_or_a_missed_deadline_leaves_the_decision_to_the_failure_policy() {
+        assert_eq!(
+            call(Route::new("/"), async |_| panic!("on purpose")).await,
+            (500, "Orderly could not decide: it met an internal error".into())
+        );
+        assert_eq!(
+            call(Route::new("/"), |_| std::future::pending()).await,
+            (500, "Orderly could not decide: it ran out of time".into())
+        );
+    }
+
+    #[tokio::test]
+    async fn a_namespace_delete_that_cannot_be_decided_is_retried_and_not_let_through() {
+        for (code, body) in [
+            call(Route { on_error: OnError::Retry, ..Route::new("/") }, async |_| panic!("on purpose")).await,
+            call(Route { on_error: OnError::Retry, ..Route::new("/") }, |_| std::future::pending()).await,
+        ] {
+            let response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();
+            assert_eq!(
+                (code, &response["uid"], &response["allowed"], &response["status"]["code"]),
+                (200, &json!("u"), &json!(false), &json!(429))
+            );
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The controller that keeps the two webhook configurations in step with the webhooks, the certificates and the secret path.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::stream::{self, LocalBoxStream};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::secret_path::SecretPaths;
+use super::webhook::{AdmissionPhase, Webhook};
+use super::webhook_config::Address;
+use crate::api::builtin::WebhookConfiguration;
+use crate::api::keys;
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::k8s::kinds::{MUTATING, VALIDATING};
+use crate::k8s::watch::Store;
+use crate::k8s::{Cluster, Result};
+use crate::runtime::queue::{Backoff, changes, run_single};
+use crate::util::duration::backoff;
+
+/// Lets a burst of changes, such as a chart's presets, become one write.
+const BATCHING: Duration = Duration::from_millis(50);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+
+/// If another controller keeps editing a configuration, Orderly undoes that ever less often, down to this interval.
+const SLOWEST_REPAIR: Duration = Duration::from_mins(5);
+
+pub struct Registrar {
+    pub webhooks: Arc<[Webhook]>,
+    pub address: Address,
+    /// PEM.
+    pub ca_bundle: watch::Receiver<String>,
+    pub secret_paths: watch::Receiver<SecretPaths>,
+    /// The mutating configuration and the validating one.
+    pub configurations: [Store<WebhookConfiguration>; 2],
+}
+
+/// What was last written to one configuration.
+#[derive(Default)]
+struct Applied {
+    webhooks: Vec<Value>,
+    result: Meta,
+    repairs: u32,
+    last_repair: Option<Instant>,
+}
+
+impl Registrar {
+    /// `rules` is what the webhooks' configs depend on. Once they are written for a value of it, that value goes to `registered`.
+    pub async fn run<T: Clone + 'static>(
+        &self,
+        cluster: &Cluster,
+        other_triggers: LocalBoxStream<'static, ()>,
+        rules: &watch::Receiver<T>,
+        registered: watch::Sender<Option<T>>,
+    ) {
+        let [mutating, validating] = &self.configurations;
+        let own_triggers = [changes(&self.ca_bundle), changes(&self.secret_paths), changes(mutating), changes(validating)];
+        let triggers = stream::select_all(own_triggers.into_iter().chain([changes(rules), other_triggers]));
+        let (mut first, mut second) = (Applied::default(), Applied::default());
+        let reconcile = async || -> Result<Option<Duration>> {
+            tokio::time::sleep(BATCHING).await;
+            let (rules, paths) = (rules.borrow().clone(), self.secret_paths.borrow().clone());
+            let [to_mutate, to_validate] = [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
+            // The validating one goes first, so that Teardowns are guarded before any drain can start.
+            let validated = second.sync(cluster, &VALIDATING, to_validate, validating).await;
+            let mutated = first.sync(cluster, &MUTATING, to_mutate, mutating).await;
+            let delay = validated.and_then(|one| Ok(one.max(mutated?))).inspect_err(|error| {
+                tracing::error!(error = paths.redact(&error.to_string()), "cannot register the webhooks");
+            })?;
+            registered.send_replace(Some(rules));
+            Ok(delay)
+        };
+        run_single(triggers, Backoff(FIRST_RETRY, Duration::from_secs(10)), reconcile).await;
+    }
+
+    fn render(&self, phase: AdmissionPhase, paths: &SecretPaths) -> Vec<Value> {
+        let webhooks = self.webhooks.iter().filter(|webhook| webhook.phase == phase);
+        let configs = webhooks.flat_map(|webhook| (webhook.configs)().into_iter().map(|config| (webhook.route, config)));
+        configs.map(|(route, config)| config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current)).collect()
+    }
+}
+
+impl Applied {
+    /// Gives the time to wait, if a repair has been put off.
+    async fn sync(
+        &mut self,
+        cluster: &Cluster,
+        resource: &Resource,
+        webhooks: Vec<Value>,
+        store: &Store<WebhookConfiguration>,
+    ) -> Result<Option<Duration>> {
+        if webhooks == self.webhooks {
+            let is_ours = |seen: &Meta| seen.uid == self.result.uid && seen.generation <= self.result.generation;
+            if store.borrow().as_ref().is_none_or(|all| all.values().any(|seen| is_ours(&seen.metadata))) {
+                return Ok(None);
+            }
+            let quiet = self.last_repair.map_or(Duration::MAX, |at| at.elapsed());
+            self.repairs = if quiet > SLOWEST_REPAIR * 2 { 0 } else { self.repairs };
+            if let Some(wait) = backoff(self.repairs, FIRST_RETRY, SLOWEST_REPAIR).checked_sub(quiet) {
+                return Ok(Some(wait));
+            }
+        }
+        let configuration = json!({
+            "apiVersion": resource.api_version(),
+            "kind": resource.kind.kind,
+            // Without this, AKS rewrites the selectors.
+            "metadata": {"name": keys::ORDERLY, "annotations": {keys::AKS_ENFORCER: "true"}},
+            "webhooks": webhooks,
+        });
+        self.result = cluster.apply(resource.named(keys::ORDERLY), &configuration).await?;
+        if webhooks == self.webhooks {
+            (self.repairs, self.last_repair) = (self.repairs + 1, Some(Instant::now()));
+        }
+        tracing::info!(kind = resource.kind.kind, entries = webhooks.len(), "registered webhooks");
+        self.webhooks = webhooks;
+        Ok(None)
+    }
+}

@@ -1,8 +1,0 @@
-//! The commands about owners.
-
-pub mod audit;
-pub mod explain;
-mod lookup;
-pub mod release;
-mod rules;
-mod scan;

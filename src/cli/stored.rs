@@ -1,0 +1,84 @@
+//! What users have stored must open whole, and mean the same, in every later version.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::api::fixtures::mapper;
+use crate::api::meta::{GroupKind, Meta};
+use crate::api::policy::TeardownPolicy;
+use crate::api::rule::OwnershipRule;
+use crate::api::teardown::Teardown;
+use super::documents;
+use crate::ownership::decide::annotations::OwnershipAnnotations;
+use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::query::OwnerState;
+use crate::ownership::decide::rule_set::RuleSet;
+
+const RULES: &str = include_str!("../../tests/stored/rules.yaml");
+
+fn objects(file: &str) -> Vec<Value> {
+    documents::read(file.as_bytes()).unwrap()
+}
+
+/// Later versions may add fields, but may neither lose nor change one.
+fn opens_whole<T: DeserializeOwned + Serialize>(file: &str) -> T {
+    let stored = objects(file).remove(0);
+    let typed: T = serde_json::from_value(stored.clone()).unwrap();
+    let changes = json_patch::diff(&stored, &json!(typed)).0;
+    assert!(changes.iter().all(|change| matches!(change, json_patch::PatchOperation::Add(_))), "{changes:?}");
+    typed
+}
+
+#[test]
+fn rules_and_policies_open_whole_and_are_valid() {
+    for object in [
+        json!(opens_whole::<OwnershipRule>(RULES)),
+        json!(opens_whole::<TeardownPolicy>(include_str!("../../tests/stored/policy.yaml"))),
+    ] {
+        assert_eq!(documents::check(&object).err(), None);
+    }
+}
+
+#[test]
+fn a_teardown_opens_whole_and_is_found_under_its_name() {
+    let teardown: Teardown = opens_whole(include_str!("../../tests/stored/teardown.yaml"));
+    let namespace = Meta { name: "shop".into(), uid: teardown.spec.namespace.uid.clone(), ..Meta::default() };
+    assert_eq!(Teardown::name_for(&namespace), teardown.name());
+}
+
+#[test]
+fn a_reference_is_still_ours_and_a_clock_still_runs() {
+    let stored: Vec<Meta> =
+        serde_json::from_value(json!(objects(include_str!("../../tests/stored/annotations.yaml")))).unwrap();
+    assert_eq!(OwnershipAnnotations::of(&stored[0]).attached(&stored[0]).unwrap().owner.uid, "j1");
+
+    let (kind, namespace) =
+        (GroupKind::new("", "Secret"), Meta { labels: [("tier".into(), "tenant".into())].into(), ..Meta::default() });
+    let (rules, mapper) = (RuleSet::new(objects(RULES).iter().map(RuleSet::entry).collect()), mapper());
+    let env = Environment { namespace: Some(&namespace), ..Environment::new("own", &rules, &mapper) };
+    let mut dependent = Dependent::new(&kind, &stored[1], &rules.matching(&kind, &stored[1]), env);
+    let decision = loop {
+        match evaluate(&dependent, "2026-12-01T10:00:30Z".parse().unwrap()) {
+            Ok(evaluation) => break evaluation.decision,
+            Err(query) => dependent.answers.push((*query, OwnerState::Absent)),
+        }
+    };
+    assert_eq!(decision.due.unwrap().to_string(), "2026-12-01T10:01:30Z");
+}
+
+#[test]
+fn the_fields_of_the_second_schema_revision_open_whole() {
+    let rule: OwnershipRule = opens_whole(include_str!("../../tests/stored/rules-where.yaml"));
+    assert_eq!(documents::check(&json!(rule)).err(), None);
+    opens_whole::<Teardown>(include_str!("../../tests/stored/teardown-propagation.yaml"));
+
+    let stored: Vec<Meta> =
+        serde_json::from_value(json!(objects(include_str!("../../tests/stored/annotations-custom-owner.yaml"))))
+            .unwrap();
+    let [annotated, stripped, tracked] = [0, 1, 2].map(|index| OwnershipAnnotations::of(&stored[index]));
+    assert!(annotated.attached(&stored[0]).is_some_and(|record| record.created.is_some() && record.named));
+    assert_eq!(stripped.attached(&stored[1]).unwrap().owner.uid, "c1");
+    assert_eq!(tracked.tracking.unwrap().owner.unwrap().kind, "Certificate");
+}

@@ -1,0 +1,43 @@
+//! Who is calling, and what others may do.
+
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use serde_json::{Value, json};
+
+use crate::api::resource::Resource;
+use crate::api::user::User;
+use super::{Cluster, Error, Result};
+use super::kinds::{ACCESS_REVIEWS, SELF_REVIEWS};
+
+impl Cluster {
+    pub async fn username(&self) -> Result<String> {
+        let review: SelfSubjectReview = self.create(&SELF_REVIEWS, "", &SelfSubjectReview::default()).await?;
+        let name = review.status.and_then(|status| status.user_info?.username);
+        name.ok_or(Error::Impossible("the API server did not say who is calling"))
+    }
+
+    /// An empty name asks about every object of the kind.
+    pub async fn is_allowed(
+        &self,
+        user: &User,
+        verb: &str,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool> {
+        let attributes = json!({"verb": verb, "group": resource.kind.group, "resource": resource.plural, "namespace": namespace, "name": name});
+        let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": attributes});
+        let review = json!({"apiVersion": ACCESS_REVIEWS.api_version(), "kind": "SubjectAccessReview", "spec": spec});
+        let review: SubjectAccessReview = self.create(&ACCESS_REVIEWS, "", &review).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}
+
+pub fn service_account(namespace: &str, name: &str) -> User {
+    let groups = [
+        "system:serviceaccounts".to_owned(),
+        format!("system:serviceaccounts:{namespace}"),
+        "system:authenticated".to_owned(),
+    ];
+    User { username: format!("system:serviceaccount:{namespace}:{name}"), groups: groups.into(), ..User::default() }
+}

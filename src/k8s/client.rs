@@ -1,0 +1,226 @@
+//! The connection to the API server: one request at a time, each with a deadline.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{HeaderValue, Method};
+use http::header::{ACCEPT, CONTENT_TYPE, ETAG, HeaderName};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::resource::Resource;
+use crate::api::user::User;
+use super::error::{Error, Result, root_cause};
+use crate::util::{duration, text};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const READ_TRIES: u32 = 4;
+
+/// A read that fails slowly, as behind a hanging conversion webhook, would only be as slow again.
+const RETRY_WINDOW: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub(super) client: kube::Client,
+    config: Arc<kube::Config>,
+    /// See `restart_watches`.
+    pub(super) restarts: tokio::sync::watch::Sender<()>,
+    write_deadline: Option<WriteDeadline>,
+}
+
+/// The moment after which a leader may no longer write. Each renewal of the Lease moves it.
+#[derive(Clone)]
+pub struct WriteDeadline(Arc<Mutex<Instant>>);
+
+impl WriteDeadline {
+    pub fn until(deadline: Instant) -> Self {
+        Self(Arc::new(Mutex::new(deadline)))
+    }
+
+    pub fn move_to(&self, deadline: Instant) {
+        *self.0.lock() = deadline;
+    }
+
+    pub fn deadline(&self) -> Instant {
+        *self.0.lock()
+    }
+}
+
+/// Where one object is.
+#[derive(Clone, Copy)]
+pub struct ObjectRef<'a> {
+    pub resource: &'a Resource,
+    pub namespace: &'a str,
+    pub name: &'a str,
+}
+
+impl Resource {
+    pub fn at<'a>(&'a self, namespace: &'a str, name: &'a str) -> ObjectRef<'a> {
+        ObjectRef { resource: self, namespace, name }
+    }
+
+    /// For a cluster-scoped kind.
+    pub fn named<'a>(&'a self, name: &'a str) -> ObjectRef<'a> {
+        self.at("", name)
+    }
+}
+
+impl ObjectRef<'_> {
+    /// Refuses what would address a whole collection, or something else entirely.
+    pub(super) fn path(self) -> Result<String> {
+        if !text::is_path_segment(self.name) || (self.resource.namespaced && self.namespace.is_empty()) {
+            return Err(Error::Impossible("an object needs a valid name, and a namespace if its kind has them"));
+        }
+        Ok(format!("{}/{}", self.resource.path(self.namespace), text::url_encoded(self.name)))
+    }
+}
+
+pub(super) struct Call {
+    method: Method,
+    path: String,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    body: Bytes,
+}
+
+pub(super) struct Reply {
+    pub is_unchanged: bool,
+    pub etag: Option<HeaderValue>,
+    pub body: Bytes,
+}
+
+impl Call {
+    pub fn new(method: Method, path: String, accept: &'static str) -> Self {
+        Self { method, path, headers: vec![(ACCEPT, HeaderValue::from_static(accept))], body: Bytes::new() }
+    }
+
+    pub fn header(mut self, name: HeaderName, value: Option<HeaderValue>) -> Self {
+        self.headers.extend(value.map(|value| (name, value)));
+        self
+    }
+
+    pub fn body(mut self, content_type: &'static str, body: &impl Serialize) -> Result<Self> {
+        self.body =
+            serde_json::to_vec(body).map_err(|_| Error::Impossible("the request cannot be written as JSON"))?.into();
+        Ok(self.header(CONTENT_TYPE, Some(HeaderValue::from_static(content_type))))
+    }
+
+    pub fn impersonating(mut self, user: &User) -> Result<Self> {
+        let mut headers = vec![("impersonate-user".to_owned(), &user.username)];
+        headers.extend(Some(&user.uid).filter(|uid| !uid.is_empty()).map(|uid| ("impersonate-uid".to_owned(), uid)));
+        headers.extend(user.groups.iter().map(|group| ("impersonate-group".to_owned(), group)));
+        for (key, values) in &user.extra {
+            let name = format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
+            headers.extend(values.iter().map(|value| (name.clone(), value)));
+        }
+        // With no name the request would be Orderly's own, and HTTP trims values: either is another user.
+        let is_faithful = !user.username.is_empty() && headers.iter().all(|(_, value)| value.trim() == *value);
+        for (name, value) in headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
+            self.headers.push(
+                header
+                    .filter(|_| is_faithful)
+                    .ok_or(Error::Impossible("the requester cannot be impersonated exactly"))?,
+            );
+        }
+        Ok(self)
+    }
+}
+
+impl Reply {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|error| Error::unreadable(&error))
+    }
+}
+
+impl Cluster {
+    /// Finds the cluster as kubectl does, or else from inside a Pod.
+    pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
+        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
+        let is_named = kubeconfig.is_some()
+            || context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
+        let mut config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => {
+                kube::Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
+            }
+            Err(_) if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => kube::Config::incluster()?,
+            Err(error) => {
+                let cause = text::excerpt(error.to_string().lines().next().unwrap_or_default(), 300);
+                return Err(Error::Unreachable(format!(
+                    "no usable kubeconfig ({cause}); set KUBECONFIG or pass --kubeconfig"
+                ))
+                .into());
+            }
+        };
+        // kube would retry 429s and 503s for minutes, writes included.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(10));
+        config
+            .headers
+            .push((http::header::USER_AGENT, HeaderValue::from_static(concat!("orderly/", env!("CARGO_PKG_VERSION")))));
+        Self::open(Arc::new(config))
+    }
+
+    fn open(config: Arc<kube::Config>) -> anyhow::Result<Self> {
+        let client = kube::Client::try_from((*config).clone()).context("cannot use the kubeconfig")?;
+        Ok(Self { client, config, restarts: tokio::sync::watch::Sender::new(()), write_deadline: None })
+    }
+
+    /// The same cluster and identity, on connections of its own.
+    pub fn separate(&self) -> anyhow::Result<Self> {
+        Self::open(self.config.clone())
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The same connection, refusing to write once the fence is passed.
+    pub fn with_write_deadline(&self, write_deadline: WriteDeadline) -> Self {
+        Self { write_deadline: Some(write_deadline), ..self.clone() }
+    }
+
+    /// Only reads are tried again, and only briefly.
+    pub(super) async fn send(&self, call: &Call) -> Result<Reply> {
+        let (mut tries, began) = (1, Instant::now());
+        loop {
+            match tokio::time::timeout(TIMEOUT, self.send_once(call)).await.unwrap_or(Err(Error::TimedOut)) {
+                Err(error)
+                    if call.method == Method::GET
+                        && tries < READ_TRIES
+                        && error.is_transient()
+                        && began.elapsed() < RETRY_WINDOW =>
+                {
+                    tokio::time::sleep(duration::backoff(tries, Duration::from_millis(100), TIMEOUT)).await;
+                    tries += 1;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn send_once(&self, call: &Call) -> Result<Reply> {
+        if call.method != Method::GET && self.write_deadline.as_ref().is_some_and(|write_deadline| Instant::now() >= write_deadline.deadline()) {
+            return Err(Error::Impossible("this replica no longer holds the Lease"));
+        }
+        let request = http::Request::builder().method(&call.method).uri(&call.path).body(call.body.clone().into());
+        let mut request = request.map_err(|_| Error::Impossible("the request has no valid URL"))?;
+        request.headers_mut().extend(call.headers.iter().cloned());
+        let unreachable = |error: kube::Error| Error::Unreachable(root_cause(&error));
+        let (head, body) = self.client.send(request).await.map_err(unreachable)?.into_parts();
+        let body = body.collect_bytes().await.map_err(unreachable)?;
+        let code = head.status.as_u16();
+        tracing::trace!(method = %call.method, path = call.path, code, "called the API server");
+        if head.status.is_success() || code == 304 {
+            Ok(Reply { is_unchanged: code == 304, etag: head.headers.get(ETAG).cloned(), body })
+        } else {
+            Err(Error::refused(code, &body, call.path.contains("/secrets")))
+        }
+    }
+}

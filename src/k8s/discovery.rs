@@ -1,0 +1,163 @@
+//! Keeps the catalog of served kinds.
+
+use std::collections::HashSet;
+use crate::api::builtin::ApiService;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use http::{HeaderValue, Method};
+use http::header::IF_NONE_MATCH;
+use tokio::sync::{Mutex, watch};
+
+use crate::api::rest_mapper::{self, RestMapper};
+use super::client::{Call, Cluster};
+use super::error::{Error, Result};
+use super::kinds::{API_SERVICES, CRDS};
+use super::scope::Scope;
+
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+
+/// Discovery trails a change of CRDs or APIServices, so it is read again after each of these pauses.
+const FOLLOW_UPS: [Duration; 6] = [
+    Duration::from_millis(100),
+    Duration::from_millis(400),
+    Duration::from_secs(1),
+    Duration::from_secs(4),
+    Duration::from_secs(15),
+    Duration::from_mins(1),
+];
+
+pub struct Discovery {
+    cluster: Cluster,
+    fetched: Mutex<Fetched>,
+    current: watch::Sender<Arc<RestMapper>>,
+}
+
+#[derive(Default)]
+struct Fetched {
+    begun: Option<Instant>,
+    core: Document,
+    groups: Document,
+    /// The catalog is just what these documents say, and they are known to show every CRD.
+    is_confirmed: bool,
+}
+
+#[derive(Default)]
+struct Document {
+    etag: Option<HeaderValue>,
+    content: rest_mapper::Discovery,
+}
+
+impl Discovery {
+    pub async fn start(cluster: &Cluster) -> Result<Arc<Self>> {
+        let discovery = Self { cluster: cluster.clone(), fetched: Mutex::default(), current: watch::Sender::default() };
+        discovery.fresh().await?;
+        Ok(Arc::new(discovery))
+    }
+
+    pub fn cached(&self) -> Arc<RestMapper> {
+        self.current.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Arc<RestMapper>> {
+        self.current.subscribe()
+    }
+
+    /// From reads that began after this call did. While nothing changes, they are two empty 304s.
+    pub async fn fresh(&self) -> Result<Arc<RestMapper>> {
+        let asked = Instant::now();
+        let mut fetched = self.fetched.lock().await;
+        if fetched.begun.is_none_or(|begun| begun < asked) {
+            let begun = Instant::now();
+            let (core, groups) =
+                tokio::try_join!(self.fetch("/api", &fetched.core), self.fetch("/apis", &fetched.groups))?;
+            fetched.is_confirmed &= core.is_none() && groups.is_none();
+            fetched.core = core.unwrap_or_else(|| std::mem::take(&mut fetched.core));
+            fetched.groups = groups.unwrap_or_else(|| std::mem::take(&mut fetched.groups));
+            if !fetched.is_confirmed {
+                let mut mapper = RestMapper::new([&fetched.core.content, &fetched.groups.content]);
+                fetched.is_confirmed = self.complete(&mut mapper).await?;
+                self.current.send_if_modified(|current| {
+                    **current != mapper && {
+                        *current = Arc::new(mapper);
+                        true
+                    }
+                });
+            }
+            fetched.begun = Some(begun);
+        }
+        Ok(self.cached())
+    }
+
+    /// An API server that has just started shows no custom kinds, and does not say that it is behind. So
+    /// what is missing is taken from the CRDs. True if nothing was.
+    async fn complete(&self, mapper: &mut RestMapper) -> Result<bool> {
+        let crds = match self.cluster.metas(&CRDS, &Scope::all()).await {
+            // A tenant may run the commands without this right.
+            Err(error) if error.code() == Some(403) => return Ok(false),
+            crds => crds?,
+        };
+        let (shown, mut was_complete) = (mapper.names(), true);
+        for crd in crds.iter().filter(|crd| !shown.contains(&crd.name)) {
+            let definition = self.cluster.get(CRDS.named(&crd.name)).await?;
+            was_complete &= !definition.is_some_and(|definition| mapper.add_defined(definition));
+        }
+        Ok(was_complete)
+    }
+
+    /// None if it is as it was.
+    async fn fetch(&self, path: &str, known: &Document) -> Result<Option<Document>> {
+        let reply = self
+            .cluster
+            .send(&Call::new(Method::GET, path.to_owned(), AGGREGATED).header(IF_NONE_MATCH, known.etag.clone()))
+            .await?;
+        if reply.is_unchanged {
+            return Ok(None);
+        }
+        let content: rest_mapper::Discovery = reply.json()?;
+        if content.kind != "APIGroupDiscoveryList" {
+            return Err(Error::Impossible(
+                "the cluster has no aggregated discovery; Orderly needs Kubernetes 1.30 or later",
+            ));
+        }
+        Ok(Some(Document { etag: reply.etag, content }))
+    }
+
+    /// Refreshes the cached catalog whenever kinds come or go, and reads nothing otherwise.
+    pub async fn follow(self: Arc<Self>) {
+        let watches = [&CRDS, &API_SERVICES].map(|resource| self.cluster.watch_metas(resource, &Scope::all()));
+        let mut changes = futures::stream::select_all(watches);
+        let (mut done, mut next) = (FOLLOW_UPS.len(), None);
+        loop {
+            tokio::select! {
+                _ = changes.next() => {
+                    let soon = tokio::time::Instant::now() + FOLLOW_UPS[0];
+                    (done, next) = (0, Some(next.map_or(soon, |next: tokio::time::Instant| next.min(soon))));
+                }
+                () = tokio::time::sleep_until(next.unwrap_or_else(tokio::time::Instant::now)), if next.is_some() => {
+                    let is_settled = self.fresh().await.is_ok_and(|mapper| mapper.stale.is_empty());
+                    done = if is_settled { done + 1 } else { (done + 1).min(FOLLOW_UPS.len() - 2) };
+                    next = FOLLOW_UPS.get(done).map(|pause| tokio::time::Instant::now() + *pause);
+                }
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// The APIServices that another server than kube-apiserver backs.
+    pub async fn remote_api_services(&self) -> Result<Vec<ApiService>> {
+        // The API server labels those that it serves itself, one for each group of CRDs.
+        let scope = Scope::all().labelled("!kube-aggregator.kubernetes.io/automanaged");
+        let services: Vec<ApiService> = self.list(&API_SERVICES, &scope).await?;
+        Ok(services.into_iter().filter(|service| service.spec.service.is_some()).collect())
+    }
+
+    /// The API versions of `remote_api_services`, as `group/version`.
+    pub async fn aggregated_apis(&self) -> Result<HashSet<String>> {
+        let services = self.remote_api_services().await?;
+        let parts = services.iter().filter_map(|service| service.metadata.name.split_once('.'));
+        Ok(parts.map(|(version, group)| format!("{group}/{version}")).collect())
+    }
+}

@@ -1,0 +1,55 @@
+//! Events, for those who can read a namespace but not Orderly's own kinds.
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::api::keys;
+use crate::api::meta::{PartialObjectMetadata, Meta};
+use crate::api::resource::Resource;
+use super::{Cluster, Result};
+use super::kinds::EVENTS;
+use crate::util::text;
+
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub resource: &'a Resource,
+    pub object: &'a Meta,
+    pub is_warning: bool,
+    pub reason: &'a str,
+    pub message: &'a str,
+}
+
+impl Cluster {
+    /// A Namespace's events go inside it. Those of other cluster-scoped objects go to `default`, as is the custom.
+    pub async fn publish(&self, event: Event<'_>) -> Result<()> {
+        let home = if event.resource.kind.is("", "Namespace") { &event.object.name } else { &event.object.namespace };
+        self.publish_in(event, home).await
+    }
+
+    /// As `publish`, but in `default` if the object's own namespace is Terminating or gone, and takes no more.
+    pub async fn publish_anywhere(&self, event: Event<'_>) -> Result<()> {
+        match self.publish(event).await {
+            Err(_) => self.publish_in(event, "default").await,
+            published => published,
+        }
+    }
+
+    async fn publish_in(&self, event: Event<'_>, home: &str) -> Result<()> {
+        let Event { resource, object, .. } = event;
+        let now = Timestamp::now().strftime("%FT%TZ").to_string();
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"generateName": "orderly-"},
+            "involvedObject": {"apiVersion": resource.api_version(), "kind": resource.kind.kind, "namespace": home, "name": object.name, "uid": object.uid},
+            "type": if event.is_warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": text::excerpt(event.message, 1000),
+            "source": {"component": keys::ORDERLY},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        });
+        self.create::<PartialObjectMetadata>(&EVENTS, if home.is_empty() { "default" } else { home }, &body).await.map(drop)
+    }
+}

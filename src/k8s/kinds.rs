@@ -1,0 +1,30 @@
+//! The kinds that Orderly knows without discovery.
+
+use std::sync::{Arc, LazyLock};
+
+use crate::api::keys::API_VERSION;
+use crate::api::resource::Resource;
+
+macro_rules! kinds {
+    ($($name:ident = $api_version:expr, $kind:literal, $plural:literal, $namespaced:literal;)*) => {
+        $(pub static $name: LazyLock<Arc<Resource>> =
+            LazyLock::new(|| Arc::new(Resource::new($api_version, $kind, $plural, $namespaced)));)*
+    };
+}
+
+kinds! {
+    NAMESPACES = "v1", "Namespace", "namespaces", false;
+    SECRETS = "v1", "Secret", "secrets", true;
+    CONFIG_MAPS = "v1", "ConfigMap", "configmaps", true;
+    EVENTS = "v1", "Event", "events", true;
+    LEASES = "coordination.k8s.io/v1", "Lease", "leases", true;
+    CRDS = "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false;
+    API_SERVICES = "apiregistration.k8s.io/v1", "APIService", "apiservices", false;
+    MUTATING = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false;
+    VALIDATING = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false;
+    ACCESS_REVIEWS = "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", false;
+    SELF_REVIEWS = "authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", false;
+    RULES = API_VERSION, "OwnershipRule", "ownershiprules", false;
+    POLICIES = API_VERSION, "TeardownPolicy", "teardownpolicies", false;
+    TEARDOWNS = API_VERSION, "Teardown", "teardowns", false;
+}

@@ -1,0 +1,116 @@
+//! Live reads. None asks for a resource version, so none is served from a stale cache.
+
+use http::Method;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::api::keys;
+use crate::api::meta::{PartialObjectMetadata, Meta, nullable};
+use crate::api::resource::Resource;
+use super::client::{ObjectRef, Call, Cluster};
+use super::error::Result;
+use super::scope::Scope;
+
+pub(super) const JSON: &str = "application/json";
+
+// With these, a Secret's data never leaves the API server. Plain JSON is for aggregated APIs that know no better.
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// Enough to hide the round trips, and few enough to leave the API server's concurrency to other clients.
+pub const CONCURRENT_LISTS: usize = 16;
+
+const PAGE: u32 = 500;
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Page<T> {
+    #[serde(default)]
+    metadata: PageMeta,
+    #[serde(deserialize_with = "nullable")]
+    items: Vec<T>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PageMeta {
+    r#continue: String,
+}
+
+impl Cluster {
+    /// None only if the API server says that this very object does not exist.
+    pub async fn get<T: DeserializeOwned>(&self, at: ObjectRef<'_>) -> Result<Option<T>> {
+        self.get_as(at, JSON).await
+    }
+
+    pub async fn meta(&self, at: ObjectRef<'_>) -> Result<Option<Meta>> {
+        Ok(self.get_as::<PartialObjectMetadata>(at, METADATA).await?.map(|head| head.metadata))
+    }
+
+    async fn get_as<T: DeserializeOwned>(&self, at: ObjectRef<'_>, accept: &'static str) -> Result<Option<T>> {
+        match self.send(&Call::new(Method::GET, at.path()?, accept)).await {
+            Ok(reply) => reply.json().map(Some),
+            Err(error) if error.is_not_found(at.name) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn metas(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Meta>> {
+        let mut all = Vec::new();
+        self.each_meta(resource, scope, |meta| all.push(meta)).await?;
+        Ok(all)
+    }
+
+    /// Holds one page at a time.
+    pub async fn each_meta(&self, resource: &Resource, scope: &Scope, mut visit: impl FnMut(Meta)) -> Result<()> {
+        self.each(resource, scope, METADATA_LIST, |head: PartialObjectMetadata| visit(head.metadata)).await
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, resource: &Resource, scope: &Scope) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.each(resource, scope, JSON, |object| all.push(object)).await?;
+        Ok(all)
+    }
+
+    pub async fn objects(&self, resource: &Resource, scope: &Scope) -> Result<Vec<Value>> {
+        let mut all = Vec::new();
+        self.each_object(resource, scope, |object| all.push(object)).await?;
+        Ok(all)
+    }
+
+    pub async fn each_object(&self, resource: &Resource, scope: &Scope, mut visit: impl FnMut(Value)) -> Result<()> {
+        self.each(resource, scope, JSON, |object| visit(trimmed(object))).await
+    }
+
+    async fn each<T: DeserializeOwned>(
+        &self,
+        resource: &Resource,
+        scope: &Scope,
+        accept: &'static str,
+        mut visit: impl FnMut(T),
+    ) -> Result<()> {
+        let mut next = String::new();
+        loop {
+            let given = [("labelSelector", &scope.labels), ("fieldSelector", &scope.fields), ("continue", &next)];
+            let query = form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(given.iter().filter(|(_, value)| !value.is_empty()))
+                .finish();
+            let path = format!("{}?limit={PAGE}&{query}", resource.path(&scope.namespace));
+            let page: Page<T> = self.send(&Call::new(Method::GET, path, accept)).await?.json()?;
+            page.items.into_iter().for_each(&mut visit);
+            next = page.metadata.r#continue;
+            if next.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Drops the two large parts of an object that nothing reads.
+pub(super) fn trimmed(mut object: Value) -> Value {
+    for (parent, key) in [("/metadata", "managedFields"), ("/metadata/annotations", keys::LAST_APPLIED)] {
+        object.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
+    }
+    object
+}

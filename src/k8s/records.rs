@@ -1,0 +1,45 @@
+//! Live reads of Orderly's own kinds, and of the namespaces that they are about.
+
+use serde_json::Value;
+
+use crate::api::item::Item;
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::api::teardown::Teardown;
+use super::{Cluster, Error, Result};
+use super::kinds::{CRDS, NAMESPACES, POLICIES, RULES, TEARDOWNS};
+use super::scope::Scope;
+use crate::teardown::decide::policy::Policies;
+
+impl Cluster {
+    /// The record of this very namespace, and never that of an earlier one of the same name.
+    pub async fn teardown_of(&self, namespace: &Meta) -> Result<Option<Teardown>> {
+        let found = self.get::<Teardown>(TEARDOWNS.named(&Teardown::name_for(namespace))).await;
+        let found = self.or_not_installed(&TEARDOWNS, found).await?;
+        Ok(found.filter(|teardown| teardown.spec.namespace.uid == namespace.uid))
+    }
+
+    /// Whether the deletion of this very object has begun or ended. A Namespace's begins with its Teardown.
+    pub async fn is_going(&self, resource: &Resource, object: &Meta) -> Result<bool> {
+        let live = self.meta(resource.at(&object.namespace, &object.name)).await?;
+        Ok(live.is_none_or(|live| live.uid != object.uid || live.is_deleting())
+            || (resource.kind == NAMESPACES.kind && self.teardown_of(object).await?.is_some()))
+    }
+
+    /// Every object of one of Orderly's kinds, untyped, since a stored one may be invalid.
+    pub async fn all_of(&self, resource: &Resource) -> Result<Vec<Value>> {
+        self.or_not_installed(resource, self.objects(resource, &Scope::all()).await).await
+    }
+
+    /// There are no objects of a kind whose CRD does not exist. A 404 alone does not prove that:
+    /// an API server that has just started gives the same answer for a kind that it does not serve yet.
+    pub async fn or_not_installed<T: Default>(&self, resource: &Resource, result: Result<T>) -> Result<T> {
+        match result {
+            Err(error) if error.code() == Some(404) => {
+                let crd = self.meta(CRDS.named(&resource.qualified())).await?;
+                if crd.is_none() { Ok(T::default()) } else { Err(error) }
+            }
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Watches. They say when to look again; no deletion rests on one.
+
+use crate::api::builtin::view;
+use super::scope::Scope;
+use futures::stream;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
+use kube::runtime::watcher;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use super::Cluster;
+use super::read::trimmed;
+use crate::util::duration;
+
+/// Smaller than a list's page: it is held twice while it is decoded, and sets the server's peak memory.
+const PAGE: u32 = 200;
+
+/// As kube's `watcher::Event`, but a listed object is an `Apply` too.
+pub enum Event<T> {
+    /// A list begins. An object that is not applied again before `InitDone` was deleted while the watch was broken.
+    Init,
+    Apply(T),
+    Delete(T),
+    InitDone,
+}
+
+impl<T> Event<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
+        match self {
+            Self::Init => Event::Init,
+            Self::Apply(object) => Event::Apply(convert(object)),
+            Self::Delete(object) => Event::Delete(convert(object)),
+            Self::InitDone => Event::InitDone,
+        }
+    }
+}
+
+/// The watched objects by name, and None until they have been listed.
+pub type Store<T = Value> = watch::Receiver<Option<BTreeMap<String, T>>>;
+
+impl Cluster {
+    pub fn watch_metas(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Meta>> {
+        self.watch(resource, scope, |object: PartialObjectMeta<DynamicObject>| object.metadata.into())
+    }
+
+    pub fn watch_objects(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Value>> {
+        self.watch(resource, scope, |object: DynamicObject| trimmed(json!(object)))
+    }
+
+    /// A store for a kind with few objects, and the task that fills it. The task ends when the last clone is dropped.
+    pub fn reflector<T>(&self, resource: &Resource, scope: &Scope) -> (Store<T>, impl Future<Output = ()> + use<T>)
+    where
+        T: DeserializeOwned + Default,
+    {
+        let (sender, store) = watch::channel(None);
+        let mut events = self.watch_objects(resource, scope);
+        let task = async move {
+            let mut listing: Option<BTreeMap<String, T>> = None;
+            while let Some(event) = tokio::select! { event = events.next() => event, () = sender.closed() => None } {
+                match (event.map(|object| (Meta::name_of(&object).to_owned(), view(&object))), &mut listing) {
+                    (Event::Init, _) => listing = Some(BTreeMap::new()),
+                    (Event::Apply((name, object)), Some(listing)) => drop(listing.insert(name, object)),
+                    (Event::InitDone, _) => drop(sender.send_replace(listing.take())),
+                    (Event::Apply((name, object)), None) => sender.send_modify(|all| drop(all.get_or_insert_default().insert(name, object))),
+                    (Event::Delete((name, _)), _) => sender.send_modify(|all| drop(all.get_or_insert_default().remove(&name))),
+                }
+            }
+        };
+        (store, task)
+    }
+
+    /// Makes every watch list its objects again. After etcd is restored, a watch would wait silently for a revision that is gone.
+    pub fn restart_watches(&self) {
+        self.restarts.send_replace(());
+    }
+
+    fn watch<K, T>(&self, resource: &Resource, scope: &Scope, convert: fn(K) -> T) -> BoxStream<'static, Event<T>>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+        K: Clone + Debug + DeserializeOwned + Send + 'static,
+        T: Send + 'static,
+    {
+        let gvk = kube::api::GroupVersionKind::gvk(&resource.kind.group, &resource.version, &resource.kind.kind);
+        let kind = ApiResource::from_gvk_with_plural(&gvk, &resource.plural);
+        let api: Api<K> = match scope.namespace.as_str() {
+            "" => Api::all_with(self.client.clone(), &kind),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &kind),
+        };
+        let given = |selector: &String| Some(selector.clone()).filter(|selector| !selector.is_empty());
+        let config = watcher::Config {
+            label_selector: given(&scope.labels),
+            field_selector: given(&scope.fields),
+            ..watcher::Config::default()
+        };
+        let (name, mut failures) = (resource.qualified(), 0_u32);
+        let handle = move |event: watcher::Result<watcher::Event<K>>| {
+            failures = match &event {
+                Err(_) => failures + 1,
+                Ok(watcher::Event::Init) => failures,
+                Ok(_) => 0,
+            };
+            if let Some(error) = event.as_ref().err().filter(|_| failures.is_power_of_two()) {
+                tracing::warn!(resource = name, cause = describe(error), "a watch failed, and is tried again");
+            }
+            let pause = duration::backoff(failures, Duration::from_millis(200), Duration::from_secs(10));
+            async move {
+                match event {
+                    Ok(watcher::Event::Init) => Some(Event::Init),
+                    Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Some(Event::Apply(convert(object))),
+                    Ok(watcher::Event::Delete(object)) => Some(Event::Delete(convert(object))),
+                    Ok(watcher::Event::InitDone) => Some(Event::InitDone),
+                    Err(_) => {
+                        tokio::time::sleep(pause).await;
+                        None
+                    }
+                }
+            }
+        };
+        let (config, restarts) = (config.page_size(PAGE), self.restarts.clone());
+        let start = move || {
+            let mut restart = restarts.subscribe();
+            watcher::watcher(api.clone(), config.clone()).take_until(async move { restart.changed().await })
+        };
+        stream::repeat_with(start).flatten().filter_map(handle).boxed()
+    }
+}
+
+/// A decoding error can quote the object, so only the API server's own words are passed on.
+fn describe(error: &watcher::Error) -> String {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        WatchError(status)
+        | InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status)) => status.message.clone(),
+        InitialListFailed(kube::Error::SerdeError(_)) | WatchFailed(kube::Error::SerdeError(_)) => {
+            "an object cannot be decoded".to_owned()
+        }
+        _ => "the connection to the API server failed".to_owned(),
+    }
+}

@@ -1,0 +1,224 @@
+//! `orderly explain`, and the preview of one object that `audit` shares.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::api::rule::Mode;
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::{Output, Page, Report};
+use crate::cmdutil::target::ObjectName;
+use crate::k8s::{Cluster, Result};
+use crate::k8s::discovery::Discovery;
+use super::lookup::Lookup;
+use super::rules::{Loaded, Rules};
+use crate::ownership::decide::decision::{Action, State, Decision};
+use crate::ownership::decide::dependent::Dependent;
+use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::query::{OwnerState, OwnerQuery};
+use crate::ownership::decide::rule::Rule;
+use crate::ownership::decide::rule_set::RuleCaptures;
+use crate::ownership::lookup::{OwnerLookup, LookupBatch};
+
+pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The object, as kubectl names it
+    #[arg(value_name = "TYPE/NAME", value_parser = ObjectName::parse)]
+    object: ObjectName,
+    #[command(flatten)]
+    pub rules: Rules,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub object: ObjectId,
+    #[serde(flatten)]
+    pub decision: Finding,
+    /// What each rule that only reports or enforces would do by itself.
+    pub previews: Vec<Finding>,
+    matching_rules: Vec<String>,
+    lookups: Vec<Lookup>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Finding {
+    pub rule: Option<String>,
+    pub mode: Option<Mode>,
+    pub state: State,
+    /// `none`, `link`, `unlink`, `track`, `schedule` or `delete`.
+    pub action: &'static str,
+    pub why: String,
+    pub due: Option<Timestamp>,
+}
+
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+    let discovery = Discovery::start(cluster).await?;
+    let mapper = discovery.cached();
+    let rules = args.rules.load(cluster, mapper.clone()).await?;
+    let item = args.object.require(cluster, &mapper, namespace).await?;
+    let owners = OwnerLookup::new(cluster, &discovery, &args.rules.orderly_namespace);
+    let batch = owners.batch();
+    let mut explanation = explain(&batch, &rules, &item.resource, &item.meta).await?;
+    let references = explanation.look_up_references(&batch, &item.meta).await;
+    for lookup in &mut explanation.lookups {
+        lookup.look_elsewhere(cluster, &mapper).await;
+    }
+    explanation.note_dangling(references);
+    args.output.show(&explanation)
+}
+
+/// The reconciler's own judgement, without the write.
+pub async fn explain(batch: &LookupBatch<'_>, rules: &Loaded, resource: &Resource, meta: &Meta) -> Result<Explanation> {
+    let (matched, now) = (rules.rule_set.matching(&resource.kind, meta), Timestamp::now());
+    let namespace = batch.namespace(&meta.namespace).await?;
+    let mut dependent = Dependent::new(&resource.kind, meta, &matched, rules.env(namespace.as_deref()));
+    let evaluation = batch.resolve(&mut dependent, |dependent| evaluate(dependent, now), |_| None).await;
+    let foresee = async |decision: &Decision| {
+        let mut finding = Finding::new(decision, meta);
+        if let Some(why) = would_be_kept(batch, &dependent, &matched, decision).await {
+            finding.spare(&why);
+        }
+        finding
+    };
+    let previews = join_all(evaluation.previews.iter().map(&foresee)).await;
+    let lookups = dependent.answers.iter().map(|(query, answer)| Lookup::new(query.clone(), answer.clone()));
+    let mut decision = foresee(&evaluation.decision).await;
+    if decision.due.is_some() && decision.rule.as_ref().is_some_and(|rule| rules.halted.contains(rule)) {
+        decision.spare(HALTED);
+    }
+    Ok(Explanation {
+        object: ObjectId::new(resource, meta),
+        decision,
+        previews,
+        matching_rules: dependent.matches.iter().map(|rule_match| rule_match.rule.name.to_string()).collect(),
+        lookups: lookups.collect(),
+    })
+}
+
+/// What would stop a deletion. The collector reads its guards and custom resources only once one is due.
+async fn would_be_kept(batch: &LookupBatch<'_>, dependent: &Dependent<'_>, matched: &[RuleCaptures], decision: &Decision) -> Option<String> {
+    let (due, rule) = (decision.due?, &decision.rule.as_ref()?.name);
+    let object = match &decision.action {
+        Action::Write(edit) => edit.applied_to(dependent.object),
+        Action::Nothing if due > Timestamp::now() => dependent.object.clone(),
+        _ => return None,
+    };
+    // No clock runs in `Report`, so such a rule is judged as if it acted.
+    let as_acting = |matched: &RuleCaptures| {
+        let is_previewed = matched.rule.name == *rule && !matched.rule.acts();
+        let adopting = || Arc::new(Rule { mode: Mode::Adopt, ..Rule::clone(&matched.rule) });
+        RuleCaptures { rule: if is_previewed { adopting() } else { matched.rule.clone() }, ..matched.clone() }
+    };
+    let matched: Vec<RuleCaptures> = matched.iter().map(as_acting).collect();
+    let mut later = Dependent { answers: dependent.answers.clone(), ..Dependent::new(dependent.kind, &object, &matched, dependent.env) };
+    let evaluation = batch.resolve(&mut later, |dependent| evaluate(dependent, due), |_| None).await;
+    if evaluation.decision.action == Action::Delete {
+        return None;
+    }
+    later.answers[dependent.answers.len()..].iter().find_map(|answered| match answered {
+        (OwnerQuery::Running(_), OwnerState::Present(found)) => Some(format!("not until {} has finished", found.what)),
+        (OwnerQuery::Uninstalled(_), OwnerState::Present(found)) => Some(format!("it is kept, because {}", found.what)),
+        (_, OwnerState::Present(found)) => Some(format!("not while {} names it", found.what)),
+        _ => None,
+    })
+}
+
+impl Finding {
+    fn new(decision: &Decision, object: &Meta) -> Self {
+        let action = match &decision.action {
+            Action::Delete => "delete",
+            Action::Write(edit) if edit.link.is_some() => "link",
+            Action::Write(edit) if edit.unlink.is_some() => "unlink",
+            Action::Write(edit) if edit.adopts(object) => "track",
+            _ if decision.due.is_some() => "schedule",
+            _ => "none",
+        };
+        let (rule, mode) = decision.rule.as_ref().map(|rule| (rule.name.to_string(), rule.mode)).unzip();
+        let due = decision.due.filter(|_| mode != Some(Mode::Report));
+        Self { rule, mode, state: decision.state, action, why: decision.why.clone(), due }
+    }
+
+    /// The reconciler takes a reference at its word, and calls the object owned.
+    pub fn correct_owned(&mut self, state: State, why: &str) {
+        if self.state == State::Owned {
+            (self.state, self.why) = (state, why.to_owned());
+        }
+    }
+
+    fn spare(&mut self, why: &str) {
+        (self.action, self.why) = ("none", format!("{}; but {why}", self.why));
+    }
+
+    fn write(&self, page: &mut Page) {
+        let rule = self
+            .rule
+            .as_ref()
+            .zip(self.mode)
+            .map_or("none acts on it".to_owned(), |(rule, mode)| format!("{rule} ({mode:?})"));
+        page.section(format!(
+            "Rule:     {rule}{}",
+            if self.mode == Some(Mode::Report) { "; it changes nothing, but would find:" } else { "" }
+        ));
+        page.line(format!("Verdict:  {}", self.why));
+        if let Some(due) = self.due {
+            page.line(format!("Due:      {}", due.strftime("%F %T UTC")));
+        }
+        if self.action != "none" {
+            page.line(format!("Action:   {}", self.action));
+        }
+    }
+}
+
+impl Explanation {
+    /// Adds a look-up for each owner reference, and says how many.
+    async fn look_up_references(&mut self, batch: &LookupBatch<'_>, object: &Meta) -> usize {
+        for owner in &object.owner_references {
+            let query = OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() };
+            let answer = batch.ask(&query).await;
+            self.lookups.push(Lookup::new(query, answer));
+        }
+        object.owner_references.len()
+    }
+
+    /// `references` is how many of the last look-ups are those of the owner references.
+    fn note_dangling(&mut self, references: usize) {
+        let lookups = &self.lookups[self.lookups.len() - references..];
+        let dangling: Option<Vec<(State, String)>> = lookups.iter().map(Lookup::dangling).collect();
+        let Some((state, why)) = dangling.into_iter().flatten().max() else { return };
+        for finding in self.previews.iter_mut().chain([&mut self.decision]) {
+            finding.correct_owned(state, &why);
+        }
+    }
+}
+
+impl Report for Explanation {
+    fn write(&self, page: &mut Page) {
+        let place = if self.object.namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in namespace {}", self.object.namespace)
+        };
+        page.line(format!("{}{place}", self.object.label()));
+        if self.decision.rule.is_some() || self.previews.is_empty() {
+            self.decision.write(page);
+        }
+        for preview in &self.previews {
+            preview.write(page);
+        }
+        if self.matching_rules.len() > 1 {
+            page.section(format!("Matching rules, in order of precedence: {}", self.matching_rules.join(", ")));
+        }
+        page.kind();
+        page.table(["LOOKED FOR", "ANSWER", "DETAIL"], self.lookups.iter().map(Lookup::row));
+    }
+}

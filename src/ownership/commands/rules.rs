@@ -1,0 +1,86 @@
+//! The rules that a preview goes by.
+
+use std::collections::BTreeMap;
+use crate::ownership::decide::rule::Rule;
+use crate::k8s::kinds::RULES;
+use crate::api::builtin::status_of;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use jiff::Timestamp;
+
+use crate::api::keys;
+use crate::api::meta::Meta;
+use crate::api::rest_mapper::RestMapper;
+use crate::api::rule::RuleStatus;
+use crate::cmdutil::target;
+use crate::k8s::Cluster;
+use crate::ownership::decide::budget::is_halted;
+use crate::ownership::decide::dependent::Environment;
+use crate::ownership::decide::rule_set::RuleSet;
+use crate::ownership::decide::watch_history::WatchHistory;
+
+#[derive(clap::Args)]
+pub struct Rules {
+    /// Also try the rules in this file or folder (- for standard input). They replace installed ones of the same name
+    #[arg(long, value_name = "FILE")]
+    pub rules: Vec<PathBuf>,
+    /// Where Orderly runs: its objects are left alone, and the tokens of external owners are there
+    #[arg(long, value_name = "NS", default_value = keys::DEFAULT_NAMESPACE, value_parser = target::namespace_name)]
+    pub orderly_namespace: String,
+    /// The rules in those files, by name. `cli` reads them, since a file may hold other features' kinds too.
+    #[arg(skip)]
+    pub given: BTreeMap<String, Arc<Rule>>,
+}
+
+pub struct Loaded {
+    pub rule_set: RuleSet,
+    /// By rule name, for those that have reached `maxPerHour`.
+    pub halted: BTreeSet<String>,
+    watches: WatchHistory,
+    mapper: Arc<RestMapper>,
+    own_namespace: String,
+}
+
+impl Loaded {
+    pub fn env<'a>(&'a self, namespace: Option<&'a Meta>) -> Environment<'a> {
+        Environment {
+            namespace,
+            watches: Some(&self.watches),
+            ..Environment::new(&self.own_namespace, &self.rule_set, &self.mapper)
+        }
+    }
+}
+
+impl Rules {
+    /// The installed rules, and the given ones in their place or beside them.
+    pub async fn load(&self, cluster: &Cluster, mapper: Arc<RestMapper>) -> anyhow::Result<Loaded> {
+        let given = self.given.clone();
+        ensure!(self.rules.is_empty() || !given.is_empty(), "--rules holds no OwnershipRule");
+        let installed = match cluster.all_of(&RULES).await {
+            // The standard `view` role does not cover Orderly's kinds, and a trial of given rules needs none of them.
+            Err(error) if error.code() == Some(403) && !given.is_empty() => {
+                eprintln!("warning: installed rules cannot be read, so only the given ones are tried");
+                Vec::new()
+            }
+            installed => installed?,
+        };
+        let given = given.into_iter().map(|(name, rule)| (name, Ok(rule)));
+        let rule_set = RuleSet::new(installed.iter().map(RuleSet::entry).chain(given).collect());
+        let halted = installed.iter().filter_map(|object| {
+            let rule = rule_set.entries().get(Meta::name_of(object))?.as_ref().ok()?;
+            is_halted(status_of::<RuleStatus>(object).budget.as_ref(), rule)
+                .then(|| rule.name.to_string())
+        });
+        let watches = WatchHistory::stored(installed.iter()).for_rules(&rule_set, Timestamp::now());
+        Ok(Loaded {
+            halted: halted.collect(),
+            rule_set,
+            watches,
+            mapper,
+            own_namespace: self.orderly_namespace.clone(),
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! The objects that rules match, and the state of each when it was last reconciled. It holds no metadata.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::progress::{Progress, RuleStates};
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::ownership::decide::decision::State;
+use crate::runtime::queue;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Object {
+    pub namespace: Box<str>,
+    pub name: Box<str>,
+    pub resource: Arc<Resource>,
+}
+
+impl Object {
+    pub fn new(resource: &Arc<Resource>, meta: &Meta) -> Self {
+        Self { namespace: meta.namespace.as_str().into(), name: meta.name.as_str().into(), resource: resource.clone() }
+    }
+}
+
+pub type Key = Arc<Object>;
+
+/// Objects of one namespace are reconciled together, so that they share its lists of Pods and owners.
+impl queue::Key for Key {
+    fn group(&self) -> &str {
+        &self.namespace
+    }
+}
+
+#[derive(Default)]
+struct Entry {
+    states: RuleStates,
+    /// The `reconciled_version` of the last reconcile, so that the watch event for our own write causes no other.
+    version: Box<str>,
+    is_listed: bool,
+}
+
+pub struct ObjectCache {
+    entries: HashMap<Key, Entry>,
+    progress: watch::Sender<Progress>,
+}
+
+impl ObjectCache {
+    pub fn new(progress: watch::Sender<Progress>) -> Self {
+        Self { entries: HashMap::new(), progress }
+    }
+
+    /// Gives the shared key, or None if this version has been reconciled already.
+    pub fn insert(&mut self, object: Object, version: &str) -> Option<Key> {
+        let key = self.entries.get_key_value(&object).map_or_else(|| Arc::new(object), |(key, _)| key.clone());
+        let entry = self.entries.entry(key.clone()).or_default();
+        entry.is_listed = true;
+        (*entry.version != *version).then_some(key)
+    }
+
+    /// False if the object is not in the cache any more. With no `states`, they stay as they were.
+    pub fn record(&mut self, key: &Key, version: &str, states: Option<RuleStates>) -> bool {
+        let Some(entry) = self.entries.get_mut(key) else { return false };
+        entry.version = version.into();
+        if let Some(states) = states.filter(|states| *states != entry.states) {
+            self.progress.send_modify(|progress| progress.recount(&entry.states, &states));
+            entry.states = states;
+        }
+        true
+    }
+
+    pub fn remove(&mut self, object: &Object) -> Option<Key> {
+        let (key, entry) = self.entries.remove_entry(object)?;
+        self.progress.send_modify(|progress| progress.recount(&entry.states, &RuleStates::default()));
+        Some(key)
+    }
+
+    /// Marks the kind's objects as not listed yet. `is_stale` picks those to reconcile again whatever their version.
+    pub fn begin_listing(&mut self, resource: &Resource, is_stale: impl Fn(&Key) -> bool) {
+        for (key, entry) in self.entries.iter_mut().filter(|(key, _)| key.resource.kind == resource.kind) {
+            entry.is_listed = false;
+            if is_stale(key) {
+                entry.version = Box::default();
+            }
+        }
+    }
+
+    pub fn unlisted(&self, resource: &Resource) -> Vec<Key> {
+        self.keys(|key, entry| key.resource.kind == resource.kind && !entry.is_listed)
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Key> {
+        self.keys(|key, _| *key.namespace == *namespace)
+    }
+
+    pub fn with_unknown_owner(&self) -> Vec<Key> {
+        self.keys(|_, entry| entry.states.iter().any(|(_, state)| *state == State::Unknown))
+    }
+
+    fn keys(&self, test: impl Fn(&Key, &Entry) -> bool) -> Vec<Key> {
+        self.entries.iter().filter(|(key, entry)| test(key, entry)).map(|(key, _)| key.clone()).collect()
+    }
+}

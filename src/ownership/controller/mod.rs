@@ -1,0 +1,116 @@
+//! The controller that adopts, repairs and collects.
+//!
+//! Watches only decide *when* an object is reconciled. Each reconcile goes by live reads.
+
+mod budget;
+mod cache;
+mod collector;
+mod dependents;
+mod owner_watches;
+mod progress;
+mod reconcile;
+mod status;
+mod subscriptions;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use self::budget::DeletionBudget;
+use self::cache::{Key, ObjectCache};
+use self::dependents::DependentWatches;
+use self::owner_watches::OwnerWatches;
+use self::progress::Progress;
+use super::decide::rule_set::RuleSet;
+use super::decide::watch_history::WatchHistory;
+use super::lookup::OwnerLookup;
+use crate::api::meta::Meta;
+use crate::k8s::Cluster;
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::scope::Scope;
+use crate::k8s::watch::Store;
+use crate::runtime::queue::{Backoff, WorkQueue};
+
+/// Batches run side by side, so that one namespace's slow owners do not hold up the rest.
+const WORKERS: usize = 4;
+/// A larger backlog takes turns with other namespaces.
+const MAX_BATCH: usize = 200;
+const CONCURRENT_OBJECTS: usize = 16;
+const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_mins(5));
+
+#[derive(Clone)]
+pub struct Context {
+    /// It refuses to write once the Lease may have been lost.
+    pub cluster: Cluster,
+    pub discovery: Arc<Discovery>,
+    pub owners: Arc<OwnerLookup>,
+    pub rules: Store,
+    pub rule_set: watch::Receiver<Arc<RuleSet>>,
+    pub own_namespace: String,
+}
+
+struct Reconciler {
+    context: Context,
+    /// Replaced together, so that no rule acts before it is known since when it has been watched.
+    rules: Mutex<(Arc<RuleSet>, Arc<WatchHistory>)>,
+    queue: Arc<WorkQueue<Key>>,
+    cache: Mutex<ObjectCache>,
+    /// Names and labels only, for namespace selectors.
+    namespaces: Mutex<HashMap<String, Arc<Meta>>>,
+    owner_watches: OwnerWatches,
+    budget: DeletionBudget,
+}
+
+/// `last_led` is when the previous leader last renewed the Lease. `registered` holds the rules that the API server applies.
+pub async fn run(context: Context, last_led: Option<Timestamp>, registered: watch::Receiver<Option<Arc<RuleSet>>>) {
+    let (progress, reported) = watch::channel(Progress::default());
+    let stored = WatchHistory::stored(context.rules.borrow().iter().flat_map(|all| all.values()));
+    let queue = Arc::new(WorkQueue::new(BACKOFF));
+    let reconciler = Arc::new(Reconciler {
+        rules: Mutex::new((Arc::default(), Arc::new(stored.after_outage(last_led, Timestamp::now())))),
+        cache: Mutex::new(ObjectCache::new(progress.clone())),
+        namespaces: Mutex::default(),
+        owner_watches: OwnerWatches::new(context.cluster.clone(), queue.clone()),
+        budget: DeletionBudget::default(),
+        context,
+        queue,
+    });
+    tokio::join!(
+        watch_cluster(&reconciler, progress),
+        reconciler.queue.run_batches(WORKERS, MAX_BATCH, async |keys| reconciler.reconcile_batch(keys).await),
+        status::run(&reconciler.context, registered, reported),
+    );
+}
+
+async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Progress>) {
+    let context = &reconciler.context;
+    let (mut rule_sets, mut mappers) = (context.rule_set.clone(), context.discovery.subscribe());
+    let mut namespaces = context.cluster.watch_metas(&NAMESPACES, &Scope::all());
+    let (mut dependents, mut every_minute) = (DependentWatches::default(), tokio::time::interval(Duration::from_mins(1)));
+    rule_sets.mark_changed();
+    loop {
+        tokio::select! {
+            Ok(()) = rule_sets.changed() => {
+                let rule_set = rule_sets.borrow_and_update().clone();
+                let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rule_set, Timestamp::now()));
+                *reconciler.rules.lock() = (rule_set, watches.clone());
+                progress.send_modify(|progress| progress.watches = watches);
+                dependents.follow_rules(reconciler);
+                reconciler.owner_watches.stop_unused();
+            }
+            Ok(()) = mappers.changed() => {
+                dependents.follow_rules(reconciler);
+                // An owner's kind that was not served may be now.
+                reconciler.cache.lock().with_unknown_owner().into_iter().for_each(|key| reconciler.queue.enqueue(key));
+            }
+            Some(event) = namespaces.next() => reconciler.on_namespace(event),
+            _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),
+        }
+    }
+}

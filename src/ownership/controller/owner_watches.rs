@@ -1,0 +1,205 @@
+//! Watches owners, to wake the objects that asked about them. Only hashes of names are kept.
+
+use tokio_util::task::AbortOnDropHandle;
+use crate::runtime::tasks;
+use crate::runtime::queue::WorkQueue;
+use super::subscriptions::{OwnerKey, Subscriptions};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use parking_lot::Mutex;
+
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::api::rest_mapper::RestMapper;
+use crate::k8s::Cluster;
+use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
+use crate::k8s::scope::Scope;
+use crate::k8s::watch::Event;
+use super::cache::Key;
+use crate::ownership::decide::{helm, usage};
+use crate::ownership::decide::query::{FieldValue, OwnerQuery};
+
+/// A set of watches, started when a question first needs it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Named(Arc<Resource>),
+    Labelled(Arc<Resource>, Vec<String>),
+    /// As the inner source, for an owner with `where`: any edit may change the answer.
+    Edited(Box<Source>),
+    Helm,
+    Usage,
+}
+
+/// A watched object's identity, and the subjects that it makes present.
+type Watched = (u64, Box<[u64]>);
+
+impl Source {
+    fn with_fields(self, fields: &[FieldValue]) -> Self {
+        if fields.is_empty() { self } else { Self::Edited(Box::new(self)) }
+    }
+}
+
+type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
+
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The source and subjects that bear on a question's answer. The object's own watch covers the others, or a timer.
+fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>)> {
+    let place = |resource: &Resource, namespace: &'_ str| {
+        if resource.namespaced { namespace.to_owned() } else { String::new() }
+    };
+    let named = |resource: &Arc<Resource>, namespace: &str, name: &String| {
+        (Source::Named(resource.clone()), vec![hash((place(resource, namespace), name))])
+    };
+    Some(match query {
+        OwnerQuery::Named { kind, namespace, name, fields } => {
+            let (source, subjects) = named(mapper.resolve(kind).ok()?, namespace, name);
+            (source.with_fields(fields), subjects)
+        }
+        OwnerQuery::Declared { spelling, namespace, name } => named(mapper.spelled(spelling).ok()?, namespace, name),
+        OwnerQuery::Labelled { kind, namespace, labels, fields } => {
+            let resource = mapper.resolve(kind).ok()?;
+            let subject = hash((place(resource, namespace), labels.values().collect::<Vec<_>>()));
+            (Source::Labelled(resource.clone(), labels.keys().cloned().collect()).with_fields(fields), vec![subject])
+        }
+        OwnerQuery::HelmRelease { namespace, name } => (Source::Helm, vec![hash((namespace, name))]),
+        OwnerQuery::UsedBy(object) => (
+            Source::Usage,
+            usage::spellings(&object.kind, &object.name).iter().map(|name| hash((&object.namespace, name))).collect(),
+        ),
+        OwnerQuery::Exact { .. }
+        | OwnerQuery::Requester { .. }
+        | OwnerQuery::External { .. }
+        | OwnerQuery::Running(_)
+        | OwnerQuery::Mentioned(_)
+        | OwnerQuery::StillUsed(..)
+        | OwnerQuery::Uninstalled(_) => {
+            return None;
+        }
+    })
+}
+
+impl Source {
+    fn watches(&self, cluster: &Cluster) -> Vec<BoxStream<'static, Event<Watched>>> {
+        let metas = |resource: &Resource, labels: &str, subjects: SubjectsOf| {
+            let changes = cluster.watch_metas(resource, &Scope::all().labelled(labels));
+            changes.map(move |change| change.map(|meta| (hash(&meta.uid), subjects(&meta).into()))).boxed()
+        };
+        match self {
+            Self::Named(resource) => {
+                vec![metas(resource, "", Box::new(|meta| vec![hash((&meta.namespace, &meta.name))]))]
+            }
+            Self::Labelled(resource, keys) => {
+                let (selector, keys) = (keys.join(","), keys.clone());
+                let subjects = move |meta: &Meta| {
+                    let values: Vec<&String> = keys.iter().filter_map(|key| meta.labels.get(key)).collect();
+                    vec![hash((&meta.namespace, &values)), hash(("", &values))]
+                };
+                vec![metas(resource, &selector, Box::new(subjects))]
+            }
+            Self::Edited(source) => source.watches(cluster),
+            Self::Helm => {
+                let subjects = |record: &Meta| {
+                    record
+                        .label("name")
+                        .filter(|_| helm::is_live(record))
+                        .map(|name| hash((&record.namespace, name)))
+                        .into_iter()
+                        .collect()
+                };
+                [&SECRETS, &CONFIG_MAPS]
+                    .map(|resource| metas(resource, helm::RECORD_SELECTOR, Box::new(subjects)))
+                    .into()
+            }
+            Self::Usage => usage::users().map(|resource| watch_users(cluster, resource)).into(),
+        }
+    }
+}
+
+fn watch_users(cluster: &Cluster, resource: Resource) -> BoxStream<'static, Event<Watched>> {
+    let changes = cluster.watch_objects(&resource, &Scope::all());
+    let watched = move |user: serde_json::Value| {
+        let Meta { namespace, uid, .. } = Meta::of(&user).unwrap_or_default();
+        let subjects = usage::names_in(&resource.kind, &user)
+            .iter()
+            .map(|name| hash((usage::home(name, &namespace), name)))
+            .collect();
+        (hash(uid), subjects)
+    };
+    changes.map(move |change| change.map(&watched)).boxed()
+}
+
+pub struct OwnerWatches {
+    cluster: Cluster,
+    queue: Arc<WorkQueue<Key>>,
+    pub subscriptions: Arc<Mutex<Subscriptions>>,
+    running: Mutex<HashMap<Source, Vec<AbortOnDropHandle<()>>>>,
+}
+
+impl OwnerWatches {
+    pub fn new(cluster: Cluster, queue: Arc<WorkQueue<Key>>) -> Self {
+        Self { cluster, queue, subscriptions: Arc::default(), running: Mutex::default() }
+    }
+
+    /// Has the object queued whenever the result of this query may have changed.
+    pub fn subscribe(&self, key: &Key, query: &OwnerQuery, mapper: &RestMapper) -> Vec<OwnerKey> {
+        let Some((source, subjects)) = subjects(query, mapper) else { return Vec::new() };
+        let owners: Vec<OwnerKey> = subjects.into_iter().map(|subject| OwnerKey { source: hash(&source), subject }).collect();
+        for _missed in owners.iter().filter(|owner| self.subscriptions.lock().subscribe(key, **owner)) {
+            self.queue.enqueue(key.clone());
+        }
+        self.running.lock().entry(source).or_insert_with_key(|source| {
+            let start = |events| {
+                let (queue, subscriptions) = (self.queue.clone(), self.subscriptions.clone());
+                let notify = move |owners| subscriptions.lock().notify(owners).for_each(|key| queue.enqueue(key.clone()));
+                tasks::spawn_scoped("owner watch", relay(source.clone(), events, notify))
+            };
+            source.watches(&self.cluster).into_iter().map(start).collect()
+        });
+        owners
+    }
+
+    pub fn stop_unused(&self) {
+        self.running.lock().retain(|source, _| self.subscriptions.lock().has_subscribers(hash(source)));
+    }
+}
+
+/// Reports the owners that appeared or went. Other updates, such as a Pod's status, count only for `Source::Edited`.
+async fn relay(source: Source, mut changes: BoxStream<'static, Event<Watched>>, notify: impl Fn(RangeInclusive<OwnerKey>)) {
+    let (on_any_edit, source) = (matches!(source, Source::Edited(_)), hash(&source));
+    let mut known: HashMap<u64, Box<[u64]>> = HashMap::new();
+    let mut is_listing = false;
+    while let Some(change) = changes.next().await {
+        let (before, after) = match change {
+            Event::Init => {
+                (known, is_listing) = (HashMap::new(), true);
+                continue;
+            }
+            // Anything may have happened before the watch began, or while it was broken.
+            Event::InitDone => {
+                is_listing = false;
+                notify(OwnerKey::all_of(source));
+                continue;
+            }
+            Event::Apply((id, subjects)) if subjects.is_empty() => (known.remove(&id), subjects),
+            Event::Apply((id, subjects)) => (known.insert(id, subjects.clone()), subjects),
+            Event::Delete((id, _)) => (known.remove(&id), Box::default()),
+        };
+        let (before, after): (BTreeSet<u64>, BTreeSet<u64>) =
+            (before.into_iter().flatten().collect(), after.into_iter().collect());
+        let changed = if on_any_edit { &before | &after } else { &before ^ &after };
+        for subject in changed.iter().filter(|_| !is_listing) {
+            let owner_key = OwnerKey { source, subject: *subject };
+            notify(owner_key..=owner_key);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Looks at a batch of objects from one namespace, and carries out the verdicts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::api::meta::Meta;
+use crate::k8s::{Error, Result};
+use super::{CONCURRENT_OBJECTS, Reconciler};
+use super::cache::Key;
+use super::collector::DueObject;
+use super::dependents::reconciled_version;
+use crate::ownership::decide::annotations::Edit;
+use crate::ownership::decide::decision::{Action, Decision};
+use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::query::OwnerState;
+use crate::ownership::decide::reconcile::{poll_interval, settles_at};
+use crate::ownership::lookup::LookupBatch;
+use crate::runtime::metrics::METRICS;
+use crate::util::duration;
+
+impl Reconciler {
+    pub(super) async fn reconcile_batch(&self, keys: &[Key]) {
+        let (batch, namespace) = (self.context.owners.batch(), &keys[0].namespace);
+        self.owner_watches.subscriptions.lock().begin_batch(namespace);
+        let reconciles: Vec<_> = keys.iter().map(|key| self.examine(&batch, key).boxed()).collect();
+        let due: Vec<Option<DueObject>> = stream::iter(reconciles).buffer_unordered(CONCURRENT_OBJECTS).collect().await;
+        let mut by_rule: BTreeMap<Arc<str>, Vec<DueObject>> = BTreeMap::new();
+        for due in due.into_iter().flatten() {
+            by_rule.entry(due.rule.name.clone()).or_default().push(due);
+        }
+        for due in by_rule.into_values() {
+            self.collect(&due).await;
+        }
+        self.owner_watches.subscriptions.lock().end_batch(namespace);
+    }
+
+    /// Reads and reconciles the object, and gives it if it is due for deletion.
+    async fn examine(&self, batch: &LookupBatch<'_>, key: &Key) -> Option<DueObject> {
+        let result = async {
+            // An object that is gone is dropped from the cache by its watch.
+            let Some(meta) = self.context.cluster.meta(key.resource.at(&key.namespace, &key.name)).await? else {
+                return Ok(None);
+            };
+            let settling = duration::between(Timestamp::now(), settles_at(&meta));
+            if !settling.is_zero() {
+                self.queue.enqueue_after(key, Some(settling));
+                return Ok(None);
+            }
+            let decision = self.reconcile(batch, key, &meta).await?;
+            Ok(decision.rule.filter(|_| decision.action == Action::Delete).map(|rule| DueObject {
+                key: key.clone(),
+                meta,
+                rule,
+            }))
+        };
+        result.await.unwrap_or_else(|error| {
+            self.note_failure(key, &error);
+            None
+        })
+    }
+
+    /// Judges the object by live reads, makes any write but a deletion, and records when to look again.
+    pub(super) async fn reconcile(&self, batch: &LookupBatch<'_>, key: &Key, meta: &Meta) -> Result<Decision> {
+        let ((rules, watches), mapper) = (self.rules.lock().clone(), self.context.discovery.cached());
+        let matched = rules.matching(&key.resource.kind, meta);
+        let namespace = batch.namespace(&meta.namespace).await?;
+        let env = Environment {
+            namespace: namespace.as_deref(),
+            watches: Some(&watches),
+            ..Environment::new(&self.context.own_namespace, &rules, &mapper)
+        };
+        let mut dependent = Dependent::new(&key.resource.kind, meta, &matched, env);
+        let owner_keys = Mutex::new(Vec::new());
+        let listen = |query: &_| {
+            owner_keys.lock().extend(self.owner_watches.subscribe(key, query, &mapper));
+            None
+        };
+        // The time is taken after the answers, however slow: a clock must not start before the absence was seen.
+        let decide = |dependent: &Dependent<'_>| {
+            let now = Timestamp::now();
+            Ok((evaluate(dependent, now)?, now))
+        };
+        let (evaluation, now) = batch.resolve(&mut dependent, decide, listen).await;
+
+        let version = match &evaluation.decision.action {
+            Action::Write(edit) => self.write(key, meta, edit, &evaluation.decision).await?,
+            _ => meta.resource_version.clone(),
+        };
+        // An object whose reference or marks were removed may have another owner, so that write is judged too.
+        let is_reset = matches!(&evaluation.decision.action, Action::Write(edit) if edit.stored.reference.is_none() && edit.stored.tracking.is_none());
+        let version = if is_reset { String::new() } else { reconciled_version(&version, &dependent) };
+        let until_due =
+            evaluation.decision.due.filter(|due| *due > now || matches!(evaluation.decision.action, Action::Write(_)));
+        let again_in =
+            until_due.map(|due| duration::between(Timestamp::now(), due)).into_iter().chain(poll_interval(&dependent)).min();
+        let has_failed =
+            dependent.answers.iter().any(|(_, answer)| matches!(answer, OwnerState::Unknown(failure) if !failure.not_installed));
+        // A deletion is still to be tried, so earlier failures still count towards the back-off.
+        if !has_failed && evaluation.decision.action != Action::Delete {
+            self.queue.forget(key);
+        }
+        let is_cached = self.cache.lock().record(key, &version, Some(evaluation.states(&dependent)));
+        self.owner_watches.subscriptions.lock().retain(key, &if is_cached { owner_keys.into_inner() } else { Vec::new() });
+        if is_cached {
+            let retry = has_failed.then(|| self.queue.note_failure(key));
+            self.queue.enqueue_after(key, again_in.into_iter().chain(retry).min());
+        }
+        Ok(evaluation.decision)
+    }
+
+    /// Under Orderly's own name: a reference added to a user's UPDATE would need rights that the user may lack.
+    async fn write(&self, key: &Key, meta: &Meta, edit: &Edit, decision: &Decision) -> Result<String> {
+        let written = self.context.cluster.patch(&key.resource, meta, &edit.patch(meta)).await?;
+        let rule = edit.stored.rule.as_deref().unwrap_or_default();
+        if edit.adopts(meta) {
+            METRICS.count_adoption(rule, "reconciler");
+        }
+        if edit.unlink.is_some() {
+            tracing::info!(
+                rule,
+                kind = key.resource.kind.kind,
+                namespace = meta.namespace,
+                name = meta.name,
+                why = decision.why,
+                "removed an owner reference"
+            );
+        }
+        tracing::debug!(
+            rule,
+            kind = key.resource.kind.kind,
+            namespace = meta.namespace,
+            name = meta.name,
+            why = decision.why,
+            "updated an object"
+        );
+        Ok(written.resource_version)
+    }
+
+    pub(super) fn note_failure(&self, key: &Key, error: &Error) {
+        if !error.is_stale_write() {
+            tracing::warn!(%error, kind = key.resource.kind.kind, namespace = &*key.namespace, name = &*key.name, "cannot reconcile an object");
+        }
+        self.owner_watches.subscriptions.lock().retain(key, &[]);
+        if self.cache.lock().record(key, "", None) {
+            self.queue.enqueue_after(key, Some(self.queue.note_failure(key)));
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! One object, the rules that claim it, and what has been learnt about its owners.
+
+use std::sync::Arc;
+
+use crate::api::keys;
+use crate::api::meta::{GroupKind, Meta};
+use crate::api::rest_mapper::RestMapper;
+use crate::api::teardown::Propagation;
+use crate::api::user::User;
+use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord, fingerprint};
+use super::owner::installing_release;
+use super::query::{OwnerState, LookupError, Found, OwnerQuery, Target};
+use super::rule::Rule;
+use super::rule_set::{RuleCaptures, RuleSet};
+use super::template::Values;
+use super::watch_history::WatchHistory;
+
+/// A decision, or the question that it needs answered first.
+pub type Pending<T> = Result<T, Box<OwnerQuery>>;
+
+pub struct Dependent<'a> {
+    pub kind: &'a GroupKind,
+    pub object: &'a Meta,
+    pub env: Environment<'a>,
+    /// By rule name.
+    pub matches: Vec<RuleMatch>,
+    /// In the order asked.
+    pub answers: Vec<(OwnerQuery, OwnerState)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    pub own_namespace: &'a str,
+    /// Without it, no rule with a namespace selector applies.
+    pub namespace: Option<&'a Meta>,
+    /// Known only during the CREATE.
+    pub requester: Option<&'a User>,
+    pub rules: &'a RuleSet,
+    pub mapper: &'a RestMapper,
+    /// Needed only to collect.
+    pub watches: Option<&'a WatchHistory>,
+}
+
+impl<'a> Environment<'a> {
+    pub fn new(own_namespace: &'a str, rules: &'a RuleSet, mapper: &'a RestMapper) -> Self {
+        Self { own_namespace, namespace: None, requester: None, rules, mapper, watches: None }
+    }
+}
+
+/// A rule's owners for one object, less those that cannot be named.
+#[derive(Clone)]
+pub struct RuleMatch {
+    pub rule: Arc<Rule>,
+    pub candidates: Vec<Candidate>,
+    /// A name that was skipped, because no object can have it.
+    pub impossible_name: Option<String>,
+    /// The object outlived its owner because something else used it. See `RuleMatch::outlived`.
+    is_outlived: bool,
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub query: OwnerQuery,
+    pub may_reference: bool,
+}
+
+/// What going through some claims' owners in order has shown.
+#[derive(Default)]
+pub struct Search<'a> {
+    /// The first owner that is present.
+    pub winner: Option<Winner<'a>>,
+    /// The owners before it that are unknown.
+    pub failures: Vec<(&'a RuleMatch, &'a OwnerQuery, &'a LookupError)>,
+    /// An owner that exists, but whose fields are not as `where` demands.
+    pub mismatch: Option<(&'a RuleMatch, &'a OwnerQuery)>,
+}
+
+pub struct Winner<'a> {
+    pub rule_match: &'a RuleMatch,
+    pub candidate: &'a Candidate,
+    pub found: &'a Found,
+    /// Only `OwnerQuery::Mentioned` finds it, so no watch tells when it goes.
+    pub by_search: bool,
+}
+
+impl<'a> Dependent<'a> {
+    pub fn new(kind: &'a GroupKind, object: &'a Meta, matched: &[RuleCaptures], env: Environment<'a>) -> Self {
+        let namespace = if kind.is("", "Namespace") { Some(object) } else { env.namespace };
+        let is_selected = |matched: &&RuleCaptures| {
+            let selector = &matched.rule.matcher.namespace_selector;
+            selector.is_empty() || namespace.is_some_and(|namespace| selector.matches(&namespace.labels))
+        };
+        let env = Environment { namespace, ..env };
+        let tracking = OwnershipAnnotations::of(object).tracking;
+        let rule_match = |matched: &RuleCaptures| {
+            let rule_match = RuleMatch::new(matched, kind, object, env.requester);
+            let outlived = tracking.as_ref().map(|record| (record, rule_match.outlived(kind, object)));
+            outlived.filter(|(record, outlived)| record.owners == outlived.fingerprint()).map_or(rule_match, |(_, rule_match)| rule_match)
+        };
+        let matches = matched.iter().filter(is_selected).map(rule_match).collect();
+        Self { kind, object, env, matches, answers: Vec::new() }
+    }
+
+    pub fn target(&self) -> Target {
+        Target::new(self.kind, self.object)
+    }
+
+    /// The claims of the rules that link and collect.
+    pub fn acting(&self) -> Vec<&RuleMatch> {
+        self.matches.iter().filter(|rule_match| rule_match.rule.acts()).collect()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.env.namespace.is_some_and(|namespace| namespace.label(keys::DRAINING) == Some("true"))
+    }
+
+    pub fn answer(&self, query: &OwnerQuery) -> Pending<&OwnerState> {
+        let known = self.answers.iter().find(|(asked, _)| asked == query);
+        known.map(|(_, answer)| answer).ok_or_else(|| Box::new(query.clone()))
+    }
+
+    /// Asks for owners in order, up to the first that is present. With `deep`, `usedBy` also asks `Mentioned`.
+    pub fn search<'s>(&'s self, matches: &[&'s RuleMatch], deep: bool) -> Pending<Search<'s>> {
+        let mut search = Search::default();
+        for rule_match in matches {
+            for candidate in &rule_match.candidates {
+                let (answer, by_search) = match &candidate.query {
+                    // The slow search comes first, so that the workloads are read just before a deletion.
+                    OwnerQuery::UsedBy(object) if deep && rule_match.searches() => {
+                        match (self.answer(&OwnerQuery::Mentioned(object.clone()))?, self.answer(&candidate.query)?) {
+                            (mentioned, OwnerState::Absent) => (mentioned, true),
+                            (_, used) => (used, false),
+                        }
+                    }
+                    query => (self.answer(query)?, false),
+                };
+                match answer {
+                    OwnerState::Present(found) => {
+                        return Ok(Search { winner: Some(Winner { rule_match, candidate, found, by_search }), ..search });
+                    }
+                    OwnerState::Unknown(failure) => search.failures.push((rule_match, &candidate.query, failure)),
+                    OwnerState::Mismatch => search.mismatch = Some((rule_match, &candidate.query)),
+                    OwnerState::Absent => {}
+                }
+            }
+        }
+        Ok(search)
+    }
+}
+
+impl RuleMatch {
+    fn new(RuleCaptures { rule, captures }: &RuleCaptures, kind: &GroupKind, object: &Meta, requester: Option<&User>) -> Self {
+        let named = rule.owners.iter().filter_map(|owner| {
+            let query = owner.query(kind, Values { object, captures }, requester)?;
+            Some(Candidate { query, may_reference: owner.may_reference() })
+        });
+        let mut rule_match =
+            Self { rule: rule.clone(), candidates: named.collect(), impossible_name: None, is_outlived: false };
+        if rule_match.candidates.is_empty() {
+            rule_match.impossible_name =
+                rule.owners.iter().find_map(|owner| owner.impossible_name(Values { object, captures }));
+        }
+        if rule_match.searches() {
+            rule_match.candidates.extend(installing_release(object).into_iter().map(Candidate::tracked));
+        }
+        rule_match
+    }
+
+    /// The claim on an object that was still in use when its owner went. Its users now count as owners,
+    /// and it gets no new reference, which could only be to a namesake.
+    pub fn outlived(&self, kind: &GroupKind, object: &Meta) -> Self {
+        let owners = self.candidates.iter().map(|candidate| candidate.query.clone());
+        let candidates = owners.chain([OwnerQuery::UsedBy(Target::new(kind, object))]).map(Candidate::tracked);
+        Self { rule: self.rule.clone(), candidates: candidates.collect(), impossible_name: None, is_outlived: true }
+    }
+
+    /// Whether the rule has a `usedBy` owner for this object.
+    pub fn searches(&self) -> bool {
+        let of_rule = &self.candidates[..self.candidates.len() - usize::from(self.is_outlived)];
+        of_rule.iter().any(|candidate| matches!(candidate.query, OwnerQuery::UsedBy(_)))
+    }
+
+    /// The requester is left out: it is known at CREATE only, and the digest must be the same later.
+    pub fn fingerprint(&self) -> String {
+        let queries = self.candidates.iter().map(|candidate| &candidate.query);
+        let rule = if self.is_outlived { &format!("{} outlived", self.rule.name) } else { &*self.rule.name };
+        fingerprint(rule, queries.filter(|query| !matches!(query, OwnerQuery::Requester { .. })))
+    }
+}
+
+impl Candidate {
+    fn tracked(query: OwnerQuery) -> Self {
+        Self { query, may_reference: false }
+    }
+}
+
+impl Search<'_> {
+    /// Whether a look-up failed. Its owner may be the true one, so no later owner gets a reference yet.
+    pub fn is_unsettled(&self) -> bool {
+        self.failures.iter().any(|(_, _, failure)| !failure.not_installed)
+    }
+
+    /// The edit that links the object to the winner.
+    pub fn adoption(&self, object: &Meta) -> Option<Edit> {
+        let Winner { rule_match, candidate, found, by_search } = self.winner.as_ref()?;
+        // A reference across namespaces makes Kubernetes delete the object at once, and so does one to an owner in foreground deletion.
+        let referable = found.object.as_ref().filter(|owner| {
+            let is_referable = owner.namespace.is_empty() || owner.namespace == object.namespace;
+            candidate.may_reference
+                && is_referable
+                && owner.deletion.is_none()
+                && owner.reference.uid != object.uid
+                && !self.is_unsettled()
+        });
+        let is_requester = matches!(candidate.query, OwnerQuery::Requester { .. });
+        let custom = found.custom();
+        if let Some(owner) = referable {
+            let record = ReferenceRecord {
+                created: custom.and_then(|custom| custom.created),
+                named: !is_requester && rule_match.rule.has_requester(&owner.reference.kind),
+                ..ReferenceRecord::to(&owner.reference)
+            };
+            return Some(Edit::link(object, &rule_match.rule.name, &record));
+        }
+        // An owner that orphans its dependents asks for them to stay, and a requester can never be looked for again.
+        let is_orphaning = found.deletion() == Some(Propagation::Orphan);
+        let record = TrackingRecord {
+            owners: rule_match.fingerprint(),
+            seen: !is_orphaning && !is_requester,
+            searched: *by_search,
+            owner: custom,
+            ..TrackingRecord::default()
+        };
+        Some(Edit::track(object, &rule_match.rule.name, record))
+    }
+}

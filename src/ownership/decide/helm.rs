@@ -1,0 +1,43 @@
+//! Whether a Helm release exists, judged from its records.
+
+use crate::api::meta::Meta;
+use super::query::OwnerState;
+
+pub const RECORD_SELECTOR: &str = "owner=helm";
+
+/// No single record is a safe owner: old ones are pruned, and `--keep-history` marks only the newest.
+pub fn release(name: &str, records: &[Meta]) -> OwnerState {
+    let versions: Option<Vec<(u64, bool)>> =
+        records.iter().map(|record| Some((record.label("version")?.parse().ok()?, is_live(record)))).collect();
+    match versions.map(|versions| versions.into_iter().max()) {
+        None => OwnerState::unknown(&format_args!("a record of Helm release {name} has no numeric version")),
+        Some(Some((_, true))) => OwnerState::present(&format!("Helm release {name}")),
+        Some(_) => OwnerState::Absent,
+    }
+}
+
+pub fn is_live(record: &Meta) -> bool {
+    record.label("status") != Some("uninstalled")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::fixtures::parse;
+
+    #[test]
+    fn the_highest_version_decides() {
+        for (records, expected) in [
+            (vec![], "absent"),
+            (vec![("1", "pending-install")], "present"),
+            (vec![("1", "uninstalling")], "present"),
+            (vec![("9", "superseded"), ("10", "uninstalled")], "absent"),
+            (vec![("10", "deployed"), ("9", "uninstalled")], "present"),
+            (vec![("1", "uninstalled"), ("two", "deployed")], "unknown"),
+        ] {
+            let record = |(version, status)| parse(&format!("{{labels: {{version: '{version}', status: {status}}}}}"));
+            let metas: Vec<Meta> = records.iter().copied().map(record).collect();
+            assert_eq!(release("r", &metas).word(), expected, "{records:?}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The last check: Kubernetes' garbage collector is about to delete an object by Orderly's reference.
+//!
+//! The reference was right when it was set, perhaps years ago. This decides whether it still is.
+
+use crate::api::meta::{Meta, OwnerRef};
+use crate::api::teardown::Propagation;
+use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord};
+use super::dependent::{Dependent, RuleMatch, Pending};
+use super::{left_alone, usage};
+use super::query::{OwnerState, CustomOwner, OwnerQuery};
+use super::reference::{self, Validity};
+
+#[derive(Debug, PartialEq)]
+pub enum Outcome {
+    /// Kubernetes would delete the object without Orderly too.
+    NotOurs,
+    /// The object goes with this owner.
+    Delete(OwnerRef),
+    /// Remove the reference, and refuse.
+    Keep(Box<Kept>),
+    /// Refuse for now, for this reason. The garbage collector reads the object again, and retries if it must.
+    Retry(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Kept {
+    pub owner: OwnerRef,
+    /// A label for metrics.
+    pub cause: &'static str,
+    pub why: String,
+    pub edit: Edit,
+}
+
+pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
+    let object = dependent.object;
+    let is_namespace_going = dependent.is_draining() || dependent.env.namespace.is_some_and(Meta::is_deleting);
+    if is_namespace_going || left_alone::never_written(dependent.kind, object, dependent.env.own_namespace).is_some() {
+        return Ok(Outcome::NotOurs);
+    }
+    // Older garbage collectors send no resourceVersion precondition, so their DELETE can arrive after our patch.
+    if object.owner_references.is_empty() && OwnershipAnnotations::any_on(object) {
+        return Ok(Outcome::Retry("it no longer has an owner reference".to_owned()));
+    }
+    let (stored, kept) = (OwnershipAnnotations::of(object), left_alone::kept(object));
+    let ours = if kept.is_some() { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
+    // Any other owner is gone too, or the garbage collector would not be here.
+    let Some(record) = ours.filter(|_| object.owner_references.len() == 1) else { return Ok(Outcome::NotOurs) };
+    let keep = |cause: &'static str, why: &str, edit: Edit| {
+        Ok(Outcome::Keep(Box::new(Kept { owner: record.owner.clone(), cause, why: why.to_owned(), edit })))
+    };
+    let orphan = || Edit::orphan(object, stored.rule.as_deref(), &record);
+
+    if let Some(why) = kept {
+        return keep("keep", why, orphan());
+    }
+    if record.is_copied(object) {
+        return keep("changed", "it was copied from another object, with that reference", Edit::unlink(object));
+    }
+    let rule_match = match reference::validity(dependent, &stored, &record)? {
+        Validity::Named(rule_match) => Some(rule_match),
+        Validity::RuleGone => None,
+        Validity::Outdated(why) => return keep("changed", &why, Edit::unlink(object)),
+        Validity::Unknown(why) => return Ok(Outcome::Retry(why)),
+    };
+    if let Some(owner) = CustomOwner::new(&record.owner, record.created) {
+        match dependent.answer(&OwnerQuery::Uninstalled(owner))? {
+            OwnerState::Present(found) => return keep("uninstalled", &found.what, orphan()),
+            OwnerState::Unknown(failure) => {
+                return Ok(Outcome::Retry(format!("its owner's CRD is unknown: {}", failure.reason)));
+            }
+            OwnerState::Absent | OwnerState::Mismatch => {}
+        }
+    }
+    if let Some(why) = doubt_about_owner(dependent, &record)? {
+        return Ok(Outcome::Retry(why));
+    }
+    if usage::can_be_named(dependent.kind) {
+        let tracked = rule_match.map(|rule_match| track_by_use(dependent, rule_match, &record));
+        match (dependent.answer(&OwnerQuery::StillUsed(dependent.target(), record.owner.uid.clone()))?, tracked) {
+            (OwnerState::Present(user), tracked) => {
+                return keep("used", &format!("{} still uses it", user.what), tracked.unwrap_or_else(orphan));
+            }
+            // The collector has time to list a large namespace. The garbage collector must not wait for that.
+            (OwnerState::Unknown(failure), Some(tracked)) => {
+                return keep("unknown", &format!("its users could not be listed: {}", failure.reason), tracked);
+            }
+            (OwnerState::Unknown(failure), None) => {
+                return Ok(Outcome::Retry(format!("its users could not be listed: {}", failure.reason)));
+            }
+            (OwnerState::Absent | OwnerState::Mismatch, _) => {}
+        }
+    }
+    Ok(Outcome::Delete(record.owner))
+}
+
+/// The reference may have been moved to a live owner since the garbage collector read the object.
+fn doubt_about_owner(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
+    let query = OwnerQuery::Exact { owner: record.owner.clone(), namespace: dependent.object.namespace.clone() };
+    Ok(match dependent.answer(&query)? {
+        OwnerState::Present(found) if found.deletion() == Some(Propagation::Foreground) => None,
+        OwnerState::Present(found) => Some(format!("its owner {} still exists", found.what)),
+        OwnerState::Unknown(failure) => Some(format!("{query} could not be looked up: {}", failure.reason)),
+        OwnerState::Absent | OwnerState::Mismatch => None,
+    })
+}
+
+/// Swaps the reference for the collector's clock, which starts once nothing uses the object.
+fn track_by_use(dependent: &Dependent<'_>, rule_match: &RuleMatch, record: &ReferenceRecord) -> Edit {
+    let owners = rule_match.outlived(dependent.kind, dependent.object).fingerprint();
+    let tracking = TrackingRecord { owners, seen: true, ..TrackingRecord::default() };
+    Edit { unlink: Some(record.owner.uid.clone()), ..Edit::track(dependent.object, &rule_match.rule.name, tracking) }
+}

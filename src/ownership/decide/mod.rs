@@ -1,0 +1,45 @@
+//! Who owns an object, and what follows from that.
+//!
+//! ```text
+//! OwnershipRule ─compile→ Rule ─match→ RuleMatch ─┐
+//!                                                 ├→ Dependent ─→ adopt, enforce (CREATE), reconcile, last_check (DELETE)
+//!        live reads ←OwnerQuery─ ─OwnerState→ ────┘
+//! ```
+//!
+//! A decision that lacks a fact returns an `OwnerQuery`. Its caller reads the cluster and calls it again.
+
+pub mod adopt;
+pub mod annotations;
+pub mod budget;
+pub mod decision;
+pub mod dependent;
+pub mod enforce;
+pub mod evaluation;
+#[cfg(test)]
+pub mod fixtures;
+pub mod helm;
+pub mod last_check;
+pub mod left_alone;
+pub mod matcher;
+pub mod mentions;
+mod mistakes;
+pub mod owner;
+mod owner_spec;
+pub mod pattern;
+pub mod prefilter;
+pub mod query;
+pub mod readiness;
+pub mod reconcile;
+pub mod reference;
+pub mod rule;
+mod rule_index;
+pub mod rule_set;
+#[cfg(test)]
+mod simulation;
+pub mod template;
+#[cfg(test)]
+mod tests;
+mod tracking;
+pub mod usage;
+pub mod warnings;
+pub mod watch_history;

@@ -1,0 +1,139 @@
+//! CEL that stops the API server from sending Orderly objects that no rule can match.
+//!
+//! Go's and Rust's patterns differ at the edges, so only literal prefixes, suffixes and keys are
+//! pushed down. The expression is true for everything that the rule matches; the Rust match decides.
+
+use serde_json::json;
+
+use crate::api::{Operator, keys};
+use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
+use super::matcher::Matcher;
+use super::pattern::Pattern;
+use super::rule::Rule;
+
+// Every access is optional: an absent field is an evaluation error otherwise.
+const NAME: &str = "object.metadata.?name.orValue('')";
+const GENERATE_NAME: &str = "object.metadata.?generateName.orValue('')";
+
+/// A CEL string literal. JSON's escapes are all valid CEL.
+pub fn literal(text: &str) -> String {
+    json!(text).to_string()
+}
+
+fn has(map: &str, key: &str) -> String {
+    format!("object.metadata.?{map}[?{}].hasValue()", literal(key))
+}
+
+fn value(map: &str, key: &str) -> String {
+    format!("object.metadata.?{map}[?{}].orValue('')", literal(key))
+}
+
+fn edges(value: &str, pattern: &Pattern) -> Vec<String> {
+    let tests = [("startsWith", &pattern.prefix), ("endsWith", &pattern.suffix)].into_iter();
+    tests
+        .filter(|(_, edge)| !edge.is_empty())
+        .map(|(test, edge)| format!("{value}.{test}({})", literal(edge)))
+        .collect()
+}
+
+fn all(terms: &[String]) -> String {
+    if terms.is_empty() { "true".to_owned() } else { terms.join(" && ") }
+}
+
+fn match_terms(matcher: &Matcher) -> Vec<String> {
+    let mut terms = Vec::new();
+    if let Some(pattern) = matcher.name.as_ref().filter(|pattern| !edges(NAME, pattern).is_empty()) {
+        // A generated name ends in random letters, so it can match only a pattern with no literal suffix.
+        let generated = if pattern.suffix.is_empty() {
+            format!(" || {}", all(&edges(GENERATE_NAME, pattern)))
+        } else {
+            String::new()
+        };
+        terms.push(format!("({}{generated})", all(&edges(NAME, pattern))));
+    }
+    for (map, patterns) in [("labels", &matcher.labels), ("annotations", &matcher.annotations)] {
+        for (key, pattern) in patterns {
+            terms.push(has(map, key));
+            terms.extend(edges(&value(map, key), pattern));
+        }
+    }
+    let selector = &matcher.object_selector;
+    let listed = |key: &str, values: &[String]| {
+        format!("({} && {} in {})", has("labels", key), value("labels", key), json!(values))
+    };
+    terms.extend(selector.match_labels.iter().map(|(key, wanted)| listed(key, std::slice::from_ref(wanted))));
+    terms.extend(selector.match_expressions.iter().map(|term| match term.operator {
+        Operator::Exists => has("labels", &term.key),
+        Operator::DoesNotExist => format!("!{}", has("labels", &term.key)),
+        Operator::In => listed(&term.key, &term.values),
+        Operator::NotIn => format!("!{}", listed(&term.key, &term.values)),
+    }));
+    terms
+}
+
+/// Leaves out terms past this size, which only lets more through, so that no rule can outgrow CEL's limit.
+const MAX_MATCH_BYTES: usize = 8 << 10;
+
+pub fn could_match(rule: &Rule) -> String {
+    let mut size = 0;
+    let fitting = match_terms(&rule.matcher).into_iter().take_while(|term| {
+        size += term.len();
+        size <= MAX_MATCH_BYTES
+    });
+    all(&fitting.collect::<Vec<_>>())
+}
+
+/// Exemptions are pushed down so that they hold while a fail-closed rule's server is down.
+pub fn could_enforce(rule: &Rule) -> String {
+    let mut terms = vec![could_match(rule)];
+    if !rule.exempt.users.is_empty() {
+        terms.push(format!("!(request.userInfo.?username.orValue('') in {})", json!(rule.exempt.users)));
+    }
+    if !rule.exempt.groups.is_empty() {
+        terms.push(format!("!request.userInfo.?groups.orValue([]).exists(g, g in {})", json!(rule.exempt.groups)));
+    }
+    all(&terms)
+}
+
+/// False only for objects that `left_alone` exempts too.
+pub fn not_left_alone() -> String {
+    let is_kind = |kind: &str| format!("request.kind.group == '' && request.kind.kind == '{kind}'");
+    let mut exempt = vec![
+        format!("{} == 'true'", value("annotations", keys::KEEP)),
+        format!("{} == 'keep'", value("annotations", keys::HELM_RESOURCE_POLICY)),
+        format!("{} && {}", is_kind("Secret"), has("annotations", TOKEN_ANNOTATION)),
+    ];
+    let is_record = format!("{} == 'helm' && {NAME}.startsWith('{HELM_RECORD_PREFIX}')", value("labels", "owner"));
+    exempt.extend(["Secret", "ConfigMap"].map(|kind| format!("{} && {is_record}", is_kind(kind))));
+    exempt.extend(IN_EVERY_NAMESPACE.map(|(kind, name)| format!("{} && {NAME} == '{name}'", is_kind(kind))));
+    format!("!({})", exempt.join(" || "))
+}
+
+pub fn has_annotations() -> String {
+    keys::OWNERSHIP.map(|key| has("annotations", key)).join(" || ")
+}
+
+/// Without `--use-service-account-credentials`, all controllers share one user. Of those, only the garbage collector
+/// and the controller of `ttlSecondsAfterFinished` delete such objects with a UID precondition.
+pub const BY_GARBAGE_COLLECTOR: &str = "\
+    request.userInfo.?username.orValue('') == 'system:serviceaccount:kube-system:generic-garbage-collector' \
+    || request.userInfo.?username.orValue('') == 'system:kube-controller-manager' \
+    && request.?options.?preconditions.?uid.hasValue() && !oldObject.?spec.?ttlSecondsAfterFinished.hasValue()";
+
+/// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.
+pub fn may_be_linked() -> String {
+    let annotated = |key: &str| format!("oldObject.metadata.?annotations[?{}].hasValue()", literal(key));
+    let references = "oldObject.metadata.?ownerReferences.orValue([])";
+    let marked = annotated(keys::REFERENCE);
+    let managed = format!(
+        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
+         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].hasValue())",
+        keys::ORDERLY
+    );
+    format!(
+        "size({references}) == 0 ? {} || {marked} : {references}.all(owner, !owner.?controller.orValue(false)) && ({marked} || {} || {} || {managed})",
+        annotated(keys::RULE),
+        annotated(keys::KEEP),
+        annotated(keys::HELM_RESOURCE_POLICY),
+    )
+}

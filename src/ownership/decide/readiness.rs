@@ -1,0 +1,70 @@
+//! The `Ready` condition of rules and policies.
+
+use crate::api::ACTIVE;
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::api::Condition;
+use crate::api::rest_mapper::RestMapper;
+use crate::api::rule::{Budget, TypeRef};
+use super::budget::is_halted;
+use super::owner::Owner;
+use super::rule::Rule;
+use super::rule_set::Compiled;
+use crate::util::text;
+
+
+/// How many objects a rule matches, in all and by their state.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub matched: u32,
+    pub owned: u32,
+    pub ownerless: u32,
+    pub unknown: u32,
+    pub not_judged: u32,
+}
+
+/// Such a rule is accepted, and works for these kinds from the moment that they are installed.
+pub fn unserved_kinds(rule: &Rule, mapper: &RestMapper) -> Option<String> {
+    let required = rule.owners.iter().filter_map(Owner::object).filter(|owner| !owner.is_optional);
+    unserved(rule.matcher.kinds.iter().chain(required.map(|owner| &owner.kind)), mapper)
+}
+
+fn unserved<'a>(kinds: impl Iterator<Item = &'a TypeRef>, mapper: &RestMapper) -> Option<String> {
+    let missing: BTreeSet<_> = kinds.filter(|kind| mapper.resolve(kind).is_err()).map(TypeRef::group_kind).collect();
+    let meant = missing.iter().find_map(|kind| mapper.spelled(&kind.to_string()).ok());
+    let hint = meant.map_or_else(String::new, |resource| format!("; did you mean {}?", resource.kind));
+    (!missing.is_empty())
+        .then(|| format!("the cluster does not serve {} yet{hint}", text::some_of(&missing, 4, missing.len())))
+}
+
+/// The reason and the message.
+pub fn of_rule(
+    compiled: &Compiled,
+    budget: Option<&Budget>,
+    tally: Tally,
+    mapper: &RestMapper,
+) -> (&'static str, String) {
+    let rule = match compiled {
+        Ok(rule) => rule,
+        Err(problems) => return ("Invalid", problems.to_string()),
+    };
+    if is_halted(budget, rule) {
+        let limit = rule.max_per_hour;
+        return ("Halted", format!("reached maxPerHour ({limit}), and deletes nothing more until its spec is edited"));
+    }
+    if let Some(why) = unserved_kinds(rule, mapper) {
+        return ("KindNotServed", why);
+    }
+    let optional = rule.owners.iter().filter_map(Owner::object).map(|owner| &owner.kind);
+    let caveat = if tally.matched == 0 {
+        Some("it matches nothing; if it should, check the names, labels and annotations in spec.match".to_owned())
+    } else if tally.not_judged == tally.matched {
+        Some("it can name an owner for none of the objects that it matches; see orderly explain".to_owned())
+    } else {
+        unserved(optional, mapper)
+    };
+    (ACTIVE, format!("the rule is in force{}", caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"))))
+}
+

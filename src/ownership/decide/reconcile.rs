@@ -1,0 +1,179 @@
+//! What becomes of an object that exists: adopt it, keep its reference right, or leave it to the collector.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::api::keys;
+use crate::api::meta::Meta;
+use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
+use super::decision::{State, Decision};
+use super::dependent::{Dependent, RuleMatch, Pending};
+use super::left_alone;
+use super::query::{OwnerState, OwnerQuery};
+use super::reference::{self, Validity};
+use super::tracking::{SEARCH_INTERVAL, track};
+use crate::util::{duration, text};
+
+/// A new object is not written to for this long, so that its creator's next update does not conflict.
+const SETTLING: Duration = Duration::from_secs(5);
+
+/// Before this, the reconciler leaves the object alone. Taking our reference off a kept object cannot wait.
+pub fn settles_at(object: &Meta) -> Timestamp {
+    let is_urgent = left_alone::kept(object).is_some();
+    object
+        .creation_timestamp
+        .filter(|_| !is_urgent)
+        .map_or(Timestamp::MIN, |created| duration::after(created, SETTLING))
+}
+
+/// How soon an answer that no watch covers must be asked for again.
+pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
+    let intervals = dependent.answers.iter().filter_map(|answered| match answered {
+        (OwnerQuery::External { service, .. }, _) => Some(service.interval),
+        (OwnerQuery::Mentioned(_), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
+        _ => None,
+    });
+    intervals.min()
+}
+
+/// Judges the object by `claims`: the acting ones, or any others for a preview.
+///
+/// `now` must follow the answers, since a clock starts at it. `Delete` must then be confirmed by new ones.
+pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timestamp) -> Pending<Decision> {
+    let object = dependent.object;
+    let stored = OwnershipAnnotations::of(object);
+    let marked = matches.iter().find(|rule_match| stored.rule.as_deref() == Some(&*rule_match.rule.name));
+    let first = marked.or(matches.first()).copied();
+    let left_alone = |why: &str| Decision::new(first, State::LeftAlone, format!("left alone: {why}"));
+
+    if let Some(why) = left_alone::never_written(dependent.kind, object, dependent.env.own_namespace) {
+        return Ok(left_alone(why));
+    }
+    if let Some(why) = left_alone::kept(object) {
+        return Ok(left_alone(why).writing(withdrawal(dependent, &stored), object));
+    }
+    if let Some(record) = stored.attached(object) {
+        return follow(dependent, first, &stored, record);
+    }
+    // A rule in `Report` changes nothing, not even a clock that it no longer needs.
+    let is_reporting = dependent.env.rules.get(stored.rule.as_deref()).is_some_and(|rule| !rule.acts());
+    let reset = |decision: Decision| decision.writing(clock_reset(object, &stored).filter(|_| !is_reporting), object);
+    if let Some(owner) = object.owner_references.first() {
+        let why = format!("owned by {}; Orderly did not set that reference", text::printable(&owner.to_string()));
+        return Ok(reset(Decision::new(first, State::Owned, why)));
+    }
+    if let Some(why) = left_alone::managed_elsewhere(dependent.kind, object) {
+        return Ok(reset(left_alone(why)));
+    }
+    let Some(first) = first else {
+        let decision = Decision::new(None, State::NotJudged, "no rule applies");
+        // `orderly release` finds the objects of a deleted rule by their annotations.
+        return Ok(if dependent.env.rules.get(stored.rule.as_deref()).is_some() { reset(decision) } else { decision });
+    };
+    if let Some(record) = &stored.reference {
+        return repair(dependent, first, &stored, record);
+    }
+    let naming: Vec<&RuleMatch> = matches.iter().copied().filter(|rule_match| !rule_match.candidates.is_empty()).collect();
+    match naming.first() {
+        Some(lead) => track(dependent, &naming, lead, stored.tracking.as_ref(), now),
+        None if first.rule.owners.is_empty() => {
+            Ok(Decision::new(Some(first), State::Ownerless, "has no owner; the rule only enforces"))
+        }
+        None => {
+            let detail =
+                first.impossible_name.as_ref().map(|name| format!(" ({} cannot be a name)", text::quoted(name)));
+            let why =
+                format!("not judged: none of the rule's owners can be named for it{}", detail.unwrap_or_default());
+            Ok(reset(Decision::new(Some(first), State::NotJudged, why)))
+        }
+    }
+}
+
+/// For a kept object: no reference and no clock.
+fn withdrawal(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Option<Edit> {
+    match reference::to_withdraw(dependent, stored) {
+        Some(record) if is_put_back(dependent.object, &record) => None,
+        Some(record) => Some(Edit::orphan(dependent.object, stored.rule.as_deref(), &record)),
+        None => clock_reset(dependent.object, stored),
+    }
+}
+
+/// Whether another client wrote the marked reference. It would only write it again, so it is left to the last check.
+fn is_put_back(object: &Meta, record: &ReferenceRecord) -> bool {
+    let mut managers = object.managers_of(&record.owner).peekable();
+    let is_marked = !record.uid.is_empty() && !record.is_copied(object);
+    is_marked && managers.peek().is_some() && managers.all(|manager| manager != keys::ORDERLY)
+}
+
+/// An object that has left the collector's care starts afresh if it ever comes back.
+fn clock_reset(object: &Meta, stored: &OwnershipAnnotations) -> Option<Edit> {
+    (stored.tracking.is_some() && stored.reference.is_none()).then(|| Edit::forget(object))
+}
+
+/// The object has Orderly's reference. Once that is removed, the object is judged again like a new one.
+fn follow(dependent: &Dependent<'_>, first: Option<&RuleMatch>, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Decision> {
+    let object = dependent.object;
+    let owner = text::printable(&record.owner.to_string());
+    let owned = |how: &str| Decision::new(first, State::Owned, format!("owned by {owner}; {how}"));
+    let validity = if record.is_copied(object) {
+        Validity::Outdated("it was copied from another object".to_owned())
+    } else {
+        reference::validity(dependent, stored, record)?
+    };
+    Ok(match validity {
+        Validity::Named(rule_match) => {
+            // Annotations that a tool has stripped are not written again: the tool would report them as drift.
+            let is_annotated = object.annotations.contains_key(keys::REFERENCE);
+            let binding = Edit::record_reference(object, Some(&rule_match.rule.name), record);
+            owned("Kubernetes deletes it when its owner goes")
+                .writing(Some(binding).filter(|_| is_annotated && rule_match.rule.acts()), object)
+        }
+        Validity::RuleGone => owned("Kubernetes deletes it when its owner goes"),
+        Validity::Unknown(why) => Decision { state: State::Unknown, ..owned(&why) },
+        Validity::Outdated(why) => {
+            let may_write = dependent.env.rules.get(stored.rule.as_deref()).is_none_or(|rule| rule.acts());
+            Decision::new(
+                first,
+                State::NotJudged,
+                format!("it has a reference to {owner}, but will not go with it: {why}"),
+            )
+            .writing((may_write && !is_put_back(object, record)).then(|| Edit::unlink(object)), object)
+        }
+    })
+}
+
+/// The object once had our reference. A PUT may have dropped it, or `--cascade=orphan`.
+fn repair(dependent: &Dependent<'_>, rule_match: &RuleMatch, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Decision> {
+    let (object, owner) = (dependent.object, &record.owner);
+    let named = text::printable(&owner.to_string());
+    let decision = |state: State, why: String| Decision::new(Some(rule_match), state, why);
+    let kept =
+        |why: String| decision(State::Ownerless, format!("{why}; it is kept, and is never given to another owner"));
+    if owner.uid.is_empty() || !text::is_object_name(&owner.name) {
+        return Ok(kept("it once had a reference whose record cannot be read".to_owned()));
+    }
+    let created = match dependent.answer(&OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() })? {
+        OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
+        OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
+        OwnerState::Absent | OwnerState::Mismatch => {
+            return Ok(kept(format!("it outlived {named} with its reference removed")));
+        }
+        OwnerState::Unknown(failure) => {
+            return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
+        }
+    };
+    Ok(match reference::validity(dependent, stored, record)? {
+        Validity::Named(naming) if naming.rule.acts() == rule_match.rule.acts() => decision(
+            State::Owned,
+            format!("owned by {named}, and has lost its reference"),
+        )
+        .writing(Some(Edit::link(object, &naming.rule.name, &ReferenceRecord { created, ..record.clone() })), object),
+        Validity::Named(_) => decision(State::NotJudged, format!("not judged: another rule links it to {named}")),
+        Validity::Unknown(why) => decision(State::Unknown, why),
+        Validity::RuleGone | Validity::Outdated(_) => {
+            decision(State::NotJudged, format!("it no longer belongs to {named}"))
+                .writing(Some(Edit::unlink(object)), object)
+        }
+    })
+}

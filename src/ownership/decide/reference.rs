@@ -1,0 +1,101 @@
+//! Whether an owner reference is Orderly's, and whether the reason for which it was set still holds.
+
+use crate::api::keys;
+use crate::api::meta::OwnerRef;
+use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
+use super::dependent::{Dependent, RuleMatch, Pending};
+use super::left_alone;
+use super::query::{OwnerState, OwnerQuery};
+
+pub enum Validity<'a> {
+    /// This claim still names the owner.
+    Named(&'a RuleMatch),
+    /// The rule that set the reference was deleted, or is invalid. That leaves the reference in force.
+    RuleGone,
+    /// Why the reference must go.
+    Outdated(String),
+    /// Why the owner's `where` could not be checked.
+    Unknown(String),
+}
+
+pub fn validity<'a>(dependent: &'a Dependent<'_>, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Validity<'a>> {
+    if let Some(why) = left_alone::managed_elsewhere(dependent.kind, dependent.object) {
+        return Ok(Validity::Outdated(why.to_owned()));
+    }
+    let rule = stored.rule.as_deref().filter(|rule| !rule.is_empty());
+    let is_marked = |rule_match: &&RuleMatch| rule == Some(&*rule_match.rule.name);
+    let marked = dependent.matches.iter().find(is_marked);
+    let others = dependent.matches.iter().filter(|rule_match| !is_marked(rule_match) && (rule_match.rule.acts() || rule.is_none()));
+    let mut mismatch = None;
+    for rule_match in marked.into_iter().chain(others) {
+        if !record.named && rule_match.rule.has_requester(&record.owner.kind) {
+            return Ok(Validity::Named(rule_match));
+        }
+        for query in naming(dependent, rule_match, &record.owner) {
+            let has_fields = matches!(query, OwnerQuery::Named { fields, .. } if !fields.is_empty());
+            match has_fields.then(|| dependent.answer(query)).transpose()? {
+                Some(OwnerState::Mismatch) => mismatch = Some(query),
+                Some(OwnerState::Unknown(failure)) if !failure.not_installed => {
+                    return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
+                }
+                _ => return Ok(Validity::Named(rule_match)),
+            }
+        }
+    }
+    Ok(match (mismatch, rule) {
+        (Some(query), _) => Validity::Outdated(format!("there is no {query}")),
+        (_, Some(_)) if dependent.env.rules.get(rule).is_none() => Validity::RuleGone,
+        (_, Some(rule)) if marked.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
+        _ => Validity::Outdated("it no longer names that owner".to_owned()),
+    })
+}
+
+/// The claim's owners that could have given this reference. Names are compared, not UIDs.
+fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &OwnerRef) -> Vec<&'a OwnerQuery> {
+    let (mapper, owner_kind) = (dependent.env.mapper, owner.group_kind());
+    let served = mapper.preferred(&owner_kind).ok();
+    let names_it = |query: &&OwnerQuery| match query {
+        OwnerQuery::Named { kind, namespace, name, .. } => {
+            let is_referable = *namespace == dependent.object.namespace || served.is_none_or(|resource| !resource.namespaced);
+            kind.group_kind() == owner_kind && *name == owner.name && is_referable
+        }
+        OwnerQuery::Declared { spelling, name, .. } => {
+            // The short names of a kind that is not served are unknown, so any unknown spelling may mean it.
+            let mut meant = mapper.all_spelled(spelling).peekable();
+            let may_mean_it = served.is_none() && meant.peek().is_none();
+            *name == owner.name && (may_mean_it || meant.any(|resource| resource.kind == owner_kind))
+        }
+        _ => false,
+    };
+    let candidates = rule_match.candidates.iter().filter(|candidate| candidate.may_reference);
+    candidates.map(|candidate| &candidate.query).filter(names_it).collect()
+}
+
+/// A plain reference to an owner that one of these claims names. With no mark left, that may well be Orderly's.
+fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[RuleMatch]) -> Option<ReferenceRecord> {
+    let is_named = |owner: &&OwnerRef| {
+        // A requester cannot be named again, so its kind must do. That is too little if another client wrote the reference.
+        let may_be_ours = dependent.object.managers_of(owner).all(|manager| manager == keys::ORDERLY);
+        matches.iter().any(|rule_match| {
+            (may_be_ours && rule_match.rule.has_requester(&owner.kind)) || !naming(dependent, rule_match, owner).is_empty()
+        })
+    };
+    dependent.object.owner_references.iter().filter(|owner| owner.is_plain()).find(is_named).map(ReferenceRecord::to)
+}
+
+/// The reference that `keep` removes.
+pub fn to_withdraw(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Option<ReferenceRecord> {
+    stored.attached(dependent.object).cloned().or_else(|| reference_to_named_owner(dependent, &dependent.matches))
+}
+
+/// What `orderly release` removes from the object for this rule, if anything.
+pub fn release(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
+    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
+    if let Some(marked) = &stored.rule {
+        // An orphan keeps its mark, which is what protects it from every rule.
+        let is_orphan = stored.reference.is_some() && stored.attached(object).is_none();
+        return (marked == rule && !is_orphan).then(|| Edit::forget(object));
+    }
+    let record = reference_to_named_owner(dependent, std::slice::from_ref(dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?))?;
+    Some(Edit { unlink: Some(record.owner.uid), ..Edit::default() })
+}

@@ -1,0 +1,91 @@
+//! What a Secret's user meant. It goes only by what really happened, and knows nothing of how Orderly decides.
+
+use serde_json::Value;
+
+use super::world::{KEEP, Place, RESTORED, Secret, World, is_deleting, reference, serial_of, text};
+use crate::util::simulation::{Checked, require};
+
+pub const OWNER_GONE_FOR: i64 = 60;
+pub const NEVER_OWNED_FOR: i64 = 100;
+
+/// What a set of rules says.
+#[derive(Clone, Copy, Default)]
+pub struct Meaning {
+    /// The kinds that own a Secret, under the name in its label `of`.
+    pub owner_kinds: &'static [&'static str],
+    /// Where those are, if not beside the Secret.
+    pub owner_namespace: Option<&'static str>,
+    /// An owner must name the Secret in `spec.secretName`.
+    pub confirms: bool,
+    pub by_use: bool,
+    pub collects_never_owned: bool,
+}
+
+impl Meaning {
+    pub fn owners(&self, secret: &Value) -> Vec<Place> {
+        let name = secret["metadata"]["labels"]["of"].as_str().unwrap_or_default();
+        let namespace = self.owner_namespace.unwrap_or(text(secret, "namespace"));
+        self.owner_kinds.iter().map(|kind| ((*kind).to_owned(), namespace.to_owned(), name.to_owned())).collect()
+    }
+
+    /// Kubernetes' garbage collector deletes the Secret. With no rule, only its references are in force.
+    pub fn check_garbage_collection(&self, world: &World, secret: &Secret, has_rule: bool) -> Checked {
+        let object = &secret.object;
+        require(world.is_garbage(object), "an object was deleted after its reference was removed or moved")?;
+        require(object["metadata"]["annotations"][KEEP].is_null(), "an object marked keep was deleted")?;
+        let owner = reference(object).unwrap_or(&Value::Null);
+        let uid = owner["uid"].as_str().unwrap_or_default();
+        let is_stripped = object["metadata"]["annotations"]["orderly.dev/reference"].is_null();
+        // The date of the owner, by which a CRD is known to be a new one, is in the annotations.
+        let is_reinstalled =
+            world.widget_crd.as_ref().is_some_and(|crd| serial_of(crd) > uid.parse().unwrap() && !is_deleting(crd));
+        require(
+            !world.uninstalled.contains(uid) || (is_stripped && is_reinstalled),
+            "an object went with its owner's CRD",
+        )?;
+        require(!secret.users.contains_key("Pod"), "an object was deleted that a Pod uses")?;
+        if !has_rule {
+            return Ok(());
+        }
+        let is_confirmed = world.named.contains(&(uid.to_owned(), text(object, "name").to_owned()));
+        require(!self.confirms || is_confirmed, "a copy went with the owner of its original")?;
+        require(
+            !self.confirms || secret.disowned_by.as_deref() != Some(uid),
+            "an object went with an owner that had disowned it",
+        )?;
+        require(
+            owner["name"] == object["metadata"]["labels"]["of"],
+            "an object went with an owner that it no longer names",
+        )
+    }
+
+    /// Orderly's collector deletes the Secret. What began after its first read, at `serial`, cannot stop that.
+    pub fn check_collection(&self, world: &World, secret: &Secret, serial: u64) -> Checked {
+        let (object, owners) = (&secret.object, self.owners(&secret.object));
+        let metadata = &object["metadata"];
+        require(metadata["annotations"][KEEP].is_null(), "an object marked keep was deleted")?;
+        require(
+            metadata["labels"]["of"].is_string() && reference(object).is_none(),
+            "an object to be left alone was deleted",
+        )?;
+        require(!secret.is_orphan, "an orphan was deleted")?;
+        let is_present = |place: &Place| world.owners.get(place).is_some_and(|owner| serial_of(owner) <= serial);
+        require(!owners.iter().any(is_present), "an object was deleted whose owner is present")?;
+        let is_used = |how: &str| secret.users.get(how).is_some_and(|since| *since <= serial);
+        require(!is_used("Pod"), "an object was deleted that a Pod uses")?;
+        require(
+            !self.by_use || !is_used("Elsewhere"),
+            "an object was deleted that is used from outside its namespace",
+        )?;
+        require(!self.by_use || !is_used("Release"), "an object of a live Helm release was deleted")?;
+
+        let may_go_unowned = self.collects_never_owned && metadata["labels"][RESTORED].is_null();
+        let met: Vec<&String> = owners.iter().filter_map(|place| secret.met.get(place)).flatten().collect();
+        require(may_go_unowned || self.by_use || !met.is_empty(), "an object was deleted whose owner never existed")?;
+        let was_deleted = met.iter().any(|uid| !world.uninstalled.contains(*uid));
+        require(may_go_unowned || self.by_use || was_deleted, "an object went with its owner's CRD")?;
+        let needed = owners.iter().filter_map(|place| world.present_until.get(place).copied());
+        let needed_until = needed.chain(secret.used_until.filter(|_| self.by_use)).fold(secret.born, i64::max);
+        require(world.now - needed_until >= OWNER_GONE_FOR, "an object was deleted before its period had passed")
+    }
+}

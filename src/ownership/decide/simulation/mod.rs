@@ -1,0 +1,403 @@
+//! Orderly's webhooks, two leaders and a late garbage collector at work on one world, a read or a write at a time.
+//!
+//! Only `orderly.rs` knows Orderly's code, so the same histories can be played against another version of it.
+
+mod intent;
+mod orderly;
+mod world;
+
+use crate::util::simulation::play;
+use std::fmt;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use self::intent::{Meaning, NEVER_OWNED_FOR, OWNER_GONE_FOR};
+use self::orderly::Orderly;
+use self::world::{Read, Reply, World, is_deleting, reference, text};
+use crate::util::simulation::{Checked, Tally, one_in, require};
+
+const EVENTS: usize = 100;
+
+pub const MUST_REACH: &[&str] = &[
+    "collected",
+    "garbage collected",
+    "garbage collected unchecked",
+    "kept at the last check",
+    "linked",
+    "unlinked",
+    "stale write refused",
+    "crashed",
+    "rule paused",
+];
+
+/// What Orderly does about one object.
+pub enum Act {
+    Nothing,
+    Patch(json_patch::Patch),
+    Delete,
+    /// Refuses a DELETE, after this patch.
+    Refuse(json_patch::Patch),
+}
+
+/// Answers a read, or gives None if that must wait for the next step.
+pub type Reader<'a> = &'a mut dyn FnMut(Read) -> Option<Reply>;
+
+/// The owners of each rule, and what they mean together.
+fn draw_rules(rng: &mut Rng) -> (Vec<Value>, Meaning) {
+    let owner = |kind: &str, more: Value| {
+        let mut owner = json!({"apiVersion": "x.io/v1", "kind": kind, "name": "$(label:of)"});
+        json_patch::merge(&mut owner, &more);
+        json!({"object": owner})
+    };
+    let (widget, tracked, gadget) =
+        (owner("Widget", json!({})), owner("Widget", json!({"track": true})), owner("Gadget", json!({"track": true})));
+    let of_widget = Meaning { owner_kinds: &["Widget"], collects_never_owned: rng.bool(), ..Meaning::default() };
+    let of_both = Meaning { owner_kinds: &["Widget", "Gadget"], ..of_widget };
+    let confirming = owner("Widget", json!({"where": {"spec.secretName": "$(name)"}}));
+    match rng.u8(..9) {
+        0 => (vec![json!([widget])], of_widget),
+        1 => (vec![json!([tracked])], of_widget),
+        2 => (
+            vec![json!([owner("Widget", json!({"namespace": "x"}))])],
+            Meaning { owner_namespace: Some("x"), ..of_widget },
+        ),
+        3 => (vec![json!([gadget, widget])], of_both),
+        4 => (vec![json!([tracked]), json!([gadget])], of_both),
+        5..=7 => (vec![json!([confirming])], Meaning { confirms: true, ..of_widget }),
+        _ => (vec![json!([{"usedBy": {}}])], Meaning { owner_kinds: &[], by_use: true, ..of_widget }),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Owner,
+    Create,
+    Edit,
+    Use,
+    Garbage,
+    Time,
+    Uninstall,
+    Pause,
+    Crash,
+    Recover,
+    Reconcile,
+}
+
+/// Each history leaves some kinds of event out, so that the rest meet far more often than in an even mix.
+fn draw_events(rng: &mut Rng) -> Vec<Event> {
+    use Event::{Crash, Create, Edit, Garbage, Owner, Pause, Reconcile, Recover, Time, Uninstall, Use};
+    let optional = [(Edit, 8), (Use, 4), (Time, 10), (Uninstall, 1), (Pause, 2), (Crash, 2), (Reconcile, 20)];
+    let weights =
+        optional.into_iter().filter(|_| rng.bool()).chain([(Owner, 14), (Create, 8), (Garbage, 14), (Recover, 5)]);
+    weights.flat_map(|(event, weight)| std::iter::repeat_n(event, weight)).collect()
+}
+
+/// One reconcile of one object. The world goes on between its reads.
+struct Pass {
+    object: Value,
+    /// The world's serial number at its start.
+    began: u64,
+    replies: Vec<(Read, Reply)>,
+}
+
+struct History<'a> {
+    rng: &'a mut Rng,
+    tally: &'a mut Tally,
+    events: Vec<Event>,
+    world: World,
+    orderly: Orderly,
+    owners: Vec<Value>,
+    meaning: Meaning,
+    /// None while the rules are deleted.
+    mode: Option<&'static str>,
+    /// The rules' UID and generation.
+    edition: (u64, i64),
+    down_since: Option<i64>,
+    leaders: [Option<Pass>; 2],
+    /// The object that the garbage collector has decided to delete, as it read it.
+    garbage: Option<Value>,
+    /// Whether its DELETE has a resourceVersion precondition, which older ones lack.
+    pins_version: bool,
+}
+
+pub fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
+    let ((owners, meaning), pins_version) = (draw_rules(rng), rng.bool());
+    let mut history = History {
+        events: draw_events(rng),
+        rng,
+        tally,
+        world: World::new(),
+        orderly: Orderly::default(),
+        owners,
+        meaning,
+        mode: None,
+        edition: (0, 0),
+        down_since: None,
+        leaders: [None, None],
+        garbage: None,
+        pins_version,
+    };
+    history.set_mode(Some("Adopt"));
+    let is_replay = std::env::var("ORDERLY_HISTORIES").is_ok_and(|count| count == "1");
+    (0..EVENTS).try_for_each(|_| {
+        if is_replay {
+            println!("{history}");
+        }
+        history.event()
+    })
+}
+
+impl fmt::Display for History<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let World { now, owners, secrets, widget_crd, .. } = &self.world;
+        writeln!(
+            out,
+            "at {now}: mode {:?}, down since {:?}, rules {}",
+            self.mode,
+            self.down_since,
+            json!(self.owners)
+        )?;
+        writeln!(out, "  CRD {}", json!(widget_crd))?;
+        owners.iter().try_for_each(|((kind, ..), owner)| writeln!(out, "  {kind} {owner}"))?;
+        secrets.iter().try_for_each(|secret| writeln!(out, "  Secret {} used by {:?}", secret.object, secret.users))
+    }
+}
+
+impl History<'_> {
+    fn event(&mut self) -> Checked {
+        let is_disturbed = self.mode != Some("Adopt") || self.down_since.is_some();
+        match self.events[self.rng.usize(..self.events.len())] {
+            Event::Owner => {
+                self.world.change_owner(self.rng);
+                self.world.note_owners();
+            }
+            Event::Create => self.create()?,
+            Event::Edit => self.world.edit_secret(self.rng),
+            Event::Use => self.world.change_use(self.rng),
+            Event::Garbage => self.collect_garbage()?,
+            Event::Time => self.pass_time()?,
+            Event::Recover if self.world.widget_crd.as_ref().is_none_or(is_deleting) => self.world.change_crd(),
+            Event::Uninstall => self.world.change_crd(),
+            Event::Recover if is_disturbed => self.recover(),
+            Event::Pause => {
+                self.tally.note("rule paused");
+                let mode = [Some("Report"), Some("Report"), None][self.rng.usize(..3)];
+                self.set_mode(mode);
+            }
+            Event::Crash => {
+                self.tally.note("crashed");
+                (self.down_since, self.leaders) = (self.down_since.or(Some(self.world.now)), [None, None]);
+            }
+            Event::Reconcile if self.down_since.is_none() => {
+                let leader = usize::from(one_in(self.rng, 4));
+                self.advance(leader)?;
+            }
+            Event::Recover | Event::Reconcile => {}
+        }
+        Ok(())
+    }
+
+    fn recover(&mut self) {
+        match self.down_since.take() {
+            Some(since) => {
+                self.orderly.restart(since, self.world.now);
+                self.apply_rules();
+            }
+            None => self.set_mode(Some("Adopt")),
+        }
+    }
+
+    /// The collector reads a rule live before it deletes, so an edit ends the passes under way.
+    fn set_mode(&mut self, mode: Option<&'static str>) {
+        self.edition = if self.mode.is_none() { (self.edition.0 + 1, 1) } else { (self.edition.0, self.edition.1 + 1) };
+        (self.mode, self.leaders) = (mode, [None, None]);
+        if self.down_since.is_none() {
+            self.apply_rules();
+        }
+    }
+
+    fn apply_rules(&mut self) {
+        let collect = json!({"neverOwnedFor": self.meaning.collects_never_owned.then(|| format!("{NEVER_OWNED_FOR}s")), "ownerGoneFor": format!("{OWNER_GONE_FOR}s")});
+        let rule = |(index, owners): (usize, &Value)| {
+            let matching = json!({"kinds": [{"apiVersion": "v1", "kind": "Secret"}], "objectSelector": {"matchExpressions": [{"key": "of", "operator": "Exists"}]}});
+            json!({
+                "metadata": {"name": format!("r{index}"), "uid": self.edition.0.to_string(), "generation": self.edition.1},
+                "spec": {"match": matching, "owners": owners, "mode": self.mode, "collect": collect},
+            })
+        };
+        let rules: Vec<Value> = self.owners.iter().enumerate().filter(|_| self.mode.is_some()).map(rule).collect();
+        self.orderly.set_rules(&rules, self.world.now);
+    }
+
+    /// Runs a decision to its end. One read in `failing` fails.
+    fn at_once(&mut self, failing: u32, decide: impl Fn(&Orderly, Reader<'_>) -> Option<Act>) -> Act {
+        let mut read =
+            |read: Read| Some(if one_in(self.rng, failing) { Reply::TimedOut } else { self.world.read(&read) });
+        decide(&self.orderly, &mut read).unwrap()
+    }
+
+    fn create(&mut self) -> Checked {
+        let Some(mut secret) = self.world.draft(self.rng) else { return Ok(()) };
+        if self.down_since.is_none()
+            && let Act::Patch(patch) = self.at_once(8, |orderly, read| orderly.admit(&secret.object, read))
+        {
+            let before = secret.object.clone();
+            json_patch::patch(&mut secret.object, &patch).unwrap();
+            self.check_link(&before, &secret.object)?;
+        }
+        self.world.insert(secret);
+        self.world.note_owners();
+        Ok(())
+    }
+
+    fn check_link(&mut self, before: &Value, after: &Value) -> Checked {
+        let Some(link) = reference(after).filter(|link| reference(before) != Some(link)) else { return Ok(()) };
+        self.tally.note("linked");
+        let elsewhere = self.world.owners.values().find(|owner| link["uid"] == text(owner, "uid"));
+        require(
+            elsewhere.is_none_or(|owner| text(owner, "namespace") == text(after, "namespace")),
+            "a reference points into another namespace",
+        )?;
+        require(
+            link["name"] == after["metadata"]["labels"]["of"],
+            "an object was linked to an owner that it does not name",
+        )
+    }
+
+    /// The API server credits a new reference to the client that patched it in.
+    fn patch(&mut self, index: usize, patch: &json_patch::Patch) -> Checked {
+        let before = self.world.secrets[index].object.clone();
+        let mut object = before.clone();
+        json_patch::patch(&mut object, patch).unwrap();
+        if reference(&object) != reference(&before) {
+            require(
+                reference(&object).is_none() || !self.world.secrets[index].is_orphan,
+                "an orphan was linked to a namesake",
+            )?;
+            self.check_link(&before, &object)?;
+            let key = reference(&object).map(|link| format!("k:{}", json!({"uid": link["uid"]})));
+            if key.is_none() {
+                self.tally.note("unlinked");
+            }
+            let entry = key.map(
+                |key| json!([{"manager": "orderly", "fieldsV1": {"f:metadata": {"f:ownerReferences": {key: {}}}}}]),
+            );
+            object["metadata"]["managedFields"] = entry.into();
+            self.world.secrets[index].is_untraceable = false;
+        }
+        self.world.store(index, object);
+        Ok(())
+    }
+
+    /// While Orderly runs, it sees each change before much time passes. Its reads can fail even then.
+    fn pass_time(&mut self) -> Checked {
+        self.leaders = [None, None];
+        let is_reliable = !one_in(self.rng, 4);
+        for index in (0..self.world.secrets.len()).rev().filter(|_| self.down_since.is_none()).collect::<Vec<_>>() {
+            let (now, object) = (self.world.now, self.world.secrets[index].object.clone());
+            let owner = self
+                .world
+                .owners
+                .values()
+                .find(|owner| reference(&object).is_some_and(|link| link["uid"] == text(owner, "uid")));
+            if let Some(owner) = owner.filter(|owner| owner["spec"]["secretName"] != text(&object, "name"))
+                && is_reliable
+                && self.mode == Some("Adopt")
+            {
+                self.world.secrets[index].disowned_by = Some(text(owner, "uid").to_owned());
+            }
+            for _ in 0..3 {
+                let (object, began) = (self.world.secrets[index].object.clone(), self.world.serial);
+                let act = self.at_once(if is_reliable { u32::MAX } else { 3 }, |orderly, read| {
+                    orderly.reconcile(&object, now, read)
+                });
+                let is_last = !matches!(act, Act::Patch(_));
+                self.execute(act, &Pass { object, began, replies: Vec::new() })?;
+                if is_last {
+                    break;
+                }
+            }
+        }
+        self.world.pass_time(self.rng.i64(1..80));
+        Ok(())
+    }
+
+    fn advance(&mut self, leader: usize) -> Checked {
+        let Some(mut pass) = self.leaders[leader].take() else {
+            let Some(secret) = self.rng.choice(&self.world.secrets) else { return Ok(()) };
+            let object = if one_in(self.rng, 5) { &secret.previous } else { &secret.object }.clone();
+            self.leaders[leader] = Some(Pass { object, began: self.world.serial, replies: Vec::new() });
+            return Ok(());
+        };
+        let mut next = None;
+        let mut read = |read: Read| {
+            let known = pass.replies.iter().find(|(asked, _)| *asked == read).map(|(_, reply)| reply.clone());
+            next = Some(read).filter(|_| known.is_none());
+            known
+        };
+        if let Some(act) = self.orderly.reconcile(&pass.object, self.world.now, &mut read) {
+            return if one_in(self.rng, 10) { Ok(()) } else { self.execute(act, &pass) };
+        }
+        let read = next.unwrap();
+        let reply = if one_in(self.rng, 8) { Reply::TimedOut } else { self.world.read(&read) };
+        pass.replies.push((read, reply));
+        self.leaders[leader] = Some(pass);
+        Ok(())
+    }
+
+    fn execute(&mut self, act: Act, pass: &Pass) -> Checked {
+        let version = text(&pass.object, "resourceVersion");
+        let current = self.world.secrets.iter().position(|secret| text(&secret.object, "resourceVersion") == version);
+        match (act, current) {
+            (Act::Patch(patch), Some(index)) => return self.patch(index, &patch),
+            (Act::Delete, Some(index)) => {
+                self.tally.note("collected");
+                require(self.mode == Some("Adopt"), "an object was collected by a rule that does not act")?;
+                let secret = self.world.secrets.remove(index);
+                return self.meaning.check_collection(&self.world, &secret, pass.began);
+            }
+            (Act::Patch(_) | Act::Delete, None) => self.tally.note("stale write refused"),
+            (Act::Nothing | Act::Refuse(_), _) => {}
+        }
+        Ok(())
+    }
+
+    /// Kubernetes' own collector. It reads an object in one step, and sends the DELETE in a later one.
+    fn collect_garbage(&mut self) -> Checked {
+        let Some(read) = self.garbage.take() else {
+            let objects = self.world.secrets.iter().map(|secret| &secret.object);
+            self.garbage = objects.into_iter().find(|object| self.world.is_garbage(object)).cloned();
+            return Ok(());
+        };
+        let field = if self.pins_version { "resourceVersion" } else { "uid" };
+        let Some(index) =
+            self.world.secrets.iter().position(|secret| text(&secret.object, field) == text(&read, field))
+        else {
+            return Ok(());
+        };
+        let object = self.world.secrets[index].object.clone();
+        let is_bare =
+            reference(&object).is_none() && !object["metadata"]["annotations"].to_string().contains("orderly.dev/r");
+        // These are the stated exceptions: Orderly is down, or nothing on the object points to it any more.
+        let is_unchecked = self.down_since.is_some() || self.world.secrets[index].is_untraceable || is_bare;
+        if self.down_since.is_none()
+            && let Act::Refuse(patch) = self.at_once(8, |orderly, read| orderly.last_check(&object, read))
+        {
+            self.tally.note(if patch.is_empty() { "refused for now" } else { "kept at the last check" });
+            return self.patch(index, &patch);
+        }
+        let secret = self.world.secrets.remove(index);
+        self.tally.note(if is_unchecked { "garbage collected unchecked" } else { "garbage collected" });
+        if is_unchecked {
+            Ok(())
+        } else {
+            self.meaning.check_garbage_collection(&self.world, &secret, self.mode.is_some())
+        }
+    }
+}
+
+#[test]
+fn nothing_is_deleted_that_its_user_meant_to_keep() {
+    play(history, MUST_REACH);
+}

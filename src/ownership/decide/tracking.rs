@@ -1,0 +1,177 @@
+//! An object with no owner reference: link it, or run the collector's clock and say when it may be deleted.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::api::meta::Meta;
+use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
+use super::decision::{Action, State, Decision};
+use super::dependent::{Dependent, RuleMatch, Pending, Search};
+use super::query::{OwnerState, OwnerQuery};
+use super::usage;
+use crate::util::{duration, text};
+
+/// How often `OwnerQuery::Mentioned` is asked again for an object that nothing else uses.
+pub const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
+
+/// The collector's clock for an object none of whose owners is present.
+struct Clock<'a> {
+    rule_match: &'a RuleMatch,
+    record: TrackingRecord,
+    /// None means for ever.
+    period: Option<Duration>,
+    /// Before this, some rule was not watching.
+    earliest_start: Option<Timestamp>,
+}
+
+impl<'a> Clock<'a> {
+    fn new(dependent: &Dependent<'_>, matches: &[&'a RuleMatch], lead: &'a RuleMatch, record: Option<&TrackingRecord>) -> Self {
+        let recorded = record
+            .and_then(|record| Some((*matches.iter().find(|rule_match| rule_match.fingerprint() == record.owners)?, record.clone())));
+        let (rule_match, mut record) =
+            recorded.unwrap_or_else(|| (lead, TrackingRecord { owners: lead.fingerprint(), ..TrackingRecord::default() }));
+        // No clock runs in `Report`.
+        record.absent_since = record.absent_since.filter(|_| rule_match.rule.acts());
+        let period = if record.seen {
+            Some(rule_match.rule.owner_gone_for)
+        } else if is_restored(dependent.object) {
+            None
+        } else {
+            // With no owner to say which rule is right, the one with the longest period is.
+            matches.iter().try_fold(Duration::ZERO, |longest, rule_match| Some(longest.max(rule_match.rule.never_owned_for?)))
+        };
+        let starts = matches.iter().filter_map(|rule_match| dependent.env.watches?.earliest_start(&rule_match.rule, period?));
+        Self { rule_match, record, period, earliest_start: starts.max() }
+    }
+
+    fn due(&self) -> Option<Timestamp> {
+        let since = self.record.absent_since?;
+        Some(duration::after(self.earliest_start.map_or(since, |start| start.max(since)), self.period?))
+    }
+
+    /// The first failed look-up that stops a deletion, in words.
+    fn failure(&self, search: &Search<'_>) -> Option<Decision> {
+        // Once one rule has seen its owner, another rule's kind that the cluster lacks is no reason to wait.
+        let is_irrelevant = |rule_match: &RuleMatch, not_installed: bool| {
+            not_installed && self.record.seen && rule_match.rule.name != self.rule_match.rule.name
+        };
+        let (rule_match, query, failure) =
+            search.failures.iter().find(|(rule_match, _, failure)| !is_irrelevant(rule_match, failure.not_installed))?;
+        let why = format!("kept, because {query} could not be looked up: {}", failure.reason);
+        Some(Decision::new(Some(rule_match), State::Unknown, why))
+    }
+}
+
+pub fn track(
+    dependent: &Dependent<'_>,
+    matches: &[&RuleMatch],
+    lead: &RuleMatch,
+    record: Option<&TrackingRecord>,
+    now: Timestamp,
+) -> Pending<Decision> {
+    let object = dependent.object;
+    let mut clock = Clock::new(dependent, matches, lead, record);
+    let is_due = clock.due().is_some_and(|due| due <= now);
+    // The guards take longest to read, so they come first and the owners are read last before a deletion.
+    let guard = if is_due { guard(dependent, &clock.record)? } else { None };
+    let search = dependent.search(matches, is_due || clock.record.searched)?;
+    if let Some(decision) = owned(&search, object) {
+        return Ok(decision);
+    }
+    if let Some((rule_match, query)) = search.mismatch {
+        let why = format!("not judged: there is no {query}, but one with other values exists");
+        return Ok(Decision::new(Some(rule_match), State::NotJudged, why).writing(record.map(|_| Edit::forget(object)), object));
+    }
+    if let Some(decision) = clock.failure(&search) {
+        // An owner may come and go while it cannot be looked up, so the clock stops. The search
+        // of custom resources is no such look-up: it is made only at the end of the period.
+        let stops = clock.failure(&dependent.search(matches, false)?).is_some();
+        return Ok(decision.writing(stop_clock(object).filter(|_| stops), object));
+    }
+
+    let candidates = &clock.rule_match.candidates;
+    let sought = text::some_of(candidates.iter().map(|candidate| &candidate.query), 4, candidates.len());
+    let rule_match = clock.rule_match;
+    let ownerless =
+        |fate: &str| Decision::new(Some(rule_match), State::Ownerless, format!("no owner (looked for {sought}); {fate}"));
+    let Some(period) = clock.period else {
+        let fate = if is_restored(object) {
+            "kept, because it was restored and its owner may be still to come"
+        } else {
+            "kept, because none was ever seen and neverOwnedFor is not set"
+        };
+        return Ok(ownerless(fate).writing(stop_clock(object), object));
+    };
+    clock.record.absent_since.get_or_insert(now);
+    let due = clock.due();
+    let decision = match guard {
+        _ if !is_due => {
+            let left = duration::format(duration::between(now, due.unwrap_or(now)));
+            let fate = if rule_match.rule.acts() {
+                format!("due for deletion in {left}")
+            } else {
+                format!("kept while the rule is in Report, and would be collected {left} after that")
+            };
+            let search = if matches.iter().any(|rule_match| rule_match.searches()) { &search_note() } else { "" };
+            let edit = Edit::track(object, &rule_match.rule.name, TrackingRecord { searched: false, ..clock.record });
+            ownerless(&format!("{fate}{search}")).writing(Some(edit), object)
+        }
+        Some(why) => ownerless(&format!("its period has passed, but it is kept {why}")),
+        None => Decision { action: Action::Delete, ..ownerless(&format!("none for {}", duration::format(period))) },
+    };
+    Ok(Decision { due, ..decision })
+}
+
+/// The stored clock may be for owners that the object no longer names. Nobody watches those, so it must stop too.
+fn stop_clock(object: &Meta) -> Option<Edit> {
+    let OwnershipAnnotations { rule, tracking, .. } = OwnershipAnnotations::of(object);
+    let running = tracking.filter(|record| record.absent_since.is_some())?;
+    Some(Edit::track(object, &rule.unwrap_or_default(), TrackingRecord { absent_since: None, ..running }))
+}
+
+fn search_note() -> String {
+    format!(
+        " (custom resources are searched every {0} while one names it, which can delay its deletion by {0})",
+        duration::format(SEARCH_INTERVAL)
+    )
+}
+
+fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
+    let winner = search.winner.as_ref()?;
+    let edit = search.adoption(object)?;
+    let rule = &winner.rule_match.rule;
+    let how = match (&edit.link, rule.acts()) {
+        (Some(_), true) => "it has no reference yet".to_owned(),
+        (Some(_), false) => "it gets no reference while the rule is in Report".to_owned(),
+        (None, false) => "it is not tracked while the rule is in Report".to_owned(),
+        (None, true) => {
+            let note = if winner.by_search { &search_note() } else { "" };
+            format!("tracked, and collected {} after its last owner goes{note}", duration::format(rule.owner_gone_for))
+        }
+    };
+    let why = format!("owned by {}; {how}", winner.found.what);
+    Some(Decision::new(Some(winner.rule_match), State::Owned, why).writing(Some(edit), object))
+}
+
+/// What stops a deletion that is due, whatever the rule says.
+fn guard(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<String>> {
+    if dependent.is_draining() {
+        return Ok(Some("while its namespace drains".to_owned()));
+    }
+    let guards = [
+        record.owner.clone().map(OwnerQuery::Uninstalled),
+        usage::can_be_named(dependent.kind).then(|| OwnerQuery::UsedBy(dependent.target())),
+        usage::can_run(dependent.kind).then(|| OwnerQuery::Running(dependent.target())),
+    ];
+    for query in guards.into_iter().flatten() {
+        return Ok(Some(match (dependent.answer(&query)?, &query) {
+            (OwnerState::Absent | OwnerState::Mismatch, _) => continue,
+            (OwnerState::Present(found), OwnerQuery::UsedBy(_)) => format!("while {} names it", found.what),
+            (OwnerState::Present(found), OwnerQuery::Running(_)) => format!("while {} is running", found.what),
+            (OwnerState::Present(found), _) => format!("because {}", found.what),
+            (OwnerState::Unknown(failure), _) => format!("until {query} can be ruled out: {}", failure.reason),
+        }));
+    }
+    Ok(None)
+}

@@ -1,0 +1,66 @@
+//! What a valid rule may do that its author probably did not mean.
+
+use crate::api::Operator;
+use crate::api::rule::Collect;
+use super::matcher::Matcher;
+use super::owner::Owner;
+use super::pattern::Captures;
+
+/// A pattern that matches all of these narrows nothing in practice.
+const UNRELATED_NAMES: [&str; 3] = ["db", "web-tls", "x7-registry-credentials-2"];
+
+pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if owners.is_empty() {
+        return warnings;
+    }
+    if !narrows(matcher) {
+        let kinds: Vec<&str> = matcher.kinds.iter().map(|kind| kind.kind.as_str()).collect();
+        let place = if matcher.namespace_selector.is_empty() { "the cluster" } else { "the selected namespaces" };
+        warnings.push(format!(
+            "spec.match: the rule matches every {} in {place}; narrow it by name, labels or annotations",
+            kinds.join(" and every ")
+        ));
+    }
+    if owners.iter().all(is_always_reference) {
+        if collect.owner_gone_for.is_some() {
+            warnings.push(
+                "spec.collect.ownerGoneFor: has no effect on an object with an owner reference, which Kubernetes deletes \
+                 at once. All of this rule's owners are references; for a grace period, set track: true on an object owner"
+                    .to_owned(),
+            );
+        }
+        if collect.max_per_hour.is_some() {
+            warnings.push(
+                "spec.collect.maxPerHour: has no effect on what Kubernetes deletes by owner reference. \
+                 All of this rule's owners are references; to limit those deletions, set track: true on an object owner"
+                    .to_owned(),
+            );
+        }
+    }
+    if collect.never_owned_for.is_some() && owners.iter().all(|owner| matches!(owner, Owner::Requester { .. })) {
+        warnings.push(
+            "spec.collect.neverOwnedFor: has no effect, because a requester is known only while an object is created"
+                .to_owned(),
+        );
+    }
+    warnings
+}
+
+/// A selector that only excludes does not count.
+fn narrows(matcher: &Matcher) -> bool {
+    let selector = &matcher.object_selector;
+    let by_name = matcher
+        .name
+        .iter()
+        .any(|pattern| UNRELATED_NAMES.iter().any(|name| !pattern.capture(name, &mut Captures::new())));
+    by_name
+        || !matcher.labels.is_empty()
+        || !matcher.annotations.is_empty()
+        || !selector.match_labels.is_empty()
+        || selector.match_expressions.iter().any(|term| matches!(term.operator, Operator::In | Operator::Exists))
+}
+
+fn is_always_reference(owner: &Owner) -> bool {
+    owner.may_reference() && owner.object().is_none_or(|object| object.namespace.is_none())
+}

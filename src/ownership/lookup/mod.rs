@@ -1,0 +1,173 @@
+//! Answers the questions that decisions ask about owners, each by live reads.
+
+mod external;
+mod objects;
+mod shared_reads;
+mod usage;
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use crate::api::meta::{GroupKind, Meta};
+use crate::api::resource::Resource;
+use crate::k8s::{Cluster, Result};
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::NAMESPACES;
+use super::decide::dependent::{Dependent, Pending};
+use super::decide::query::{OwnerState, OwnerQuery};
+use self::shared_reads::SharedReads;
+use crate::runtime::metrics::METRICS;
+
+pub struct OwnerLookup {
+    cluster: Cluster,
+    discovery: Arc<Discovery>,
+    /// Where the tokens of external owners are.
+    own_namespace: String,
+    /// By resource, namespace and name.
+    reads: SharedReads<(Arc<Resource>, String, String), Option<Arc<Meta>>>,
+    /// By namespace.
+    usage: SharedReads<String, Arc<usage::Usage>>,
+    clients: external::Clients,
+}
+
+/// One review, or one batch of the reconciler. Lists are read once for it, and single objects every time.
+pub struct LookupBatch<'a> {
+    owners: &'a OwnerLookup,
+    namespaces: Memo<String, Result<Option<Arc<Meta>>>>,
+    /// For `Labelled` and `HelmRelease`.
+    listed: Memo<OwnerQuery, OwnerState>,
+    usage: Memo<String, Result<Arc<usage::Usage>>>,
+    /// The owners of users, by UID.
+    ancestors: Memo<String, std::result::Result<Arc<Meta>, OwnerState>>,
+    /// By namespace and the kind that is mentioned.
+    mentions: Memo<(String, GroupKind), std::result::Result<Arc<usage::Mentions>, String>>,
+}
+
+impl OwnerLookup {
+    pub fn new(cluster: &Cluster, discovery: &Arc<Discovery>, own_namespace: &str) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            discovery: discovery.clone(),
+            own_namespace: own_namespace.to_owned(),
+            reads: SharedReads::default(),
+            usage: SharedReads::default(),
+            clients: external::Clients::default(),
+        }
+    }
+
+    async fn meta(&self, resource: &Arc<Resource>, namespace: &str, name: &str) -> Result<Option<Arc<Meta>>> {
+        let cluster = self.cluster.clone();
+        let read = move |(resource, namespace, name): (Arc<Resource>, String, String)| {
+            let cluster = cluster.clone();
+            async move { Ok(cluster.meta(resource.at(&namespace, &name)).await?.map(Arc::new)) }
+        };
+        self.reads.read((resource.clone(), namespace.to_owned(), name.to_owned()), read).await
+    }
+
+    pub fn batch(&self) -> LookupBatch<'_> {
+        LookupBatch {
+            owners: self,
+            namespaces: Memo::default(),
+            listed: Memo::default(),
+            usage: Memo::default(),
+            ancestors: Memo::default(),
+            mentions: Memo::default(),
+        }
+    }
+}
+
+impl LookupBatch<'_> {
+    /// None for a cluster-scoped object's empty namespace.
+    pub async fn namespace(&self, name: &str) -> Result<Option<Arc<Meta>>> {
+        if name.is_empty() {
+            return Ok(None);
+        }
+        self.namespaces.once(name.to_owned(), self.owners.meta(&NAMESPACES, "", name)).await
+    }
+
+    /// Calls `decide` until it has all its answers. `intercept` sees each question first, and may answer it.
+    pub async fn resolve<T>(
+        &self,
+        dependent: &mut Dependent<'_>,
+        decide: impl Fn(&Dependent<'_>) -> Pending<T>,
+        intercept: impl Fn(&OwnerQuery) -> Option<OwnerState>,
+    ) -> T {
+        loop {
+            let query = match decide(dependent) {
+                Ok(decision) => return decision,
+                Err(query) => *query,
+            };
+            let answer = match intercept(&query) {
+                Some(answer) => answer,
+                None => self.ask(&query).await,
+            };
+            dependent.answers.push((query, answer));
+        }
+    }
+
+    /// As `settle`. A look-up that has not ended by `limit` is answered as unknown.
+    pub async fn resolve_by<T>(
+        &self,
+        limit: Instant,
+        dependent: &mut Dependent<'_>,
+        decide: impl Fn(&Dependent<'_>) -> Pending<T>,
+        intercept: impl Fn(&OwnerQuery) -> Option<OwnerState>,
+    ) -> T {
+        match tokio::time::timeout_at(limit.into(), self.resolve(dependent, &decide, intercept)).await {
+            Ok(decided) => decided,
+            Err(_) => self.resolve(dependent, decide, |_| Some(OwnerState::unknown(&"the look-up took too long"))).await,
+        }
+    }
+
+    pub async fn ask(&self, query: &OwnerQuery) -> OwnerState {
+        let owners = self.owners;
+        // The rarer look-ups are boxed to keep the future of every review small.
+        let answer = match query {
+            OwnerQuery::Named { kind, namespace, name, fields } if !fields.is_empty() => {
+                Box::pin(owners.confirmed(kind, namespace, name, fields)).await
+            }
+            OwnerQuery::Named { kind, namespace, name, .. } => {
+                owners.named(&kind.group_kind(), |mapper| mapper.resolve(kind), namespace, name).await
+            }
+            OwnerQuery::Declared { spelling, namespace, name } => {
+                owners.named(spelling, |mapper| mapper.spelled(spelling), namespace, name).await
+            }
+            OwnerQuery::Exact { owner, namespace } => owners.exact(owner, namespace).await,
+            OwnerQuery::Requester { pod, namespace, kind } => owners.requester(pod, namespace, kind).await,
+            OwnerQuery::Labelled { kind, namespace, labels, fields } => {
+                Box::pin(self.listed.once(query.clone(), owners.labelled(kind, namespace, labels, fields))).await
+            }
+            OwnerQuery::HelmRelease { namespace, name } => {
+                Box::pin(self.listed.once(query.clone(), owners.helm_release(namespace, name))).await
+            }
+            OwnerQuery::UsedBy(object) => Box::pin(self.used_by(object)).await,
+            OwnerQuery::StillUsed(object, leaving) => Box::pin(self.still_used(object, leaving)).await,
+            OwnerQuery::Mentioned(object) => Box::pin(self.mentioned(object)).await,
+            OwnerQuery::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
+            OwnerQuery::Running(object) => Box::pin(owners.running(object)).await,
+            OwnerQuery::External { url, service } => Box::pin(owners.external(url, service)).await,
+        };
+        METRICS.lookups.get_or_create(&[("owner", query.family()), ("answer", answer.word())]).inc();
+        answer
+    }
+}
+
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    async fn once(&self, key: K, read: impl Future<Output = V>) -> V {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(|| read).await.clone()
+    }
+}

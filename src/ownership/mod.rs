@@ -1,0 +1,8 @@
+//! Gives generated objects an owner, and collects those whose owner is gone.
+
+pub mod commands;
+pub mod controller;
+pub mod decide;
+pub mod lookup;
+pub mod rules;
+pub mod webhook;

@@ -1,0 +1,132 @@
+//! Reviews of the garbage collector's DELETE of an object that has Orderly's reference.
+
+use crate::admission::route::Route;
+use crate::admission::webhook::Webhook;
+use crate::admission::webhook_config::WebhookConfig;
+use std::collections::BTreeSet;
+use super::Context;
+use crate::admission::route::OnError;
+use crate::admission::webhook::AdmissionPhase::Mutating;
+use crate::api::{Operator, Requirement, Selector};
+use crate::ownership::decide::prefilter;
+use crate::runtime::tasks;
+use std::sync::Arc;
+use std::time::Duration;
+
+
+use crate::admission::review::{AdmissionResponse, Review};
+use crate::api::keys;
+use crate::api::meta::{PartialObjectMetadata, Meta, OwnerRef};
+use crate::api::resource::Resource;
+use crate::k8s::{Error, Result};
+use crate::k8s::events::Event;
+use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::ownership::decide::last_check::{Kept, Outcome, last_check};
+use crate::runtime::metrics::METRICS;
+use crate::util::duration::backoff;
+
+/// Kept back from the deadline, to remove the reference and leave an Event.
+const TIME_TO_KEEP: Duration = Duration::from_secs(1);
+
+// These make about 40 s in all, which is longer than the API server spends on one request.
+const CONFIRMATION_TRIES: u32 = 11;
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+
+/// The check may list a namespace's workloads, so it runs off the review thread.
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, on_error: OnError::Conflict, ..Route::new("/last-check") };
+    Webhook::new(Mutating, route, context, configs, async |context, review| context.background.run(check(context.clone(), review)).await)
+}
+
+/// References outlast their rule, so the kinds that are most often linked are covered even with no rule.
+fn configs(context: &Context) -> Vec<WebhookConfig> {
+    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let matched = rules.kinds().filter_map(|kind| mapper.preferred(kind).ok());
+    let matched = matched.map(|resource| (resource.kind.group.as_str(), resource.plural.as_str()));
+    let usual = [("", "secrets"), ("", "configmaps"), ("", "persistentvolumeclaims"), ("batch", "jobs")];
+    let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
+    let not_draining = Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
+    let config = WebhookConfig::new("last-check")
+        .unprotected_namespaces(Selector { match_expressions: vec![not_draining], ..Selector::default() }, &context.own_namespace)
+        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
+        .when("linked-by-orderly", prefilter::may_be_linked());
+    vec![kinds.iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))]
+}
+
+async fn check(context: Arc<Context>, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
+    let Some(PartialObjectMetadata { metadata: object, .. }) = deleted else { return Ok(AdmissionResponse::allow()) };
+    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let resource = mapper.preferred(&request.kind).map_err(|_| Error::Impossible("the object's kind is not known"))?;
+    let batch = context.background_owners.batch();
+    let namespace = batch.namespace(&object.namespace).await?;
+    let env = Environment { namespace: namespace.as_deref(), ..Environment::new(&context.own_namespace, &rules, &mapper) };
+    let mut dependent = Dependent::new(&request.kind, object, &rules.matching(&request.kind, object), env);
+    let outcome = batch.resolve_by(review.lookup_deadline(TIME_TO_KEEP), &mut dependent, last_check, |_| None).await;
+
+    // Tenants can write the annotation, so only the name of a real rule becomes a metric's label.
+    let rule = rules.get(object.annotation(keys::RULE)).map(|rule| rule.name.to_string()).unwrap_or_default();
+    let report = Report { resource: resource.clone(), object: object.clone(), rule };
+    // A refusal is a 409 with no time to retry: a garbage collector that waits collects nothing else.
+    Ok(match outcome {
+        Outcome::NotOurs => AdmissionResponse::allow(),
+        Outcome::Retry(why) => AdmissionResponse::deny(409, format!("Orderly keeps this object for now: {why}")),
+        Outcome::Keep(kept) => {
+            let Kept { owner, cause, why, edit } = *kept;
+            context.background.cluster.patch(resource, object, &edit.patch(object)).await?;
+            let message = format!("Kept, although {owner} is deleted: {why}");
+            report.publish(&context, cause, "Kept", &message).await;
+            AdmissionResponse::deny(409, message)
+        }
+        Outcome::Delete(owner) => {
+            if context.confirming.lock().insert(object.uid.clone()) {
+                tasks::spawn_finite("deletion report", report.once_deleted(context.clone(), owner));
+            }
+            AdmissionResponse::allow()
+        }
+    })
+}
+
+struct Report {
+    resource: Arc<Resource>,
+    object: Meta,
+    rule: String,
+}
+
+impl Report {
+    /// Another webhook may still refuse the DELETE, so it is reported only once the object is seen to go.
+    async fn once_deleted(self, context: Arc<Context>, owner: OwnerRef) {
+        let Self { resource, object, .. } = &self;
+        for tries in 1..=CONFIRMATION_TRIES {
+            tokio::time::sleep(backoff(tries, FIRST_PAUSE, Duration::MAX)).await;
+            if context.background.cluster.is_going(resource, object).await.unwrap_or(false) {
+                let rule = object.annotation(keys::RULE).filter(|rule| !rule.is_empty());
+                let rule = rule.map_or_else(|| "Orderly".to_owned(), |rule| format!("OwnershipRule {rule}"));
+                let subject = format!("{}/{}", resource.kind.kind, object.name);
+                let message =
+                    format!("Kubernetes deleted {subject} with its owner {owner}, by the reference that {rule} set");
+                self.publish(&context, "deleted", "GarbageCollected", &message).await;
+                break;
+            }
+        }
+        context.confirming.lock().remove(&object.uid);
+    }
+
+    async fn publish(&self, context: &Context, outcome: &str, reason: &str, message: &str) {
+        let Self { resource, object, rule } = self;
+        METRICS.last_checks.get_or_create(&[("rule", rule.clone()), ("outcome", outcome.to_owned())]).inc();
+        tracing::info!(
+            rule,
+            kind = resource.kind.kind,
+            namespace = object.namespace,
+            name = object.name,
+            outcome,
+            "{message}"
+        );
+        let event = Event { resource, object, is_warning: false, reason, message };
+        if let Err(error) = context.background.cluster.publish_anywhere(event).await {
+            tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! What the holder of the Lease runs.
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::probe;
+use crate::admission::registration::Registrar;
+use crate::k8s::Cluster;
+use crate::runtime::queue::changes;
+use crate::runtime::tasks::endless;
+use crate::{ownership, teardown};
+
+pub struct Controllers {
+    pub registrar: Registrar,
+    pub ownership: ownership::controller::Context,
+    pub teardown: teardown::controller::Context,
+}
+
+impl Controllers {
+    /// Runs until it is dropped, which stops all that it started. All write through `cluster`.
+    pub async fn run(&self, cluster: Cluster, last_led: Option<Timestamp>) {
+        let ownership = ownership::controller::Context { cluster: cluster.clone(), ..self.ownership.clone() };
+        let teardown = teardown::controller::Context { cluster: cluster.clone(), ..self.teardown.clone() };
+        let (registering, mut registered) = watch::channel(None);
+        let new_kinds = changes(&ownership.discovery.subscribe());
+        tokio::join!(
+            endless("registration", self.registrar.run(&cluster, new_kinds, &self.ownership.rule_set, registering)),
+            endless("ownership", Box::pin(ownership::controller::run(ownership, last_led, registered.clone()))),
+            endless("teardown", Box::pin(teardown::controller::run(teardown))),
+            endless("probe", probe::run(&cluster, &self.ownership.own_namespace, registered.wait_for(Option::is_some))),
+        );
+    }
+}

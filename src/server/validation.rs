@@ -1,0 +1,67 @@
+//! The webhook that refuses a rule or a policy that can never work.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::{Mutex, watch};
+
+use super::check::{Checked, check};
+use crate::admission::review::{AdmissionResponse, Request, Review};
+use crate::admission::route::Route;
+use crate::admission::webhook::{AdmissionPhase, Webhook};
+use crate::admission::webhook_config::WebhookConfig;
+use crate::api::builtin::spec_of;
+use crate::api::keys;
+use crate::api::meta::Meta;
+use crate::k8s::discovery::Discovery;
+use crate::k8s::{Error, Result};
+use crate::ownership::decide::readiness::unserved_kinds;
+use crate::ownership::decide::rule_set::{MAX_RULES, RuleSet};
+
+struct Context {
+    discovery: Arc<Discovery>,
+    rule_set: watch::Receiver<Arc<RuleSet>>,
+    turn: Arc<Mutex<()>>,
+}
+
+/// It fails open, so that a rule can be mended while Orderly is down. A bad one then shows in its status.
+pub fn webhook(discovery: Arc<Discovery>, rule_set: watch::Receiver<Arc<RuleSet>>) -> Webhook {
+    let (route, context) = (Route { is_untyped: true, ..Route::new("/check") }, Context { discovery, rule_set, turn: Arc::default() });
+    let configs = |_: &Context| {
+        vec![WebhookConfig::new("check").rule(&["CREATE", "UPDATE"], keys::GROUP, &["ownershiprules", "teardownpolicies"], "Cluster")]
+    };
+    Webhook::new(AdmissionPhase::Validating, route, &Arc::new(context), configs, review)
+}
+
+/// Patterns can take seconds to compile and any Pod may ask, so checks run one at a time, on a thread of their own.
+async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
+    let turn = context.turn.clone().lock_owned().await;
+    let checked = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        decision(&context, &review.request)
+    });
+    checked.await.map_err(|_| Error::PANICKED)
+}
+
+fn decision(context: &Context, request: &Request<Value>) -> AdmissionResponse {
+    // A broken object that was stored while Orderly was down can still be labelled, or lose a finalizer.
+    let Some(object) =
+        request.object.as_ref().filter(|new| request.old_object.as_ref().is_none_or(|old| spec_of(old) != spec_of(new)))
+    else {
+        return AdmissionResponse::allow();
+    };
+    let subject = format!("{} {}", request.kind.kind, Meta::name_of(object));
+    match check(object) {
+        Err(problems) => AdmissionResponse::deny(400, format!("{subject} can never work: {problems}")),
+        Ok(Checked::Rule(_))
+            if request.operation == "CREATE" && context.rule_set.borrow().entries().len() >= MAX_RULES =>
+        {
+            AdmissionResponse::deny(400, format!("the cluster already has the limit of {MAX_RULES} rules"))
+        }
+        Ok(Checked::Rule(rule)) => {
+            let warnings = unserved_kinds(&rule, &context.discovery.cached()).into_iter().chain(rule.warnings);
+            AdmissionResponse::allow().warning(warnings.map(|why| format!("{subject}: {why}")))
+        }
+        Ok(_) => AdmissionResponse::allow(),
+    }
+}

@@ -1,0 +1,99 @@
+//! `orderly hand-over` and `orderly cancel`.
+
+use crate::teardown::commands::require;
+use anyhow::{Context, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::api::teardown::{Action, Deleted, Teardown, TeardownSpec};
+use crate::cmdutil::output::{Output, Page, Report};
+use crate::cmdutil::target;
+use crate::k8s::{Cluster, Error};
+use crate::k8s::kinds::TEARDOWNS;
+use crate::k8s::write::retry_on_conflict;
+use super::status::text::write_deletions;
+use crate::teardown::decide::record;
+use crate::util::text::counted;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The namespace
+    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name)]
+    name: String,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT", value_parser = super::reason)]
+    reason: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+struct Decision {
+    namespace: String,
+    teardown: String,
+    action: Action,
+    by: Option<String>,
+    reason: Option<String>,
+    remaining: u32,
+    deletions: Vec<Deleted>,
+}
+
+pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Result<()> {
+    let (namespace, teardown) = require::teardown(cluster, &args.name).await?;
+    ensure!(
+        !namespace.meta.is_deleting(),
+        "it is too late: namespace {0} is already Terminating. See: orderly status {0}",
+        args.name
+    );
+    let edited = edit_spec(cluster, &teardown, |_| json!({"action": action, "actionReason": args.reason})).await?;
+    let (teardown, remaining) = (edited.name().to_owned(), edited.status.as_ref().map_or(0, |status| status.remaining));
+    args.output.show(&Decision {
+        namespace: args.name,
+        teardown,
+        action,
+        by: edited.spec.action_by,
+        reason: edited.spec.action_reason,
+        remaining,
+        deletions: edited.status.as_ref().map(record::deletions).unwrap_or_default(),
+    })
+}
+
+/// Merges fields into the spec of this very record.
+pub async fn edit_spec(
+    cluster: &Cluster,
+    teardown: &Teardown,
+    fields: impl Fn(&TeardownSpec) -> Value,
+) -> anyhow::Result<Teardown> {
+    let at = TEARDOWNS.named(teardown.name());
+    let edit = async |_| {
+        let current =
+            cluster.get::<Teardown>(at).await?.filter(|current| current.metadata.uid == teardown.metadata.uid);
+        let current = current.ok_or(Error::Impossible("the Teardown was deleted meanwhile"))?;
+        cluster.merge(at, current.version(), json!({"spec": fields(&current.spec)})).await
+    };
+    match retry_on_conflict(edit).await {
+        Err(error) if error.code() == Some(500) && error.is_from_admission() => Err(error)
+            .context("Orderly must be running to record a decision; the runbook says how to lift the latch by hand"),
+        result => Ok(result?),
+    }
+}
+
+impl Report for Decision {
+    fn write(&self, page: &mut Page) {
+        let Self { namespace, teardown, .. } = self;
+        match self.action {
+            Action::HandOver => {
+                page.line(format!(
+                    "Namespace {namespace} is handed over to Kubernetes, with {} not cleaned up.",
+                    counted(self.remaining, "object")
+                ));
+                page.line(format!("Follow it with: orderly status {namespace} --watch"));
+            }
+            Action::Cancel => {
+                page.line(format!("The drain of namespace {namespace} is cancelled."));
+                write_deletions(&self.deletions, page);
+                page.section(format!("The namespace refuses DELETE until you run: kubectl delete teardown {teardown}"));
+            }
+        }
+    }
+}

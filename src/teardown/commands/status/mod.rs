@@ -1,0 +1,132 @@
+//! `orderly status`.
+
+mod object;
+pub mod report;
+pub mod snapshot;
+pub mod text;
+
+use crate::teardown::inventory::read_namespace;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+
+use crate::api::keys;
+use crate::api::teardown::Teardown;
+use crate::cmdutil::output::{Format, Output, progress};
+use crate::cmdutil::target::Target;
+use crate::k8s::Cluster;
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::TEARDOWNS;
+use crate::k8s::scope::Scope;
+use self::report::{NamespaceReport, Stage};
+use self::snapshot::Snapshot;
+use crate::util::text::printable;
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// With no record to read, each poll lists every kind.
+const UNRECORDED_POLL: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A namespace, or one object as TYPE/NAME
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse)]
+    target: Target,
+    /// Follow it until it is gone or the deletion is cancelled
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+    let discovery = Discovery::start(cluster).await?;
+    match &args.target {
+        Target::Object(name) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
+        Target::Namespace(name) => {
+            let Some(report) = read(cluster, &discovery, name, None, true).await? else {
+                bail!("namespace {name} was not found, and has no Teardown")
+            };
+            args.output.show(&report)?;
+            if args.watch { watch(cluster, &discovery, report, args.output).await } else { Ok(()) }
+        }
+    }
+}
+
+/// With `uid`, it is about that namespace and no namesake. Without `looks`, a record is taken at its word.
+async fn read(
+    cluster: &Cluster,
+    discovery: &Discovery,
+    name: &str,
+    uid: Option<&str>,
+    looks: bool,
+) -> anyhow::Result<Option<NamespaceReport>> {
+    let Some(namespace) = read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid))
+    else {
+        let records = cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
+        let records = match cluster.or_not_installed(&TEARDOWNS, records).await {
+            Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
+            records => {
+                records.with_context(|| format!("namespace {name} was not found, and Teardowns cannot be read"))?
+            }
+        };
+        let records = records.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
+        let latest = records
+            .filter(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid))
+            .max_by_key(|record| record.spec.requested_at);
+        return Ok(latest.map(|record| NamespaceReport::recorded(&record, false)));
+    };
+    let is_going = namespace.meta.is_deleting() || namespace.meta.labels.contains_key(keys::DRAINING);
+    Ok(Some(match cluster.teardown_of(&namespace.meta).await {
+        // A tenant cannot read Teardowns, but can see what is left in the namespace.
+        Err(error) if error.is_forbidden() && is_going => {
+            Snapshot::take(cluster, discovery, namespace, None).await?.report(cluster).await.without_record()
+        }
+        Err(error) if error.is_forbidden() => {
+            NamespaceReport::unrecorded(&namespace.meta, Stage::Active).without_record()
+        }
+        Err(error) => return Err(error.into()),
+        Ok(None) if !namespace.meta.is_deleting() => NamespaceReport::unrecorded(&namespace.meta, Stage::Active),
+        Ok(Some(record)) if !looks || record.is_cancelled() => {
+            NamespaceReport::recorded(&record, namespace.meta.is_deleting())
+        }
+        Ok(record) => Snapshot::take(cluster, discovery, namespace, record).await?.report(cluster).await,
+    }))
+}
+
+async fn watch(
+    cluster: &Cluster,
+    discovery: &Discovery,
+    mut shown: NamespaceReport,
+    output: Output,
+) -> anyhow::Result<()> {
+    let (bar, mut total) = (progress(0), 0);
+    while !shown.is_over() {
+        total = total.max(shown.remaining);
+        bar.set_length(total.into());
+        bar.set_position((total - shown.remaining).into());
+        bar.set_message(printable(&shown.message));
+        tokio::time::sleep(if shown.teardown.is_some() || shown.phase == Stage::Active {
+            POLL
+        } else {
+            UNRECORDED_POLL
+        })
+        .await;
+        let report =
+            read(cluster, discovery, &shown.namespace, Some(&shown.uid), false).await?.unwrap_or_else(|| shown.gone());
+        let is_news = report.is_over() || report.blocked_resources != shown.blocked_resources;
+        let has_moved = (&report.message, report.phase) != (&shown.message, shown.phase);
+        let separator = match output.format {
+            Format::Text => "\n",
+            Format::Yaml => "---\n",
+            Format::Json => "",
+        };
+        if is_news || (has_moved && output.format != Format::Text) {
+            bar.suspend(|| crate::cmdutil::output::print(separator).and_then(|()| output.show(&report)))?;
+        } else if has_moved && bar.is_hidden() {
+            crate::cmdutil::output::print(&format!("{}: {}\n", report.phase, printable(&report.message)))?;
+        }
+        shown = report;
+    }
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! What `status` says of one object.
+
+use crate::teardown::evidence::evidence;
+use serde::Serialize;
+
+use crate::api::item::Item;
+use crate::api::rest_mapper::RestMapper;
+use crate::api::teardown::Blocked;
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::{Page, Report};
+use crate::cmdutil::target::{ObjectName, spelled};
+use crate::k8s::Cluster;
+use super::{Args, POLL};
+use super::text::write_entry;
+use crate::teardown::decide::{diagnosis, reasons};
+use crate::teardown::decide::finalizers::has_third_party;
+
+#[derive(Serialize, PartialEq)]
+struct ObjectReport {
+    #[serde(flatten)]
+    object: ObjectId,
+    /// `Active`, `Terminating` or `Gone`.
+    phase: &'static str,
+    blocked: Option<Blocked>,
+    #[serde(skip)]
+    can_be_abandoned: bool,
+}
+
+pub async fn run(
+    cluster: &Cluster,
+    mapper: &RestMapper,
+    namespace: Option<&str>,
+    name: &ObjectName,
+    args: &Args,
+) -> anyhow::Result<()> {
+    let first = name.require(cluster, mapper, namespace).await?;
+    let mut shown = describe(cluster, &first).await;
+    args.output.show(&shown)?;
+    while args.watch && shown.phase != "Gone" {
+        tokio::time::sleep(POLL * 4).await;
+        let report = match name.read(cluster, mapper, namespace).await?.filter(|item| item.meta.uid == first.meta.uid)
+        {
+            Some(item) => describe(cluster, &item).await,
+            None => {
+                ObjectReport { object: shown.object.clone(), phase: "Gone", blocked: None, can_be_abandoned: false }
+            }
+        };
+        if report != shown {
+            args.output.show(&report)?;
+        }
+        shown = report;
+    }
+    Ok(())
+}
+
+async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
+    let object = ObjectId::new(&item.resource, &item.meta);
+    let Some(since) = item.meta.deletion_timestamp else {
+        return ObjectReport { object, phase: "Active", blocked: None, can_be_abandoned: false };
+    };
+    let evidence = evidence(cluster, &item.meta.namespace, &[item]).await;
+    let blocked = Some(diagnosis::entry(item, since, &reasons::reason(item, None, &evidence, None)));
+    ObjectReport { object, phase: "Terminating", blocked, can_be_abandoned: has_third_party(&item.meta) }
+}
+
+impl Report for ObjectReport {
+    fn write(&self, page: &mut Page) {
+        let ObjectId { namespace, kind, name, api_version } = &self.object;
+        page.line(format!(
+            "{} is {}{}",
+            self.object.label(),
+            self.phase,
+            if self.phase == "Active" { ": it is not being deleted" } else { "" }
+        ));
+        self.blocked.iter().for_each(|entry| write_entry(entry, page));
+        if self.can_be_abandoned {
+            let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
+            page.section(format!(
+                "To give up on its cleanup: orderly abandon {}{place} --reason '...'",
+                spelled(api_version, kind, name)
+            ));
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! What `status` says of a namespace.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::api::meta::Meta;
+use crate::api::teardown::{Abandoned, Blocked, Deleted, Phase, Teardown, TeardownStatus};
+use crate::k8s::kinds::TEARDOWNS;
+use crate::teardown::decide::diagnosis::Finding;
+use crate::teardown::decide::record;
+use crate::util::count;
+
+/// A Teardown's phases, and the two states that need none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Stage {
+    #[default]
+    Active,
+    Gone,
+    #[serde(untagged)]
+    Deleting(Phase),
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deleting(phase) => write!(out, "{phase:?}"),
+            _ => write!(out, "{self:?}"),
+        }
+    }
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NamespaceReport {
+    pub namespace: String,
+    pub uid: String,
+    pub phase: Stage,
+    pub message: String,
+    pub teardown: Option<String>,
+    pub requester: Option<String>,
+    pub since: Option<Timestamp>,
+    pub terminating: bool,
+    pub deleted: u32,
+    pub deletions: Vec<Deleted>,
+    pub remaining: u32,
+    pub blocked_count: u32,
+    pub blocked_resources: Vec<Blocked>,
+    /// Not yet for long enough to count as blocked.
+    pub awaited: Vec<Blocked>,
+    pub abandoned_count: u32,
+    pub abandoned: Vec<Abandoned>,
+    /// How many kinds the caller may not list.
+    pub hidden_kinds: usize,
+    /// All that the caller may not read, as `plural.group`. The rest of the report does not account for it.
+    pub unseen: Vec<String>,
+}
+
+impl NamespaceReport {
+    pub fn unrecorded(namespace: &Meta, phase: Stage) -> Self {
+        let (name, uid, message) =
+            (namespace.name.clone(), namespace.uid.clone(), "it is not being deleted".to_owned());
+        Self {
+            namespace: name,
+            uid,
+            phase,
+            message,
+            since: namespace.deletion_timestamp,
+            terminating: namespace.is_deleting(),
+            ..Self::default()
+        }
+    }
+
+    pub fn diagnosed(namespace: &Meta, status: &TeardownStatus) -> Self {
+        Self {
+            abandoned_count: 0,
+            abandoned: Vec::new(),
+            ..Self::unrecorded(namespace, Stage::Deleting(Phase::Terminating)).with_status(status)
+        }
+    }
+
+    /// For a caller who sees only a part of the namespace, or not its record.
+    pub fn partial(namespace: &Meta, remaining: u32, findings: &[Finding]) -> Self {
+        let blocked: Vec<Blocked> =
+            findings.iter().filter(|finding| finding.is_blocked).map(|finding| finding.entry.clone()).collect();
+        let phase = match (blocked.is_empty(), namespace.is_deleting()) {
+            (false, _) => Phase::Blocked,
+            (true, true) => Phase::Terminating,
+            (true, false) => Phase::Draining,
+        };
+        let message = match findings.first() {
+            Some(Finding { entry, .. }) => format!("waiting for {}/{}, as far as you can see", entry.kind, entry.name),
+            None => "what it waits for is not among the things that you can see".to_owned(),
+        };
+        let report = Self::unrecorded(namespace, Stage::Deleting(phase));
+        Self { message, remaining, blocked_count: count(blocked.len()), blocked_resources: blocked, ..report }
+    }
+
+    /// The caller may not read Teardowns.
+    pub fn without_record(mut self) -> Self {
+        self.unseen.push(TEARDOWNS.qualified());
+        self
+    }
+
+    pub fn is_record_hidden(&self) -> bool {
+        self.unseen.contains(&TEARDOWNS.qualified())
+    }
+
+    pub fn recorded(teardown: &Teardown, terminating: bool) -> Self {
+        let spec = &teardown.spec;
+        let report = Self {
+            namespace: spec.namespace.name.clone(),
+            uid: spec.namespace.uid.clone(),
+            phase: Stage::Deleting(Phase::Draining),
+            message: "Orderly has not begun; if this lasts, check that it is running".to_owned(),
+            teardown: Some(teardown.name().to_owned()),
+            requester: spec.requester.as_ref().map(|user| user.username.clone()),
+            since: Some(spec.requested_at),
+            terminating,
+            ..Self::default()
+        };
+        teardown.status.iter().fold(report, Self::with_status)
+    }
+
+    pub fn gone(&self) -> Self {
+        Self {
+            namespace: self.namespace.clone(),
+            uid: self.uid.clone(),
+            phase: Stage::Gone,
+            message: "it no longer exists".to_owned(),
+            ..Self::default()
+        }
+    }
+
+    fn with_status(self, status: &TeardownStatus) -> Self {
+        Self {
+            phase: Stage::Deleting(status.phase),
+            message: status.message.clone(),
+            deleted: status.deleted.iter().map(|kind| kind.count).sum(),
+            deletions: record::deletions(status),
+            remaining: status.remaining,
+            blocked_count: status.blocked_count,
+            blocked_resources: status.blocked_resources.clone(),
+            abandoned_count: status.abandoned_count,
+            abandoned: status.abandoned.clone(),
+            ..self
+        }
+    }
+
+    /// The record's own entries stand, since only the controller knows what it was refused.
+    pub fn with_findings(self, findings: Vec<Finding>) -> Self {
+        let is_new = |entry: &Blocked| {
+            !self.blocked_resources.iter().any(|known| (&known.kind, &known.name) == (&entry.kind, &entry.name))
+        };
+        Self { awaited: findings.into_iter().map(|finding| finding.entry).filter(is_new).collect(), ..self }
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(
+            self.phase,
+            Stage::Deleting(Phase::Cancelled | Phase::Completed | Phase::CompletedWithResidue) | Stage::Gone
+        )
+    }
+}

@@ -1,0 +1,160 @@
+//! A namespace's status for people: what is awaited, why, what waits behind it, and the next command.
+
+use jiff::Timestamp;
+
+use crate::api::teardown::{Blocked, Deleted, Phase};
+use crate::cmdutil::output::{Page, Report};
+use crate::cmdutil::target::spelled;
+use super::report::{NamespaceReport, Stage};
+use crate::teardown::decide::finalizers::is_kubernetes;
+use crate::util::duration;
+use crate::util::text::{counted, some_of};
+
+const MAX_SHOWN: usize = 10;
+
+fn ago(since: Timestamp) -> String {
+    duration::format(duration::between(since, Timestamp::now()))
+}
+
+pub fn write_entry(entry: &Blocked, page: &mut Page) {
+    page.line(format!("  {}/{}, for {}", entry.kind, entry.name, ago(entry.since)));
+    page.line(format!("    why:        {}", entry.reason));
+    if !entry.finalizers.is_empty() {
+        page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
+    }
+    if entry.waiting_behind_count > 0 {
+        page.line(format!(
+            "    behind it:  {}",
+            some_of(&entry.waiting_behind, usize::MAX, entry.waiting_behind_count as usize)
+        ));
+    }
+}
+
+/// After a cancel, this is what somebody has to put back.
+pub fn write_deletions(deletions: &[Deleted], page: &mut Page) {
+    if !deletions.is_empty() {
+        page.section("The drain had already sent these deletions, which cannot be taken back:");
+    }
+    for kind in deletions {
+        page.line(format!("  {}: {}", kind.kind, some_of(&kind.names, MAX_SHOWN, kind.count as usize)));
+    }
+}
+
+impl Report for NamespaceReport {
+    fn write(&self, page: &mut Page) {
+        let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
+        page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
+        let at_least = if self.hidden_kinds > 0 && self.teardown.is_none() { "At least " } else { "" };
+        let left = if self.is_over() {
+            String::new()
+        } else {
+            format!(" {at_least}{} to go.", counted(self.remaining, "object"))
+        };
+        if let Some(since) = self.since.filter(|_| self.is_record_hidden()) {
+            page.line(format!("Terminating for {}.{left}", ago(since)));
+        } else if let Some(since) = self.since {
+            let by = self
+                .requester
+                .as_ref()
+                .map_or("Deleted without a drain".to_owned(), |user| format!("Deletion requested by {user}"));
+            let record = self
+                .teardown
+                .as_ref()
+                .map_or("It has no Teardown".to_owned(), |name| format!("Record: teardown/{name}"));
+            page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
+        }
+        for (title, entries, total) in [
+            ("Blocked by:", &self.blocked_resources, self.blocked_count as usize),
+            ("Waiting for:", &self.awaited, self.awaited.len()),
+        ] {
+            if !entries.is_empty() {
+                page.section(title);
+                entries.iter().take(MAX_SHOWN).for_each(|entry| write_entry(entry, page));
+            }
+            if total > MAX_SHOWN {
+                page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
+            }
+        }
+        if self.phase == Stage::Deleting(Phase::Cancelled) {
+            write_deletions(&self.deletions, page);
+        }
+        if self.abandoned_count > 0 {
+            page.section(format!("Abandoned, so what they managed may still exist ({}):", self.abandoned_count));
+            let rows = self.abandoned.iter().take(MAX_SHOWN * 2).map(|entry| {
+                let state = if entry.removed { "removed" } else { "NOT removed" };
+                [
+                    format!("{}/{}", entry.kind, entry.name),
+                    format!("{} ({state})", entry.finalizers.join(", ")),
+                    entry.by.clone(),
+                    entry.reason.clone(),
+                ]
+            });
+            page.table(["OBJECT", "FINALIZERS", "BY", "REASON"], rows);
+        }
+        if !self.unseen.is_empty() {
+            let kinds = some_of(&self.unseen, 5, self.unseen.len());
+            page.section(format!("You may not list {kinds}, so this may not be all."));
+        }
+        if self.is_record_hidden() && self.phase != Stage::Active {
+            page.line(
+                "You may not read Teardowns, which say whether it is drained, cancelled or abandoned, and by whom.",
+            );
+        }
+        page.kind();
+        page.table(["NEXT", "TO"], self.next_commands());
+    }
+}
+
+impl NamespaceReport {
+    fn next_commands(&self) -> Vec<[String; 2]> {
+        let name = &self.namespace;
+        let mut stuck = self.blocked_resources.iter().chain(&self.awaited);
+        let abandonable = stuck.find(|entry| entry.finalizers.iter().any(|finalizer| !is_kubernetes(finalizer)));
+        let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
+        let (is_open, is_blocked) =
+            (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
+        let (is_recorded, is_draining) =
+            (self.teardown.is_some(), is_open && !self.terminating && self.teardown.is_some());
+        let object = abandonable.clone().unwrap_or_default();
+        let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
+        let commands = [
+            (self.phase == Stage::Active, format!("orderly plan {name}"), "see how it would be drained"),
+            (
+                is_open,
+                format!("orderly status {name} --watch"),
+                if is_blocked { "mend the cause, and it goes on by itself" } else { "follow it" },
+            ),
+            (
+                may_abandon && is_recorded,
+                format!("orderly abandon {name} --object {object} --reason '...'"),
+                "give up on that object's cleanup",
+            ),
+            (
+                may_abandon && is_recorded,
+                format!("orderly abandon {name} --reason '...'"),
+                "give up on all that is stuck",
+            ),
+            (
+                may_abandon && !is_recorded,
+                format!("orderly abandon {object} -n {name} --reason '...'"),
+                "give up on that object's cleanup",
+            ),
+            (
+                is_draining && is_blocked,
+                format!("orderly hand-over {name}"),
+                "let it go Terminating; its credentials stop working",
+            ),
+            (is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted"),
+            (
+                self.phase == Stage::Deleting(Phase::Cancelled),
+                format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default()),
+                "allow its deletion again",
+            ),
+        ];
+        commands
+            .into_iter()
+            .filter(|(applies, ..)| *applies)
+            .map(|(_, command, effect)| [command, effect.to_owned()])
+            .collect()
+    }
+}

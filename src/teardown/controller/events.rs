@@ -1,0 +1,83 @@
+//! Tells of a teardown's progress in the log, and in Events for those who cannot read Teardowns.
+
+use crate::api::item::Item;
+use crate::api::teardown::{Phase, Teardown, TeardownStatus};
+use crate::k8s::Cluster;
+use crate::k8s::events::Event;
+use crate::teardown::decide::drain::Step;
+use crate::util::text::{counted, sentence, some_of};
+
+struct Notice {
+    is_warning: bool,
+    reason: &'static str,
+    message: String,
+}
+
+pub async fn record_events(cluster: &Cluster, teardown: &Teardown, step: &Step<'_>, namespace: Option<&Item>) {
+    let name = &teardown.spec.namespace.name;
+    let before = teardown.status.clone().unwrap_or_default();
+    // The log names each one, even when the record has no more room for names.
+    for entry in step.status.abandoned.iter().filter(|entry| !entry.removed && !before.abandoned.contains(entry)) {
+        tracing::warn!(namespace = name, kind = entry.kind, name = entry.name, finalizers = ?entry.finalizers, by = entry.by, reason = entry.reason, "abandoning cleanup");
+    }
+    // A Terminating namespace takes no Events, and a namesake must get none.
+    let home = namespace
+        .filter(|namespace| namespace.meta.uid == teardown.spec.namespace.uid && !namespace.meta.is_deleting());
+    for Notice { is_warning, reason, message } in notices(teardown, &before, step) {
+        tracing::info!(namespace = name, reason, "{message}");
+        let Some(Item { resource, meta, .. }) = home else { continue };
+        if let Err(error) =
+            cluster.publish(Event { resource, object: meta, is_warning, reason, message: &message }).await
+        {
+            tracing::debug!(%error, namespace = name, "cannot leave an Event");
+        }
+    }
+}
+
+fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec<Notice> {
+    let (status, name) = (&step.status, &teardown.spec.namespace.name);
+    let mut all = Vec::new();
+    let mut add = |happened: bool, is_warning: bool, reason: &'static str, message: String| {
+        all.extend(happened.then_some(Notice { is_warning, reason, message }));
+    };
+    let entered = |phase: Phase| status.phase == phase && before.phase != phase;
+    let requester = teardown.spec.requester.as_ref().map_or("", |user| &user.username);
+
+    let began = before.fewest_remaining.is_none() && status.fewest_remaining.is_some();
+    add(
+        began,
+        false,
+        "DrainStarted",
+        format!("{requester} is deleting this namespace. Orderly first drains {}", counted(status.remaining, "object")),
+    );
+    let deleting = some_of(&step.delete, 5, step.delete.len());
+    let is_evicting = status.evicted_at != before.evicted_at && !step.delete.is_empty();
+    add(is_evicting, true, "Evicting", format!("No progress for a long time, so workloads are deleted: {deleting}"));
+    add(!step.delete.is_empty() && !is_evicting, false, "Draining", format!("Deleting {deleting}"));
+    let blocked = format!("{} See: orderly status {name}", sentence(&status.message));
+    add(entered(Phase::Blocked), true, "DrainBlocked", blocked);
+    let abandoned = status.abandoned_count.saturating_sub(before.abandoned_count);
+    let decision = status.abandoned.last().map(|entry| format!("{} ({})", entry.by, entry.reason)).unwrap_or_default();
+    add(
+        abandoned > 0,
+        true,
+        "Abandoning",
+        format!("Giving up the cleanup of {}, on the word of {decision}", counted(abandoned, "object")),
+    );
+    add(entered(Phase::Cancelled), true, "DrainCancelled", status.message.clone());
+    let released = step.finish.is_some() && before.released_at.is_none();
+    add(
+        released && status.unfinished == 0,
+        false,
+        "Drained",
+        "Nothing is left to drain; deleting the namespace".to_owned(),
+    );
+    add(
+        released && status.unfinished > 0,
+        true,
+        "HandedOver",
+        format!("Kubernetes is given the namespace with {} not cleaned up", counted(status.unfinished, "object")),
+    );
+    add(status.phase.is_completed(), status.phase == Phase::CompletedWithResidue, "Completed", status.message.clone());
+    all
+}

@@ -1,0 +1,130 @@
+//! Carries out a step whose status has been stored.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use futures::future::{BoxFuture, ready};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use crate::api::item::Item;
+use crate::api::teardown::Teardown;
+use crate::k8s::{Cluster, Result};
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::write::Deletion;
+use crate::teardown::decide::drain::{Finish, Step};
+use crate::teardown::decide::failures::Failures;
+use crate::teardown::decide::update::FINISH_REFUSED;
+
+const CONCURRENT_WRITES: usize = 16;
+
+/// How many of the last deleted objects are followed one by one, how often, and for how long.
+const FOLLOWED: usize = 4;
+const FOLLOW_PAUSE: Duration = Duration::from_millis(25);
+const FOLLOW_LIMIT: Duration = Duration::from_millis(500);
+
+pub struct Executor<'a> {
+    pub cluster: &'a Cluster,
+    pub teardown: &'a Teardown,
+    pub namespace: Option<&'a Item>,
+    pub interrupts: &'a watch::Receiver<()>,
+}
+
+type Write<'a> = BoxFuture<'a, (&'a Item, Result<()>)>;
+
+impl<'a> Executor<'a> {
+    pub async fn execute(
+        &self,
+        step: &'a Step<'a>,
+        failures: &mut Failures,
+        undeleted: &mut HashSet<String>,
+    ) -> Result<()> {
+        let (cluster, Some(namespace)) = (self.cluster, self.namespace) else { return Ok(()) };
+        if step.latch {
+            cluster.set_latch(&namespace.meta, true).await?;
+        }
+        let removals = step.removal.iter().map(|removal| {
+            async move {
+                (removal.item, cluster.remove_finalizers(&removal.item.resource, &removal.item.meta, &removal.finalizers).await)
+            }
+            .boxed()
+        });
+        self.write_all(removals.collect(), "removing its finalizer failed", failures).await;
+        let deletes = step
+            .delete
+            .iter()
+            .map(|item| async move { (*item, cluster.delete(Deletion::of(&item.resource, &item.meta, None)).await) }.boxed());
+        undeleted.extend(self.write_all(deletes.collect(), "deleting it failed", failures).await);
+        if let Some(finish) = step.finish {
+            note(failures, namespace, self.finish(namespace, finish).await, FINISH_REFUSED);
+        }
+        Ok(())
+    }
+
+    /// Whether the last of these go within moments. It is only a hint, which spares listing their whole kinds to learn it.
+    pub async fn go_promptly(&self, deleted: &[&Item], refused: &HashSet<String>) -> bool {
+        let follow = async {
+            for Item { resource, meta, .. } in deleted.iter().rev().take(FOLLOWED) {
+                loop {
+                    match self.cluster.meta(resource.at(&meta.namespace, &meta.name)).await {
+                        Ok(None) => break,
+                        Ok(Some(found)) if found.is_deleting() && self.is_undisturbed() => {
+                            tokio::time::sleep(FOLLOW_PAUSE).await;
+                        }
+                        _ => return false,
+                    }
+                }
+            }
+            true
+        };
+        let were_accepted = !deleted.is_empty() && deleted.iter().all(|item| !refused.contains(&item.meta.uid));
+        were_accepted && tokio::time::timeout(FOLLOW_LIMIT, follow).await.unwrap_or(false)
+    }
+
+    fn is_undisturbed(&self) -> bool {
+        self.interrupts.has_changed().is_ok_and(|changed| !changed)
+    }
+
+    /// Starts no more once the Teardown has been edited, since that may be a Cancel. Gives the UIDs that were refused.
+    async fn write_all(&self, writes: Vec<Write<'a>>, failure: &str, failures: &mut Failures) -> Vec<String> {
+        let undisturbed = stream::iter(writes).take_while(|_| ready(self.is_undisturbed())).boxed();
+        let results: Vec<_> = undisturbed.buffer_unordered(CONCURRENT_WRITES).collect().await;
+        results
+            .into_iter()
+            .filter_map(|(item, result)| note(failures, item, result, failure).then(|| item.meta.uid.clone()))
+            .collect()
+    }
+
+    /// By UID, and as the requester, so that it is their right and their admission policies that decide.
+    async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
+        let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
+        let name = &namespace.meta.name;
+        let deletion =
+            || Deletion::of(&NAMESPACES, &namespace.meta, self.teardown.spec.propagation_policy);
+        match self.cluster.delete(deletion().on_behalf_of(requester)).await {
+            Err(error) if error.code() == Some(403) && finish == Finish::AsRequesterOrOrderly => {
+                if self.cluster.is_allowed(requester, "delete", &NAMESPACES, name, name).await? {
+                    return Err(error);
+                }
+                tracing::info!(
+                    namespace = name,
+                    "the drain took the requester's RoleBinding, so Orderly deletes the namespace itself"
+                );
+                self.cluster.delete(deletion()).await
+            }
+            result => result,
+        }
+    }
+}
+
+/// Whether it was refused. An object that has changed or gone is simply judged again.
+fn note(failures: &mut Failures, item: &Item, result: Result<()>, failure: &str) -> bool {
+    let Some(error) = result.err().filter(|error| !error.is_stale_write()) else {
+        failures.clear(&item.meta.uid);
+        return false;
+    };
+    tracing::warn!(%error, namespace = item.meta.namespace, object = %item, "{failure}");
+    failures.note(&item.meta.uid, &format!("{failure}: {error}"), error.is_refusal(), Timestamp::now());
+    true
+}

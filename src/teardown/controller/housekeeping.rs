@@ -1,0 +1,149 @@
+//! Around the drains: records for stuck namespaces, stale latches, and the expiry of clean records.
+
+use std::collections::HashSet;
+use std::time::Duration;
+use crate::k8s::Error;
+use crate::runtime::metrics::METRICS;
+use crate::runtime::queue::{Backoff, WorkQueue};
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::api::keys;
+use crate::api::meta::{PartialObjectMetadata, Meta};
+use crate::api::teardown::{Phase, Teardown};
+use crate::k8s::Result;
+use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
+use crate::k8s::watch::{Event, Store};
+use crate::k8s::write::Deletion;
+use super::Context;
+use crate::teardown::decide::drain::expires_at;
+use crate::teardown::decide::mode::Treatment;
+use crate::teardown::decide::policy::Policies;
+use crate::util::{count, duration};
+
+const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_secs(30));
+
+/// The watches only say what to queue. Each job begins with a live read.
+pub struct Housekeeping<'a> {
+    context: &'a Context,
+    policies: Store,
+    /// By the Teardown's name.
+    phases: Mutex<HashMap<String, Phase>>,
+    /// The names of those that are Terminating or have the draining label.
+    namespaces: Mutex<HashSet<String>>,
+    namespace_queue: WorkQueue<String>,
+    expiry_queue: WorkQueue<String>,
+}
+
+impl<'a> Housekeeping<'a> {
+    pub fn new(context: &'a Context, policies: Store) -> Self {
+        let [namespace_queue, expiry_queue] = [BACKOFF; 2].map(WorkQueue::new);
+        Self { context, policies, phases: Mutex::default(), namespaces: Mutex::default(), namespace_queue, expiry_queue }
+    }
+
+    pub fn on_teardown(&self, event: Event<Option<Teardown>>) {
+        let mut phases = self.phases.lock();
+        match event {
+            Event::Init => phases.clear(),
+            Event::InitDone => self.enqueue_namespaces(),
+            Event::Apply(Some(teardown)) => {
+                phases.insert(teardown.name().to_owned(), teardown.phase());
+                self.expiry_queue.enqueue_after(&teardown.name().to_owned(), time_to_expiry(&teardown));
+            }
+            Event::Delete(Some(teardown)) => {
+                phases.remove(teardown.name());
+                self.expiry_queue.remove(&teardown.name().to_owned());
+                self.namespace_queue.enqueue(teardown.spec.namespace.name);
+            }
+            Event::Apply(None) | Event::Delete(None) => {}
+        }
+        for phase in Phase::ALL {
+            let number = count(phases.values().filter(|known| **known == phase).count());
+            METRICS.teardowns.get_or_create(&[("phase", format!("{phase:?}"))]).set(number.into());
+        }
+    }
+
+    pub fn on_namespace(&self, event: Event<Meta>) {
+        let mut namespaces = self.namespaces.lock();
+        match event {
+            Event::Init => namespaces.clear(),
+            Event::Apply(namespace) if namespace.is_deleting() || namespace.labels.contains_key(keys::DRAINING) => {
+                namespaces.insert(namespace.name.clone());
+                if !self.has_record(&Teardown::name_for(&namespace)) {
+                    let wait = self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
+                    self.namespace_queue.enqueue_after(&namespace.name, wait);
+                }
+            }
+            Event::Apply(namespace) | Event::Delete(namespace) => {
+                namespaces.remove(&namespace.name);
+                self.namespace_queue.remove(&namespace.name);
+            }
+            Event::InitDone => {}
+        }
+    }
+
+    pub fn enqueue_namespaces(&self) {
+        self.namespaces.lock().iter().for_each(|name| self.namespace_queue.enqueue(name.clone()));
+    }
+
+    pub fn has_record(&self, name: &str) -> bool {
+        self.phases.lock().contains_key(name)
+    }
+
+    pub async fn run(&self) {
+        let warn = |name: &str, error: &Error| {
+            if !error.is_stale_write() {
+                tracing::warn!(%error, name, "cannot look after a namespace or its record");
+            }
+        };
+        tokio::join!(
+            self.namespace_queue.run(1, async |name| self.reconcile(name).await.inspect_err(|error| warn(name, error))),
+            self.expiry_queue.run(1, async |name| self.expire(name).await.inspect_err(|error| warn(name, error))),
+        );
+    }
+
+    /// None unless the namespace is Terminating, and is one that Orderly would drain.
+    fn time_until_stuck(&self, namespace: &Meta) -> Option<Duration> {
+        let is_drained = self.context.mode.treatment(namespace, &self.context.own_namespace) == Treatment::Drain;
+        let since = namespace.deletion_timestamp.filter(|_| is_drained)?;
+        let policies: Vec<Value> = self.policies.borrow().iter().flat_map(|all| all.values().cloned()).collect();
+        let blocked_after = Policies::select(&policies, &namespace.labels).blocked_after();
+        Some(blocked_after.saturating_sub(duration::between(since, Timestamp::now())))
+    }
+
+    /// For a namespace with no Teardown: creates one if it is stuck, or removes a draining label that is left over.
+    async fn reconcile(&self, name: &str) -> Result<Option<Duration>> {
+        let cluster = &self.context.cluster;
+        let Some(namespace) = cluster.meta(NAMESPACES.named(name)).await? else { return Ok(None) };
+        if cluster.teardown_of(&namespace).await?.is_some() {
+            return Ok(None);
+        }
+        match (namespace.deletion_timestamp, self.time_until_stuck(&namespace)) {
+            (Some(since), Some(Duration::ZERO)) => {
+                tracing::info!(namespace = name, "a namespace that went Terminating without Orderly is stuck");
+                let teardown = Teardown::of(&namespace, None, since);
+                cluster.create::<PartialObjectMetadata>(&TEARDOWNS, "", &teardown).await.map(|_| None)
+            }
+            (None, _) if namespace.labels.contains_key(keys::DRAINING) => cluster.set_latch(&namespace, false).await.map(|()| None),
+            (_, wait) => Ok(wait),
+        }
+    }
+
+    async fn expire(&self, name: &str) -> Result<Option<Duration>> {
+        let cluster = &self.context.cluster;
+        let Some(teardown) = cluster.get::<Teardown>(TEARDOWNS.named(name)).await? else { return Ok(None) };
+        let left = time_to_expiry(&teardown);
+        if left != Some(Duration::ZERO) {
+            return Ok(left);
+        }
+        let meta = Meta::from(teardown.metadata);
+        cluster.delete(Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version))).await.map(|()| None)
+    }
+}
+
+fn time_to_expiry(teardown: &Teardown) -> Option<Duration> {
+    Some(duration::between(Timestamp::now(), expires_at(teardown.status.as_ref()?)?))
+}

@@ -1,0 +1,106 @@
+//! What a driver knows of its namespace, and how much of that it lists again.
+
+use crate::teardown::inventory::policies_for;
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use crate::api::item::Item;
+use crate::api::meta::GroupKind;
+use crate::api::resource::Resource;
+use crate::api::teardown::{ObjectReference, Teardown};
+use crate::k8s::{Cluster, Result};
+use super::Context;
+use crate::teardown::decide::evict;
+use crate::teardown::decide::inventory::Inventory;
+use crate::teardown::decide::policy::Policies;
+use crate::teardown::inventory::Lister;
+
+/// While it only waits, a drain lists just the kinds that it waits for, and every kind this often.
+const FULL_LIST_INTERVAL: Duration = Duration::from_secs(30);
+const INCOMPLETE_LIST_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct InventoryCache {
+    pub inventory: Inventory,
+    pub policies: Policies,
+    /// Every kind is listed in this pass. Only then may anything be done that cannot be undone.
+    pub is_fresh: bool,
+    at: Instant,
+    generation: Option<i64>,
+    is_terminating: bool,
+}
+
+impl InventoryCache {
+    /// The last look if it is still good for waiting, and else an empty, fresh one.
+    pub async fn recall(
+        last: Option<Self>,
+        cluster: &Cluster,
+        teardown: &Teardown,
+        namespace: Option<&Item>,
+    ) -> Result<Self> {
+        let generation = teardown.metadata.generation;
+        let is_terminating = namespace.is_none_or(|namespace| namespace.meta.is_deleting());
+        let is_good = |cache: &Self| {
+            let is_complete = cache.inventory.is_complete();
+            (cache.generation, cache.is_terminating) == (generation, is_terminating)
+                && cache.at.elapsed() < if is_complete { FULL_LIST_INTERVAL } else { INCOMPLETE_LIST_INTERVAL }
+                && !(is_complete && cache.is_eviction_due(teardown))
+        };
+        if let Some(cache) = last.filter(is_good) {
+            return Ok(Self { is_fresh: false, ..cache });
+        }
+        let policies = match namespace {
+            Some(namespace) => policies_for(cluster, &namespace.meta).await?,
+            None => Policies::default(),
+        };
+        Ok(Self {
+            inventory: Inventory::default(),
+            policies,
+            is_fresh: true,
+            at: Instant::now(),
+            generation,
+            is_terminating,
+        })
+    }
+
+    pub async fn refresh(&mut self, context: &Context, turns: &Semaphore, teardown: &Teardown) -> Result<()> {
+        let lister = Lister {
+            bindings: true,
+            workloads: self.is_fresh && self.is_eviction_due(teardown),
+            expected: teardown.resources(),
+            ..Lister::new(&context.cluster, &teardown.spec.namespace.name, &self.policies)
+        };
+        if self.is_fresh {
+            let _turn = turns.acquire().await;
+            self.inventory = lister.list_all(&context.discovery).await?;
+            self.at = Instant::now();
+        } else {
+            let awaited = awaited_kinds(teardown, &self.inventory, self.is_terminating);
+            lister.again(&mut self.inventory, awaited).await;
+        }
+        Ok(())
+    }
+
+    pub fn is_eviction_due(&self, teardown: &Teardown) -> bool {
+        teardown.status.as_ref().is_some_and(|status| evict::is_due(status, &self.policies, Timestamp::now()))
+    }
+}
+
+/// It must cover every announced deletion, which would otherwise be taken for one that did not happen.
+fn awaited_kinds(teardown: &Teardown, inventory: &Inventory, is_terminating: bool) -> HashSet<Arc<Resource>> {
+    let status = teardown.status.as_ref();
+    let announced: HashSet<GroupKind> =
+        status.iter().flat_map(|status| &status.deleting).map(ObjectReference::group_kind).collect();
+    let is_drained = |resource: &Resource| {
+        announced.contains(&resource.kind) || teardown.resources().contains(&resource.qualified())
+    };
+    let held: HashSet<&Arc<Resource>> =
+        inventory.items.iter().filter(|item| !item.meta.finalizers.is_empty()).map(|item| &item.resource).collect();
+    let present: HashSet<&Arc<Resource>> = inventory.items.iter().map(|item| &item.resource).collect();
+    let awaited =
+        present.into_iter().filter(|resource| is_terminating || held.contains(resource) || is_drained(resource));
+    awaited.chain(inventory.failures.iter().map(|failure| &failure.resource)).cloned().collect()
+}

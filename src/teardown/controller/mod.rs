@@ -1,0 +1,138 @@
+//! The controller that takes each open Teardown to its end.
+
+mod events;
+mod eviction;
+mod execute;
+mod housekeeping;
+mod inventory_cache;
+mod reconcile;
+mod status;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use self::housekeeping::Housekeeping;
+use self::reconcile::Reconciler;
+use super::decide::mode::TeardownMode;
+use crate::api::teardown::Teardown;
+use crate::k8s::Cluster;
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
+use crate::k8s::scope::Scope;
+use crate::k8s::watch::{Event, Store};
+use crate::runtime::queue::{Backoff, WorkQueue};
+use crate::runtime::tasks;
+
+/// How many drains may list every kind at once. Hundreds of drains must leave the API server to others too.
+const MAX_FULL_LISTS: usize = 2;
+const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(10));
+
+#[derive(Clone)]
+pub struct Context {
+    /// It refuses to write once the Lease may have been lost.
+    pub cluster: Cluster,
+    pub discovery: Arc<Discovery>,
+    pub own_namespace: String,
+    pub mode: TeardownMode,
+}
+
+struct OpenTeardown {
+    namespace: String,
+    generation: Option<i64>,
+    reconciler: Arc<tokio::sync::Mutex<Reconciler>>,
+    /// Tells a running reconcile that something other than its own work has changed.
+    interrupt: watch::Sender<()>,
+    /// Dropping this entry stops a running reconcile.
+    removal: DropGuard,
+}
+
+struct Controller {
+    context: Arc<Context>,
+    /// Of the Teardowns' names.
+    queue: WorkQueue<String>,
+    open: Mutex<HashMap<String, OpenTeardown>>,
+    full_lists: Arc<Semaphore>,
+}
+
+pub async fn run(context: Context) {
+    let policies = tasks::reflect(&context.cluster, &POLICIES, &Scope::all());
+    let statuses = status::run(&context.cluster, &policies);
+    if context.mode == TeardownMode::Off {
+        return statuses.await;
+    }
+    let housekeeping = Housekeeping::new(&context, policies.clone());
+    let full_lists = Arc::new(Semaphore::new(MAX_FULL_LISTS));
+    let controller = Controller { context: Arc::new(context.clone()), queue: WorkQueue::new(BACKOFF), open: Mutex::default(), full_lists };
+    let reconcile = async |name: &String| {
+        let found = controller.open.lock().get(name).map(|open| (open.reconciler.clone(), open.removal.token().clone()));
+        let Some((reconciler, removal)) = found else { return Ok(None) };
+        removal.run_until_cancelled(reconciler.lock().await.reconcile()).await.unwrap_or(Ok(None))
+    };
+    tokio::join!(statuses, controller.watch(&housekeeping, policies.clone()), controller.queue.run(usize::MAX, reconcile), housekeeping.run());
+}
+
+impl Controller {
+    async fn watch(&self, housekeeping: &Housekeeping<'_>, mut policies: Store) {
+        let mut teardowns = self.context.cluster.watch_objects(&TEARDOWNS, &Scope::all());
+        let mut namespaces = self.context.cluster.watch_metas(&NAMESPACES, &Scope::all());
+        loop {
+            tokio::select! {
+                Some(event) = teardowns.next() => {
+                    let event = event.map(|object| Teardown::deserialize(&object).inspect_err(|_| tracing::error!("a Teardown cannot be read, and is passed over")).ok());
+                    match &event {
+                        Event::Apply(Some(teardown)) if !teardown.phase().is_completed() => self.on_apply(teardown),
+                        Event::Apply(Some(teardown)) | Event::Delete(Some(teardown)) => {
+                            self.open.lock().remove(teardown.name());
+                            self.queue.remove(&teardown.name().to_owned());
+                        }
+                        // Some may have been deleted while the watch was broken.
+                        Event::InitDone => self.open.lock().retain(|name, _| housekeeping.has_record(name)),
+                        _ => {}
+                    }
+                    housekeeping.on_teardown(event);
+                }
+                Some(event) = namespaces.next() => {
+                    // Kubernetes updates a Terminating namespace often, and only its removal matters here.
+                    if let Event::Delete(namespace) = &event {
+                        self.interrupt(|open| open.namespace == namespace.name);
+                    }
+                    housekeeping.on_namespace(event);
+                }
+                Ok(()) = policies.changed() => {
+                    self.interrupt(|_| true);
+                    housekeeping.enqueue_namespaces();
+                }
+            }
+        }
+    }
+
+    /// Queues a Teardown that is new, or whose spec has changed.
+    fn on_apply(&self, teardown: &Teardown) {
+        let (name, mut open) = (teardown.name().to_owned(), self.open.lock());
+        let entry = open.entry(name.clone()).or_insert_with(|| {
+            let (interrupt, interrupts) = watch::channel(());
+            let reconciler = Reconciler::new(&name, self.context.clone(), self.full_lists.clone(), interrupts);
+            let (namespace, removal) = (teardown.spec.namespace.name.clone(), CancellationToken::new().drop_guard());
+            OpenTeardown { namespace, generation: None, reconciler: Arc::new(reconciler.into()), interrupt, removal }
+        });
+        if entry.generation != teardown.metadata.generation {
+            entry.generation = teardown.metadata.generation;
+            entry.interrupt.send_replace(());
+            self.queue.enqueue(name);
+        }
+    }
+
+    fn interrupt(&self, is_affected: impl Fn(&OpenTeardown) -> bool) {
+        for (name, open) in self.open.lock().iter().filter(|(_, open)| is_affected(open)) {
+            open.interrupt.send_replace(());
+            self.queue.enqueue(name.clone());
+        }
+    }
+}

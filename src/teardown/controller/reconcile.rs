@@ -1,0 +1,195 @@
+//! Takes one Teardown to its end: read, decide, store the status, act, and again.
+
+use crate::teardown::inventory::read_namespace;
+use crate::teardown::evidence::evidence;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, watch};
+
+use crate::api::item::Item;
+use crate::api::teardown::{Phase, Teardown};
+use crate::k8s::Result;
+use crate::k8s::kinds::TEARDOWNS;
+use super::Context;
+use super::{events, eviction, execute};
+use super::inventory_cache::InventoryCache;
+use crate::teardown::decide::drain;
+use crate::teardown::decide::failures::Failures;
+use crate::teardown::decide::inventory::Inventory;
+use crate::teardown::decide::observed::Observed;
+use crate::teardown::decide::policy::Policies;
+use crate::teardown::decide::reasons::Evidence;
+
+// While nothing changes, the pause is a quarter of the time since something did, so polls thin out exponentially.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const CANCELLED_PAUSE: Duration = Duration::from_mins(1);
+
+const EVIDENCE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Reconciler {
+    name: String,
+    context: Arc<Context>,
+    full_lists: Arc<Semaphore>,
+    interrupts: watch::Receiver<()>,
+    /// None forces a look at every kind.
+    cache: Option<InventoryCache>,
+    failures: Failures,
+    /// UIDs whose last refusal was of their DELETE.
+    undeleted: HashSet<String>,
+    evidence: Evidence,
+    /// For which UIDs, and when.
+    gathered: Option<(Vec<String>, Instant)>,
+    last_change: Instant,
+}
+
+enum Next {
+    Done,
+    AtOnce,
+    Wait { has_changed: bool, phase: Phase },
+}
+
+impl Reconciler {
+    pub fn new(name: &str, context: Arc<Context>, full_lists: Arc<Semaphore>, interrupts: watch::Receiver<()>) -> Self {
+        let (failures, evidence) = (Failures::default(), Evidence::default());
+        Self {
+            name: name.to_owned(),
+            context,
+            full_lists,
+            interrupts,
+            cache: None,
+            failures,
+            undeleted: HashSet::new(),
+            evidence,
+            gathered: None,
+            last_change: Instant::now(),
+        }
+    }
+
+    /// Gives the pause before the next reconcile, or None if the Teardown has ended.
+    pub async fn reconcile(&mut self) -> Result<Option<Duration>> {
+        if self.interrupts.borrow_and_update().has_changed() {
+            self.failures.retry_all();
+            (self.cache, self.last_change) = (None, Instant::now());
+        }
+        let next = self.step().await.inspect_err(|error| {
+            if !error.is_stale_write() {
+                tracing::warn!(%error, teardown = self.name, "a step of a teardown failed, and is tried again");
+            }
+        })?;
+        Ok(match next {
+            Next::Done => None,
+            Next::AtOnce => Some(Duration::ZERO),
+            Next::Wait { phase: Phase::Cancelled, has_changed: false } => Some(CANCELLED_PAUSE),
+            Next::Wait { has_changed, .. } => {
+                self.last_change = if has_changed { Instant::now() } else { self.last_change };
+                Some((self.last_change.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+            }
+        })
+    }
+
+    async fn step(&mut self) -> Result<Next> {
+        let context = self.context.clone();
+        let cluster = &context.cluster;
+        let record = cluster.get::<Teardown>(TEARDOWNS.named(&self.name)).await?;
+        let Some(teardown) = record.filter(|teardown| !teardown.phase().is_completed()) else { return Ok(Next::Done) };
+        let name = &teardown.spec.namespace.name;
+        let mut namespace = read_namespace(cluster, name).await?;
+        let mut cache = InventoryCache::recall(self.cache.take(), cluster, &teardown, namespace.as_ref()).await?;
+
+        let has_inventory =
+            Observed { namespace: namespace.as_ref(), ..self.blank(&teardown, &cache.policies) }.needs_inventory();
+        if has_inventory {
+            self.refresh(&teardown, &mut cache).await?;
+            // After the lists, so that what they found is known to be this namespace's and no namesake's.
+            namespace = read_namespace(cluster, name).await?;
+        }
+        let is_due = has_inventory && cache.is_fresh && cache.inventory.is_complete() && cache.is_eviction_due(&teardown);
+        let evictable = if is_due { Some(eviction::evictable(cluster, &teardown, &cache).await?) } else { None };
+        let inventory = has_inventory.then_some(&cache.inventory);
+        let now = Timestamp::now();
+        let decide = |failures: &Failures, evidence: &Evidence| {
+            let (namespace, evictable) = (namespace.as_ref(), evictable.as_ref());
+            drain::step(&Observed {
+                teardown: &teardown,
+                namespace,
+                inventory,
+                policies: &cache.policies,
+                failures,
+                evidence,
+                evictable,
+                now,
+            })
+        };
+        let mut step = decide(&self.failures, &self.evidence);
+        let is_irreversible = step.is_irreversible(&teardown);
+        if is_irreversible && !cache.is_fresh {
+            return Ok(Next::AtOnce);
+        }
+        if step.status.phase == Phase::Blocked && self.gather(name, &step.suspects).await {
+            step = decide(&self.failures, &self.evidence);
+        }
+
+        let has_changed = teardown.status.as_ref() != Some(&step.status);
+        // Written even if unchanged: its version check stops a step that a Cancel has overtaken.
+        if has_changed || is_irreversible {
+            cluster.set_status(TEARDOWNS.named(&self.name), teardown.version(), &step.status).await?;
+            events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
+        }
+        let acting = execute::Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), interrupts: &self.interrupts };
+        acting.execute(&step, &mut self.failures, &mut self.undeleted).await?;
+        let next = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
+        // If the stage has ended already, the next step will need a fresh look anyway.
+        let has_ended = acting.go_promptly(&step.delete, &self.undeleted).await;
+        drop(step);
+        self.cache = (has_inventory && !has_ended).then_some(cache);
+        Ok(next)
+    }
+
+    fn blank<'a>(&'a self, teardown: &'a Teardown, policies: &'a Policies) -> Observed<'a, 'a> {
+        let (failures, evidence) = (&self.failures, &self.evidence);
+        Observed {
+            teardown,
+            namespace: None,
+            inventory: None,
+            policies,
+            failures,
+            evidence,
+            evictable: None,
+            now: Timestamp::now(),
+        }
+    }
+
+    /// Looks, and keeps the refusals in step with what was found.
+    async fn refresh(&mut self, teardown: &Teardown, cache: &mut InventoryCache) -> Result<()> {
+        let failed_before: Vec<String> =
+            cache.inventory.failures.iter().map(|failure| failure.resource.qualified()).collect();
+        cache.refresh(&self.context, &self.full_lists, teardown).await?;
+        let Inventory { items, failures, .. } = &cache.inventory;
+        let failed: HashMap<String, &str> =
+            failures.iter().map(|failure| (failure.resource.qualified(), failure.error.as_str())).collect();
+        let listed = failed_before.iter().chain(teardown.resources()).filter(|name| !failed.contains_key(*name));
+        listed.for_each(|name| self.failures.clear(name));
+        for (name, error) in &failed {
+            self.failures.note(name, error, false, Timestamp::now());
+        }
+        // A DELETE that timed out may have gone through after all.
+        let deleting = items.iter().filter(|item| item.meta.is_deleting() && self.undeleted.remove(&item.meta.uid));
+        deleting.for_each(|item| self.failures.clear(&item.meta.uid));
+        Ok(())
+    }
+
+    /// Whether there is new evidence.
+    async fn gather(&mut self, namespace: &str, suspects: &[&Item]) -> bool {
+        let uids: Vec<String> = suspects.iter().map(|item| item.meta.uid.clone()).collect();
+        if self.gathered.as_ref().is_some_and(|(cache, at)| *cache == uids && at.elapsed() < EVIDENCE_INTERVAL) {
+            return false;
+        }
+        self.evidence = evidence(&self.context.cluster, namespace, suspects).await;
+        self.gathered = Some((uids, Instant::now()));
+        true
+    }
+}

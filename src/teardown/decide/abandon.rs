@@ -1,0 +1,128 @@
+//! Giving up on cleanup: which finalizers go, and the record that comes first.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::item::Item;
+use crate::api::keys;
+use crate::api::teardown::{Abandon, Abandoned, TeardownStatus};
+use super::diagnosis::Awaited;
+use super::finalizers::third_party;
+use super::inventory::Inventory;
+use super::observed::Observed;
+use super::record;
+use super::update::MAX_REASON_BYTES;
+use crate::util::{count, text};
+
+/// Finalizers to remove from one object, all of them already in the status.
+pub struct RemoveFinalizers<'a> {
+    pub item: &'a Item,
+    pub finalizers: Vec<String>,
+}
+
+impl Abandon {
+    pub fn covers(&self, item: &Item, finalizer: &str) -> bool {
+        self.group.as_ref().is_none_or(|group| *group == item.kind().group)
+            && self.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&item.kind().kind))
+            && self.name.as_ref().is_none_or(|name| *name == item.meta.name)
+            && self.finalizer.as_ref().is_none_or(|name| name == finalizer)
+    }
+}
+
+/// What somebody who cannot edit the Teardown writes on an object, to have its cleanup abandoned on the record.
+#[derive(Deserialize, Serialize)]
+pub struct AbandonRequest {
+    /// The object's, so that a copy of the annotation means nothing.
+    pub uid: String,
+    #[serde(flatten)]
+    pub entry: Abandon,
+}
+
+impl AbandonRequest {
+    fn on(item: &Item) -> Option<Abandon> {
+        let request: Self = serde_json::from_str(item.meta.annotation(keys::ABANDON_REQUEST)?).ok()?;
+        // No webhook stamps the annotation, so the name in it is only a claim.
+        let by = format!("{} (unverified)", text::excerpt(request.entry.by.as_deref().unwrap_or("unknown"), 253));
+        let reason = text::excerpt(&request.entry.reason, MAX_REASON_BYTES);
+        (request.uid == item.meta.uid).then_some(Abandon { by: Some(by), reason, ..request.entry })
+    }
+}
+
+/// A new entry covers what is awaited now, and any object being deleted that it names.
+/// What comes to be awaited later has `blockedAfter` to clean up first.
+pub fn record<'a>(
+    status: &mut TeardownStatus,
+    awaited: &[Awaited<'a>],
+    inventory: &'a Inventory,
+    observed: &Observed<'_, '_>,
+) -> Vec<RemoveFinalizers<'a>> {
+    let entries = &observed.teardown.spec.abandon;
+    let new_entries = entries.get(status.abandon_entries_applied as usize..).unwrap_or_default();
+    let mut all_fitted = true;
+    let mut removals = Vec::new();
+    let named: Vec<Abandon> = new_entries.iter().filter(|entry| entry.name.is_some()).cloned().collect();
+    let awaited_uids: HashSet<&String> = awaited.iter().map(|awaited| &awaited.item.meta.uid).collect();
+    let others = inventory.items.iter().filter(|item| !awaited_uids.contains(&item.meta.uid));
+    let all = awaited
+        .iter()
+        .map(|awaited| (awaited.item, if awaited.is_blocked { entries } else { new_entries }, awaited.is_blocked))
+        .chain(others.map(|item| (item, named.as_slice(), false)));
+    for (item, entries, is_blocked) in all.filter(|(item, ..)| item.meta.is_deleting()) {
+        for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(observed)) {
+            let object = item.reference();
+            let entry = Abandoned {
+                api_version: object.api_version,
+                kind: object.kind,
+                name: object.name,
+                uid: object.uid,
+                finalizers,
+                by,
+                reason,
+                removed: false,
+            };
+            all_fitted &= record::record_abandoned(status, entry);
+        }
+        let finalizers: Vec<String> =
+            third_party(&item.meta).filter(|name| is_recorded(status, item, name)).cloned().collect();
+        if !finalizers.is_empty() && observed.failures.may_try(&item.meta.uid, observed.now) {
+            removals.push(RemoveFinalizers { item, finalizers });
+        }
+    }
+    if all_fitted || removals.is_empty() {
+        status.abandon_entries_applied = count(entries.len());
+    }
+    removals
+}
+
+fn is_recorded(status: &TeardownStatus, item: &Item, finalizer: &String) -> bool {
+    status.abandoned.iter().any(|entry| entry.uid == item.meta.uid && entry.finalizers.contains(finalizer))
+}
+
+/// Who gives up which finalizers, and why. Policies have a say only once the object is `blocked`.
+fn decisions(
+    item: &Item,
+    status: &TeardownStatus,
+    entries: &[Abandon],
+    blocked: Option<&Observed<'_, '_>>,
+) -> Vec<(String, String, Vec<String>)> {
+    let mut decisions: Vec<(String, String, Vec<String>)> = Vec::new();
+    let request = AbandonRequest::on(item);
+    for finalizer in third_party(&item.meta) {
+        let by_person = entries.iter().chain(&request).find(|entry| entry.covers(item, finalizer));
+        let by_person =
+            by_person.map(|entry| (entry.by.clone().unwrap_or_else(|| "unknown".to_owned()), entry.reason.clone()));
+        let by_policy = || {
+            let policy = blocked?.policies.calls_stale(finalizer)?;
+            Some((format!("TeardownPolicy/{policy}"), "listed in staleFinalizers".to_owned()))
+        };
+        let Some((by, reason)) = by_person.or_else(by_policy).filter(|_| !is_recorded(status, item, finalizer)) else {
+            continue;
+        };
+        match decisions.iter_mut().find(|known| known.0 == by && known.1 == reason) {
+            Some(known) => known.2.push(finalizer.clone()),
+            None => decisions.push((by, reason, vec![finalizer.clone()])),
+        }
+    }
+    decisions
+}

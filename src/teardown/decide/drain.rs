@@ -1,0 +1,251 @@
+//! The drain as a step function: from a record and a look at the namespace, to the next record and the next acts.
+
+use super::observed::Observed;
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use crate::api::item::Item;
+use crate::api::keys;
+use crate::api::teardown::{Action, Phase, Teardown, TeardownStatus};
+use super::abandon::{self, RemoveFinalizers};
+use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
+use super::{evict, grants, record, summary};
+use super::inventory::Inventory;
+use super::plan::Plan;
+use crate::util::{count, duration};
+
+/// The status must be stored before any act is carried out.
+#[derive(Default)]
+pub struct Step<'a> {
+    pub status: TeardownStatus,
+    /// Label the namespace as draining.
+    pub latch: bool,
+    pub delete: Vec<&'a Item>,
+    pub removal: Vec<RemoveFinalizers<'a>>,
+    /// Delete the namespace.
+    pub finish: Option<Finish>,
+    /// The first things awaited, blocked or not.
+    pub findings: Vec<Finding>,
+    /// The objects among those, for which evidence is worth gathering.
+    pub suspects: Vec<&'a Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    AsRequester,
+    /// The drain took a RoleBinding of the requester's. If they are no longer authorized, Orderly stands in.
+    AsRequesterOrOrderly,
+}
+
+impl Step<'_> {
+    /// Such a step may rest only on a fresh look at every kind.
+    pub fn is_irreversible(&self, before: &Teardown) -> bool {
+        let newly_released = self.status.released_at.is_some() && !before.is_released();
+        !self.delete.is_empty()
+            || !self.removal.is_empty()
+            || self.finish.is_some()
+            || newly_released
+            || self.status.phase.is_completed()
+    }
+}
+
+pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
+    let mut step = Step { status: observed.teardown.status.clone().unwrap_or_default(), ..Step::default() };
+    if step.status.phase.is_completed() {
+        return step;
+    }
+    let namespace = observed.own_namespace();
+    if let Some(inventory) = observed.inventory {
+        let is_draining =
+            namespace.is_some_and(|namespace| !namespace.meta.is_deleting()) && !observed.teardown.is_cancelled();
+        record::settle(&mut step.status, inventory, namespace, is_draining);
+    }
+    match (namespace, observed.inventory) {
+        // The verdict is final, so a list that has only just failed is tried again first.
+        (None, Some(inventory)) if diagnosis::unlisted(inventory, observed).iter().any(|found| !found.is_blocked) => {
+            return step;
+        }
+        (None, _) => complete(&mut step.status, observed),
+        (Some(namespace), _) if namespace.meta.is_deleting() => follow(&mut step, namespace, observed),
+        (Some(_), _) if observed.teardown.is_cancelled() => {
+            step.status.released_at = None;
+            report(&mut step, Phase::Cancelled, Vec::new(), 0);
+        }
+        (Some(namespace), Some(inventory)) => drain(&mut step, namespace, inventory, observed),
+        (Some(_), None) => {}
+    }
+    step.status.message = summary::message(&step.status, step.findings.first().map(|finding| &finding.entry), &observed.teardown.spec);
+    step
+}
+
+/// The namespace is Active.
+fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory, observed: &Observed<'a, '_>) {
+    let Observed { teardown, failures, now, .. } = *observed;
+    // A record with no requester was made for a namespace already Terminating. It never starts a deletion.
+    let Some(requester) = &teardown.spec.requester else { return };
+    let plan = Plan::new(inventory, observed.policies);
+    note_inventory(&mut step.status, &plan, inventory, now);
+    extend(&mut step.status.grants_at_risk, grants::at_risk(inventory, &plan, requester), grants::MAX_GRANTS);
+
+    let is_out_of_time = observed
+        .policies
+        .hand_over_after()
+        .is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
+    if (plan.is_empty() && inventory.is_complete()) || is_out_of_time || teardown.spec.action == Some(Action::HandOver)
+    {
+        step.status.unfinished = count(plan.cleanups() + inventory.failures.len());
+        return release(step, namespace, inventory, observed);
+    }
+    (step.status.released_at, step.status.unfinished) = (None, 0);
+
+    let awaited = diagnosis::awaited_in_drain(&plan, observed);
+    // Nothing is touched until the latch is seen, for only then can no crash let the namespace go Terminating.
+    step.latch = namespace.meta.label(keys::DRAINING) != Some("true");
+    if !step.latch {
+        step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
+        let is_applying_entry = teardown.spec.abandon.len() > step.status.abandon_entries_applied as usize;
+        if inventory.is_complete() && !is_applying_entry {
+            let front = plan.front().iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
+            let evicted = evictions(&mut step.status, inventory, observed);
+            step.delete = record::announce(
+                &mut step.status,
+                front.chain(evicted).filter(|item| failures.may_try(&item.meta.uid, now)),
+            );
+        }
+    }
+    diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
+}
+
+fn note_inventory(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inventory, now: Timestamp) {
+    status.unseen.clone_from(&inventory.stale);
+    let resources: HashSet<_> = plan.planned.iter().map(|place| &place.item.resource).collect();
+    extend(&mut status.resources, resources.into_iter().map(|resource| resource.qualified()), usize::MAX);
+    if inventory.is_complete() {
+        status.remaining = count(plan.cleanups());
+        if status.fewest_remaining.is_none_or(|fewest| status.remaining < fewest) {
+            (status.fewest_remaining, status.last_progress_at) = (Some(status.remaining), Some(now));
+        }
+    }
+}
+
+fn extend(list: &mut Vec<String>, more: impl IntoIterator<Item = String>, limit: usize) {
+    list.extend(more);
+    list.sort();
+    list.dedup();
+    list.truncate(limit);
+}
+
+fn evictions<'a>(
+    status: &mut TeardownStatus,
+    inventory: &'a Inventory,
+    observed: &Observed<'_, '_>,
+) -> Vec<&'a Item> {
+    let Some(evictable) = observed.evictable.filter(|_| evict::is_due(status, observed.policies, observed.now))
+    else {
+        return Vec::new();
+    };
+    let workloads: Vec<&Item> = inventory.items.iter().filter(|item| evictable.contains(&item.meta.uid)).collect();
+    // More than one batch stays due, so that the rest follow at once.
+    if workloads.len() < record::MAX_DELETING {
+        status.evicted_at = Some(observed.now);
+    }
+    workloads
+}
+
+fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, observed: &Observed<'_, '_>) {
+    step.status.released_at.get_or_insert(observed.now);
+    // These can hold a Terminating namespace, and a manual /finalize would strand them: its end then needs a look.
+    let can_linger = |item: &&Item| !item.meta.finalizers.is_empty() || item.kind().is("", "Pod");
+    step.status.remaining = count(inventory.items.iter().filter(can_linger).count());
+    if observed.failures.may_try(&namespace.meta.uid, observed.now) {
+        step.finish = Some(if grants::were_taken(&step.status, inventory) {
+            Finish::AsRequesterOrOrderly
+        } else {
+            Finish::AsRequester
+        });
+    }
+    let refused = observed.failures.get(&namespace.meta.uid).map(|refusal| Finding {
+        entry: diagnosis::entry(namespace, refusal.since, &refusal.reason),
+        is_blocked: refusal.is_refusal || observed.is_overdue(refusal.since),
+    });
+    let blocked = refused.iter().filter(|finding| finding.is_blocked).count();
+    report(step, Phase::Draining, refused.into_iter().collect(), blocked);
+}
+
+/// The namespace is Terminating.
+fn follow<'a>(step: &mut Step<'a>, namespace: &'a Item, observed: &Observed<'a, '_>) {
+    note_if_cut_short(&mut step.status, observed);
+    let Some(inventory) = observed.inventory else { return report(step, Phase::Terminating, Vec::new(), 0) };
+    if inventory.is_complete() {
+        step.status.remaining = count(inventory.items.len());
+    }
+    let awaited = diagnosis::awaited_in_terminating(inventory, namespace, observed);
+    step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
+    let since = namespace.meta.deletion_timestamp.unwrap_or(observed.now);
+    let others =
+        [diagnosis::unlisted(inventory, observed), diagnosis::dead_api_services(inventory, since, observed)].concat();
+    diagnose(step, Phase::Terminating, &awaited, others, None, observed);
+}
+
+/// A namespace that left Active before its release had its latch lifted by hand, or never got one.
+/// Operators may then drop their finalizers without cleaning up, so what was left counts as unfinished.
+fn note_if_cut_short(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
+    if status.released_at.is_none() && observed.teardown.spec.requester.is_some() {
+        let left = observed.inventory.map_or(0, |inventory| Plan::new(inventory, observed.policies).cleanups());
+        status.unfinished = status.remaining.max(count(left)).max(1);
+    }
+    status.released_at.get_or_insert(observed.now);
+}
+
+/// The namespace is gone. Anything still listed under its name was stranded, unless a namesake made it.
+fn complete(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
+    note_if_cut_short(status, &Observed { inventory: None, ..*observed });
+    if let Some(inventory) = observed.inventory {
+        let namesake_since = observed.namespace.and_then(|namesake| namesake.meta.creation_timestamp);
+        let stranded = inventory
+            .items
+            .iter()
+            .filter(|item| namesake_since.is_none() || item.meta.creation_timestamp < namesake_since);
+        status.unfinished = status.unfinished.max(count(stranded.count()));
+        let failed = inventory.failures.iter().map(|failure| failure.resource.qualified());
+        extend(&mut status.unseen, failed.chain(inventory.stale.iter().cloned()), MAX_LISTED);
+    }
+    let has_residue = status.abandoned_count > 0 || status.unfinished > 0 || !status.unseen.is_empty();
+    status.phase = if has_residue { Phase::CompletedWithResidue } else { Phase::Completed };
+    (status.remaining, status.blocked_count, status.completed_at) = (0, 0, Some(observed.now));
+    status.blocked_resources.clear();
+}
+
+fn diagnose<'a>(
+    step: &mut Step<'a>,
+    phase: Phase,
+    awaited: &[Awaited<'a>],
+    mut findings: Vec<Finding>,
+    plan: Option<&Plan<'_>>,
+    observed: &Observed<'_, '_>,
+) {
+    let blocked = findings.iter().filter(|finding| finding.is_blocked).count()
+        + awaited.iter().filter(|awaited| awaited.is_blocked).count();
+    step.suspects = diagnosis::foremost(awaited).map(|awaited| awaited.item).collect();
+    findings.extend(diagnosis::foremost(awaited).map(|awaited| diagnosis::describe(awaited, plan, observed)));
+    report(step, phase, findings, blocked);
+}
+
+fn report(step: &mut Step<'_>, phase: Phase, mut findings: Vec<Finding>, blocked: usize) {
+    findings.sort_by_key(|finding| !finding.is_blocked);
+    findings.truncate(MAX_LISTED);
+    step.status.phase = if blocked > 0 { Phase::Blocked } else { phase };
+    step.status.blocked_count = count(blocked);
+    step.status.blocked_resources =
+        findings.iter().filter(|finding| finding.is_blocked).map(|finding| finding.entry.clone()).collect();
+    step.findings = findings;
+}
+
+/// A clean record expires after a day. One with residue stays.
+pub fn expires_at(status: &TeardownStatus) -> Option<Timestamp> {
+    status
+        .completed_at
+        .filter(|_| status.phase == Phase::Completed)
+        .map(|at| duration::after(at, std::time::Duration::from_hours(24)))
+}

@@ -1,0 +1,52 @@
+//! What the API server has refused during a drain, and when to try again.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::util::{duration, text};
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_mins(1);
+
+/// By an object's UID, or by a resource's name. Kept in memory: a new leader just tries again.
+#[derive(Debug, Default)]
+pub struct Failures(HashMap<String, Refusal>);
+
+#[derive(Debug)]
+pub struct Refusal {
+    pub since: Timestamp,
+    pub reason: String,
+    /// The answer was a no, not a failure to answer.
+    pub is_refusal: bool,
+    failures: u32,
+    retry_at: Timestamp,
+}
+
+impl Failures {
+    pub fn note(&mut self, key: &str, reason: &str, is_refusal: bool, now: Timestamp) {
+        let (since, failures) =
+            self.get(key).map_or((now, 1), |earlier| (earlier.since, earlier.failures.saturating_add(1)));
+        let retry_at = duration::after(now, duration::backoff(failures, FIRST_RETRY, LONGEST_RETRY));
+        self.0
+            .insert(key.to_owned(), Refusal { since, reason: text::excerpt(reason, 500), is_refusal, failures, retry_at });
+    }
+
+    pub fn clear(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
+    /// A person has edited the Teardown, and expects to see something happen.
+    pub fn retry_all(&mut self) {
+        self.0.values_mut().for_each(|refusal| refusal.retry_at = Timestamp::MIN);
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Refusal> {
+        self.0.get(key)
+    }
+
+    pub fn may_try(&self, key: &str, now: Timestamp) -> bool {
+        self.get(key).is_none_or(|refusal| refusal.retry_at <= now)
+    }
+}

@@ -1,0 +1,33 @@
+//! In which order a namespace is drained, and what to do next.
+//!
+//! ```text
+//! Inventory + Policies ─→ Plan ─┐
+//! Teardown, namespace, time ────┴→ drain::step ─→ a status to store, then acts to carry out
+//! ```
+
+pub mod abandon;
+pub mod diagnosis;
+pub mod drain;
+pub mod evict;
+pub mod failures;
+pub mod finalizers;
+pub mod grants;
+mod graph;
+pub mod hold;
+pub mod hosting;
+pub mod inventory;
+pub mod mode;
+pub mod observed;
+pub mod plan;
+pub mod policy;
+pub mod reasons;
+pub mod record;
+mod references;
+#[cfg(test)]
+mod simulation;
+mod summary;
+mod targets;
+#[cfg(test)]
+pub mod tests;
+mod tier;
+pub mod update;

@@ -1,0 +1,58 @@
+//! Which namespaces Orderly tears down.
+
+use crate::api::keys::{self, is_protected};
+use crate::api::meta::Meta;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TeardownMode {
+    /// Drain every namespace that is not exempt
+    All,
+    /// Drain only namespaces labelled orderly.dev/teardown=enabled
+    OptIn,
+    /// Drain nothing, and warn of what would have been drained
+    Observe,
+    /// Take no part in deleting namespaces
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    Drain,
+    Warn,
+    Ignore,
+}
+
+impl TeardownMode {
+    pub fn treatment(self, namespace: &Meta, own_namespace: &str) -> Treatment {
+        match (self, namespace.label(keys::TEARDOWN)) {
+            _ if is_protected(&namespace.name, own_namespace) || namespace.name == "default" => Treatment::Ignore,
+            (_, Some("skip")) | (Self::Off, _) => Treatment::Ignore,
+            (Self::Observe, _) => Treatment::Warn,
+            (Self::All, _) | (Self::OptIn, Some("enabled")) => Treatment::Drain,
+            (Self::OptIn, _) => Treatment::Ignore,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::fixtures::parse;
+
+    #[test]
+    fn labels_and_mode_set_the_reach() {
+        use Treatment::{Drain, Ignore, Warn};
+        for (name, label, expected) in [
+            ("team", "", [Drain, Ignore, Warn, Ignore]),
+            ("team", "enabled", [Drain, Drain, Warn, Ignore]),
+            ("team", "skip", [Ignore; 4]),
+            ("kube-node-lease", "enabled", [Ignore; 4]),
+            ("own", "enabled", [Ignore; 4]),
+        ] {
+            let namespace = parse(&format!("{{name: {name}, labels: {{orderly.dev/teardown: '{label}'}}}}"));
+            let found =
+                [TeardownMode::All, TeardownMode::OptIn, TeardownMode::Observe, TeardownMode::Off].map(|mode| mode.treatment(&namespace, "own"));
+            assert_eq!(found, expected, "{name} {label}");
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! All that one step of a drain goes by.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::failures::Failures;
+use super::inventory::Inventory;
+use super::policy::Policies;
+use super::reasons::Evidence;
+use super::record;
+use crate::api::item::Item;
+use crate::api::teardown::{Phase, Teardown};
+use crate::util::duration;
+
+/// A step borrows only from what was read of the namespace (`'a`).
+#[derive(Clone, Copy)]
+pub struct Observed<'a, 'b> {
+    pub teardown: &'b Teardown,
+    /// Whatever has the name now, read after the inventory. It may be a namesake.
+    pub namespace: Option<&'a Item>,
+    /// None if `needs_inventory` said so.
+    pub inventory: Option<&'a Inventory>,
+    pub policies: &'b Policies,
+    pub failures: &'b Failures,
+    pub evidence: &'b Evidence,
+    /// The UIDs of the workloads that may be evicted, once that is due and has been worked out.
+    pub evictable: Option<&'b HashSet<String>>,
+    pub now: Timestamp,
+}
+
+impl<'a> Observed<'a, '_> {
+    /// The namespace that the record is about, if it still exists.
+    pub(super) fn own_namespace(&self) -> Option<&'a Item> {
+        self.namespace.filter(|namespace| namespace.meta.uid == self.teardown.spec.namespace.uid)
+    }
+
+    /// Listing every kind is the drain's main cost, and a namespace that is just ending needs none.
+    pub fn needs_inventory(&self) -> bool {
+        let Some(status) = &self.teardown.status else { return true };
+        let is_unsettled = record::has_intents(status) || status.phase == Phase::Blocked;
+        match self.own_namespace().map(|namespace| namespace.meta.deletion_timestamp) {
+            _ if status.phase.is_completed() => false,
+            Some(None) => !self.teardown.is_cancelled() || is_unsettled,
+            None => is_unsettled || status.released_at.is_none() || status.unfinished > 0 || status.remaining > 0,
+            Some(Some(since)) => {
+                let has_new_entry = self.teardown.spec.abandon.len() > status.abandon_entries_applied as usize;
+                is_unsettled || status.released_at.is_none() || has_new_entry || self.is_overdue(since)
+            }
+        }
+    }
+
+    pub(super) fn is_overdue(&self, since: Timestamp) -> bool {
+        duration::between(since, self.now) >= self.policies.blocked_after()
+    }
+
+    /// Refusals are forgotten with a change of leader, but the record remembers since when they block.
+    pub(super) fn first_reported(&self, kind: &str, name: &str, since: Timestamp) -> Timestamp {
+        let mut reported = self.teardown.status.iter().flat_map(|status| &status.blocked_resources);
+        reported.find(|entry| entry.kind == kind && entry.name == name).map_or(since, |entry| entry.since.min(since))
+    }
+}

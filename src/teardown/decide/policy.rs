@@ -1,0 +1,213 @@
+//! TeardownPolicies, checked, compiled and combined.
+
+use crate::api::meta::Meta;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::api::Selector;
+use crate::api::meta::{GroupKind, Labels};
+use crate::api::policy::{KindPattern, TeardownPolicySpec, self as spec};
+use crate::api::resource::is_built_in;
+use crate::api::validation::{FieldErrors, parse_spec};
+use super::finalizers;
+use crate::util::field_path::FieldPath;
+use crate::util::text;
+
+const DEFAULT_BLOCKED_AFTER: Duration = Duration::from_mins(2);
+const DEFAULT_EVICT_AFTER: Duration = Duration::from_mins(10);
+const MAX_ENTRIES: usize = 128;
+const ANY: &str = "*";
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub name: String,
+    selector: Selector,
+    pub waves: Vec<Vec<KindPattern>>,
+    pub references: Vec<Reference>,
+    blocked_after: Option<Duration>,
+    evict_after: Option<Duration>,
+    hand_over_after: Option<Duration>,
+    stale_finalizers: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub from: KindPattern,
+    pub path: FieldPath,
+    /// The path as written.
+    pub field: String,
+    pub to: KindPattern,
+    pub to_path: Option<FieldPath>,
+}
+
+impl KindPattern {
+    pub fn matches(&self, kind: &GroupKind) -> bool {
+        (self.group == ANY || self.group == kind.group) && (self.kind == ANY || self.kind == kind.kind)
+    }
+
+    /// Whether it asks for this kind to be drained even with no finalizer. A wildcard does so only
+    /// within one custom group: it must not take credentials.
+    fn singles_out(&self, kind: &GroupKind) -> bool {
+        self.kind != ANY || (self.group != ANY && !is_built_in(&kind.group))
+    }
+
+    /// Whether objects of this kind are read whole for it. Secrets never are.
+    pub fn reads(&self, kind: &GroupKind) -> bool {
+        self.matches(kind) && !kind.is("", "Secret") && (self.kind != ANY || !is_built_in(&kind.group))
+    }
+
+    fn validate(&self, field: &str, problems: &mut FieldErrors) {
+        let is_group = matches!(self.group.as_str(), "" | ANY)
+            || (text::is_domain(&self.group) && self.group != "v1" && self.group != "core");
+        problems.require(
+            is_group,
+            &format!("{field}.group"),
+            "must be an API group with no version, '' for the core group, or '*'",
+        );
+        if self.kind != ANY {
+            problems.kind(&format!("{field}.kind"), &self.kind);
+        }
+    }
+}
+
+impl Policy {
+    pub fn compile(object: &Value) -> Result<Self, FieldErrors> {
+        let spec: TeardownPolicySpec = parse_spec(object)?;
+        let mut problems = FieldErrors::default();
+        let selector = spec.namespace_selector.unwrap_or_default();
+        selector.validate("spec.namespaceSelector", &mut problems);
+        check_waves(&spec.waves, &mut problems);
+        problems.at_most(spec.references.len(), MAX_ENTRIES, "spec.references");
+        let references = spec.references.iter().take(MAX_ENTRIES).enumerate();
+        let references = references
+            .filter_map(|(index, given)| reference(&format!("spec.references[{index}]"), given, &mut problems))
+            .collect();
+        problems.at_most(spec.stale_finalizers.len(), MAX_ENTRIES, "spec.staleFinalizers");
+        for (index, finalizer) in spec.stale_finalizers.iter().take(MAX_ENTRIES).enumerate() {
+            let field = format!("spec.staleFinalizers[{index}]");
+            problems.require(
+                !finalizer.is_empty() && !finalizer.contains(['*', ' ']),
+                &field,
+                "must be one finalizer's exact name",
+            );
+            problems.require(
+                !finalizers::is_kubernetes(finalizer),
+                &field,
+                "Kubernetes' own finalizers are never removed",
+            );
+        }
+        let mut period = |field: &str, given: &Option<String>| {
+            let period = problems.duration(field, given.as_deref())?;
+            problems.require(period >= Duration::from_secs(1), field, "must be at least 1s").then_some(period)
+        };
+        let policy = Self {
+            name: Meta::name_of(object).to_owned(),
+            blocked_after: period("spec.blockedAfter", &spec.blocked_after),
+            evict_after: period("spec.evictAfter", &spec.evict_after),
+            hand_over_after: period("spec.handOverAfter", &spec.hand_over_after),
+            selector,
+            waves: spec.waves,
+            references,
+            stale_finalizers: spec.stale_finalizers,
+        };
+        problems.or(policy)
+    }
+
+    /// The wave of the most exact pattern that matches, and whether that pattern singles the kind out.
+    pub fn wave_of(&self, kind: &GroupKind) -> Option<(usize, bool)> {
+        let patterns = self
+            .waves
+            .iter()
+            .enumerate()
+            .flat_map(|(wave, patterns)| patterns.iter().map(move |pattern| (wave, pattern)));
+        let best = patterns
+            .filter(|(_, pattern)| pattern.matches(kind))
+            .min_by_key(|(_, pattern)| (pattern.kind == ANY, pattern.group == ANY));
+        best.map(|(wave, pattern)| (wave, pattern.singles_out(kind)))
+    }
+}
+
+fn check_waves(waves: &[Vec<KindPattern>], problems: &mut FieldErrors) {
+    if !problems.at_most(waves.iter().map(|wave| wave.len().max(1)).sum(), MAX_ENTRIES, "spec.waves") {
+        return;
+    }
+    let mut seen = Vec::new();
+    for (number, wave) in waves.iter().enumerate() {
+        problems.require(!wave.is_empty(), &format!("spec.waves[{number}]"), "is empty");
+        for (index, pattern) in wave.iter().enumerate() {
+            let field = format!("spec.waves[{number}][{index}]");
+            pattern.validate(&field, problems);
+            problems.require(!seen.contains(&pattern), &field, "is listed twice");
+            seen.push(pattern);
+        }
+    }
+}
+
+fn reference(field: &str, given: &spec::Reference, problems: &mut FieldErrors) -> Option<Reference> {
+    given.from.validate(&format!("{field}.from"), problems);
+    given.to.validate(&format!("{field}.to"), problems);
+    let is_secret = |pattern: &KindPattern| pattern.group.is_empty() && pattern.kind == "Secret";
+    let reads_secret = is_secret(&given.from) || (is_secret(&given.to) && given.to_path.is_some());
+    problems.require(!reads_secret, field, "the fields of a Secret are never read");
+    let to_path =
+        given.to_path.as_ref().and_then(|path| problems.check(&format!("{field}.toPath"), FieldPath::parse(path)));
+    let path = problems.check(&format!("{field}.path"), FieldPath::parse(&given.path))?;
+    Some(Reference { from: given.from.clone(), path, field: given.path.clone(), to: given.to.clone(), to_path })
+}
+
+/// The policies that select one namespace. Their orders add up; of their times, the longest wins.
+#[derive(Clone, Debug, Default)]
+pub struct Policies {
+    pub selected: Vec<Policy>,
+    /// A broken policy is ignored, and disables no other.
+    pub broken: Vec<String>,
+}
+
+impl Policies {
+    pub fn select(objects: &[Value], namespace_labels: &Labels) -> Self {
+        let mut policies = Self::default();
+        for object in objects {
+            match Policy::compile(object) {
+                Ok(policy) if policy.selector.matches(namespace_labels) => policies.selected.push(policy),
+                Ok(_) => {}
+                Err(problems) => {
+                    let name = Meta::name_of(object);
+                    policies.broken.push(format!("TeardownPolicy {name} is invalid and ignored: {problems}"));
+                }
+            }
+        }
+        policies
+    }
+
+    pub fn blocked_after(&self) -> Duration {
+        self.longest(|policy| policy.blocked_after).unwrap_or(DEFAULT_BLOCKED_AFTER)
+    }
+
+    pub fn evict_after(&self) -> Duration {
+        self.longest(|policy| policy.evict_after).unwrap_or(DEFAULT_EVICT_AFTER)
+    }
+
+    pub fn hand_over_after(&self) -> Option<Duration> {
+        self.longest(|policy| policy.hand_over_after)
+    }
+
+    /// The name of a policy that calls this finalizer stale.
+    pub fn calls_stale(&self, finalizer: &str) -> Option<&str> {
+        self.selected
+            .iter()
+            .find(|policy| policy.stale_finalizers.iter().any(|stale| stale == finalizer))
+            .map(|policy| policy.name.as_str())
+    }
+
+    /// Whether a reference reads a field of this kind.
+    pub fn reads(&self, kind: &GroupKind) -> bool {
+        let mut references = self.selected.iter().flat_map(|policy| &policy.references);
+        references
+            .any(|reference| reference.from.reads(kind) || (reference.to_path.is_some() && reference.to.reads(kind)))
+    }
+
+    fn longest(&self, time: impl Fn(&Policy) -> Option<Duration>) -> Option<Duration> {
+        self.selected.iter().filter_map(time).max()
+    }
+}

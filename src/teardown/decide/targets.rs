@@ -1,0 +1,77 @@
+//! Which objects the drain deletes itself. The rest are left to their owners, or to Kubernetes.
+
+use crate::api::item::Item;
+use super::finalizers::has_third_party;
+use super::graph::Edge;
+use super::inventory::OwnerGraph;
+use super::policy::Policies;
+
+pub struct Targets<'a> {
+    family: &'a OwnerGraph,
+    chosen: Vec<bool>,
+}
+
+impl<'a> Targets<'a> {
+    /// `references` are those of the policies, which reach owned objects too.
+    pub fn choose(items: &[Item], family: &'a OwnerGraph, policies: &Policies, references: &[Edge]) -> Self {
+        let is_top = |index: usize| {
+            let ancestors = family.ancestors(index);
+            ancestors.contains(&index) || !ancestors.iter().any(|ancestor| needs_cleanup(&items[*ancestor]))
+        };
+        let is_listed = |item: &Item| {
+            !is_as_good_as_gone(item)
+                && policies
+                    .selected
+                    .iter()
+                    .any(|policy| policy.wave_of(item.kind()).is_some_and(|(_, singled_out)| singled_out))
+        };
+        let chosen =
+            items.iter().enumerate().map(|(index, item)| (needs_cleanup(item) && is_top(index)) || is_listed(item));
+        let mut targets = Self { family, chosen: chosen.collect() };
+
+        let references =
+            || references.iter().filter(|edge| edge.from != edge.to && !is_as_good_as_gone(&items[edge.from]));
+        for edge in references().filter(|edge| needs_cleanup(&items[edge.to])) {
+            targets.chosen[edge.to] = true;
+        }
+        loop {
+            let pulled: Vec<usize> = references()
+                .filter(|edge| !targets.chosen[edge.from] && targets.carrier(edge.to).is_some())
+                .map(|edge| edge.from)
+                .collect();
+            if pulled.is_empty() {
+                return targets;
+            }
+            for index in pulled {
+                targets.chosen[index] = true;
+            }
+        }
+    }
+
+    pub fn indices(&self) -> impl Iterator<Item = usize> {
+        (0..self.chosen.len()).filter(|index| self.chosen[*index])
+    }
+
+    /// The target whose deletion takes this item with it: itself, or its nearest owner among them.
+    pub fn carrier(&self, item: usize) -> Option<usize> {
+        if self.chosen[item] { Some(item) } else { self.owner_among(item) }
+    }
+
+    pub fn owner_among(&self, item: usize) -> Option<usize> {
+        self.family.ancestors(item).into_iter().find(|ancestor| *ancestor != item && self.chosen[*ancestor])
+    }
+}
+
+/// Pods and claims are left to Kubernetes: operators run in the one and keep their state in the other.
+fn needs_cleanup(item: &Item) -> bool {
+    let is_still_going = item.resource.is_custom() && item.meta.is_deleting() && !item.meta.finalizers.is_empty();
+    // What a Crossplane Usage protects cannot go before it does.
+    let is_usage = item.kind().is("protection.crossplane.io", "Usage");
+    (has_third_party(&item.meta) || is_still_going || is_usage)
+        && !item.kind().is_any(&[("", "Pod"), ("", "PersistentVolumeClaim")])
+}
+
+/// Kubernetes' own finalizers work as well in a Terminating namespace, so they are not waited for.
+fn is_as_good_as_gone(item: &Item) -> bool {
+    !item.resource.is_custom() && item.meta.is_deleting() && !has_third_party(&item.meta)
+}

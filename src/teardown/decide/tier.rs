@@ -1,0 +1,70 @@
+//! The default order: what others may still need goes later.
+
+use crate::api::item::Item;
+use crate::api::meta::GroupKind;
+use super::finalizers::{only_says_in_use, third_party};
+use super::inventory::{OwnerGraph, is_workload};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tier {
+    #[default]
+    Plain,
+    OwnsSecrets,
+    OwnsWorkloads,
+    InUse,
+    Installer,
+    BuiltIn,
+    Credential,
+}
+
+impl Tier {
+    pub fn of(index: usize, items: &[Item], family: &OwnerGraph) -> Self {
+        let item = &items[index];
+        let owned = family.descendants(index);
+        let owns = |test: fn(&GroupKind) -> bool| owned.iter().any(|child| test(items[*child].kind()));
+        let mut finalizers = third_party(&item.meta).peekable();
+        if is_credential(item.kind()) {
+            Self::Credential
+        } else if !item.resource.is_custom() {
+            Self::BuiltIn
+        } else if is_installer(item.kind()) {
+            Self::Installer
+        } else if item.is_in_use()
+            || (finalizers.peek().is_some() && finalizers.all(|finalizer| only_says_in_use(finalizer)))
+        {
+            Self::InUse
+        } else if owns(is_workload) {
+            Self::OwnsWorkloads
+        } else if owns(|kind| kind.is("", "Secret")) {
+            Self::OwnsSecrets
+        } else {
+            Self::Plain
+        }
+    }
+
+    pub fn why(self) -> &'static str {
+        match self {
+            Self::Plain => "a custom resource",
+            Self::OwnsSecrets => "owns Secrets that others may need",
+            Self::OwnsWorkloads => "owns workloads that others may need",
+            Self::InUse => "its finalizer or a label says that it is in use",
+            Self::Installer => "an installer, which may have installed an operator",
+            Self::BuiltIn => "a built-in kind",
+            Self::Credential => "credentials and configuration go last",
+        }
+    }
+}
+
+fn is_credential(kind: &GroupKind) -> bool {
+    kind.group == "rbac.authorization.k8s.io"
+        || kind.is_any(&[("", "Secret"), ("", "ConfigMap"), ("", "ServiceAccount")])
+}
+
+/// Flux, Argo CD, kapp and OLM. Argo's Workflows and Rollouts share a group with Argo CD, and install nothing.
+pub fn is_installer(kind: &GroupKind) -> bool {
+    match kind.group.as_str() {
+        "argoproj.io" => matches!(kind.kind.as_str(), "Application" | "ApplicationSet" | "AppProject"),
+        "kappctrl.k14s.io" | "packaging.carvel.dev" | "operators.coreos.com" | "olm.operatorframework.io" => true,
+        group => group.ends_with(".toolkit.fluxcd.io"),
+    }
+}

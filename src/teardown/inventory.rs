@@ -1,0 +1,167 @@
+//! Lists what a namespace holds.
+
+use crate::k8s::Error;
+use crate::api::builtin::Crd;
+use crate::k8s::read::CONCURRENT_LISTS;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream};
+use futures::future::BoxFuture;
+use serde_json::Value;
+
+use crate::api::item::Item;
+use crate::api::keys;
+use crate::api::meta::Meta;
+use crate::api::resource::Resource;
+use crate::api::rest_mapper::RestMapper;
+use crate::k8s::{Cluster, Result};
+use crate::k8s::discovery::Discovery;
+use crate::k8s::kinds::{CRDS, MUTATING, NAMESPACES, POLICIES, VALIDATING};
+use crate::k8s::scope::Scope;
+use super::decide::{grants, hosting};
+use super::decide::inventory::{Inventory, Unlisted, is_workload};
+use super::decide::policy::Policies;
+
+pub struct Lister<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
+    pub policies: &'a Policies,
+    /// Read RoleBindings whole, to learn which are the requester's.
+    pub bindings: bool,
+    /// Read workloads whole, to learn their ServiceAccounts.
+    pub workloads: bool,
+    /// Resources, as `plural.group`, that are known to have had objects here.
+    pub expected: &'a [String],
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(cluster: &'a Cluster, namespace: &'a str, policies: &'a Policies) -> Self {
+        Self { cluster, namespace, policies, bindings: false, workloads: false, expected: &[] }
+    }
+
+    /// Every kind, by fresh discovery.
+    pub async fn list_all(&self, discovery: &Discovery) -> Result<Inventory> {
+        let mapper = discovery.fresh().await?;
+        let stale = mapper.stale.iter().map(|(group, version)| format!("{version}.{group}")).collect();
+        let mut inventory = Inventory { stale, failures: self.missing(&mapper).await?, items: Vec::new() };
+        let was_drained = |resource: &Resource| self.expected.contains(&resource.qualified());
+        self.list_into(&mut inventory, mapper.namespace_content(), was_drained).await;
+        Ok(inventory)
+    }
+
+    /// Lists only these kinds again. Good for waiting, never for acting.
+    pub async fn again(&self, inventory: &mut Inventory, resources: HashSet<Arc<Resource>>) {
+        inventory.items.retain(|item| !resources.contains(&item.resource));
+        inventory.failures.retain(|failure| !resources.contains(&failure.resource));
+        self.list_into(inventory, resources.iter(), |_| true).await;
+    }
+
+    async fn list_into(
+        &self,
+        inventory: &mut Inventory,
+        resources: impl Iterator<Item = &Arc<Resource>>,
+        is_likely_held: impl Fn(&Resource) -> bool,
+    ) {
+        let lists: Vec<BoxFuture<'_, _>> = resources
+            .map(|resource| (is_likely_held(resource), resource.clone()))
+            .map(|(hint, resource)| async move { (self.list(&resource, hint).await, resource) }.boxed())
+            .collect();
+        let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS);
+        while let Some((listed, resource)) = lists.next().await {
+            match listed {
+                Ok(items) => inventory.items.extend(items),
+                // Kubernetes' own namespace controller passes over these too.
+                Err(error)
+                    if matches!(error.code(), Some(404 | 405)) && !self.expected.contains(&resource.qualified()) => {}
+                Err(error) => inventory.failures.push(Unlisted {
+                    resource,
+                    error: error.to_string(),
+                    is_forbidden: error.code() == Some(403),
+                }),
+            }
+        }
+        // Lists end in any order, and a report must not change with it.
+        inventory.items.sort_by(|a, b| (a.kind(), &a.meta.name).cmp(&(b.kind(), &b.meta.name)));
+        inventory.failures.sort_by(|a, b| a.resource.kind.cmp(&b.resource.kind));
+    }
+
+    /// The hint only spares a list of metadata before the whole one.
+    async fn list(&self, resource: &Arc<Resource>, is_likely_held: bool) -> Result<Vec<Item>> {
+        let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
+        let item = |meta: Meta, body: Value| Item { resource: resource.clone(), meta: without_unused_fields(meta), body };
+        let is_read = self.policies.reads(kind)
+            || (self.bindings && grants::is_binding(kind))
+            || (self.workloads && is_workload(kind));
+        // The specs and conditions of custom resources with finalizers give the order and the reasons.
+        let is_held =
+            |items: &[Item]| resource.is_custom() && items.iter().any(|item| !item.meta.finalizers.is_empty());
+        let mut items = Vec::new();
+        if !(is_read || (is_likely_held && resource.is_custom())) {
+            self.cluster.each_meta(resource, &scope, |meta| items.push(item(meta, Value::Null))).await?;
+            if !is_held(&items) {
+                return Ok(items);
+            }
+            items.clear();
+        }
+        self.cluster
+            .each_object(resource, &scope, |body| items.extend(Meta::of(&body).map(|meta| item(meta, body))))
+            .await?;
+        // What a look finds must not depend on which way it listed.
+        if !is_read && !is_held(&items) {
+            for item in &mut items {
+                item.body = Value::Null;
+            }
+        }
+        Ok(items)
+    }
+
+    /// A kind that drops out of discovery, as during an API server's start, is gone only if its CRD is.
+    async fn missing(&self, mapper: &RestMapper) -> Result<Vec<Unlisted>> {
+        let served: HashSet<String> = mapper.namespace_content().map(|resource| resource.qualified()).collect();
+        let mut missing = Vec::new();
+        for name in self.expected.iter().filter(|name| !served.contains(*name)) {
+            let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+            let crd: Option<Value> = self.cluster.get(CRDS.named(name)).await?;
+            let stale = mapper.stale.iter().find(|(stale, _)| stale == group);
+            if crd.is_some() || stale.is_some() {
+                let kind = crd.as_ref().map_or(plural, |crd| &crd.spec.names.kind);
+                let error = stale.map_or("discovery no longer shows it".to_owned(), |(_, version)| {
+                    format!("APIService {version}.{group} is down")
+                });
+                let version = stale.map_or("v1", |(_, version)| version);
+                missing.push(Unlisted {
+                    resource: Arc::new(Resource::new(&format!("{group}/{version}"), kind, plural, true)),
+                    error,
+                    is_forbidden: false,
+                });
+            }
+        }
+        Ok(missing)
+    }
+}
+
+fn without_unused_fields(mut meta: Meta) -> Meta {
+    meta.annotations.retain(|key, _| key == keys::WAVE || key == keys::ABANDON_REQUEST);
+    meta.labels.retain(|key, _| key == keys::CROSSPLANE_IN_USE);
+    meta.managed_fields = Vec::new();
+    meta
+}
+
+/// With its body, for `spec.finalizers` and the conditions.
+pub async fn read_namespace(cluster: &Cluster, name: &str) -> Result<Option<Item>> {
+    let Some(body) = cluster.get::<Value>(NAMESPACES.named(name)).await? else { return Ok(None) };
+    let meta = Meta::of(&body).ok_or(Error::Impossible("the Namespace has no metadata"))?;
+    Ok(Some(Item { resource: NAMESPACES.clone(), meta, body }))
+}
+
+pub async fn policies_for(cluster: &Cluster, namespace: &Meta) -> Result<Policies> {
+    Ok(Policies::select(&cluster.all_of(&POLICIES).await?, &namespace.labels))
+}
+
+/// These are only advice, so what cannot be read is passed over.
+pub async fn hosting_warnings(cluster: &Cluster, namespace: &str) -> Vec<String> {
+    let list = async |resource: &Resource| cluster.list(resource, &Scope::all()).await.unwrap_or_default();
+    let (services, mutating, validating) = tokio::join!(cluster.remote_api_services(), list(&MUTATING), list(&VALIDATING));
+    hosting::warnings(namespace, &services.unwrap_or_default(), &[mutating, validating].concat())
+}

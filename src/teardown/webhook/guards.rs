@@ -1,0 +1,171 @@
+//! What keeps a drain safe while it runs. Any Pod can call these routes, so none has a side effect.
+
+use crate::admission::route::Route;
+use crate::admission::webhook::Webhook;
+use crate::admission::webhook_config::WebhookConfig;
+use crate::admission::webhook::AdmissionPhase::{Mutating, Validating};
+use crate::admission::route::OnError;
+use crate::api::Selector;
+use crate::api::rule::FailurePolicy;
+use k8s_openapi::api::core::v1::NamespaceSpec;
+use crate::api::builtin::{spec_of, view};
+use super::Context;
+use std::sync::Arc;
+
+use json_patch::jsonptr::PointerBuf;
+use serde_json::{Value, json};
+
+use crate::admission::review::{AdmissionResponse, Review};
+use crate::api::keys;
+use crate::api::meta::{PartialObjectMetadata, Meta, OwnerRef};
+use crate::api::rule::TypeRef;
+use crate::api::teardown::Teardown;
+use crate::k8s::Result;
+use crate::k8s::kinds::NAMESPACES;
+use crate::teardown::decide::{finalizers, record};
+use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, waiting_message};
+use super::{deleted_namespace, hold, not_yet, preflight};
+use crate::util::text::{counted, is_namespace_name};
+
+/// How many owners are read in search of one that is being deleted.
+const MAX_OWNERS_READ: usize = 12;
+
+/// It fails closed, so that a draining namespace cannot go Terminating while Orderly is down.
+pub fn latch_webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { timeout_seconds: 10, on_error: OnError::Retry, ..Route::new("/namespaces/latch") };
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("latch").rule(&["DELETE"], "", &["namespaces"], "Cluster");
+        context.unless_off(config.objects_labelled(keys::DRAINING).on_failure(FailurePolicy::Fail))
+    };
+    Webhook::new(Mutating, route, context, configs, async |context, review| latch(&context, review).await)
+}
+
+/// It fails open, so that the label can be removed by hand while Orderly is down.
+pub fn label_webhook(context: &Arc<Context>) -> Webhook {
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("label").rule(&["UPDATE"], "", &["namespaces"], "Cluster");
+        context.unless_off(config.objects_labelled(keys::DRAINING).unless_by(&context.own_user))
+    };
+    Webhook::new(Mutating, Route::new("/namespaces/label"), context, configs, async |context, review| keep_label(&context, review).await)
+}
+
+pub fn create_webhook(context: &Arc<Context>) -> Webhook {
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("drain").rule(&["CREATE"], "*", &["*"], "Namespaced");
+        context.unless_off(config.namespaces_labelled(keys::DRAINING).when("not-events", "request.resource.resource != 'events'"))
+    };
+    Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| guard_create(&context, review).await)
+}
+
+pub fn finalize_webhook(context: &Arc<Context>) -> Webhook {
+    const BY_HAND: &str = "!(request.userInfo.?username.orValue('') in ['system:serviceaccount:kube-system:namespace-controller', 'system:kube-controller-manager'])";
+    let route = Route { timeout_seconds: 10, is_untyped: true, ..Route::new("/namespaces/finalize") };
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("finalize").rule(&["UPDATE"], "", &["namespaces/finalize"], "Cluster");
+        context.unless_off(config.unprotected_namespaces(Selector::default(), &context.own_namespace).when("by-hand", BY_HAND))
+    };
+    Webhook::new(Validating, route, context, configs, async |context, review| warn_of_finalize(&context, review).await)
+}
+
+/// Reached when the `teardown` webhook let the DELETE through, or could not be called.
+async fn latch(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+    let Some(namespace) = deleted_namespace(&review).filter(|_| !review.request.dry_run) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    Ok(match context.cluster.teardown_of(namespace).await? {
+        None => AdmissionResponse::allow(),
+        Some(teardown) if teardown.is_released() => AdmissionResponse::allow(),
+        Some(teardown) => hold::settled(&teardown).unwrap_or_else(|| {
+            not_yet(&review.request.user_info, HELD_RETRY_SECONDS, waiting_message(&teardown, false))
+        }),
+    })
+}
+
+/// Puts the label back rather than refusing, so that a tool which replaces the whole Namespace keeps working.
+async fn keep_label(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    let (Some(PartialObjectMetadata { metadata: old, .. }), Some(PartialObjectMetadata { metadata: new, .. })) = (&request.old_object, &request.object)
+    else {
+        return Ok(AdmissionResponse::allow());
+    };
+    if new.label(keys::DRAINING) == Some("true")
+        || old.is_deleting()
+        || context.cluster.teardown_of(old).await?.is_none()
+    {
+        return Ok(AdmissionResponse::allow());
+    }
+    let operation = if new.labels.is_empty() {
+        json!({"op": "add", "path": "/metadata/labels", "value": {keys::DRAINING: "true"}})
+    } else {
+        json!({"op": "add", "path": PointerBuf::from_tokens(["metadata", "labels", keys::DRAINING]), "value": "true"})
+    };
+    let patch = serde_json::from_value(json!([operation])).unwrap_or_default();
+    Ok(AdmissionResponse::patch(patch).warning([format!(
+        "the label {} stays while the namespace has a Teardown; see: orderly status {}",
+        keys::DRAINING,
+        old.name
+    )]))
+}
+
+/// Refuses what would undo the drain, and lets cleanup create all else.
+async fn guard_create(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    let Some(PartialObjectMetadata { metadata: object, .. }) = &request.object else { return Ok(AdmissionResponse::allow()) };
+    let Some(namespace) = context.cluster.meta(NAMESPACES.named(&request.namespace)).await? else {
+        return Ok(AdmissionResponse::allow());
+    };
+    let status = context
+        .cluster
+        .teardown_of(&namespace)
+        .await?
+        .filter(|teardown| !Teardown::is_cancelled(teardown))
+        .and_then(|teardown| teardown.status);
+    match status.and_then(|status| record::would_undo(&status, &request.kind, &object.name)) {
+        Some(why) if !belongs_to_deletion(context, object, &namespace.name).await? => Ok(AdmissionResponse::deny(
+            403,
+            format!("namespace {0} is being deleted: {why}. See: orderly status {0}", namespace.name),
+        )),
+        _ => Ok(AdmissionResponse::allow()),
+    }
+}
+
+/// Whether any owner of the object, near or far, is being deleted.
+async fn belongs_to_deletion(context: &Context, object: &Meta, namespace: &str) -> Result<bool> {
+    let mapper = context.discovery.cached();
+    let mut owners: Vec<OwnerRef> = object.owner_references.clone();
+    for _ in 0..MAX_OWNERS_READ {
+        let Some(owner) = owners.pop() else { break };
+        let Ok(resource) = mapper.resolve(&TypeRef::new(&owner.api_version, &owner.kind)) else { continue };
+        match context.cluster.meta(resource.at(namespace, &owner.name)).await?.filter(|found| found.uid == owner.uid) {
+            Some(found) if found.is_deleting() => return Ok(true),
+            Some(found) => owners.extend(found.owner_references),
+            None => {}
+        }
+    }
+    Ok(false)
+}
+
+/// Removing `kubernetes` by hand ends the namespace and leaves its objects in etcd, out of everybody's sight.
+async fn warn_of_finalize(context: &Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    let has_finalizer = |namespace: &Value| {
+        view::<NamespaceSpec>(spec_of(namespace)).finalizers.iter().flatten().any(|name| name == finalizers::NAMESPACE_CONTENT)
+    };
+    let old = request
+        .old_object
+        .as_ref()
+        .filter(|old| has_finalizer(old) && !request.object.as_ref().is_some_and(has_finalizer));
+    // An empty name would mean every namespace.
+    let Some(Meta { name, .. }) = old.and_then(Meta::of).filter(|old| is_namespace_name(&old.name)) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    // Only a count: the caller may not be the API server.
+    let stranded = match preflight::contents(context, &name).await {
+        Some(left) if !left.items.is_empty() => format!("strands {}", counted(left.items.len(), "object")),
+        Some(left) if left.is_complete() && left.stale.is_empty() => return Ok(AdmissionResponse::allow()),
+        _ => "may strand objects".to_owned(),
+    };
+    Ok(AdmissionResponse::allow().warning([format!(
+        "finalizing namespace {name} by hand {stranded}: nothing cleans them up, and they come back if the name is used again. Prefer: orderly status {name}, then orderly abandon {name}"
+    )]))
+}

@@ -1,0 +1,87 @@
+//! The webhooks that start a drain, hold the namespace's DELETE until it ends, and guard it meanwhile.
+
+mod delete;
+mod guards;
+mod hold;
+mod preflight;
+mod record;
+mod start;
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::decide::hold::is_control_plane;
+use super::decide::mode::TeardownMode;
+use crate::admission::review::{AdmissionResponse, Review};
+use crate::admission::webhook::{Background, Webhook};
+use crate::admission::webhook_config::WebhookConfig;
+use crate::api::keys;
+use crate::api::meta::{Meta, PartialObjectMetadata};
+use crate::api::user::User;
+use crate::k8s::Cluster;
+use crate::k8s::discovery::Discovery;
+
+/// Each held request takes a seat from the API server's other clients.
+const MAX_HOLDS: usize = 8;
+
+pub struct Context {
+    /// For the review thread.
+    pub cluster: Cluster,
+    pub background: Background,
+    pub discovery: Arc<Discovery>,
+    pub own_namespace: String,
+    /// The name under which Orderly's own requests arrive.
+    pub own_user: String,
+    pub mode: TeardownMode,
+    /// Ends all holds.
+    pub stopping: CancellationToken,
+    pub limits: Limits,
+}
+
+/// What bounds this replica's share of the API server.
+pub struct Limits {
+    holds: Semaphore,
+    preflights: preflight::Preflights,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { holds: Semaphore::new(MAX_HOLDS), preflights: preflight::Preflights::default() }
+    }
+}
+
+/// The API server calls mutating webhooks in this order.
+pub fn all(context: Context) -> Vec<Webhook> {
+    let context = Arc::new(context);
+    let all = [
+        record::stamp_webhook,
+        record::protect_webhook,
+        delete::webhook,
+        guards::latch_webhook,
+        guards::label_webhook,
+        guards::create_webhook,
+        guards::finalize_webhook,
+    ];
+    all.map(|webhook| webhook(&context)).into()
+}
+
+impl Context {
+    fn unless_off(&self, config: WebhookConfig) -> Vec<WebhookConfig> {
+        if self.mode == TeardownMode::Off { Vec::new() } else { vec![config] }
+    }
+}
+
+/// None if there is nothing to decide: it is already Terminating, or this is Orderly's own rehearsal.
+fn deleted_namespace(review: &Review<PartialObjectMetadata>) -> Option<&Meta> {
+    let request = &review.request;
+    let is_rehearsal = request.dry_run && request.user_info.extra.contains_key(keys::REHEARSAL);
+    let is_delete = request.operation == "DELETE" && request.kind.is("", "Namespace") && !is_rehearsal;
+    request.old_object.as_ref().map(|head| &head.metadata).filter(|namespace| is_delete && !namespace.is_deleting())
+}
+
+/// The control plane's controllers get a conflict, which they queue again without stopping a worker.
+fn not_yet(user: &User, seconds: u32, message: String) -> AdmissionResponse {
+    if is_control_plane(user) { AdmissionResponse::deny(409, message) } else { AdmissionResponse::retry(seconds, message) }
+}

@@ -1,0 +1,58 @@
+//! Reviews of Teardowns: only Orderly writes the record, and what people add to it bears their names.
+
+use crate::admission::route::Route;
+use crate::admission::webhook::Webhook;
+use crate::admission::webhook_config::WebhookConfig;
+use crate::admission::webhook::AdmissionPhase::{Mutating, Validating};
+use std::sync::Arc;
+use crate::api::keys;
+use crate::api::rule::FailurePolicy::Fail;
+use super::Context;
+use json_patch::Patch;
+use serde_json::json;
+
+use crate::admission::review::{AdmissionResponse, Review};
+use crate::api::meta::PartialObjectMetadata;
+use crate::api::teardown::Teardown;
+use crate::teardown::decide::update::validate_update;
+
+pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("stamp").rule(&["UPDATE"], keys::GROUP, &["teardowns"], "Cluster");
+        vec![config.on_failure(Fail).unless_by(&context.own_user)]
+    };
+    Webhook::new(Mutating, Route::new("/teardowns/stamp"), context, configs, async |_, review| Ok(stamp(&review)))
+}
+
+pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns"], "Cluster");
+        vec![config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster").on_failure(Fail).unless_by(&context.own_user)]
+    };
+    Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| Ok(protect(&context, &review)))
+}
+
+fn protect(context: &Context, review: &Review<PartialObjectMetadata>) -> AdmissionResponse {
+    if review.request.user_info.username == context.own_user {
+        return AdmissionResponse::allow();
+    }
+    AdmissionResponse::deny(403, "only Orderly can create a Teardown or write its status. To start one, delete the namespace")
+}
+
+fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
+    let request = &review.request;
+    let (Some(old), Some(new)) = (&request.old_object, &request.object) else { return AdmissionResponse::allow() };
+    match validate_update(old, new, &request.user_info.username) {
+        Ok(spec) => {
+            // Field by field, with `add`, so that fields of later versions survive and absent ones do not matter.
+            let (given, wanted) = (json!(new.spec), json!(spec));
+            let changed = ["abandon", "actionBy", "actionReason", "warnings"]
+                .into_iter()
+                .filter(|field| given[field] != wanted[field]);
+            let operations =
+                changed.map(|field| json!({"op": "add", "path": format!("/spec/{field}"), "value": wanted[field]}));
+            AdmissionResponse::patch(Patch(operations.filter_map(|operation| serde_json::from_value(operation).ok()).collect()))
+        }
+        Err(why) => AdmissionResponse::deny(400, why),
+    }
+}

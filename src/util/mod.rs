@@ -1,0 +1,15 @@
+//! Pure helpers that know nothing of Orderly's features.
+
+pub mod duration;
+pub mod field_path;
+#[cfg(test)]
+pub mod fuzz;
+pub mod pem;
+#[cfg(test)]
+pub mod simulation;
+pub mod text;
+
+/// A length as the API's counters hold it.
+pub fn count(length: usize) -> u32 {
+    u32::try_from(length).unwrap_or(u32::MAX)
+}
