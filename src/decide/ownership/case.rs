@@ -62,6 +62,8 @@ pub struct Claim {
 pub struct Candidate {
     pub question: Question,
     pub may_reference: bool,
+    /// Its place in the rule's `owners`.
+    pub index: usize,
 }
 
 /// What going through some claims' owners in order has shown.
@@ -150,9 +152,9 @@ impl<'a> Case<'a> {
 
 impl Claim {
     fn new(Matched { rule, captures }: &Matched, kind: &GroupKind, object: &Meta, requester: Option<&User>) -> Self {
-        let named = rule.owners.iter().filter_map(|owner| {
+        let named = rule.owners.iter().enumerate().filter_map(|(index, owner)| {
             let question = owner.question(kind, Values { object, captures }, requester)?;
-            Some(Candidate { question, may_reference: owner.may_reference() })
+            Some(Candidate { question, may_reference: owner.may_reference(), index })
         });
         let mut claim =
             Self { rule: rule.clone(), candidates: named.collect(), impossible_name: None, is_outlived: false };
@@ -190,7 +192,7 @@ impl Claim {
 
 impl Candidate {
     fn tracked(question: Question) -> Self {
-        Self { question, may_reference: false }
+        Self { question, may_reference: false, index: usize::MAX }
     }
 }
 

@@ -18,9 +18,9 @@ use crate::decide::{duration, text};
 /// A new object is not written to for this long, so that its creator's next update does not conflict.
 const SETTLING: Duration = Duration::from_secs(5);
 
-/// Before this, the reconciler leaves the object alone. Taking our reference off a kept object cannot wait.
+/// Before this, the reconciler leaves the object alone. Removing our reference from a kept or a co-owned object cannot wait.
 pub fn settles_at(object: &Meta) -> Timestamp {
-    let is_urgent = left_alone::kept(object).is_some();
+    let is_urgent = left_alone::kept(object).is_some() || object.owner_references.len() > 1;
     object
         .creation_timestamp
         .filter(|_| !is_urgent)
@@ -118,6 +118,9 @@ fn follow(case: &Case<'_>, first: Option<&Claim>, marks: &Marks, mark: &Referenc
     let owned = |how: &str| Verdict::new(first, State::Owned, format!("owned by {owner}; {how}"));
     let validity = if mark.is_copied(object) {
         Validity::Outdated("it was copied from another object".to_owned())
+    } else if let Some(other) = object.owner_references.iter().find(|other| other.uid != mark.owner.uid) {
+        // Kubernetes keeps an object while any owner exists, so our reference would keep it past that one.
+        Validity::Outdated(format!("another client gave it the owner {}", text::printable(&other.to_string())))
     } else {
         reference::validity(case, marks, mark)?
     };

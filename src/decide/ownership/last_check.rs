@@ -4,6 +4,7 @@
 
 use super::case::{Case, Claim, Pending};
 use super::marks::{Edit, Marks, ReferenceMark, TrackingMark};
+use super::owner::installing_release;
 use super::question::{Answer, CustomOwner, Question};
 use super::reference::{self, Validity};
 use super::{left_alone, usage};
@@ -88,6 +89,19 @@ pub fn last_check(case: &Case<'_>) -> Pending<Outcome> {
                 return Ok(Outcome::Retry(format!("its users could not be listed: {}", doubt.reason)));
             }
             (Answer::Absent | Answer::Mismatch, _) => {}
+        }
+    }
+    if let Some(claim) = claim.filter(|claim| claim.searches()) {
+        for release in installing_release(object) {
+            match case.answer(&release)? {
+                Answer::Present(found) => {
+                    return keep("used", &format!("{} still uses it", found.what), track_by_use(case, claim, &mark));
+                }
+                Answer::Unknown(doubt) => {
+                    return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", doubt.reason)));
+                }
+                Answer::Absent | Answer::Mismatch => {}
+            }
         }
     }
     Ok(Outcome::Delete(mark.owner))

@@ -95,7 +95,11 @@ impl Rule {
 
     /// Whether a Pod that creates an object can give it an owner of this kind.
     pub fn has_requester(&self, kind: &str) -> bool {
-        self.owners.iter().any(|owner| matches!(owner, Owner::Requester { kind: wanted } if wanted == kind))
+        self.requester_index(kind).is_some()
+    }
+
+    pub fn requester_index(&self, kind: &str) -> Option<usize> {
+        self.owners.iter().position(|owner| matches!(owner, Owner::Requester { kind: wanted } if wanted == kind))
     }
 
     pub fn enforces(&self) -> bool {

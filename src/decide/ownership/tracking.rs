@@ -75,7 +75,12 @@ pub fn track(
     let is_due = clock.due().is_some_and(|due| due <= now);
     // The guards take longest to read, so they come first and the owners are read last before a deletion.
     let hindrance = if is_due { hindrance(case, &clock.mark)? } else { None };
-    let search = case.search(claims, is_due || clock.mark.searched)?;
+    let mut search = case.search(claims, is_due || clock.mark.searched)?;
+    // No clock may start while a custom resource names the object, or it would run through that use.
+    let would_start = clock.mark.absent_since.is_none() && clock.period.is_some() && clock.claim.rule.acts();
+    if would_start && search.winner.is_none() {
+        search = case.search(claims, true)?;
+    }
     if let Some(verdict) = owned(&search, object) {
         return Ok(verdict);
     }
@@ -85,7 +90,7 @@ pub fn track(
     }
     if let Some(verdict) = clock.doubt(&search) {
         // An owner may come and go while it cannot be looked up, so the clock stops. The search
-        // of custom resources is no such look-up: it is made only at the end of the period.
+        // of custom resources is no such look-up: it is made only at the start and the end of the period.
         let stops = clock.doubt(&case.search(claims, false)?).is_some();
         return Ok(verdict.writing(stop_clock(object).filter(|_| stops), object));
     }

@@ -39,13 +39,13 @@ fn a_reader_tries_the_presets_on_a_cluster_that_has_never_seen_orderly() {
         ("ca", "cert-manager", "owned", "link"),
         ("akv2k8s-ci", "akv2k8s", "owned", "track"),
         ("akv2k8s-stray", "akv2k8s", "ownerless", "schedule"),
-        ("akv2k8s-named", "akv2k8s", "ownerless", "none"),
+        ("akv2k8s-named", "akv2k8s", "owned", "track"),
     ] {
         let row = row(&report["objects"], name);
         assert_eq!([&row["rule"], &row["state"], &row["action"]], [rule, state, action], "{row}");
     }
     let summary = row(&report["rules"], "akv2k8s");
-    assert_eq!(["owned", "ownerless", "adopt", "delete"].map(|count| &summary[count]), [1, 2, 1, 1]);
+    assert_eq!(["owned", "ownerless", "adopt", "delete"].map(|count| &summary[count]), [2, 1, 2, 1]);
     assert_eq!(names(&report["unmatched"]), ["by-hand"]);
     assert_eq!(names(&report["danglingReferences"]), ["dangling"]);
     assert_eq!(report["unlisted"], json!([]));

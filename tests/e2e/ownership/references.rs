@@ -165,3 +165,64 @@ fn keep_and_release_know_a_reference_whose_annotations_were_stripped() {
     assert_eq!(report.items("/objects").iter().map(|row| row.text("/owner/name")).collect::<Vec<_>>(), names[2..4]);
     assert!(ns.list("secret").iter().all(|secret| secret.owners().is_empty()));
 }
+
+#[test]
+fn an_object_that_comes_to_name_an_earlier_owner_goes_with_that_one() {
+    let install = |ns: &Namespace| drop(ns.rule(secrets(&["{declared: {}}", WIDGET], "{}")));
+    let ns = assert_as_plain("earlier-owner", install, |ns| {
+        for target in ["configmap/web", "widget/a", "secret/a"] {
+            ns.make(target);
+        }
+        ns.patch("secret/a", declaring(Some("configmap/web")));
+        ns.delete("widget/a");
+    });
+    ns.wait_owned("secret/a", "ConfigMap/web");
+}
+
+#[test]
+fn an_object_goes_with_the_owner_that_another_client_adds() {
+    let [plain, ns] = ["second-owner"; 2].map(|prefix| shared().namespace(prefix));
+    ns.rule(secrets(&[WIDGET], "{}"));
+    for ns in [plain, ns] {
+        ns.make("widget/a");
+        let mut owners = ns.make("secret/a").items("/metadata/ownerReferences").to_vec();
+        owners.push(ns.make("gadget/b").reference());
+        ns.patch("secret/a", json!({"metadata": {"ownerReferences": owners}}));
+        ns.wait_owned("secret/a", "Gadget/b");
+        ns.delete("gadget/b");
+        ns.wait_gone("secret/a");
+    }
+}
+
+#[test]
+fn a_reporting_rule_does_not_make_keep_hold_against_another_clients_reference() {
+    let ns = shared().namespace("kept-in-report");
+    ns.rule(secrets(&[WIDGET], "mode: Report"));
+    let owner = ns.make("widget/a").reference();
+    ns.make_with("secret/a", merged(yaml(KEEP), json!({"metadata": {"ownerReferences": [owner]}})));
+    ns.delete("widget/a");
+    ns.wait_gone("secret/a");
+}
+
+#[test]
+fn nothing_goes_by_the_reference_of_an_invalid_rule_until_it_is_mended() {
+    let cluster = private();
+    let ns = cluster.namespace("invalid-rule");
+    let rule = ns.rule(secrets(&[WIDGET], "{}"));
+    ns.make("widget/a");
+    ns.make("secret/a");
+    cluster.replica().terminate();
+    ns.patch(&format!("ownershiprule/{rule}"), "spec: {collect: {ownerGoneFor: 0s}}");
+    let replica = cluster.add_replica("");
+    ns.wait_not_ready(&rule, "Invalid");
+    ns.wait_webhooks();
+
+    ns.delete("widget/a");
+    eventually("the garbage collector is refused twice", || {
+        replica.count("orderly_reviews_total", "route=last-check") > 1
+    });
+    assert!(ns.find("secret/a").is_some());
+
+    ns.edit_rule(&rule, "collect: {ownerGoneFor: 1s}");
+    ns.wait_gone("secret/a");
+}

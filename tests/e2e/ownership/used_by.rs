@@ -132,3 +132,27 @@ fn what_a_live_helm_release_installed_is_in_use() {
     ns.wait_tracked("secret/db");
     ns.wait_explained("secret/db", "Helm release app");
 }
+
+#[test]
+fn no_clock_runs_while_only_a_custom_resource_uses_the_object() {
+    let ns = shared().namespace("searched-first");
+    ns.rule(secrets(&[USED_BY], "collect: {neverOwnedFor: 1h}"));
+    ns.make_with("widget/w", "spec: {secretName: credentials}");
+    ns.make("secret/credentials");
+    ns.wait_tracked("secret/credentials");
+}
+
+#[test]
+fn a_live_helm_release_counts_as_a_user_when_a_referenced_owner_goes() {
+    let ns = shared().namespace("linked-and-released");
+    ns.rule(secrets(&[WIDGET, USED_BY], PROMPT));
+    ns.make_with("configmap/app.v1", "metadata: {labels: {owner: helm, name: app, version: '1', status: deployed}}");
+    for release in ["app", "gone"] {
+        ns.make(&format!("widget/{release}"));
+        let installed = json!({"metadata": {"annotations": {"meta.helm.sh/release-name": release}}});
+        assert_eq!(ns.make_with(&format!("secret/{release}"), installed).owners().len(), 1);
+        ns.delete(&format!("widget/{release}"));
+    }
+    ns.wait_gone("secret/gone");
+    ns.wait_tracked("secret/app");
+}
