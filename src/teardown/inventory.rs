@@ -122,7 +122,7 @@ impl<'a> Lister<'a> {
         let mut missing = Vec::new();
         for name in self.expected.iter().filter(|name| !served.contains(*name)) {
             let (plural, group) = name.split_once('.').unwrap_or((name, ""));
-            let crd: Option<Value> = self.cluster.get(CRDS.named(name)).await?;
+            let crd: Option<Crd> = self.cluster.get(CRDS.named(name)).await?;
             let stale = mapper.stale.iter().find(|(stale, _)| stale == group);
             if crd.is_some() || stale.is_some() {
                 let kind = crd.as_ref().map_or(plural, |crd| &crd.spec.names.kind);

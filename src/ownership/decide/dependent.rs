@@ -62,6 +62,8 @@ pub struct RuleMatch {
 pub struct Candidate {
     pub query: OwnerQuery,
     pub may_reference: bool,
+    /// Its place in the rule's `owners`.
+    pub index: usize,
 }
 
 /// What going through some claims' owners in order has shown.
@@ -150,9 +152,9 @@ impl<'a> Dependent<'a> {
 
 impl RuleMatch {
     fn new(RuleCaptures { rule, captures }: &RuleCaptures, kind: &GroupKind, object: &Meta, requester: Option<&User>) -> Self {
-        let named = rule.owners.iter().filter_map(|owner| {
+        let named = rule.owners.iter().enumerate().filter_map(|(index, owner)| {
             let query = owner.query(kind, Values { object, captures }, requester)?;
-            Some(Candidate { query, may_reference: owner.may_reference() })
+            Some(Candidate { query, may_reference: owner.may_reference(), index })
         });
         let mut rule_match =
             Self { rule: rule.clone(), candidates: named.collect(), impossible_name: None, is_outlived: false };
@@ -190,7 +192,7 @@ impl RuleMatch {
 
 impl Candidate {
     fn tracked(query: OwnerQuery) -> Self {
-        Self { query, may_reference: false }
+        Self { query, may_reference: false, index: usize::MAX }
     }
 }
 

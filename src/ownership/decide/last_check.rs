@@ -7,6 +7,7 @@ use crate::api::teardown::Propagation;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord};
 use super::dependent::{Dependent, RuleMatch, Pending};
 use super::{left_alone, usage};
+use super::owner::installing_release;
 use super::query::{OwnerState, CustomOwner, OwnerQuery};
 use super::reference::{self, Validity};
 
@@ -88,6 +89,17 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
                 return Ok(Outcome::Retry(format!("its users could not be listed: {}", failure.reason)));
             }
             (OwnerState::Absent | OwnerState::Mismatch, _) => {}
+        }
+    }
+    if let Some(rule_match) = rule_match.filter(|rule_match| rule_match.searches()) {
+        for release in installing_release(object) {
+            match dependent.answer(&release)? {
+                OwnerState::Present(found) => {
+                    return keep("used", &format!("{} still uses it", found.what), track_by_use(dependent, rule_match, &record));
+                }
+                OwnerState::Unknown(failure) => return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", failure.reason))),
+                OwnerState::Absent | OwnerState::Mismatch => {}
+            }
         }
     }
     Ok(Outcome::Delete(record.owner))

@@ -3,18 +3,18 @@
 use crate::api::keys;
 use crate::api::meta::OwnerRef;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
-use super::dependent::{Dependent, RuleMatch, Pending};
+use super::dependent::{Candidate, Dependent, RuleMatch, Pending};
 use super::left_alone;
-use super::query::{OwnerState, OwnerQuery};
+use super::query::{OwnerState, Found, OwnerQuery};
 
 pub enum Validity<'a> {
     /// This claim still names the owner.
     Named(&'a RuleMatch),
-    /// The rule that set the reference was deleted, or is invalid. That leaves the reference in force.
+    /// The rule that set the reference was deleted. That leaves the reference in force.
     RuleGone,
     /// Why the reference must go.
     Outdated(String),
-    /// Why the owner's `where` could not be checked.
+    /// Why it cannot be told yet.
     Unknown(String),
 }
 
@@ -28,33 +28,54 @@ pub fn validity<'a>(dependent: &'a Dependent<'_>, stored: &OwnershipAnnotations,
     let others = dependent.matches.iter().filter(|rule_match| !is_marked(rule_match) && (rule_match.rule.acts() || rule.is_none()));
     let mut mismatch = None;
     for rule_match in marked.into_iter().chain(others) {
-        if !record.named && rule_match.rule.has_requester(&record.owner.kind) {
-            return Ok(Validity::Named(rule_match));
+        if let Some(index) = rule_match.rule.requester_index(&record.owner.kind).filter(|_| !record.named) {
+            return unless_preceded(dependent, rule_match, index, &record.owner);
         }
-        for query in naming(dependent, rule_match, &record.owner) {
+        for Candidate { query, index, .. } in naming(dependent, rule_match, &record.owner) {
             let has_fields = matches!(query, OwnerQuery::Named { fields, .. } if !fields.is_empty());
             match has_fields.then(|| dependent.answer(query)).transpose()? {
                 Some(OwnerState::Mismatch) => mismatch = Some(query),
                 Some(OwnerState::Unknown(failure)) if !failure.not_installed => {
                     return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
                 }
-                _ => return Ok(Validity::Named(rule_match)),
+                _ => return unless_preceded(dependent, rule_match, *index, &record.owner),
             }
         }
     }
     Ok(match (mismatch, rule) {
         (Some(query), _) => Validity::Outdated(format!("there is no {query}")),
-        (_, Some(_)) if dependent.env.rules.get(rule).is_none() => Validity::RuleGone,
+        (_, Some(rule)) if !dependent.env.rules.entries().contains_key(rule) => Validity::RuleGone,
+        (_, Some(name)) if dependent.env.rules.get(rule).is_none() => Validity::Unknown(format!("rule {name} is invalid")),
+        (_, None) if dependent.matches.is_empty() => Validity::Outdated("no rule matches it".to_owned()),
         (_, Some(rule)) if marked.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
         _ => Validity::Outdated("it no longer names that owner".to_owned()),
     })
 }
 
+/// The reference is to the rule's owner at `index`. It holds only while no owner before that one exists.
+fn unless_preceded<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, index: usize, owner: &OwnerRef) -> Pending<Validity<'a>> {
+    let earlier = rule_match.candidates.iter().filter(|candidate| candidate.index < index);
+    // Users come and go, so they move no reference. The last check looks for them.
+    for Candidate { query, .. } in earlier.filter(|candidate| !matches!(candidate.query, OwnerQuery::UsedBy(_))) {
+        let is_same = |found: &Found| found.object.as_ref().is_some_and(|found| found.reference.uid == owner.uid);
+        match dependent.answer(query)? {
+            OwnerState::Present(found) if found.deletion().is_none() && !is_same(found) => {
+                return Ok(Validity::Outdated(format!("it now belongs to {}", found.what)));
+            }
+            OwnerState::Unknown(failure) if !failure.not_installed => {
+                return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
+            }
+            _ => {}
+        }
+    }
+    Ok(Validity::Named(rule_match))
+}
+
 /// The claim's owners that could have given this reference. Names are compared, not UIDs.
-fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &OwnerRef) -> Vec<&'a OwnerQuery> {
+fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &OwnerRef) -> Vec<&'a Candidate> {
     let (mapper, owner_kind) = (dependent.env.mapper, owner.group_kind());
     let served = mapper.preferred(&owner_kind).ok();
-    let names_it = |query: &&OwnerQuery| match query {
+    let names_it = |candidate: &&Candidate| match &candidate.query {
         OwnerQuery::Named { kind, namespace, name, .. } => {
             let is_referable = *namespace == dependent.object.namespace || served.is_none_or(|resource| !resource.namespaced);
             kind.group_kind() == owner_kind && *name == owner.name && is_referable
@@ -68,11 +89,11 @@ fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &Owne
         _ => false,
     };
     let candidates = rule_match.candidates.iter().filter(|candidate| candidate.may_reference);
-    candidates.map(|candidate| &candidate.query).filter(names_it).collect()
+    candidates.filter(names_it).collect()
 }
 
 /// A plain reference to an owner that one of these claims names. With no mark left, that may well be Orderly's.
-fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[RuleMatch]) -> Option<ReferenceRecord> {
+fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -> Option<ReferenceRecord> {
     let is_named = |owner: &&OwnerRef| {
         // A requester cannot be named again, so its kind must do. That is too little if another client wrote the reference.
         let may_be_ours = dependent.object.managers_of(owner).all(|manager| manager == keys::ORDERLY);
@@ -96,6 +117,6 @@ pub fn release(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
         let is_orphan = stored.reference.is_some() && stored.attached(object).is_none();
         return (marked == rule && !is_orphan).then(|| Edit::forget(object));
     }
-    let record = reference_to_named_owner(dependent, std::slice::from_ref(dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?))?;
+    let record = reference_to_named_owner(dependent, &[dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?])?;
     Some(Edit { unlink: Some(record.owner.uid), ..Edit::default() })
 }

@@ -75,7 +75,12 @@ pub fn track(
     let is_due = clock.due().is_some_and(|due| due <= now);
     // The guards take longest to read, so they come first and the owners are read last before a deletion.
     let guard = if is_due { guard(dependent, &clock.record)? } else { None };
-    let search = dependent.search(matches, is_due || clock.record.searched)?;
+    let mut search = dependent.search(matches, is_due || clock.record.searched)?;
+    // No clock may start while a custom resource names the object, or it would run through that use.
+    let would_start = clock.record.absent_since.is_none() && clock.period.is_some() && clock.rule_match.rule.acts();
+    if would_start && search.winner.is_none() {
+        search = dependent.search(matches, true)?;
+    }
     if let Some(decision) = owned(&search, object) {
         return Ok(decision);
     }
@@ -85,7 +90,7 @@ pub fn track(
     }
     if let Some(decision) = clock.failure(&search) {
         // An owner may come and go while it cannot be looked up, so the clock stops. The search
-        // of custom resources is no such look-up: it is made only at the end of the period.
+        // of custom resources is no such look-up: it is made only at the start and the end of the period.
         let stops = clock.failure(&dependent.search(matches, false)?).is_some();
         return Ok(decision.writing(stop_clock(object).filter(|_| stops), object));
     }
