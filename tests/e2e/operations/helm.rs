@@ -28,7 +28,7 @@ fn an_upgrade_brings_older_crds_up_to_date(cluster: &Installation) {
     let spec = json!({"versions": versions["spec"]["versions"]});
     cluster.patch(older, json!({"metadata": {"annotations": {REVISION: "0"}}, "spec": spec}));
     cluster.patch(newer, json!({"metadata": {"annotations": {REVISION: "999"}}}));
-    cluster.spawn_replica("").wait().fails(1, "is older than this server; run: orderly crds");
+    cluster.spawn_replica("").wait().fails(1, "orderly crds");
 
     cluster.chart("upgrade --set crds.upgrade=true").ok();
     cluster.route_service();
@@ -65,9 +65,13 @@ fn uninstalling_leaves_no_webhook_and_no_blocked_namespace(cluster: &Installatio
 
     cluster.within(SYSTEM_NAMESPACE).helm("uninstall orderly").ok();
 
-    consistently(secs(2), "the server, which still runs, brings nothing back", || {
-        CONFIGURATIONS.iter().all(|target| !cluster.exists(target))
+    // The server still runs. It tries to register again until it loses the Lease.
+    let replica = cluster.replica();
+    let failures = replica.failed_registrations();
+    eventually("it has had its turn", || {
+        replica.failed_registrations() > failures || replica.count("orderly_leader", "") == 0
     });
+    assert_eq!(CONFIGURATIONS.map(|target| cluster.exists(target)), [false, false]);
     cluster.kill();
     assert!(!cluster.exists("clusterrolebinding/orderly") && !cluster.exists("ownershiprule/cert-manager"));
     assert!(cluster.exists(&ns.teardown()), "the record stays");

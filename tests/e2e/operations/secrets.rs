@@ -96,7 +96,7 @@ fn no_path_leaks_secret_data_the_secret_path_or_a_token() {
     });
 
     search.cluster.delete(CONFIGURATIONS[0]);
-    eventually("the registration fails", || search.cluster.log().contains("cannot register the webhooks"));
+    eventually("the registration fails", || search.cluster.replica().failed_registrations() > 0);
     search.sweep();
     assert!(search.cluster.log().contains("\"TRACE\""));
 }
@@ -114,7 +114,7 @@ fn ownership(search: &Search) {
     }
     ns.make("widget/later");
     ns.make("widget/unchangeable");
-    search.assert_clean("a denial", &ns.try_create(marked(&ns, "denied", "denied")).refused(403, "has no owner"));
+    search.assert_clean("a denial", &ns.try_create(marked(&ns, "denied", "denied")).refused(403, "OwnershipRule"));
     let [warning] = ns.try_create(marked(&ns, "warned", "warned")).warnings().try_into().unwrap();
     search.assert_clean("a warning", &warning);
 

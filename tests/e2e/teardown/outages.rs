@@ -27,7 +27,7 @@ fn a_dead_api_service_is_named_and_the_drain_goes_on() {
 
     ns.wait_released();
     assert_eq!(operator.cleaned(), ["Widget/a"]);
-    ns.wait_blocked(&format!("APIService/{METRICS}"), "it is down");
+    ns.wait_blocked(&format!("APIService/{METRICS}"), &format!("kubectl describe apiservice {METRICS}"));
     assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &[METRICS]);
 
     cluster.delete(&format!("apiservice/{METRICS}"));
@@ -63,7 +63,9 @@ fn a_kind_behind_a_dead_conversion_webhook_is_unknown_and_not_empty() {
     draining.wait_blocked("Relic/*", "conversion webhook");
     draining.assert_spared(&[]);
     untouched.delete_once().refused(429, "conversion webhook");
-    untouched.assert_spared(&["widget/first"]);
+    // No control drain can start while the kind is unreadable.
+    draining.wait_reconciled();
+    untouched.assert_intact(&["widget/first"]);
     assert!(!untouched.exists(&untouched.teardown()));
 
     cluster.patch(CRD, json!({"spec": {"versions": [stored], "conversion": {"strategy": "None", "webhook": null}}}));

@@ -3,7 +3,7 @@
 //! Everything blocks, and panics with an explanation, so a test is a plain `#[test]`:
 //!
 //! ```ignore
-//! use crate::support::*;
+//! use orderly_test_kit::*;
 //!
 //! #[test]
 //! fn a_secret_goes_with_its_widget() {
@@ -31,6 +31,9 @@
 //! names them (`secret/a`, `policy.redhatcop.redhat.io/a`). A `try_` method returns the [`Reply`];
 //! its twin asserts success. A test holds at most one private cluster at a time, or it can deadlock.
 //!
+//! To show that nothing happens, first wait until the controller has had its turn, with
+//! [`Namespace::wait_reconciled`] or a control object. [`consistently`] is for a period that must pass.
+//!
 //! | Variable | Chooses |
 //! |---|---|
 //! | `ORDERLY_TEST_BIN` | a folder with etcd, kube-apiserver and the other tools |
@@ -40,11 +43,13 @@
 //!
 //! The logs of every process stay in `target/e2e-logs`; a failing test prints its folder.
 
-// The tests and the demo each use a part.
-#![allow(dead_code, unused_imports)]
+#![allow(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a panic is how a test fails")]
+#![allow(clippy::missing_errors_doc, reason = "an error is only ever text for a failure message")]
+#![allow(clippy::must_use_candidate, clippy::return_self_not_must_use, reason = "most calls also act or assert")]
 
 mod api;
 mod balancer;
+mod barriers;
 pub mod cases;
 mod cli;
 mod cluster;

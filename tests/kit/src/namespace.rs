@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     http::Reply,
     object::{Manifest, Object},
@@ -21,7 +21,7 @@ pub struct Namespace {
     api: Api,
     pub name: String,
     pub uid: String,
-    pub(super) confined: Mutex<Vec<String>>,
+    pub(crate) confined: Mutex<Vec<String>>,
 }
 
 impl Api {
@@ -67,6 +67,11 @@ impl Namespace {
     /// Whether any rule or policy has been confined to it.
     pub fn has_rules(&self) -> bool {
         !self.confined.lock().is_empty()
+    }
+
+    /// The text with placeholders for the names that differ between runs, ready for a snapshot.
+    pub fn anonymize(&self, text: &str) -> String {
+        text.replace(&self.uid[..8], "UID").replace(&self.name, "NAMESPACE")
     }
 
     /// Sends one DELETE of the namespace.

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     http::{Http, Reply},
     object::{Manifest, Object, merged},
@@ -31,15 +31,20 @@ pub fn review(request: impl Manifest) -> Value {
 pub struct Replica {
     /// Its Pod name, with which its identity in the Lease begins.
     pub name: String,
-    pub(super) process: Process,
+    pub(crate) process: Process,
     pub https: Port,
     pub admin: Port,
-    pub(super) api: Api,
+    pub(crate) api: Api,
 }
 
 impl Replica {
     pub fn log(&self) -> String {
         self.process.stderr()
+    }
+
+    /// How often it has failed to write the webhook configurations. No metric counts this.
+    pub fn failed_registrations(&self) -> usize {
+        self.log().matches("cannot register the webhooks").count()
     }
 
     /// A GET on the admin port: `/livez`, `/readyz` or `/metrics`.

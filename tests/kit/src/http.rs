@@ -14,7 +14,7 @@ use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 
-use super::pki::{Identity, certificates, provider};
+use crate::pki::{Identity, certificates, provider};
 
 /// Longer than the API server's own limit on a request.
 const TIMEOUT: Duration = Duration::from_secs(70);
@@ -89,7 +89,7 @@ impl Http {
         Ok(self.0.request(request).await?)
     }
 
-    pub(super) async fn exchange(
+    pub(crate) async fn exchange(
         &self,
         request: http::Request<Full<Bytes>>,
         timeout: Duration,
@@ -153,6 +153,24 @@ impl Reply {
     pub fn ok(&self) -> Value {
         assert!(self.is_ok(), "{self}");
         self.json()
+    }
+
+    /// Asserts that one of Orderly's webhooks refused with this status code, and returns its own words.
+    #[track_caller]
+    pub fn denied(&self, code: u16) -> String {
+        let message = self.refused(code, "");
+        // The API server quotes the webhook's name first.
+        let webhook = message.split('"').nth(1).unwrap_or_default();
+        assert!(webhook.ends_with(".orderly.dev") && !webhook.ends_with(".test.orderly.dev"), "{self}");
+        message.split_once(": ").expect("a reason").1.to_owned()
+    }
+
+    /// Asserts that the CRD's schema refused this field, or one inside it.
+    #[track_caller]
+    pub fn invalid(&self, field: &str) {
+        let status = self.json();
+        let is_named = status["details"]["causes"][0]["field"].as_str().is_some_and(|named| named.starts_with(field));
+        assert!(self.code == 422 && status["reason"] == "Invalid" && is_named, "expected {field} from {self}");
     }
 
     /// Asserts this status code and this text in the message, and returns the message.
