@@ -2,41 +2,56 @@
 
 #![allow(clippy::unwrap_used)]
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
 /// Top first. Modules of one layer do not know each other.
-const LAYERS: [&[&str]; 7] =
-    [&["cli"], &["server"], &["webhook", "controller"], &["cluster"], &["metrics"], &["decide"], &["api"]];
+const LAYERS: [&[&str]; 8] = [
+    &["cli"],
+    &["server"],
+    &["ownership", "teardown"],
+    &["admission", "cmdutil"],
+    &["runtime"],
+    &["k8s"],
+    &["api"],
+    &["util"],
+];
 
-/// The code of each file under `src/MODULE`, without its comments.
-fn sources(module: &str) -> Vec<(PathBuf, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module);
-    let (mut pending, mut found) = (vec![if root.is_dir() { root } else { root.with_extension("rs") }], Vec::new());
+/// The code of each Rust file under the folder, without comments and unit tests.
+fn sources(folder: &str) -> Vec<(PathBuf, String)> {
+    let (mut pending, mut found) = (vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)], Vec::new());
     while let Some(path) = pending.pop() {
+        if ["simulation", "tests.rs", "fixtures.rs", "fuzz.rs", "stored.rs"].iter().any(|name| path.ends_with(name)) {
+            continue;
+        }
         if path.is_dir() {
             pending.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
-        } else {
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
             let text = fs::read_to_string(&path).unwrap();
-            found.push((
-                path,
-                text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"),
-            ));
+            let code = text
+                .lines()
+                .take_while(|line| *line != "mod tests {")
+                .filter(|line| !line.trim_start().starts_with("//"));
+            found.push((path, code.collect::<Vec<_>>().join("\n")));
         }
     }
+    assert!(!found.is_empty(), "no code in {folder}");
     found
 }
 
 #[track_caller]
-fn assert_absent(module: &str, pattern: &str) {
+fn assert_absent(folder: &str, pattern: &str) {
     let pattern = Regex::new(pattern).unwrap();
-    for (path, code) in sources(module) {
+    for (path, code) in sources(folder) {
         assert_eq!(pattern.find(&code).map(|found| found.as_str()), None, "in {}", path.display());
     }
+}
+
+fn import_of(modules: &[&str]) -> String {
+    format!(r"crate::(\{{[^;]*\b)?({})\b", modules.join("|"))
 }
 
 #[test]
@@ -44,12 +59,51 @@ fn imports_point_only_down() {
     for (depth, layer) in LAYERS.iter().enumerate().skip(1) {
         for module in *layer {
             let others: Vec<&str> = LAYERS[..=depth].concat().into_iter().filter(|other| other != module).collect();
-            assert_absent(module, &format!(r"crate::(\{{[^;]*\b)?({})\b", others.join("|")));
+            assert_absent(&format!("src/{module}"), &import_of(&others));
         }
     }
 }
 
 #[test]
 fn decisions_have_no_client_clock_or_async() {
-    assert_absent("decide", r"\b(tokio|kube|hyper)::|\basync\b|::now\(\)|std::(fs|net)\b");
+    for folder in ["src/ownership/decide", "src/teardown/decide", "src/api", "src/util"] {
+        assert_absent(folder, r"\b(tokio|hyper)::|\bkube::(Client|api|runtime)|\basync\b|::now\(\)|std::(fs|net)\b");
+        assert_absent(folder, &import_of(&LAYERS[3..6].concat()));
+        assert_absent(folder, r"super::super|crate::(ownership|teardown)::([^d]|d[^e])");
+    }
+}
+
+#[test]
+fn files_of_one_folder_do_not_import_each_other_in_a_circle() {
+    let (import, word) = (Regex::new(r"super::(\{[^;]*\}|\w+)").unwrap(), Regex::new(r"\w+").unwrap());
+    let mut imports: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
+    for (path, code) in sources("src").into_iter().filter(|(path, _)| !path.ends_with("mod.rs")) {
+        let names = import.find_iter(&code).flat_map(|found| word.find_iter(found.as_str()));
+        let siblings = names.map(|name| path.with_file_name(format!("{}.rs", name.as_str()))).collect();
+        imports.insert(path, siblings);
+    }
+    // Take away each file that imports none of those left. What remains is in a circle, or imports one.
+    while let Some(leaf) = imports.iter().find(|(_, used)| used.iter().all(|path| !imports.contains_key(path))) {
+        imports.remove(&leaf.0.clone());
+    }
+    assert_eq!(imports.into_keys().collect::<Vec<_>>(), Vec::<PathBuf>::new());
+}
+
+#[test]
+fn no_field_is_read_by_a_string_index() {
+    assert_absent("src", r#"[\w)\]?]\["\w+"\]"#);
+}
+
+#[test]
+fn every_detached_task_is_supervised() {
+    for module in LAYERS.concat().into_iter().filter(|module| *module != "runtime") {
+        assert_absent(&format!("src/{module}"), r"tokio::(task::)?spawn\(|JoinSet");
+    }
+}
+
+#[test]
+fn no_code_is_shared_by_path() {
+    for folder in ["src", "tests", "benches", "examples"] {
+        assert_absent(folder, r"#\[path\b");
+    }
 }

@@ -131,12 +131,9 @@ mod tests {
     #[tokio::test]
     async fn a_review_that_could_never_fit_is_too_large() {
         let limiter = BodyLimiter::default();
-        for (route, values, refusal) in [
-            (TYPED, 250_000, None),
-            (TYPED, 270_000, Some(413)),
-            (UNTYPED, 65_000, None),
-            (UNTYPED, 70_000, Some(413)),
-        ] {
+        for (route, values, refusal) in
+            [(TYPED, 250_000, None), (TYPED, 270_000, Some(413)), (UNTYPED, 65_000, None), (UNTYPED, 70_000, Some(413))]
+        {
             let outcome = receive(&limiter, route, &json!({"spec": vec![0; values]})).await;
             assert_eq!(outcome.err(), refusal, "{route:?} {values}");
         }

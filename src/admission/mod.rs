@@ -13,7 +13,6 @@ pub mod webhook_config;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::Request;
 use axum::response::IntoResponse;
 use http::{Method, StatusCode};
 use tokio::sync::watch;
@@ -21,15 +20,21 @@ use tokio::sync::watch;
 use self::body_limiter::BodyLimiter;
 use self::protocol::ReviewCall;
 use self::secret_path::SecretPaths;
-use self::webhook::Webhook;
+
+pub use self::review::{AdmissionResponse, Request, Review};
+pub use self::route::{OnError, Route};
+pub use self::webhook::{AdmissionPhase, Background, Webhook};
+pub use self::webhook_config::WebhookConfig;
 
 pub fn router(webhooks: Arc<[Webhook]>, secrets: watch::Receiver<SecretPaths>) -> Router {
     let shared = Arc::new((webhooks, secrets, BodyLimiter::default()));
-    Router::new().fallback(async move |request: Request| {
+    Router::new().fallback(async move |request: axum::extract::Request| {
         let (webhooks, secrets, limiter) = &*shared;
         // A wrong secret is answered exactly as an unknown path is.
         let is_called = |webhook: &&Webhook| match request.uri().path().strip_prefix(webhook.route.path) {
-            Some(rest) if webhook.route.is_secret => rest.strip_prefix('/').is_some_and(|given| secrets.borrow().accepts(given)),
+            Some(rest) if webhook.route.is_secret => {
+                rest.strip_prefix('/').is_some_and(|given| secrets.borrow().accepts(given))
+            }
             rest => rest == Some(""),
         };
         match webhooks.iter().find(is_called) {

@@ -1,6 +1,5 @@
 //! The one place that speaks the admission protocol: the deadline, panics, and the UID's echo.
 
-use super::route::OnError;
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
@@ -14,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::body_limiter::BodyLimiter;
 use super::review::{AdmissionResponse, Review};
-use super::route::Route;
+use super::route::{OnError, Route};
 use crate::k8s;
 use crate::runtime::metrics::METRICS;
 use crate::util::duration;
@@ -98,11 +97,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::api::meta::PartialObjectMetadata;
 
     async fn call<F: Future<Output = k8s::Result<AdmissionResponse>>>(
         route: Route,
-        handler: impl FnOnce(Review<PartialObjectMetadata>) -> F,
+        handler: impl FnOnce(Review) -> F,
     ) -> (u16, String) {
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u"}});
         let request = http::Request::post("/?timeout=20ms").body(Body::from(review.to_string())).unwrap();

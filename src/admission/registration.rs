@@ -10,14 +10,11 @@ use tokio::sync::watch;
 use super::secret_path::SecretPaths;
 use super::webhook::{AdmissionPhase, Webhook};
 use super::webhook_config::Address;
-use crate::api::builtin::WebhookConfiguration;
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
+use crate::api::{Meta, Resource, WebhookConfiguration, keys};
 use crate::k8s::kinds::{MUTATING, VALIDATING};
-use crate::k8s::watch::Store;
-use crate::k8s::{Cluster, Result};
-use crate::runtime::queue::{Backoff, changes, run_single};
+use crate::k8s::{Cluster, Result, Store};
+use crate::runtime::Backoff;
+use crate::runtime::queue::{changes, run_single};
 use crate::util::duration::backoff;
 
 /// Lets a burst of changes, such as a chart's presets, become one write.
@@ -56,13 +53,15 @@ impl Registrar {
         registered: watch::Sender<Option<T>>,
     ) {
         let [mutating, validating] = &self.configurations;
-        let own_triggers = [changes(&self.ca_bundle), changes(&self.secret_paths), changes(mutating), changes(validating)];
+        let own_triggers =
+            [changes(&self.ca_bundle), changes(&self.secret_paths), changes(mutating), changes(validating)];
         let triggers = stream::select_all(own_triggers.into_iter().chain([changes(rules), other_triggers]));
         let (mut first, mut second) = (Applied::default(), Applied::default());
         let reconcile = async || -> Result<Option<Duration>> {
             tokio::time::sleep(BATCHING).await;
             let (rules, paths) = (rules.borrow().clone(), self.secret_paths.borrow().clone());
-            let [to_mutate, to_validate] = [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
+            let [to_mutate, to_validate] =
+                [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
             // The validating one goes first, so that Teardowns are guarded before any drain can start.
             let validated = second.sync(cluster, &VALIDATING, to_validate, validating).await;
             let mutated = first.sync(cluster, &MUTATING, to_mutate, mutating).await;
@@ -77,8 +76,11 @@ impl Registrar {
 
     fn render(&self, phase: AdmissionPhase, paths: &SecretPaths) -> Vec<Value> {
         let webhooks = self.webhooks.iter().filter(|webhook| webhook.phase == phase);
-        let configs = webhooks.flat_map(|webhook| (webhook.configs)().into_iter().map(|config| (webhook.route, config)));
-        configs.map(|(route, config)| config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current)).collect()
+        let configs =
+            webhooks.flat_map(|webhook| (webhook.configs)().into_iter().map(|config| (webhook.route, config)));
+        configs
+            .map(|(route, config)| config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current))
+            .collect()
     }
 }
 

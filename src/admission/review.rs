@@ -1,17 +1,16 @@
 //! An AdmissionReview's request and response. kube's own types parse the whole object, a Secret's data included.
 
+use crate::api::PartialObjectMetadata;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use jiff::Timestamp;
 use json_patch::Patch;
-use serde::{Deserialize, Serialize};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::meta::GroupKind;
-use crate::api::teardown::Propagation;
-use crate::api::user::User;
+use crate::api::{GroupKind, Propagation, User};
 use crate::util::text;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -31,7 +30,7 @@ struct Envelope<O> {
 /// `O` is how much of the objects the route needs.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Request<O> {
+pub struct Request<O = PartialObjectMetadata> {
     pub uid: String,
     #[serde(default)]
     pub kind: GroupKind,
@@ -72,7 +71,7 @@ pub struct Preconditions {
     pub resource_version: Option<String>,
 }
 
-pub struct Review<O> {
+pub struct Review<O = PartialObjectMetadata> {
     pub request: Request<O>,
     pub arrived: Timestamp,
     /// The handler is cut off at this moment.
@@ -230,7 +229,9 @@ mod tests {
             (REVIEW.replace("/v1", "/v1beta1"), "of admission.k8s.io/v1"),
             (deep, "recursion limit"),
         ] {
-            let error = parse::<Value>(body.as_bytes()).and(parse::<PartialObjectMetadata>(body.as_bytes()).map(drop)).unwrap_err();
+            let error = parse::<Value>(body.as_bytes())
+                .and(parse::<PartialObjectMetadata>(body.as_bytes()).map(drop))
+                .unwrap_err();
             assert!(error.contains(cause) && !error.contains("MARKER"), "{error}");
         }
     }

@@ -6,8 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::route::Route;
-use crate::api::rule::FailurePolicy;
-use crate::api::{Operator, Requirement, Selector, keys};
+use crate::api::{FailurePolicy, Operator, Requirement, Selector, keys};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -111,8 +110,12 @@ mod tests {
     fn only_a_webhook_that_fails_open_has_the_secret_path() {
         for (is_secret, expected) in [(true, "Ignore"), (false, "Fail")] {
             let (route, address) = (Route { is_secret, ..Route::new("/a") }, Address::Url("https://localhost".into()));
-            let rendered = WebhookConfig::new("a").on_failure(FailurePolicy::Fail).render(route, &address, "", "SECRET");
-            assert_eq!((rendered.to_string().contains("SECRET"), &rendered["failurePolicy"]), (is_secret, &json!(expected)));
+            let rendered =
+                WebhookConfig::new("a").on_failure(FailurePolicy::Fail).render(route, &address, "", "SECRET");
+            assert_eq!(
+                (rendered.to_string().contains("SECRET"), &rendered["failurePolicy"]),
+                (is_secret, &json!(expected))
+            );
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The CRDs, derived from the types.
 
-use super::builtin::view;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::builtin::view;
 use super::keys;
 use super::policy::TeardownPolicy;
 use super::rule::OwnershipRule;
@@ -28,7 +28,11 @@ impl Definition {
 }
 
 pub fn all() -> [Definition; 3] {
-    [define::<OwnershipRule>(keep_unknown_fields), define::<TeardownPolicy>(keep_unknown_fields), define::<Teardown>(make_immutable)]
+    [
+        define::<OwnershipRule>(keep_unknown_fields),
+        define::<TeardownPolicy>(keep_unknown_fields),
+        define::<Teardown>(make_immutable),
+    ]
 }
 
 fn define<K: CustomResourceExt>(adjust_spec: fn(&mut Value)) -> Definition {
@@ -54,7 +58,9 @@ fn define<K: CustomResourceExt>(adjust_spec: fn(&mut Value)) -> Definition {
 /// Otherwise the API server would silently prune a misspelt field, and a rule without its selector matches too much.
 fn keep_unknown_fields(spec: &mut Value) {
     walk(spec, &|node| {
-        if node.get("type").is_some_and(|kind| kind == "object") && !node.get("additionalProperties").is_some_and(Value::is_object) {
+        if node.get("type").is_some_and(|kind| kind == "object")
+            && !node.get("additionalProperties").is_some_and(Value::is_object)
+        {
             node.remove("additionalProperties");
             node.insert("x-kubernetes-preserve-unknown-fields".into(), true.into());
         }
@@ -69,7 +75,9 @@ fn is_meaningful_default(value: &Value) -> bool {
 /// The API server enforces these rules itself, so they hold while Orderly is down.
 fn make_immutable(spec: &mut Value) {
     let required = |field: &str| format!("self.{field} == oldSelf.{field}");
-    let optional = |field: &str| format!("has(self.{field}) ? has(oldSelf.{field}) && {} : !has(oldSelf.{field})", required(field));
+    let optional = |field: &str| {
+        format!("has(self.{field}) ? has(oldSelf.{field}) && {} : !has(oldSelf.{field})", required(field))
+    };
     let rules = [
         ("namespace", required("__namespace__")),
         ("requestedAt", required("requestedAt")),

@@ -1,14 +1,10 @@
 //! Objects, times and kinds for tests.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::rest_mapper::{RestMapper, Discovery};
-use crate::ownership::decide::rule::Rule;
-use crate::ownership::decide::rule_set::RuleSet;
+use super::rest_mapper::{Discovery, RestMapper};
 
 pub fn parse<T: DeserializeOwned>(yaml: &str) -> T {
     let options = serde_saphyr::options! { strict_booleans: true };

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+
 use serde_json::Value;
+
 use super::keys;
 use super::meta::{GroupKind, Meta};
 use super::resource::Resource;
@@ -48,4 +50,3 @@ impl fmt::Display for Item {
         write!(out, "{}/{}", self.kind().kind, text::printable(&self.meta.name))
     }
 }
-

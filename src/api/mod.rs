@@ -16,12 +16,27 @@ pub mod teardown;
 pub mod user;
 pub mod validation;
 
-use crate::util::text;
+pub use self::builtin::WebhookConfiguration;
+pub use self::item::Item;
+pub use self::meta::Labels;
+pub use self::meta::{GroupKind, Meta, OwnerRef, PartialObjectMetadata};
+pub use self::resource::Resource;
+pub use self::rest_mapper::NotServed;
+pub use self::rest_mapper::RestMapper;
+pub use self::rule::{FailurePolicy, Mode, RuleStatus, TypeRef};
+pub use self::teardown::{
+    Abandon, Abandoned, Blocked, Deleted, ObjectReference, Phase, Propagation, Teardown, TeardownSpec, TeardownStatus,
+};
+pub use self::user::User;
+pub use self::validation::FieldErrors;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::util::text;
 
 /// A Kubernetes label selector. An empty one selects everything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]

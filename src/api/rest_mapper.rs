@@ -1,16 +1,14 @@
 //! The kinds that a cluster serves, read from aggregated discovery.
 
-use super::builtin::Crd;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::Value;
 
+use super::builtin::Crd;
 use super::meta::{GroupKind, Meta, nullable};
 use super::resource::Resource;
 use super::rule::TypeRef;
-use crate::util::field_path::items;
 use crate::util::text;
 
 /// Why a kind cannot be used.
@@ -80,7 +78,8 @@ impl RestMapper {
 
     /// Adds the kind of a CRD that discovery does not show. False if the CRD serves none.
     pub fn add_defined(&mut self, Crd { spec, status }: Crd) -> bool {
-        let is_established = status.conditions.iter().any(|found| found.r#type == "Established" && found.status == "True");
+        let is_established =
+            status.conditions.iter().any(|found| found.r#type == "Established" && found.status == "True");
         let version = spec.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage);
         let Some(version) = version.filter(|_| is_established) else { return false };
         let found = DiscoveredResource {

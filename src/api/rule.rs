@@ -7,8 +7,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Selector};
 use super::meta::GroupKind;
+use super::{Condition, Selector};
 
 /// Which objects the rule covers, who owns them, and when they are collected.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]

@@ -1,8 +1,8 @@
 //! Label selectors.
 
-use super::{Operator, Selector};
 use super::meta::Labels;
 use super::validation::FieldErrors;
+use super::{Operator, Selector};
 use crate::util::text;
 
 /// One bad selector would make the API server refuse every webhook entry.

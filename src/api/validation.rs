@@ -79,8 +79,11 @@ impl fmt::Display for FieldErrors {
 
 /// Reads an object's `spec` strictly: a misspelt field is a problem, not a default.
 pub fn parse_spec<T: DeserializeOwned>(object: &Value) -> Result<T, FieldErrors> {
-    let mut spec =
-        object.get("spec").filter(|spec| !spec.is_null()).ok_or_else(|| FieldErrors::one("spec", "is missing"))?.clone();
+    let mut spec = object
+        .get("spec")
+        .filter(|spec| !spec.is_null())
+        .ok_or_else(|| FieldErrors::one("spec", "is missing"))?
+        .clone();
     drop_nulls(&mut spec);
     serde_path_to_error::deserialize(spec).map_err(|error| {
         let path = error.path().to_string();

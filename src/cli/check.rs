@@ -1,8 +1,5 @@
 //! `orderly check`.
 
-use crate::server::check::{Checked, check};
-use crate::api::builtin::{TypeMeta, view};
-use crate::api::meta::Meta;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,10 +8,13 @@ use anyhow::{bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::validation::{FieldError, FieldErrors};
 use super::files;
+use crate::api::builtin::{TypeMeta, view};
+use crate::api::validation::FieldError;
+use crate::api::{FieldErrors, Meta};
 use crate::cmdutil::output::{Output, Page, Report};
-use crate::ownership::decide::rule::Rule;
+use crate::ownership::decide::Rule;
+use crate::server::check::{Checked, check};
 use crate::util::text::counted;
 
 #[derive(clap::Args)]
@@ -91,8 +91,11 @@ impl Findings {
                     .filter(|_| !finding.name.is_empty())
                 {
                     finding.problems.extend(
-                        FieldErrors::one("metadata.name", format!("is also used in {other}; one would replace the other"))
-                            .0,
+                        FieldErrors::one(
+                            "metadata.name",
+                            format!("is also used in {other}; one would replace the other"),
+                        )
+                        .0,
                     );
                 }
                 findings.objects.push(finding);

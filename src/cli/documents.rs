@@ -1,9 +1,9 @@
 //! Manifests as people save them: YAML or JSON, in any usual encoding, in lists or not.
 
-use crate::api::builtin::{TypeMeta, view};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::api::builtin::{TypeMeta, view};
 use crate::util::text;
 
 pub const MAX_FILE_BYTES: usize = 4 << 20;
@@ -64,7 +64,9 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 }
 
 fn unpack(mut document: Value, objects: &mut Vec<Value>) {
-    if view::<TypeMeta>(&document).kind.ends_with("List") && let Some(items) = document.get_mut("items") {
+    if view::<TypeMeta>(&document).kind.ends_with("List")
+        && let Some(items) = document.get_mut("items")
+    {
         document = items.take();
     }
     match document {

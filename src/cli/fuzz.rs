@@ -2,12 +2,13 @@
 
 use proptest::prelude::*;
 use serde_json::json;
+
 use super::documents;
-use crate::api::meta::Meta;
+use crate::api::Meta;
 use crate::api::rest_mapper::type_and_name;
 use crate::ownership::decide::pattern::{Captures, Pattern};
 use crate::ownership::decide::template::{Template, Values};
-use crate::server::validation;
+use crate::server::check::check;
 use crate::util::field_path::FieldPath;
 use crate::util::fuzz::{config, damaged, soup};
 use crate::util::{duration, text};
@@ -70,7 +71,7 @@ proptest! {
         bytes in prop_oneof![damaged(include_str!("../../tests/stored/rules.yaml")), damaged(include_str!("../../tests/stored/policy.yaml"))],
     ) {
         let messages = match documents::read(&bytes) {
-            Ok(objects) => objects.iter().filter_map(|object| validation::check(object).err()).map(|problems| problems.to_string()).collect(),
+            Ok(objects) => objects.iter().filter_map(|object| check(object).err()).map(|problems| problems.to_string()).collect(),
             Err(why) => vec![why],
         };
         prop_assert!(messages.iter().all(|message| !message.is_empty() && !message.contains(char::is_control)), "{:?}", messages);

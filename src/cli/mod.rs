@@ -11,18 +11,18 @@ mod reference;
 mod stored;
 mod uninstall;
 
-use crate::cmdutil::output;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use crate::{api, server};
-use crate::api::teardown::Action;
 use self::args::{Cli, Command, Connection, Offline};
+use crate::api::teardown::Action;
+use crate::cmdutil::output;
 use crate::k8s::{Cluster, Error};
 use crate::ownership::commands::{audit, explain, release};
 use crate::teardown::commands::{abandon, action, plan, status};
 use crate::util::text;
+use crate::{api, server};
 
 const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
@@ -69,13 +69,13 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
             block_on(async { Box::pin(server::run(connect().await?, *options)).await })
         }
         Command::Audit(mut args) => {
- args.rules.given = check::rules(&args.rules.rules)?;
- block_on(async { audit::run(&connect().await?, namespace, args).await })
-}
+            args.rules.given = check::rules(&args.rules.rules)?;
+            block_on(async { audit::run(&connect().await?, namespace, args).await })
+        }
         Command::Explain(mut args) => {
- args.rules.given = check::rules(&args.rules.rules)?;
- block_on(async { explain::run(&connect().await?, namespace, args).await })
-}
+            args.rules.given = check::rules(&args.rules.rules)?;
+            block_on(async { explain::run(&connect().await?, namespace, args).await })
+        }
         Command::Release(args) => block_on(async { release::run(&connect().await?, namespace, args).await }),
         Command::Plan(args) => block_on(async { plan::run(&connect().await?, args).await }),
         Command::Status(args) => block_on(async { status::run(&connect().await?, namespace, args).await }),

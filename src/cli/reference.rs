@@ -1,13 +1,11 @@
 //! The generated pages of the docs.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
 use clap::CommandFactory;
-use serde_json::Value;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
 
-use crate::api::crds;
 use super::args::{Cli, EXIT_CODES};
+use crate::api::crds;
 use crate::cmdutil::output::Page as Text;
-use crate::util::field_path::items;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Page {

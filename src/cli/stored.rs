@@ -4,17 +4,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::documents;
 use crate::api::fixtures::mapper;
-use crate::api::meta::{GroupKind, Meta};
 use crate::api::policy::TeardownPolicy;
 use crate::api::rule::OwnershipRule;
-use crate::api::teardown::Teardown;
-use super::documents;
-use crate::ownership::decide::annotations::OwnershipAnnotations;
-use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::api::{GroupKind, Meta, Teardown};
 use crate::ownership::decide::evaluation::evaluate;
-use crate::ownership::decide::query::OwnerState;
-use crate::ownership::decide::rule_set::RuleSet;
+use crate::ownership::decide::{Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
+use crate::server::check::check;
 
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");
 
@@ -37,7 +34,7 @@ fn rules_and_policies_open_whole_and_are_valid() {
         json!(opens_whole::<OwnershipRule>(RULES)),
         json!(opens_whole::<TeardownPolicy>(include_str!("../../tests/stored/policy.yaml"))),
     ] {
-        assert_eq!(documents::check(&object).err(), None);
+        assert_eq!(check(&object).err(), None);
     }
 }
 
@@ -71,7 +68,7 @@ fn a_reference_is_still_ours_and_a_clock_still_runs() {
 #[test]
 fn the_fields_of_the_second_schema_revision_open_whole() {
     let rule: OwnershipRule = opens_whole(include_str!("../../tests/stored/rules-where.yaml"));
-    assert_eq!(documents::check(&json!(rule)).err(), None);
+    assert_eq!(check(&json!(rule)).err(), None);
     opens_whole::<Teardown>(include_str!("../../tests/stored/teardown-propagation.yaml"));
 
     let stored: Vec<Meta> =

@@ -1,18 +1,13 @@
 //! `orderly uninstall`.
 
-use crate::runtime::leader_election::has_leader;
-use crate::api::teardown::Propagation;
-use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::api::keys;
+use crate::api::{Propagation, keys};
 use crate::cmdutil::output::{Output, Page, Report};
-use crate::k8s::{Cluster, Result};
-use crate::k8s::kinds::{LEASES, MUTATING, NAMESPACES, VALIDATING};
-use crate::k8s::scope::Scope;
-use crate::k8s::write::{Deletion, retry_on_conflict};
-use crate::util::duration;
+use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
+use crate::k8s::write::retry_on_conflict;
+use crate::k8s::{Cluster, Deletion, Result, Scope};
+use crate::runtime::leader_election::has_leader;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
+use crate::api::{Meta, Resource};
 
 #[derive(Clone, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "camelCase")]

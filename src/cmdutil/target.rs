@@ -5,10 +5,8 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use serde_json::Value;
 
-use crate::api::item::Item;
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::{RestMapper, NotServed, type_and_name};
+use crate::api::rest_mapper::type_and_name;
+use crate::api::{GroupKind, Item, Meta, NotServed, Resource, RestMapper};
 use crate::k8s::Cluster;
 use crate::util::text;
 
@@ -63,7 +61,12 @@ impl ObjectName {
         Ok(found.map(|(meta, body)| Item { resource, meta, body }))
     }
 
-    pub async fn require(&self, cluster: &Cluster, mapper: &RestMapper, namespace: Option<&str>) -> anyhow::Result<Item> {
+    pub async fn require(
+        &self,
+        cluster: &Cluster,
+        mapper: &RestMapper,
+        namespace: Option<&str>,
+    ) -> anyhow::Result<Item> {
         let place = if self.resource(mapper)?.namespaced {
             format!(" in namespace {}", namespace.unwrap_or(cluster.default_namespace()))
         } else {
@@ -89,4 +92,3 @@ pub fn spelled(api_version: &str, kind: &str, name: &str) -> String {
     let kind = GroupKind::of(api_version, kind).to_string().to_lowercase();
     text::shell_word(&format!("{kind}/{name}"))
 }
-

@@ -2,12 +2,11 @@
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::api::resource::Resource;
-use crate::api::user::User;
-use super::{Cluster, Error, Result};
 use super::kinds::{ACCESS_REVIEWS, SELF_REVIEWS};
+use super::{Cluster, Error, Result};
+use crate::api::{Resource, User};
 
 impl Cluster {
     pub async fn username(&self) -> Result<String> {

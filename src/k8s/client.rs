@@ -6,17 +6,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use bytes::Bytes;
-use http::{HeaderValue, Method};
 use http::header::{ACCEPT, CONTENT_TYPE, ETAG, HeaderName};
+use http::{HeaderValue, Method};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::resource::Resource;
-use crate::api::user::User;
 use super::error::{Error, Result, root_cause};
+use crate::api::{Resource, User};
 use crate::util::{duration, text};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -206,7 +205,9 @@ impl Cluster {
     }
 
     async fn send_once(&self, call: &Call) -> Result<Reply> {
-        if call.method != Method::GET && self.write_deadline.as_ref().is_some_and(|write_deadline| Instant::now() >= write_deadline.deadline()) {
+        if call.method != Method::GET
+            && self.write_deadline.as_ref().is_some_and(|write_deadline| Instant::now() >= write_deadline.deadline())
+        {
             return Err(Error::Impossible("this replica no longer holds the Lease"));
         }
         let request = http::Request::builder().method(&call.method).uri(&call.path).body(call.body.clone().into());

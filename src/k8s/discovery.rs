@@ -1,20 +1,20 @@
 //! Keeps the catalog of served kinds.
 
 use std::collections::HashSet;
-use crate::api::builtin::ApiService;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use http::{HeaderValue, Method};
 use http::header::IF_NONE_MATCH;
+use http::{HeaderValue, Method};
 use tokio::sync::{Mutex, watch};
 
-use crate::api::rest_mapper::{self, RestMapper};
 use super::client::{Call, Cluster};
 use super::error::{Error, Result};
 use super::kinds::{API_SERVICES, CRDS};
 use super::scope::Scope;
+use crate::api::builtin::ApiService;
+use crate::api::{RestMapper, rest_mapper};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 

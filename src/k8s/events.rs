@@ -3,11 +3,9 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta};
-use crate::api::resource::Resource;
-use super::{Cluster, Result};
 use super::kinds::EVENTS;
+use super::{Cluster, Result};
+use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
 use crate::util::text;
 
 #[derive(Clone, Copy)]
@@ -50,6 +48,8 @@ impl Cluster {
             "lastTimestamp": now,
             "count": 1,
         });
-        self.create::<PartialObjectMetadata>(&EVENTS, if home.is_empty() { "default" } else { home }, &body).await.map(drop)
+        self.create::<PartialObjectMetadata>(&EVENTS, if home.is_empty() { "default" } else { home }, &body)
+            .await
+            .map(drop)
     }
 }

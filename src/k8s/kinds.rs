@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::api::Resource;
 use crate::api::keys::API_VERSION;
-use crate::api::resource::Resource;
 
 macro_rules! kinds {
     ($($name:ident = $api_version:expr, $kind:literal, $plural:literal, $namespaced:literal;)*) => {

@@ -14,8 +14,12 @@ pub mod write;
 
 use std::sync::Arc;
 
-pub use client::Cluster;
-pub use error::{Error, Result};
+pub use self::client::Cluster;
+pub use self::discovery::Discovery;
+pub use self::error::{Error, Result};
+pub use self::scope::Scope;
+pub use self::watch::Store;
+pub use self::write::Deletion;
 
 /// The cryptography behind every TLS connection that Orderly makes or accepts.
 #[expect(deprecated, reason = "rustls prefers aws-lc-rs, which needs a C toolchain that ring does not")]

@@ -5,12 +5,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta, nullable};
-use crate::api::resource::Resource;
-use super::client::{ObjectRef, Call, Cluster};
+use super::client::{Call, Cluster, ObjectRef};
 use super::error::Result;
 use super::scope::Scope;
+use crate::api::meta::nullable;
+use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
 
 pub(super) const JSON: &str = "application/json";
 

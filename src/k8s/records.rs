@@ -2,14 +2,10 @@
 
 use serde_json::Value;
 
-use crate::api::item::Item;
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::api::teardown::Teardown;
-use super::{Cluster, Error, Result};
-use super::kinds::{CRDS, NAMESPACES, POLICIES, RULES, TEARDOWNS};
+use super::kinds::{CRDS, NAMESPACES, TEARDOWNS};
 use super::scope::Scope;
-use crate::teardown::decide::policy::Policies;
+use super::{Cluster, Result};
+use crate::api::{Meta, Resource, Teardown};
 
 impl Cluster {
     /// The record of this very namespace, and never that of an earlier one of the same name.

@@ -29,4 +29,3 @@ impl Scope {
         self.with_fields(format!("metadata.name={name}"))
     }
 }
-

@@ -1,24 +1,22 @@
 //! Watches. They say when to look again; no deletion rests on one.
 
-use crate::api::builtin::view;
-use super::scope::Scope;
-use futures::stream;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream};
 use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
 use super::Cluster;
 use super::read::trimmed;
+use super::scope::Scope;
+use crate::api::builtin::view;
+use crate::api::{Meta, Resource};
 use crate::util::duration;
 
 /// Smaller than a list's page: it is held twice while it is decoded, and sets the server's peak memory.
@@ -70,8 +68,12 @@ impl Cluster {
                     (Event::Init, _) => listing = Some(BTreeMap::new()),
                     (Event::Apply((name, object)), Some(listing)) => drop(listing.insert(name, object)),
                     (Event::InitDone, _) => drop(sender.send_replace(listing.take())),
-                    (Event::Apply((name, object)), None) => sender.send_modify(|all| drop(all.get_or_insert_default().insert(name, object))),
-                    (Event::Delete((name, _)), _) => sender.send_modify(|all| drop(all.get_or_insert_default().remove(&name))),
+                    (Event::Apply((name, object)), None) => {
+                        sender.send_modify(|all| drop(all.get_or_insert_default().insert(name, object)));
+                    }
+                    (Event::Delete((name, _)), _) => {
+                        sender.send_modify(|all| drop(all.get_or_insert_default().remove(&name)));
+                    }
                 }
             }
         };
@@ -115,7 +117,9 @@ impl Cluster {
             async move {
                 match event {
                     Ok(watcher::Event::Init) => Some(Event::Init),
-                    Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => Some(Event::Apply(convert(object))),
+                    Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                        Some(Event::Apply(convert(object)))
+                    }
                     Ok(watcher::Event::Delete(object)) => Some(Event::Delete(convert(object))),
                     Ok(watcher::Event::InitDone) => Some(Event::InitDone),
                     Err(_) => {

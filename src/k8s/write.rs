@@ -1,21 +1,17 @@
 //! Writes. Each is bound to the object that was read, by its UID or its resource version.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use http::Method;
 use json_patch::Patch;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta};
-use crate::api::resource::Resource;
-use crate::api::teardown::Propagation;
-use crate::api::user::User;
-use super::client::{ObjectRef, Call, Cluster};
+use super::client::{Call, Cluster, ObjectRef};
 use super::error::{Error, Result};
 use super::kinds::NAMESPACES;
 use super::read::{JSON, METADATA};
+use crate::api::{Meta, PartialObjectMetadata, Propagation, Resource, User, keys};
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const CONFLICT_TRIES: u32 = 10;
@@ -106,11 +102,20 @@ impl Cluster {
         let operations: Vec<Value> =
             std::iter::once(guard).chain(patch.0.iter().map(|operation| json!(operation))).collect();
         let call = Call::new(Method::PATCH, resource.at(&object.namespace, &object.name).path()?, METADATA);
-        Ok(self.send(&call.body("application/json-patch+json", &operations)?).await?.json::<PartialObjectMetadata>()?.metadata)
+        Ok(self
+            .send(&call.body("application/json-patch+json", &operations)?)
+            .await?
+            .json::<PartialObjectMetadata>()?
+            .metadata)
     }
 
     /// As `patch`, with a merge patch.
-    pub async fn merge<T: DeserializeOwned>(&self, at: ObjectRef<'_>, resource_version: &str, patch: Value) -> Result<T> {
+    pub async fn merge<T: DeserializeOwned>(
+        &self,
+        at: ObjectRef<'_>,
+        resource_version: &str,
+        patch: Value,
+    ) -> Result<T> {
         self.merge_path(at.path()?, JSON, resource_version, patch).await
     }
 
@@ -125,7 +130,9 @@ impl Cluster {
         let fields = status.as_object_mut().into_iter().flat_map(serde_json::Map::values_mut);
         fields.filter(|field| field.as_array().is_some_and(Vec::is_empty)).for_each(|field| *field = Value::Null);
         let path = format!("{}/status", at.path()?);
-        self.merge_path::<PartialObjectMetadata>(path, METADATA, resource_version, json!({"status": status})).await.map(drop)
+        self.merge_path::<PartialObjectMetadata>(path, METADATA, resource_version, json!({"status": status}))
+            .await
+            .map(drop)
     }
 
     /// Writes the statuses of cluster-scoped objects. A conflict is no failure: the edit that caused it triggers another reconcile.

@@ -1,15 +1,15 @@
 //! Compiles the watched rules into a snapshot, on every replica.
 
-use crate::runtime::tasks;
-use crate::api::meta::Meta;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::k8s::watch::Store;
-use super::decide::rule_set::{Compiled, RuleSet};
+use super::decide::{Compiled, RuleSet};
+use crate::api::Meta;
+use crate::k8s::Store;
+use crate::runtime::tasks;
 
 type Objects = BTreeMap<String, Value>;
 

@@ -1,19 +1,18 @@
 //! Elects the replica that runs the controllers. Every write to the Lease carries its resource version.
 
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use crate::util::{duration, text};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio_util::sync::CancellationToken;
 
+use super::metrics::METRICS;
 use crate::api::keys;
-use crate::k8s::{Cluster, Result};
 use crate::k8s::client::WriteDeadline;
 use crate::k8s::kinds::LEASES;
-use super::metrics::METRICS;
+use crate::k8s::{Cluster, Result};
+use crate::util::duration;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -126,8 +125,11 @@ impl<'a> Elector<'a> {
         }
         (spec.renew_time, spec.lease_duration_seconds) = (now, self.duration.as_secs().try_into().ok());
         lease.metadata.name = Some(keys::ORDERLY.to_owned());
-        let stored =
-            if is_new { self.cluster.create(&LEASES, self.namespace, &lease).await? } else { self.cluster.replace(at, &lease).await? };
+        let stored = if is_new {
+            self.cluster.create(&LEASES, self.namespace, &lease).await?
+        } else {
+            self.cluster.replace(at, &lease).await?
+        };
         self.has_gone_back(Some(&stored));
         self.held = Some(stored);
         Ok(Some(began + Duration::from_secs(self.duration.as_secs()) * 2 / 3))
@@ -144,9 +146,11 @@ impl<'a> Elector<'a> {
     }
 
     fn is_free(&mut self, spec: &LeaseSpec) -> bool {
-        let since = self.observed.take().filter(|(known, _)| known == spec).map_or_else(Instant::now, |(_, since)| since);
+        let since =
+            self.observed.take().filter(|(known, _)| known == spec).map_or_else(Instant::now, |(_, since)| since);
         self.observed = Some((spec.clone(), since));
-        spec.holder_identity.as_deref().is_none_or(str::is_empty) || since.elapsed() >= duration_of(spec).unwrap_or(self.duration)
+        spec.holder_identity.as_deref().is_none_or(str::is_empty)
+            || since.elapsed() >= duration_of(spec).unwrap_or(self.duration)
     }
 
     async fn release(&self) -> Result<()> {

@@ -5,6 +5,8 @@ pub mod metrics;
 pub mod queue;
 pub mod tasks;
 
+pub use self::queue::{Backoff, WorkQueue};
+
 pub fn random_hex(bytes: usize) -> anyhow::Result<String> {
     let mut random = vec![0; bytes];
     ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut random)

@@ -99,7 +99,9 @@ impl<K: Key> WorkQueue<K> {
             let next_timer = {
                 let mut state = self.state.lock();
                 state.fire_timers();
-                while running.len() < workers && let Some(batch) = state.take_batch(size) {
+                while running.len() < workers
+                    && let Some(batch) = state.take_batch(size)
+                {
                     running.push(async move {
                         process(&batch).await;
                         batch
@@ -155,7 +157,8 @@ impl<K: Key> State<K> {
             let in_turn = self.ready.range::<str, _>((Excluded(&*self.last_group), Unbounded)).chain(&self.ready);
             self.last_group = in_turn.map(|(group, _)| group).find(|group| !busy.contains(&***group))?.clone();
             let keys = self.ready.get_mut(&self.last_group)?;
-            let batch: Vec<K> = std::iter::from_fn(|| keys.pop_front()).filter(|key| self.queued.remove(key)).take(size).collect();
+            let batch: Vec<K> =
+                std::iter::from_fn(|| keys.pop_front()).filter(|key| self.queued.remove(key)).take(size).collect();
             if keys.is_empty() {
                 self.ready.remove(&self.last_group);
             }
@@ -213,10 +216,11 @@ mod tests {
     async fn a_failure_is_retried_with_back_off_and_a_success_resets_it() {
         let (began, mut times) = (Instant::now(), Vec::new());
         let mut results = [Err(()), Err(()), Err(()), Ok(Some(Duration::from_secs(10))), Err(()), Ok(None)].into_iter();
-        let running = run_single(stream::empty::<()>(), Backoff(Duration::from_secs(1), Duration::from_secs(3)), async || {
-            times.push(began.elapsed().as_secs());
-            results.next().unwrap()
-        });
+        let running =
+            run_single(stream::empty::<()>(), Backoff(Duration::from_secs(1), Duration::from_secs(3)), async || {
+                times.push(began.elapsed().as_secs());
+                results.next().unwrap()
+            });
         tokio::time::timeout(Duration::from_hours(1), running).await.unwrap_err();
         assert_eq!(times, [0, 1, 3, 6, 16, 17]);
     }

@@ -8,10 +8,8 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::resource::Resource;
-use crate::k8s::Cluster;
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::Store;
+use crate::api::Resource;
+use crate::k8s::{Cluster, Scope, Store};
 
 static FAILURE: LazyLock<watch::Sender<Option<String>>> = LazyLock::new(watch::Sender::default);
 
@@ -22,7 +20,7 @@ pub async fn failure() -> String {
 }
 
 fn fail(name: &str, how: &str) {
-    FAILURE.send_modify(|first| drop(first.get_or_insert_with(|| format!("the task {name} {how}"))));
+    FAILURE.send_modify(|first| _ = first.get_or_insert_with(|| format!("the task {name} {how}")));
 }
 
 /// Runs a task that may end. The message of a panic is left out, because it can quote a Secret.

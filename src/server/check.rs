@@ -2,11 +2,9 @@
 
 use serde_json::Value;
 
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::api::validation::FieldErrors;
-use crate::ownership::decide::rule::Rule;
-use crate::teardown::decide::policy::Policy;
+use crate::api::{FieldErrors, Meta, keys};
+use crate::ownership::decide::Rule;
+use crate::teardown::decide::Policy;
 use crate::util::text;
 
 /// What a document turned out to be.

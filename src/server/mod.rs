@@ -15,12 +15,6 @@ mod shared_secret;
 mod startup;
 mod validation;
 
-use self::controllers::Controllers;
-use self::listener::Listener;
-use crate::{ownership, teardown};
-use crate::runtime::tasks;
-use crate::runtime::leader_election::Elector;
-use crate::admission::webhook::Background;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -29,17 +23,20 @@ use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::admission;
-use crate::admission::registration::Registrar;
-use crate::api::keys;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
-use crate::k8s::kinds::{MUTATING, RULES, VALIDATING};
-use crate::k8s::scope::Scope;
-use crate::ownership::lookup::OwnerLookup;
+use self::controllers::Controllers;
+use self::listener::Listener;
 use self::options::Options;
 use self::review_thread::ReviewThread;
 use self::startup::retry_transient;
+use crate::admission::registration::Registrar;
+use crate::admission::{self, Background};
+use crate::api::keys;
+use crate::k8s::kinds::{MUTATING, RULES, VALIDATING};
+use crate::k8s::{Cluster, Discovery, Scope};
+use crate::ownership::lookup::OwnerLookup;
+use crate::runtime::leader_election::Elector;
+use crate::runtime::tasks;
+use crate::{ownership, teardown};
 
 pub use self::logging::init as init_logging;
 
@@ -75,7 +72,9 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     // Checked only once: to go unready whenever a configuration is edited would turn every call away.
     tasks::spawn_finite("readiness", async move {
         for mut store in configurations {
-            let _ = store.wait_for(|all| all.iter().flat_map(|all| all.values()).any(|found| !found.webhooks.is_empty())).await;
+            let _ = store
+                .wait_for(|all| all.iter().flat_map(|all| all.values()).any(|found| !found.webhooks.is_empty()))
+                .await;
         }
         is_ready.store(true, Ordering::Relaxed);
     });
@@ -84,10 +83,7 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
         stopping.cancelled().await;
         tokio::time::sleep(options.shutdown_delay).await;
     };
-    tokio::join!(
-        Elector::new(&cluster, &options.namespace, options.lease_duration).run(lead, &stopping),
-        linger
-    );
+    tokio::join!(Elector::new(&cluster, &options.namespace, options.lease_duration).run(lead, &stopping), linger);
     closing.cancel();
     serving.await?;
     tracing::info!("stopped");
@@ -117,7 +113,8 @@ async fn prepare(
     let rules = tasks::reflect(cluster, &RULES, &Scope::all());
     let rule_set = ownership::rules::start(rules.clone()).await?;
 
-    let (review_cluster, owners) = (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
+    let (review_cluster, owners) =
+        (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
     let background = Background { runtime: Handle::current(), cluster: cluster.clone() };
     // Ownership comes first, so that no drain starts for a Namespace that the last check keeps.
     let mut webhooks = ownership::webhook::all(ownership::webhook::Context {
@@ -141,9 +138,16 @@ async fn prepare(
     }));
     webhooks.extend([validation::webhook(discovery.clone(), rule_set.clone()), probe::webhook()]);
 
-    let registrar = Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
-    let teardown = teardown::controller::Context { cluster: cluster.clone(), discovery: discovery.clone(), own_namespace: own_namespace.clone(), mode };
-    let ownership = ownership::controller::Context { cluster: cluster.clone(), discovery, owners, rules, rule_set, own_namespace };
+    let registrar =
+        Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
+    let teardown = teardown::controller::Context {
+        cluster: cluster.clone(),
+        discovery: discovery.clone(),
+        own_namespace: own_namespace.clone(),
+        mode,
+    };
+    let ownership =
+        ownership::controller::Context { cluster: cluster.clone(), discovery, owners, rules, rule_set, own_namespace };
     Ok((tls, Controllers { registrar, ownership, teardown }))
 }
 
@@ -161,4 +165,3 @@ fn stop_signal() -> std::io::Result<CancellationToken> {
     });
     Ok(stopping)
 }
-

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::admission::webhook_config::Address;
 use crate::api::keys;
-use crate::teardown::decide::mode::TeardownMode;
+use crate::teardown::decide::TeardownMode;
 use crate::util::{duration, text};
 
 #[derive(Debug, clap::Args)]
@@ -77,7 +77,11 @@ impl Options {
     pub fn address(&self) -> Address {
         match &self.url {
             Some(url) => Address::Url(url.to_string().trim_end_matches('/').to_owned()),
-            None => Address::Service { namespace: self.namespace.clone(), name: self.service.clone(), port: self.service_port },
+            None => Address::Service {
+                namespace: self.namespace.clone(),
+                name: self.service.clone(),
+                port: self.service_port,
+            },
         }
     }
 

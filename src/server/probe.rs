@@ -6,16 +6,13 @@ use std::time::Duration;
 use futures::stream;
 use serde_json::json;
 
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::admission::route::Route;
-use crate::admission::webhook::{AdmissionPhase, Webhook};
-use crate::admission::webhook_config::WebhookConfig;
+use crate::admission::{AdmissionPhase, AdmissionResponse, Review, Route, Webhook, WebhookConfig};
 use crate::api::keys;
-use crate::api::meta::PartialObjectMetadata;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::LEASES;
+use crate::runtime::Backoff;
 use crate::runtime::metrics::METRICS;
-use crate::runtime::queue::{Backoff, run_single};
+use crate::runtime::queue::run_single;
 
 const INTERVAL: Duration = Duration::from_mins(1);
 const ANSWER: &str = "Orderly received its probe";
@@ -23,9 +20,13 @@ const ANSWER: &str = "Orderly received its probe";
 /// Refuses the leader's dry run of a labelled Lease. The refusal proves that the API server called.
 pub fn webhook() -> Webhook {
     let configs = |(): &()| {
-        vec![WebhookConfig::new("probe").rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced").objects_labelled(keys::PROBE)]
+        vec![
+            WebhookConfig::new("probe")
+                .rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced")
+                .objects_labelled(keys::PROBE),
+        ]
     };
-    let handler = async |_, review: Review<PartialObjectMetadata>| {
+    let handler = async |_, review: Review| {
         Ok(if review.request.dry_run { AdmissionResponse::deny(403, ANSWER) } else { AdmissionResponse::allow() })
     };
     Webhook::new(AdmissionPhase::Validating, Route::new("/probe"), &Arc::new(()), configs, handler)
@@ -43,7 +44,9 @@ pub async fn run(cluster: &Cluster, own_namespace: &str, registration: impl Futu
         failures = if was_called { 0 } else { failures + 1 };
         // The first few fail whenever the Service has yet to learn of a ready replica.
         if failures > 4 {
-            tracing::error!("the API server is not calling Orderly; check the Service, the NetworkPolicy and the certificates");
+            tracing::error!(
+                "the API server is not calling Orderly; check the Service, the NetworkPolicy and the certificates"
+            );
         }
         was_called.then_some(Some(INTERVAL)).ok_or(())
     };

@@ -1,17 +1,16 @@
 //! Keeps and rotates the secret path.
 
-use crate::runtime::tasks;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
+use super::shared_secret::{Fields, SharedSecret};
 use crate::admission::secret_path::SecretPaths;
 use crate::api::keys;
 use crate::k8s::Cluster;
-use crate::runtime::random_hex;
-use super::shared_secret::{Fields, SharedSecret};
+use crate::runtime::{random_hex, tasks};
 use crate::util::duration;
 
 const SECRET_BYTES: usize = 24;

@@ -1,18 +1,15 @@
 //! A Secret that all replicas share. Any of them may write it, and the resource version settles who did.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
-use crate::runtime::tasks;
-use crate::api::meta::PartialObjectMetadata;
-use std::collections::BTreeMap;
 
-
-use crate::api::keys;
-use crate::k8s::{Cluster, Result};
+use crate::api::{PartialObjectMetadata, keys};
 use crate::k8s::kinds::SECRETS;
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::Store;
+use crate::k8s::{Cluster, Result, Scope, Store};
+use crate::runtime::tasks;
 
 pub type Fields = BTreeMap<String, String>;
 
@@ -28,8 +25,7 @@ pub struct SharedSecret {
 impl SharedSecret {
     pub async fn open(cluster: &Cluster, namespace: &str, name: &'static str) -> Result<Self> {
         let store = tasks::reflect(cluster, &SECRETS, &Scope::within(namespace).named(name));
-        let mut secret =
-            Self { cluster: cluster.clone(), namespace: namespace.to_owned(), name, store, object: None };
+        let mut secret = Self { cluster: cluster.clone(), namespace: namespace.to_owned(), name, store, object: None };
         secret.reload().await?;
         Ok(secret)
     }
@@ -64,7 +60,11 @@ impl SharedSecret {
         let metadata = ObjectMeta { name: Some(self.name.to_owned()), labels, ..ObjectMeta::default() };
         let mut object = self.object.clone().unwrap_or(Secret { metadata, ..Secret::default() });
         object.data = Some(fields.iter().map(|(key, value)| (key.clone(), ByteString(value.clone().into()))).collect());
-        object.metadata.annotations.get_or_insert_default().extend(annotation.map(|(key, value)| (key.to_owned(), value)));
+        object
+            .metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(annotation.map(|(key, value)| (key.to_owned(), value)));
         let at = SECRETS.at(&self.namespace, self.name);
         match if is_new {
             self.cluster.create(&SECRETS, &self.namespace, &object).await

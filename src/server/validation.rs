@@ -6,17 +6,13 @@ use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 
 use super::check::{Checked, check};
-use crate::admission::review::{AdmissionResponse, Request, Review};
-use crate::admission::route::Route;
-use crate::admission::webhook::{AdmissionPhase, Webhook};
-use crate::admission::webhook_config::WebhookConfig;
+use crate::admission::{AdmissionPhase, AdmissionResponse, Request, Review, Route, Webhook, WebhookConfig};
 use crate::api::builtin::spec_of;
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::k8s::discovery::Discovery;
-use crate::k8s::{Error, Result};
+use crate::api::{Meta, keys};
+use crate::k8s::{Discovery, Error, Result};
+use crate::ownership::decide::RuleSet;
 use crate::ownership::decide::readiness::unserved_kinds;
-use crate::ownership::decide::rule_set::{MAX_RULES, RuleSet};
+use crate::ownership::decide::rule_set::MAX_RULES;
 
 struct Context {
     discovery: Arc<Discovery>,
@@ -26,9 +22,15 @@ struct Context {
 
 /// It fails open, so that a rule can be mended while Orderly is down. A bad one then shows in its status.
 pub fn webhook(discovery: Arc<Discovery>, rule_set: watch::Receiver<Arc<RuleSet>>) -> Webhook {
-    let (route, context) = (Route { is_untyped: true, ..Route::new("/check") }, Context { discovery, rule_set, turn: Arc::default() });
+    let (route, context) =
+        (Route { is_untyped: true, ..Route::new("/check") }, Context { discovery, rule_set, turn: Arc::default() });
     let configs = |_: &Context| {
-        vec![WebhookConfig::new("check").rule(&["CREATE", "UPDATE"], keys::GROUP, &["ownershiprules", "teardownpolicies"], "Cluster")]
+        vec![WebhookConfig::new("check").rule(
+            &["CREATE", "UPDATE"],
+            keys::GROUP,
+            &["ownershiprules", "teardownpolicies"],
+            "Cluster",
+        )]
     };
     Webhook::new(AdmissionPhase::Validating, route, &Arc::new(context), configs, review)
 }
@@ -45,8 +47,10 @@ async fn review(context: Arc<Context>, review: Review<Value>) -> Result<Admissio
 
 fn decision(context: &Context, request: &Request<Value>) -> AdmissionResponse {
     // A broken object that was stored while Orderly was down can still be labelled, or lose a finalizer.
-    let Some(object) =
-        request.object.as_ref().filter(|new| request.old_object.as_ref().is_none_or(|old| spec_of(old) != spec_of(new)))
+    let Some(object) = request
+        .object
+        .as_ref()
+        .filter(|new| request.old_object.as_ref().is_none_or(|old| spec_of(old) != spec_of(new)))
     else {
         return AdmissionResponse::allow();
     };

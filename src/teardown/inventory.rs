@@ -1,27 +1,19 @@
 //! Lists what a namespace holds.
 
-use crate::k8s::Error;
-use crate::api::builtin::Crd;
-use crate::k8s::read::CONCURRENT_LISTS;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, stream};
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
-use crate::api::item::Item;
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::RestMapper;
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
+use super::decide::inventory::{Unlisted, is_workload};
+use super::decide::{Inventory, Policies, grants, hosting};
+use crate::api::builtin::Crd;
+use crate::api::{Item, Meta, Resource, RestMapper, keys};
 use crate::k8s::kinds::{CRDS, MUTATING, NAMESPACES, POLICIES, VALIDATING};
-use crate::k8s::scope::Scope;
-use super::decide::{grants, hosting};
-use super::decide::inventory::{Inventory, Unlisted, is_workload};
-use super::decide::policy::Policies;
+use crate::k8s::read::CONCURRENT_LISTS;
+use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
 
 pub struct Lister<'a> {
     pub cluster: &'a Cluster,
@@ -89,7 +81,8 @@ impl<'a> Lister<'a> {
     /// The hint only spares a list of metadata before the whole one.
     async fn list(&self, resource: &Arc<Resource>, is_likely_held: bool) -> Result<Vec<Item>> {
         let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
-        let item = |meta: Meta, body: Value| Item { resource: resource.clone(), meta: without_unused_fields(meta), body };
+        let item =
+            |meta: Meta, body: Value| Item { resource: resource.clone(), meta: without_unused_fields(meta), body };
         let is_read = self.policies.reads(kind)
             || (self.bindings && grants::is_binding(kind))
             || (self.workloads && is_workload(kind));
@@ -162,6 +155,7 @@ pub async fn policies_for(cluster: &Cluster, namespace: &Meta) -> Result<Policie
 /// These are only advice, so what cannot be read is passed over.
 pub async fn hosting_warnings(cluster: &Cluster, namespace: &str) -> Vec<String> {
     let list = async |resource: &Resource| cluster.list(resource, &Scope::all()).await.unwrap_or_default();
-    let (services, mutating, validating) = tokio::join!(cluster.remote_api_services(), list(&MUTATING), list(&VALIDATING));
+    let (services, mutating, validating) =
+        tokio::join!(cluster.remote_api_services(), list(&MUTATING), list(&VALIDATING));
     hosting::warnings(namespace, &services.unwrap_or_default(), &[mutating, validating].concat())
 }

@@ -1,9 +1,9 @@
 //! Durations as Go spells them: `90s`, `1h30m`, `1.5h`.
 
-use kube::core::duration::ParseError;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use kube::core::duration::ParseError;
 
 /// Go's own limit, about 292 years.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());

@@ -2,15 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use serde_json::json;
-
-use crate::api::meta::Meta;
-use crate::api::rest_mapper::type_and_name;
-use crate::cli::documents;
-use crate::ownership::decide::pattern::{Captures, Pattern};
-use crate::ownership::decide::template::{Template, Values};
-use super::{duration, text};
-use super::field_path::FieldPath;
 
 pub fn config() -> ProptestConfig {
     let given = ProptestConfig::default();
@@ -36,4 +27,3 @@ pub fn damaged(valid: &'static str) -> impl Strategy<Value = Vec<u8>> {
         bytes
     })
 }
-

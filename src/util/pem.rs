@@ -1,7 +1,7 @@
 //! PEM, as people really save it.
 
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 /// As DER. None unless there is at least one, and all are whole.
 pub fn certificates(pem: &[u8]) -> Option<Vec<Vec<u8>>> {

@@ -44,4 +44,3 @@ pub fn play(history: impl Fn(&mut Rng, &mut Tally) -> Checked + Sync, must_reach
         assert!(tally.0.contains_key(what), "no history reached: {what}");
     }
 }
-

@@ -97,17 +97,19 @@ fn logs_are_json_lines() {
 
 #[test]
 fn it_is_ready_only_once_the_api_server_can_call_it() {
-    let cluster = Setup::default().replicas(0).start();
-    cluster.delete("mutatingwebhookconfiguration/orderly");
-    let replica = cluster.spawn_replica("");
-    replica.wait_until("it is alive", || replica.admin_get("/livez").check());
-    replica.wait_until("it has tried twice to register", || replica.failed_registrations() >= 2);
-    assert!(replica.admin_get("/readyz").code >= 500);
+    for kind in ["mutating", "validating"] {
+        let cluster = Setup::default().replicas(0).start();
+        cluster.delete(&format!("{kind}webhookconfiguration/orderly"));
+        let replica = cluster.spawn_replica("");
+        replica.wait_until("it is alive", || replica.admin_get("/livez").check());
+        replica.wait_until("it has tried twice to register", || replica.failed_registrations() >= 2);
+        assert!(replica.admin_get("/readyz").code >= 500);
 
-    cluster.chart("upgrade").ok();
+        cluster.chart("upgrade").ok();
 
-    replica.wait_ready();
-    replica.post("/own", secret_review("default").to_string()).ok();
+        replica.wait_ready();
+        replica.post("/own", secret_review("default").to_string()).ok();
+    }
 }
 
 #[test]

@@ -6,23 +6,17 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::api::rule::Mode;
+use super::lookup::Lookup;
+use super::rules::{Loaded, RuleArgs};
+use crate::api::{Meta, Mode, Resource};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target::ObjectName;
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
-use super::lookup::Lookup;
-use super::rules::{Loaded, Rules};
-use crate::ownership::decide::decision::{Action, State, Decision};
-use crate::ownership::decide::dependent::Dependent;
+use crate::k8s::{Cluster, Discovery, Result};
 use crate::ownership::decide::evaluation::evaluate;
-use crate::ownership::decide::query::{OwnerState, OwnerQuery};
-use crate::ownership::decide::rule::Rule;
 use crate::ownership::decide::rule_set::RuleCaptures;
-use crate::ownership::lookup::{OwnerLookup, LookupBatch};
+use crate::ownership::decide::{Action, Decision, Dependent, OwnerQuery, OwnerState, Rule, State};
+use crate::ownership::lookup::{LookupBatch, OwnerLookup};
 
 pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
 
@@ -32,7 +26,7 @@ pub struct Args {
     #[arg(value_name = "TYPE/NAME", value_parser = ObjectName::parse)]
     object: ObjectName,
     #[command(flatten)]
-    pub rules: Rules,
+    pub rules: RuleArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -106,7 +100,12 @@ pub async fn explain(batch: &LookupBatch<'_>, rules: &Loaded, resource: &Resourc
 }
 
 /// What would stop a deletion. The collector reads its guards and custom resources only once one is due.
-async fn would_be_kept(batch: &LookupBatch<'_>, dependent: &Dependent<'_>, matched: &[RuleCaptures], decision: &Decision) -> Option<String> {
+async fn would_be_kept(
+    batch: &LookupBatch<'_>,
+    dependent: &Dependent<'_>,
+    matched: &[RuleCaptures],
+    decision: &Decision,
+) -> Option<String> {
     let (due, rule) = (decision.due?, &decision.rule.as_ref()?.name);
     let object = match &decision.action {
         Action::Write(edit) => edit.applied_to(dependent.object),
@@ -120,7 +119,10 @@ async fn would_be_kept(batch: &LookupBatch<'_>, dependent: &Dependent<'_>, match
         RuleCaptures { rule: if is_previewed { adopting() } else { matched.rule.clone() }, ..matched.clone() }
     };
     let matched: Vec<RuleCaptures> = matched.iter().map(as_acting).collect();
-    let mut later = Dependent { answers: dependent.answers.clone(), ..Dependent::new(dependent.kind, &object, &matched, dependent.env) };
+    let mut later = Dependent {
+        answers: dependent.answers.clone(),
+        ..Dependent::new(dependent.kind, &object, &matched, dependent.env)
+    };
     let evaluation = batch.resolve(&mut later, |dependent| evaluate(dependent, due), |_| None).await;
     if evaluation.decision.action == Action::Delete {
         return None;

@@ -2,12 +2,9 @@
 
 use serde::Serialize;
 
-use crate::api::rest_mapper::RestMapper;
-use crate::api::rule::TypeRef;
-use crate::k8s::Cluster;
-use crate::k8s::scope::Scope;
-use crate::ownership::decide::decision::State;
-use crate::ownership::decide::query::{OwnerState, OwnerQuery};
+use crate::api::{RestMapper, TypeRef};
+use crate::k8s::{Cluster, Scope};
+use crate::ownership::decide::{OwnerQuery, OwnerState, State};
 use crate::util::text;
 
 #[derive(Serialize)]

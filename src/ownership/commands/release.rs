@@ -1,6 +1,5 @@
 //! `orderly release`.
 
-use crate::k8s::kinds::RULES;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -8,22 +7,14 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::api::keys;
-use crate::api::meta::{Meta, OwnerRef};
-use crate::api::resource::Resource;
-use crate::api::rule::Mode;
+use super::scan::{UnlistedKind, scan, write_unlisted};
+use crate::api::{Meta, Mode, OwnerRef, Resource, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
-use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::scope::Scope;
+use crate::k8s::kinds::{NAMESPACES, RULES};
 use crate::k8s::write::retry_on_conflict;
-use super::scan::{UnlistedKind, scan, write_unlisted};
-use crate::ownership::decide::annotations::{Edit, OwnershipAnnotations};
-use crate::ownership::decide::dependent::{Dependent, Environment};
-use crate::ownership::decide::reference;
-use crate::ownership::decide::rule_set::RuleSet;
+use crate::k8s::{Cluster, Discovery, Result, Scope};
+use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, RuleSet, reference};
 use crate::util::text::counted;
 
 const CONCURRENT_WRITES: usize = 8;

@@ -1,29 +1,22 @@
 //! The rules that a preview goes by.
 
-use std::collections::BTreeMap;
-use crate::ownership::decide::rule::Rule;
-use crate::k8s::kinds::RULES;
-use crate::api::builtin::status_of;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::ensure;
 use jiff::Timestamp;
 
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::api::rest_mapper::RestMapper;
-use crate::api::rule::RuleStatus;
+use crate::api::builtin::status_of;
+use crate::api::{Meta, RestMapper, RuleStatus, keys};
 use crate::cmdutil::target;
 use crate::k8s::Cluster;
+use crate::k8s::kinds::RULES;
 use crate::ownership::decide::budget::is_halted;
-use crate::ownership::decide::dependent::Environment;
-use crate::ownership::decide::rule_set::RuleSet;
-use crate::ownership::decide::watch_history::WatchHistory;
+use crate::ownership::decide::{Environment, Rule, RuleSet, WatchHistory};
 
 #[derive(clap::Args)]
-pub struct Rules {
+pub struct RuleArgs {
     /// Also try the rules in this file or folder (- for standard input). They replace installed ones of the same name
     #[arg(long, value_name = "FILE")]
     pub rules: Vec<PathBuf>,
@@ -54,7 +47,7 @@ impl Loaded {
     }
 }
 
-impl Rules {
+impl RuleArgs {
     /// The installed rules, and the given ones in their place or beside them.
     pub async fn load(&self, cluster: &Cluster, mapper: Arc<RestMapper>) -> anyhow::Result<Loaded> {
         let given = self.given.clone();
@@ -71,8 +64,7 @@ impl Rules {
         let rule_set = RuleSet::new(installed.iter().map(RuleSet::entry).chain(given).collect());
         let halted = installed.iter().filter_map(|object| {
             let rule = rule_set.entries().get(Meta::name_of(object))?.as_ref().ok()?;
-            is_halted(status_of::<RuleStatus>(object).budget.as_ref(), rule)
-                .then(|| rule.name.to_string())
+            is_halted(status_of::<RuleStatus>(object).budget.as_ref(), rule).then(|| rule.name.to_string())
         });
         let watches = WatchHistory::stored(installed.iter()).for_rules(&rule_set, Timestamp::now());
         Ok(Loaded {

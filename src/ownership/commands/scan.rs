@@ -7,12 +7,9 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::RestMapper;
+use crate::api::{Meta, Resource, RestMapper};
 use crate::cmdutil::output::{Page, progress};
-use crate::k8s::{Cluster, Error, Result};
-use crate::k8s::scope::Scope;
+use crate::k8s::{Cluster, Error, Result, Scope};
 use crate::util::text::{counted, some_of};
 
 const CONCURRENT_KINDS: usize = 8;

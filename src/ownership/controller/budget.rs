@@ -1,17 +1,15 @@
 //! Keeps the collector's books in the rule's status.
 
-use crate::api::builtin::status_of;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::api::meta::Meta;
-use crate::api::rule::RuleStatus;
-use crate::k8s::{Cluster, Result};
+use crate::api::builtin::status_of;
+use crate::api::{Meta, RuleStatus};
 use crate::k8s::kinds::RULES;
 use crate::k8s::write::retry_on_conflict;
-use crate::ownership::decide::budget;
-use crate::ownership::decide::rule::Rule;
+use crate::k8s::{Cluster, Result};
+use crate::ownership::decide::{Rule, budget};
 
 /// Lets one batch write at a time, so that batches do not conflict with each other.
 #[derive(Default)]

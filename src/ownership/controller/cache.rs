@@ -6,9 +6,8 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::progress::{Progress, RuleStates};
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::ownership::decide::decision::State;
+use crate::api::{Meta, Resource};
+use crate::ownership::decide::State;
 use crate::runtime::queue;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -6,16 +6,13 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::join_all;
 
-use crate::api::meta::Meta;
-use crate::api::teardown::Propagation;
-use crate::k8s::Result;
+use super::cache::Key;
+use super::{CONCURRENT_OBJECTS, Reconciler};
+use crate::api::{Meta, Propagation};
 use crate::k8s::events::Event;
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::write::Deletion;
-use super::{CONCURRENT_OBJECTS, Reconciler};
-use super::cache::Key;
-use crate::ownership::decide::decision::Action;
-use crate::ownership::decide::rule::Rule;
+use crate::k8s::{Deletion, Result};
+use crate::ownership::decide::{Action, Rule};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::count;
@@ -117,7 +114,8 @@ impl Reconciler {
         if is_namespace && cluster.is_going(&key.resource, meta).await? {
             return Ok(false);
         }
-        let deletion = Deletion::of(&key.resource, meta, Propagation::asked_by(meta)).if_version(Some(&meta.resource_version));
+        let deletion =
+            Deletion::of(&key.resource, meta, Propagation::asked_by(meta)).if_version(Some(&meta.resource_version));
         match cluster.delete(deletion).await {
             Err(_) if is_namespace && cluster.is_going(&key.resource, meta).await? => Ok(true),
             deleted => deleted.map(|()| true),

@@ -1,28 +1,23 @@
 //! Watches the metadata of the kinds that rules match, and keeps only what a rule claims.
 
-use std::time::Duration;
-use crate::runtime::tasks;
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::keys;
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::Event;
 use super::Reconciler;
 use super::cache::Object;
 use super::owner_watches::hash;
-use crate::ownership::decide::annotations::OwnershipAnnotations;
-use crate::ownership::decide::decision::Action;
-use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::api::{GroupKind, Meta, Resource, keys};
+use crate::k8s::Scope;
+use crate::k8s::watch::Event;
 use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::reconcile::settles_at;
-use crate::ownership::decide::rule_set::RuleSet;
+use crate::ownership::decide::{Action, Dependent, Environment, OwnershipAnnotations, RuleSet};
+use crate::runtime::tasks;
 use crate::util::duration;
 
 /// The UID and generation of each rule for a kind.
@@ -41,8 +36,9 @@ impl DependentWatches {
                 rule_set.rules().filter(|rule| rule.matcher.kinds.iter().any(|named| named.group_kind() == *kind));
             let versions: RuleVersions = rules.map(|rule| (rule.uid.clone(), rule.generation)).collect();
             let unchanged = old.remove(kind).filter(|(watched, known, _)| watched == resource && *known == versions);
-            let start =
-                || tasks::spawn_scoped("dependent watch", watch(reconciler.clone(), resource.clone(), rule_set.clone()));
+            let start = || {
+                tasks::spawn_scoped("dependent watch", watch(reconciler.clone(), resource.clone(), rule_set.clone()))
+            };
             self.0.insert(kind.clone(), unchanged.unwrap_or_else(|| (resource.clone(), versions, start())));
         }
         for (resource, _, task) in old.into_values() {
@@ -91,13 +87,23 @@ impl Reconciler {
         }
         let (namespace, now) = (self.namespaces.lock().get(&meta.namespace).cloned(), Timestamp::now());
         // Until the namespace is known, it is not known which rules with a namespace selector apply.
-        let rules_are_known = namespace.is_some() || matched.iter().all(|matched| matched.rule.matcher.namespace_selector.is_empty());
+        let rules_are_known =
+            namespace.is_some() || matched.iter().all(|matched| matched.rule.matcher.namespace_selector.is_empty());
         let mapper = self.context.discovery.cached();
-        let env = Environment { namespace: namespace.as_deref(), ..Environment::new(&self.context.own_namespace, rule_set, &mapper) };
+        let env = Environment {
+            namespace: namespace.as_deref(),
+            ..Environment::new(&self.context.own_namespace, rule_set, &mapper)
+        };
         let dependent = Dependent::new(&resource.kind, meta, &matched, env);
-        let version = if rules_are_known { reconciled_version(&meta.resource_version, &dependent) } else { meta.resource_version.clone() };
+        let version = if rules_are_known {
+            reconciled_version(&meta.resource_version, &dependent)
+        } else {
+            meta.resource_version.clone()
+        };
         let Some(key) = self.cache.lock().insert(Object::new(resource, meta), &version) else { return };
-        if let Some(evaluation) = evaluate(&dependent, now).ok().filter(|_| rules_are_known && !self.queue.is_processing(&key)) {
+        if let Some(evaluation) =
+            evaluate(&dependent, now).ok().filter(|_| rules_are_known && !self.queue.is_processing(&key))
+        {
             let is_done = evaluation.decision.action == Action::Nothing;
             self.cache.lock().record(&key, if is_done { &version } else { "" }, Some(evaluation.states(&dependent)));
             self.owner_watches.subscriptions.lock().retain(&key, &[]);
@@ -135,6 +141,6 @@ impl Reconciler {
 
     fn remove_unlisted(&self, resource: &Resource) {
         let unlisted = self.cache.lock().unlisted(resource);
-        unlisted.iter().for_each(|key| self.remove(key));
+        unlisted.into_iter().for_each(|key| self.remove(&key));
     }
 }

@@ -26,16 +26,12 @@ use self::cache::{Key, ObjectCache};
 use self::dependents::DependentWatches;
 use self::owner_watches::OwnerWatches;
 use self::progress::Progress;
-use super::decide::rule_set::RuleSet;
-use super::decide::watch_history::WatchHistory;
+use super::decide::{RuleSet, WatchHistory};
 use super::lookup::OwnerLookup;
-use crate::api::meta::Meta;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
+use crate::api::Meta;
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::Store;
-use crate::runtime::queue::{Backoff, WorkQueue};
+use crate::k8s::{Cluster, Discovery, Scope, Store};
+use crate::runtime::{Backoff, WorkQueue};
 
 /// Batches run side by side, so that one namespace's slow owners do not hold up the rest.
 const WORKERS: usize = 4;
@@ -92,7 +88,8 @@ async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Pro
     let context = &reconciler.context;
     let (mut rule_sets, mut mappers) = (context.rule_set.clone(), context.discovery.subscribe());
     let mut namespaces = context.cluster.watch_metas(&NAMESPACES, &Scope::all());
-    let (mut dependents, mut every_minute) = (DependentWatches::default(), tokio::time::interval(Duration::from_mins(1)));
+    let (mut dependents, mut every_minute) =
+        (DependentWatches::default(), tokio::time::interval(Duration::from_mins(1)));
     rule_sets.mark_changed();
     loop {
         tokio::select! {

@@ -1,9 +1,5 @@
 //! Watches owners, to wake the objects that asked about them. Only hashes of names are kept.
 
-use tokio_util::task::AbortOnDropHandle;
-use crate::runtime::tasks;
-use crate::runtime::queue::WorkQueue;
-use super::subscriptions::{OwnerKey, Subscriptions};
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
@@ -12,17 +8,16 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::meta::Meta;
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::RestMapper;
-use crate::k8s::Cluster;
-use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::Event;
 use super::cache::Key;
-use crate::ownership::decide::{helm, usage};
-use crate::ownership::decide::query::{FieldValue, OwnerQuery};
+use super::subscriptions::{OwnerKey, Subscriptions};
+use crate::api::{Meta, Resource, RestMapper};
+use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
+use crate::k8s::watch::Event;
+use crate::k8s::{Cluster, Scope};
+use crate::ownership::decide::{FieldValue, OwnerQuery, helm, usage};
+use crate::runtime::{WorkQueue, tasks};
 
 /// A set of watches, started when a question first needs it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -153,14 +148,16 @@ impl OwnerWatches {
     /// Has the object queued whenever the result of this query may have changed.
     pub fn subscribe(&self, key: &Key, query: &OwnerQuery, mapper: &RestMapper) -> Vec<OwnerKey> {
         let Some((source, subjects)) = subjects(query, mapper) else { return Vec::new() };
-        let owners: Vec<OwnerKey> = subjects.into_iter().map(|subject| OwnerKey { source: hash(&source), subject }).collect();
+        let owners: Vec<OwnerKey> =
+            subjects.into_iter().map(|subject| OwnerKey { source: hash(&source), subject }).collect();
         for _missed in owners.iter().filter(|owner| self.subscriptions.lock().subscribe(key, **owner)) {
             self.queue.enqueue(key.clone());
         }
         self.running.lock().entry(source).or_insert_with_key(|source| {
             let start = |events| {
                 let (queue, subscriptions) = (self.queue.clone(), self.subscriptions.clone());
-                let notify = move |owners| subscriptions.lock().notify(owners).for_each(|key| queue.enqueue(key.clone()));
+                let notify =
+                    move |owners| subscriptions.lock().notify(owners).for_each(|key| queue.enqueue(key.clone()));
                 tasks::spawn_scoped("owner watch", relay(source.clone(), events, notify))
             };
             source.watches(&self.cluster).into_iter().map(start).collect()
@@ -174,7 +171,11 @@ impl OwnerWatches {
 }
 
 /// Reports the owners that appeared or went. Other updates, such as a Pod's status, count only for `Source::Edited`.
-async fn relay(source: Source, mut changes: BoxStream<'static, Event<Watched>>, notify: impl Fn(RangeInclusive<OwnerKey>)) {
+async fn relay(
+    source: Source,
+    mut changes: BoxStream<'static, Event<Watched>>,
+    notify: impl Fn(RangeInclusive<OwnerKey>),
+) {
     let (on_any_edit, source) = (matches!(source, Source::Edited(_)), hash(&source));
     let mut known: HashMap<u64, Box<[u64]>> = HashMap::new();
     let mut is_listing = false;

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::ownership::decide::decision::State;
 use crate::ownership::decide::readiness::Tally;
-use crate::ownership::decide::watch_history::WatchHistory;
+use crate::ownership::decide::{State, WatchHistory};
 
 /// An object's state under each rule that matches it.
 pub type RuleStates = Box<[(Arc<str>, State)]>;

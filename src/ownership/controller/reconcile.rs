@@ -7,18 +7,15 @@ use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::api::meta::Meta;
-use crate::k8s::{Error, Result};
-use super::{CONCURRENT_OBJECTS, Reconciler};
 use super::cache::Key;
 use super::collector::DueObject;
 use super::dependents::reconciled_version;
-use crate::ownership::decide::annotations::Edit;
-use crate::ownership::decide::decision::{Action, Decision};
-use crate::ownership::decide::dependent::{Dependent, Environment};
+use super::{CONCURRENT_OBJECTS, Reconciler};
+use crate::api::Meta;
+use crate::k8s::{Error, Result};
 use crate::ownership::decide::evaluation::evaluate;
-use crate::ownership::decide::query::OwnerState;
 use crate::ownership::decide::reconcile::{poll_interval, settles_at};
+use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::duration;
@@ -96,16 +93,24 @@ impl Reconciler {
         let version = if is_reset { String::new() } else { reconciled_version(&version, &dependent) };
         let until_due =
             evaluation.decision.due.filter(|due| *due > now || matches!(evaluation.decision.action, Action::Write(_)));
-        let again_in =
-            until_due.map(|due| duration::between(Timestamp::now(), due)).into_iter().chain(poll_interval(&dependent)).min();
-        let has_failed =
-            dependent.answers.iter().any(|(_, answer)| matches!(answer, OwnerState::Unknown(failure) if !failure.not_installed));
+        let again_in = until_due
+            .map(|due| duration::between(Timestamp::now(), due))
+            .into_iter()
+            .chain(poll_interval(&dependent))
+            .min();
+        let has_failed = dependent
+            .answers
+            .iter()
+            .any(|(_, answer)| matches!(answer, OwnerState::Unknown(failure) if !failure.not_installed));
         // A deletion is still to be tried, so earlier failures still count towards the back-off.
         if !has_failed && evaluation.decision.action != Action::Delete {
             self.queue.forget(key);
         }
         let is_cached = self.cache.lock().record(key, &version, Some(evaluation.states(&dependent)));
-        self.owner_watches.subscriptions.lock().retain(key, &if is_cached { owner_keys.into_inner() } else { Vec::new() });
+        self.owner_watches
+            .subscriptions
+            .lock()
+            .retain(key, &if is_cached { owner_keys.into_inner() } else { Vec::new() });
         if is_cached {
             let retry = has_failed.then(|| self.queue.note_failure(key));
             self.queue.enqueue_after(key, again_in.into_iter().chain(retry).min());

@@ -1,33 +1,36 @@
 //! Writes the status of rules, and only when it has changed.
 
-use std::sync::Arc;
-use futures::stream;
-use super::Context;
-use super::progress::Progress;
-use crate::api::{ACTIVE, ready_conditions};
-use crate::api::builtin::status_of;
-use crate::runtime::queue::{Backoff, changes, run_single};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::api::meta::Meta;
-use crate::api::rest_mapper::RestMapper;
-use crate::api::rule::RuleStatus;
+use super::Context;
+use super::progress::Progress;
+use crate::api::builtin::status_of;
+use crate::api::{ACTIVE, Meta, RestMapper, RuleStatus, ready_conditions};
 use crate::k8s::kinds::RULES;
 use crate::ownership::decide::readiness::{self, Tally};
-use crate::ownership::decide::rule_set::{Compiled, RuleSet};
+use crate::ownership::decide::{Compiled, RuleSet};
+use crate::runtime::Backoff;
 use crate::runtime::metrics::METRICS;
+use crate::runtime::queue::{changes, run_single};
 
 /// Counts change with every adoption, and are not written more often than this.
 const THROTTLE: Duration = Duration::from_millis(300);
 const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_secs(5));
 
-pub async fn run(context: &Context, registered: watch::Receiver<Option<Arc<RuleSet>>>, progress: watch::Receiver<Progress>) {
-    let triggers = [changes(&context.rules), changes(&registered), changes(&progress), changes(&context.discovery.subscribe())];
+pub async fn run(
+    context: &Context,
+    registered: watch::Receiver<Option<Arc<RuleSet>>>,
+    progress: watch::Receiver<Progress>,
+) {
+    let triggers =
+        [changes(&context.rules), changes(&registered), changes(&progress), changes(&context.discovery.subscribe())];
     let mut exported = BTreeSet::new();
     let reconcile = async || {
         let (rule_set, mapper) = (registered.borrow().clone(), context.discovery.cached());
@@ -46,7 +49,12 @@ pub async fn run(context: &Context, registered: watch::Receiver<Option<Arc<RuleS
     run_single(stream::select_all(triggers), BACKOFF, reconcile).await;
 }
 
-fn rule_update(object: &Value, registered: &RuleSet, progress: &Progress, mapper: &RestMapper) -> Option<(Meta, RuleStatus)> {
+fn rule_update(
+    object: &Value,
+    registered: &RuleSet,
+    progress: &Progress,
+    mapper: &RestMapper,
+) -> Option<(Meta, RuleStatus)> {
     let meta = Meta::of(object)?;
     let recompiled: Compiled;
     // A rule is ready only once the entries of this very generation are registered.
@@ -92,4 +100,3 @@ fn unexport(name: &str) {
         METRICS.objects.remove(&[rule(), ("state", state.to_owned())]);
     }
 }
-

@@ -34,7 +34,8 @@ impl Subscriptions {
         }
         self.by_object.entry(key.clone()).or_default().push(owner);
         let changed = self.changed_during_batch.get(&key.namespace);
-        changed.is_some_and(|changed| changed.contains(&owner) || changed.contains(OwnerKey::all_of(owner.source).start()))
+        changed
+            .is_some_and(|changed| changed.contains(&owner) || changed.contains(OwnerKey::all_of(owner.source).start()))
     }
 
     /// Ends the object's subscriptions to all other owners.

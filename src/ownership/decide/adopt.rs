@@ -3,7 +3,7 @@
 use super::annotations::Edit;
 use super::dependent::{Dependent, Pending};
 use super::left_alone;
-use super::query::{OwnerState, OwnerQuery};
+use super::query::{OwnerQuery, OwnerState};
 
 /// Links a new object to its owner. The case's object must be free of old bookkeeping: see `Edit::forget`.
 pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {

@@ -1,14 +1,13 @@
 //! The annotations in which Orderly keeps its books on an object, and the edits that write them.
 
 use jiff::Timestamp;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::keys;
-use crate::api::meta::{Labels, Meta, OwnerRef};
 use super::query::{CustomOwner, OwnerQuery};
+use crate::api::{Labels, Meta, OwnerRef, keys};
 use crate::util::text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -152,7 +151,10 @@ impl Edit {
 
     pub fn record_reference(object: &Meta, rule: Option<&str>, record: &ReferenceRecord) -> Self {
         let reference = Some(ReferenceRecord { uid: identity(object), ..record.clone() });
-        Self { stored: OwnershipAnnotations { rule: rule.map(str::to_owned), reference, tracking: None }, ..Self::default() }
+        Self {
+            stored: OwnershipAnnotations { rule: rule.map(str::to_owned), reference, tracking: None },
+            ..Self::default()
+        }
     }
 
     /// Removes the reference but keeps its mark, so that the object is never collected or linked to a namesake.
@@ -169,12 +171,18 @@ impl Edit {
 
     pub fn track(object: &Meta, rule: &str, record: TrackingRecord) -> Self {
         let tracking = Some(TrackingRecord { uid: identity(object), ..record });
-        Self { stored: OwnershipAnnotations { rule: Some(rule.to_owned()), reference: None, tracking }, ..Self::default() }
+        Self {
+            stored: OwnershipAnnotations { rule: Some(rule.to_owned()), reference: None, tracking },
+            ..Self::default()
+        }
     }
 
     /// Takes away all that Orderly put on the object.
     pub fn forget(object: &Meta) -> Self {
-        Self { unlink: OwnershipAnnotations::of(object).attached(object).map(|record| record.owner.uid.clone()), ..Self::default() }
+        Self {
+            unlink: OwnershipAnnotations::of(object).attached(object).map(|record| record.owner.uid.clone()),
+            ..Self::default()
+        }
     }
 
     /// Whether it gives the object an owner that it did not have.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::rule::{Budget, Spent};
 use super::rule::Rule;
+use crate::api::rule::{Budget, Spent};
 use crate::util::duration;
 
 /// An hour, and the minute that a count may have been rounded down by.

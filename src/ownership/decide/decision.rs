@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::meta::Meta;
 use super::annotations::Edit;
 use super::dependent::RuleMatch;
 use super::rule::Rule;
+use crate::api::Meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,7 +40,13 @@ pub struct Decision {
 
 impl Decision {
     pub(super) fn new(rule_match: Option<&RuleMatch>, state: State, why: impl Into<String>) -> Self {
-        Self { rule: rule_match.map(|rule_match| rule_match.rule.clone()), state, why: why.into(), action: Action::Nothing, due: None }
+        Self {
+            rule: rule_match.map(|rule_match| rule_match.rule.clone()),
+            state,
+            why: why.into(),
+            action: Action::Nothing,
+            due: None,
+        }
     }
 
     /// An edit that would change nothing is dropped.

@@ -2,18 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::api::keys;
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::rest_mapper::RestMapper;
-use crate::api::teardown::Propagation;
-use crate::api::user::User;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord, fingerprint};
 use super::owner::installing_release;
-use super::query::{OwnerState, LookupError, Found, OwnerQuery, Target};
+use super::query::{Found, LookupError, OwnerQuery, OwnerState, Target};
 use super::rule::Rule;
 use super::rule_set::{RuleCaptures, RuleSet};
 use super::template::Values;
 use super::watch_history::WatchHistory;
+use crate::api::{GroupKind, Meta, Propagation, RestMapper, User, keys};
 
 /// A decision, or the question that it needs answered first.
 pub type Pending<T> = Result<T, Box<OwnerQuery>>;
@@ -97,7 +93,9 @@ impl<'a> Dependent<'a> {
         let rule_match = |matched: &RuleCaptures| {
             let rule_match = RuleMatch::new(matched, kind, object, env.requester);
             let outlived = tracking.as_ref().map(|record| (record, rule_match.outlived(kind, object)));
-            outlived.filter(|(record, outlived)| record.owners == outlived.fingerprint()).map_or(rule_match, |(_, rule_match)| rule_match)
+            outlived
+                .filter(|(record, outlived)| record.owners == outlived.fingerprint())
+                .map_or(rule_match, |(_, rule_match)| rule_match)
         };
         let matches = matched.iter().filter(is_selected).map(rule_match).collect();
         Self { kind, object, env, matches, answers: Vec::new() }
@@ -138,7 +136,10 @@ impl<'a> Dependent<'a> {
                 };
                 match answer {
                     OwnerState::Present(found) => {
-                        return Ok(Search { winner: Some(Winner { rule_match, candidate, found, by_search }), ..search });
+                        return Ok(Search {
+                            winner: Some(Winner { rule_match, candidate, found, by_search }),
+                            ..search
+                        });
                     }
                     OwnerState::Unknown(failure) => search.failures.push((rule_match, &candidate.query, failure)),
                     OwnerState::Mismatch => search.mismatch = Some((rule_match, &candidate.query)),
@@ -151,7 +152,12 @@ impl<'a> Dependent<'a> {
 }
 
 impl RuleMatch {
-    fn new(RuleCaptures { rule, captures }: &RuleCaptures, kind: &GroupKind, object: &Meta, requester: Option<&User>) -> Self {
+    fn new(
+        RuleCaptures { rule, captures }: &RuleCaptures,
+        kind: &GroupKind,
+        object: &Meta,
+        requester: Option<&User>,
+    ) -> Self {
         let named = rule.owners.iter().enumerate().filter_map(|(index, owner)| {
             let query = owner.query(kind, Values { object, captures }, requester)?;
             Some(Candidate { query, may_reference: owner.may_reference(), index })

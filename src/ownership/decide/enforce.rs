@@ -1,11 +1,10 @@
 //! `Warn` and `Deny`: whether a new object has an owner, and how to give it one.
 
-use crate::api::keys;
-use crate::api::rule::Mode;
 use super::adopt::is_left_alone;
-use super::dependent::{Dependent, RuleMatch, Pending};
+use super::dependent::{Dependent, Pending, RuleMatch};
 use super::owner::Owner;
-use super::query::{OwnerState, OwnerQuery};
+use super::query::{OwnerQuery, OwnerState};
+use crate::api::{Mode, keys};
 use crate::util::text;
 
 #[derive(Debug, Default, PartialEq)]
@@ -25,7 +24,9 @@ pub fn enforce(dependent: &Dependent<'_>) -> Pending<Enforcement> {
         return Ok(result);
     }
     let subject = text::printable(&format!("{}/{}", dependent.kind.kind, dependent.object.name));
-    for rule_match in dependent.matches.iter().filter(|rule_match| rule_match.rule.enforces() && !is_exempt(dependent, rule_match)) {
+    for rule_match in
+        dependent.matches.iter().filter(|rule_match| rule_match.rule.enforces() && !is_exempt(dependent, rule_match))
+    {
         let rule = &rule_match.rule;
         let (denies, words) = match violation(dependent, rule_match)? {
             None => continue,
@@ -72,9 +73,7 @@ fn violation(dependent: &Dependent<'_>, rule_match: &RuleMatch) -> Pending<Optio
         return Ok(None);
     }
     Ok(Some(match failures.next() {
-        Some((_, query, failure)) => {
-            Violation::Unknown(format!("{query} could not be looked up: {}", failure.reason))
-        }
+        Some((_, query, failure)) => Violation::Unknown(format!("{query} could not be looked up: {}", failure.reason)),
         None => Violation::Ownerless(fixes.join(", or ")),
     }))
 }

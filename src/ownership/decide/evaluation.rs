@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::decision::{State, Decision};
-use super::dependent::{Dependent, RuleMatch, Pending};
+use super::decision::{Decision, State};
+use super::dependent::{Dependent, Pending, RuleMatch};
 use super::reconcile::reconcile;
 
 pub struct Evaluation {
@@ -31,7 +31,8 @@ impl Evaluation {
     pub fn states(&self, dependent: &Dependent<'_>) -> Box<[(Arc<str>, State)]> {
         let standing = |rule_match: &RuleMatch| {
             let mut decisions = self.decisions();
-            let own = decisions.find(|decision| decision.rule.as_ref().is_some_and(|rule| rule.name == rule_match.rule.name));
+            let own =
+                decisions.find(|decision| decision.rule.as_ref().is_some_and(|rule| rule.name == rule_match.rule.name));
             (rule_match.rule.name.clone(), own.map_or(State::LeftAlone, |decision| decision.state))
         };
         dependent.matches.iter().map(standing).collect()

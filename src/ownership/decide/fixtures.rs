@@ -1,7 +1,9 @@
 //! Rules for tests.
 
 use std::sync::Arc;
+
 use serde_json::{Value, json};
+
 use super::rule::Rule;
 use super::rule_set::RuleSet;
 use crate::api::fixtures::parse;
@@ -21,4 +23,3 @@ pub fn rule_set(specs: &[&str]) -> RuleSet {
     let entry = |(index, spec): (usize, &&str)| (format!("r{index}"), Ok(Arc::new(rule(&format!("r{index}"), spec))));
     RuleSet::new(specs.iter().enumerate().map(entry).collect())
 }
-

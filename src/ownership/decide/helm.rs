@@ -1,7 +1,7 @@
 //! Whether a Helm release exists, judged from its records.
 
-use crate::api::meta::Meta;
 use super::query::OwnerState;
+use crate::api::Meta;
 
 pub const RECORD_SELECTOR: &str = "owner=helm";
 

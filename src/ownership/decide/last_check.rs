@@ -2,14 +2,13 @@
 //!
 //! The reference was right when it was set, perhaps years ago. This decides whether it still is.
 
-use crate::api::meta::{Meta, OwnerRef};
-use crate::api::teardown::Propagation;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord};
-use super::dependent::{Dependent, RuleMatch, Pending};
-use super::{left_alone, usage};
+use super::dependent::{Dependent, Pending, RuleMatch};
 use super::owner::installing_release;
-use super::query::{OwnerState, CustomOwner, OwnerQuery};
+use super::query::{CustomOwner, OwnerQuery, OwnerState};
 use super::reference::{self, Validity};
+use super::{left_alone, usage};
+use crate::api::{Meta, OwnerRef, Propagation};
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
@@ -43,7 +42,8 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
         return Ok(Outcome::Retry("it no longer has an owner reference".to_owned()));
     }
     let (stored, kept) = (OwnershipAnnotations::of(object), left_alone::kept(object));
-    let ours = if kept.is_some() { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
+    let ours =
+        if kept.is_some() { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
     // Any other owner is gone too, or the garbage collector would not be here.
     let Some(record) = ours.filter(|_| object.owner_references.len() == 1) else { return Ok(Outcome::NotOurs) };
     let keep = |cause: &'static str, why: &str, edit: Edit| {
@@ -95,9 +95,15 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
         for release in installing_release(object) {
             match dependent.answer(&release)? {
                 OwnerState::Present(found) => {
-                    return keep("used", &format!("{} still uses it", found.what), track_by_use(dependent, rule_match, &record));
+                    return keep(
+                        "used",
+                        &format!("{} still uses it", found.what),
+                        track_by_use(dependent, rule_match, &record),
+                    );
                 }
-                OwnerState::Unknown(failure) => return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", failure.reason))),
+                OwnerState::Unknown(failure) => {
+                    return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", failure.reason)));
+                }
                 OwnerState::Absent | OwnerState::Mismatch => {}
             }
         }

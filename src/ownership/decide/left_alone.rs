@@ -1,7 +1,7 @@
 //! Objects that no rule may touch, whatever it matches.
 
 use crate::api::keys::{self, is_protected};
-use crate::api::meta::{GroupKind, Meta};
+use crate::api::{GroupKind, Meta};
 
 pub const HELM_RECORD_PREFIX: &str = "sh.helm.release.v1.";
 pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::api::{Selector, keys};
-use crate::api::meta::{Labels, Meta};
-use crate::api::rule::{Match, TypeRef};
-use crate::api::validation::FieldErrors;
 use super::owner_spec::check_type;
 use super::pattern::{Captures, Pattern};
+use crate::api::rule::Match;
+use crate::api::{FieldErrors, Labels, Meta, Selector, TypeRef, keys};
 
 const MAX_KINDS: usize = 16;
 const MAX_PATTERNS: usize = 16;

@@ -1,13 +1,11 @@
 //! Which names an object of unknown schema mentions. Any string that could be a name counts as a use.
 
-use crate::api::meta::Meta;
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
-use crate::api::meta::GroupKind;
-use crate::api::resource::Resource;
 use super::usage::last_segment;
+use crate::api::{GroupKind, Meta, Resource};
 use crate::util::field_path::one_or_many;
 
 /// A name has at most 253 bytes, and its namespace 63.
@@ -29,7 +27,9 @@ pub const BUILT_IN: [(&str, &str); 8] = [
 pub fn mentions<'a>(resource: &Resource, user: &'a Value, kind: &GroupKind, namespace: &str) -> BTreeSet<&'a str> {
     // A cluster-scoped custom resource, such as a ClusterIssuer, often leaves the namespace to its operator.
     let is_near = resource.is_custom()
-        && (!resource.namespaced || namespace.is_empty() || Meta::of(user).is_some_and(|meta| meta.namespace == namespace));
+        && (!resource.namespaced
+            || namespace.is_empty()
+            || Meta::of(user).is_some_and(|meta| meta.namespace == namespace));
     let mut search = Search { kind: &kind.kind, namespace, is_near, found: BTreeSet::new() };
     if let Value::Object(fields) = user {
         search.fields(fields, true);
@@ -52,7 +52,10 @@ impl<'a> Search<'a, '_> {
         // A volume's `claimRef` says who uses the volume, not what the volume uses.
         let skipped = (!self.is_near).then_some("claimRef");
         for (key, value) in fields.iter().filter(|(key, _)| Some(key.as_str()) != skipped) {
-            self.value(if is_root && key == "metadata" { value.get("annotations").unwrap_or_default() } else { value }, counts);
+            self.value(
+                if is_root && key == "metadata" { value.get("annotations").unwrap_or_default() } else { value },
+                counts,
+            );
         }
     }
 

@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::api::meta::GroupKind;
-use crate::api::resource::is_built_in;
-use crate::api::rule::TypeRef;
 use super::template::Template;
+use crate::api::resource::is_built_in;
+use crate::api::{GroupKind, TypeRef};
 use crate::util::text;
 
 /// The kinds that rules most often name, by API version.

@@ -43,3 +43,11 @@ mod tracking;
 pub mod usage;
 pub mod warnings;
 pub mod watch_history;
+
+pub use self::annotations::{Edit, OwnershipAnnotations};
+pub use self::decision::{Action, Decision, State};
+pub use self::dependent::{Dependent, Environment, Pending};
+pub use self::query::{CustomOwner, ExternalService, FieldValue, OwnerQuery, OwnerState, Target};
+pub use self::rule::Rule;
+pub use self::rule_set::{Compiled, RuleSet};
+pub use self::watch_history::WatchHistory;

@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::api::keys;
-use crate::api::meta::{GroupKind, Labels, Meta, OwnerRef};
-use crate::api::rest_mapper::type_and_name;
-use crate::api::rule::TypeRef;
-use crate::api::user::User;
 use super::mistakes::{can_be_name, is_placeholder};
 use super::query::{ExternalService, FieldValue, OwnerQuery, Target};
 use super::template::{Template, Values};
+use crate::api::rest_mapper::type_and_name;
+use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use base64::Engine;
 
-use crate::api::keys;
-use crate::api::rule::{TypeRef, self as spec};
-use crate::api::validation::FieldErrors;
-use super::{mistakes, usage};
 use super::owner::{ObjectOwner, Owner, is_release_name};
 use super::query::ExternalService;
 use super::template::Template;
+use super::{mistakes, usage};
+use crate::api::rule as spec;
+use crate::api::{FieldErrors, TypeRef, keys};
 use crate::util::field_path::FieldPath;
 use crate::util::{pem, text};
 

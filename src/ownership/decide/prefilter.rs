@@ -5,11 +5,11 @@
 
 use serde_json::json;
 
-use crate::api::{Operator, keys};
 use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
 use super::matcher::Matcher;
 use super::pattern::Pattern;
 use super::rule::Rule;
+use crate::api::{Operator, keys};
 
 // Every access is optional: an absent field is an evaluation error otherwise.
 const NAME: &str = "object.metadata.?name.orValue('')";

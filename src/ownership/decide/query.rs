@@ -8,11 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::meta::{GroupKind, Labels, Meta, OwnerRef};
-use crate::api::resource::{Resource, is_built_in};
-use crate::api::rest_mapper::NotServed;
-use crate::api::rule::{SecretKeyRef, TypeRef};
-use crate::api::teardown::Propagation;
+use crate::api::resource::is_built_in;
+use crate::api::rule::SecretKeyRef;
+use crate::api::{GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, TypeRef};
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 

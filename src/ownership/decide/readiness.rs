@@ -1,19 +1,14 @@
 //! The `Ready` condition of rules and policies.
 
-use crate::api::ACTIVE;
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
-use crate::api::Condition;
-use crate::api::rest_mapper::RestMapper;
-use crate::api::rule::{Budget, TypeRef};
 use super::budget::is_halted;
 use super::owner::Owner;
 use super::rule::Rule;
 use super::rule_set::Compiled;
+use crate::api::rule::Budget;
+use crate::api::{ACTIVE, RestMapper, TypeRef};
 use crate::util::text;
-
 
 /// How many objects a rule matches, in all and by their state.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -67,4 +62,3 @@ pub fn of_rule(
     };
     (ACTIVE, format!("the rule is in force{}", caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"))))
 }
-

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::keys;
-use crate::api::meta::Meta;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
-use super::decision::{State, Decision};
-use super::dependent::{Dependent, RuleMatch, Pending};
+use super::decision::{Decision, State};
+use super::dependent::{Dependent, Pending, RuleMatch};
 use super::left_alone;
-use super::query::{OwnerState, OwnerQuery};
+use super::query::{OwnerQuery, OwnerState};
 use super::reference::{self, Validity};
 use super::tracking::{SEARCH_INTERVAL, track};
+use crate::api::{Meta, keys};
 use crate::util::{duration, text};
 
 /// A new object is not written to for this long, so that its creator's next update does not conflict.
@@ -74,7 +73,8 @@ pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timesta
     if let Some(record) = &stored.reference {
         return repair(dependent, first, &stored, record);
     }
-    let naming: Vec<&RuleMatch> = matches.iter().copied().filter(|rule_match| !rule_match.candidates.is_empty()).collect();
+    let naming: Vec<&RuleMatch> =
+        matches.iter().copied().filter(|rule_match| !rule_match.candidates.is_empty()).collect();
     match naming.first() {
         Some(lead) => track(dependent, &naming, lead, stored.tracking.as_ref(), now),
         None if first.rule.owners.is_empty() => {
@@ -112,7 +112,12 @@ fn clock_reset(object: &Meta, stored: &OwnershipAnnotations) -> Option<Edit> {
 }
 
 /// The object has Orderly's reference. Once that is removed, the object is judged again like a new one.
-fn follow(dependent: &Dependent<'_>, first: Option<&RuleMatch>, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Decision> {
+fn follow(
+    dependent: &Dependent<'_>,
+    first: Option<&RuleMatch>,
+    stored: &OwnershipAnnotations,
+    record: &ReferenceRecord,
+) -> Pending<Decision> {
     let object = dependent.object;
     let owner = text::printable(&record.owner.to_string());
     let owned = |how: &str| Decision::new(first, State::Owned, format!("owned by {owner}; {how}"));
@@ -147,7 +152,12 @@ fn follow(dependent: &Dependent<'_>, first: Option<&RuleMatch>, stored: &Ownersh
 }
 
 /// The object once had our reference. A PUT may have dropped it, or `--cascade=orphan`.
-fn repair(dependent: &Dependent<'_>, rule_match: &RuleMatch, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Decision> {
+fn repair(
+    dependent: &Dependent<'_>,
+    rule_match: &RuleMatch,
+    stored: &OwnershipAnnotations,
+    record: &ReferenceRecord,
+) -> Pending<Decision> {
     let (object, owner) = (dependent.object, &record.owner);
     let named = text::printable(&owner.to_string());
     let decision = |state: State, why: String| Decision::new(Some(rule_match), state, why);
@@ -156,16 +166,17 @@ fn repair(dependent: &Dependent<'_>, rule_match: &RuleMatch, stored: &OwnershipA
     if owner.uid.is_empty() || !text::is_object_name(&owner.name) {
         return Ok(kept("it once had a reference whose record cannot be read".to_owned()));
     }
-    let created = match dependent.answer(&OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() })? {
-        OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
-        OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
-        OwnerState::Absent | OwnerState::Mismatch => {
-            return Ok(kept(format!("it outlived {named} with its reference removed")));
-        }
-        OwnerState::Unknown(failure) => {
-            return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
-        }
-    };
+    let created =
+        match dependent.answer(&OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() })? {
+            OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
+            OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
+            OwnerState::Absent | OwnerState::Mismatch => {
+                return Ok(kept(format!("it outlived {named} with its reference removed")));
+            }
+            OwnerState::Unknown(failure) => {
+                return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
+            }
+        };
     Ok(match reference::validity(dependent, stored, record)? {
         Validity::Named(naming) if naming.rule.acts() == rule_match.rule.acts() => decision(
             State::Owned,

@@ -1,11 +1,10 @@
 //! Whether an owner reference is Orderly's, and whether the reason for which it was set still holds.
 
-use crate::api::keys;
-use crate::api::meta::OwnerRef;
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
-use super::dependent::{Candidate, Dependent, RuleMatch, Pending};
+use super::dependent::{Candidate, Dependent, Pending, RuleMatch};
 use super::left_alone;
-use super::query::{OwnerState, Found, OwnerQuery};
+use super::query::{Found, OwnerQuery, OwnerState};
+use crate::api::{OwnerRef, keys};
 
 pub enum Validity<'a> {
     /// This claim still names the owner.
@@ -18,14 +17,21 @@ pub enum Validity<'a> {
     Unknown(String),
 }
 
-pub fn validity<'a>(dependent: &'a Dependent<'_>, stored: &OwnershipAnnotations, record: &ReferenceRecord) -> Pending<Validity<'a>> {
+pub fn validity<'a>(
+    dependent: &'a Dependent<'_>,
+    stored: &OwnershipAnnotations,
+    record: &ReferenceRecord,
+) -> Pending<Validity<'a>> {
     if let Some(why) = left_alone::managed_elsewhere(dependent.kind, dependent.object) {
         return Ok(Validity::Outdated(why.to_owned()));
     }
     let rule = stored.rule.as_deref().filter(|rule| !rule.is_empty());
     let is_marked = |rule_match: &&RuleMatch| rule == Some(&*rule_match.rule.name);
     let marked = dependent.matches.iter().find(is_marked);
-    let others = dependent.matches.iter().filter(|rule_match| !is_marked(rule_match) && (rule_match.rule.acts() || rule.is_none()));
+    let others = dependent
+        .matches
+        .iter()
+        .filter(|rule_match| !is_marked(rule_match) && (rule_match.rule.acts() || rule.is_none()));
     let mut mismatch = None;
     for rule_match in marked.into_iter().chain(others) {
         if let Some(index) = rule_match.rule.requester_index(&record.owner.kind).filter(|_| !record.named) {
@@ -45,7 +51,9 @@ pub fn validity<'a>(dependent: &'a Dependent<'_>, stored: &OwnershipAnnotations,
     Ok(match (mismatch, rule) {
         (Some(query), _) => Validity::Outdated(format!("there is no {query}")),
         (_, Some(rule)) if !dependent.env.rules.entries().contains_key(rule) => Validity::RuleGone,
-        (_, Some(name)) if dependent.env.rules.get(rule).is_none() => Validity::Unknown(format!("rule {name} is invalid")),
+        (_, Some(name)) if dependent.env.rules.get(rule).is_none() => {
+            Validity::Unknown(format!("rule {name} is invalid"))
+        }
         (_, None) if dependent.matches.is_empty() => Validity::Outdated("no rule matches it".to_owned()),
         (_, Some(rule)) if marked.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
         _ => Validity::Outdated("it no longer names that owner".to_owned()),
@@ -53,7 +61,12 @@ pub fn validity<'a>(dependent: &'a Dependent<'_>, stored: &OwnershipAnnotations,
 }
 
 /// The reference is to the rule's owner at `index`. It holds only while no owner before that one exists.
-fn unless_preceded<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, index: usize, owner: &OwnerRef) -> Pending<Validity<'a>> {
+fn unless_preceded<'a>(
+    dependent: &Dependent<'_>,
+    rule_match: &'a RuleMatch,
+    index: usize,
+    owner: &OwnerRef,
+) -> Pending<Validity<'a>> {
     let earlier = rule_match.candidates.iter().filter(|candidate| candidate.index < index);
     // Users come and go, so they move no reference. The last check looks for them.
     for Candidate { query, .. } in earlier.filter(|candidate| !matches!(candidate.query, OwnerQuery::UsedBy(_))) {
@@ -77,7 +90,8 @@ fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &Owne
     let served = mapper.preferred(&owner_kind).ok();
     let names_it = |candidate: &&Candidate| match &candidate.query {
         OwnerQuery::Named { kind, namespace, name, .. } => {
-            let is_referable = *namespace == dependent.object.namespace || served.is_none_or(|resource| !resource.namespaced);
+            let is_referable =
+                *namespace == dependent.object.namespace || served.is_none_or(|resource| !resource.namespaced);
             kind.group_kind() == owner_kind && *name == owner.name && is_referable
         }
         OwnerQuery::Declared { spelling, name, .. } => {
@@ -98,7 +112,8 @@ fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -
         // A requester cannot be named again, so its kind must do. That is too little if another client wrote the reference.
         let may_be_ours = dependent.object.managers_of(owner).all(|manager| manager == keys::ORDERLY);
         matches.iter().any(|rule_match| {
-            (may_be_ours && rule_match.rule.has_requester(&owner.kind)) || !naming(dependent, rule_match, owner).is_empty()
+            (may_be_ours && rule_match.rule.has_requester(&owner.kind))
+                || !naming(dependent, rule_match, owner).is_empty()
         })
     };
     dependent.object.owner_references.iter().filter(|owner| owner.is_plain()).find(is_named).map(ReferenceRecord::to)
@@ -106,7 +121,7 @@ fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -
 
 /// The reference that `keep` removes.
 pub fn to_withdraw(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Option<ReferenceRecord> {
-    stored.attached(dependent.object).cloned().or_else(|| reference_to_named_owner(dependent, &dependent.matches))
+    stored.attached(dependent.object).cloned().or_else(|| reference_to_named_owner(dependent, &dependent.acting()))
 }
 
 /// What `orderly release` removes from the object for this rule, if anything.
@@ -117,6 +132,9 @@ pub fn release(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
         let is_orphan = stored.reference.is_some() && stored.attached(object).is_none();
         return (marked == rule && !is_orphan).then(|| Edit::forget(object));
     }
-    let record = reference_to_named_owner(dependent, &[dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?])?;
+    let record = reference_to_named_owner(
+        dependent,
+        &[dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?],
+    )?;
     Some(Edit { unlink: Some(record.owner.uid), ..Edit::default() })
 }

@@ -1,18 +1,18 @@
 //! An OwnershipRule, checked and compiled.
 
-use crate::api::meta::Meta;
-use crate::api::builtin::spec_of;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::api::rule::{Exempt, FailurePolicy, Mode, OwnershipRuleSpec};
-use crate::api::validation::{FieldErrors, parse_spec};
 use super::matcher::Matcher;
 use super::owner::Owner;
 use super::owner_spec::Compiler;
 use super::warnings;
+use crate::api::builtin::spec_of;
+use crate::api::rule::{Exempt, OwnershipRuleSpec};
+use crate::api::validation::parse_spec;
+use crate::api::{FailurePolicy, FieldErrors, Meta, Mode};
 use crate::util::field_path::each_field;
 use crate::util::text;
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::api::meta::{Labels, Meta};
 use super::pattern::Pattern;
 use super::rule::Rule;
+use crate::api::{Labels, Meta};
 
 #[derive(Debug, Default)]
 pub struct RuleIndex {
@@ -72,9 +72,9 @@ impl RuleIndex {
 
 #[cfg(test)]
 mod tests {
+    use crate::api::fixtures::parse;
     use crate::api::meta::GroupKind;
     use crate::api::meta::Meta;
-    use crate::api::fixtures::parse;
     use crate::ownership::decide::fixtures::rule_set;
 
     #[test]

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::validation::FieldErrors;
 use super::pattern::Captures;
 use super::rule::Rule;
 use super::rule_index::RuleIndex;
+use crate::api::{FieldErrors, GroupKind, Meta};
 
 /// Keeps the webhook configurations well inside etcd's limit on one object.
 pub const MAX_RULES: usize = 1000;

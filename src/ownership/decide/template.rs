@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::keys;
-use crate::api::meta::Meta;
 use super::pattern::Captures;
+use crate::api::{Meta, keys};
 use crate::util::text;
 
 const MAX_LENGTH: usize = 1024;

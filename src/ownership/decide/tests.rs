@@ -2,21 +2,18 @@
 
 use serde_json::json;
 
-use crate::api::fixtures::{at, mapper, parse};
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::NotServed;
-use crate::api::user::User;
 use super::adopt::adopt;
 use super::annotations::{Edit, OwnershipAnnotations};
-use super::decision::{Action, State, Decision};
-use super::dependent::{Dependent, Pending, Environment};
+use super::decision::{Action, Decision, State};
+use super::dependent::{Dependent, Environment, Pending};
 use super::enforce::enforce;
 use super::evaluation::evaluate;
 use super::fixtures::{rule_object, rule_set};
 use super::last_check::{Outcome, last_check};
-use super::query::{OwnerState, OwnerQuery};
+use super::query::{OwnerQuery, OwnerState};
 use super::rule::Rule;
+use crate::api::fixtures::{at, mapper, parse};
+use crate::api::{GroupKind, Meta, NotServed, Resource, User};
 
 const JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name)}}";
 const TRACKED_JOB: &str = "{object: {apiVersion: batch/v1, kind: Job, name: $(name), track: true}}";
@@ -209,7 +206,8 @@ fn a_restored_object_that_is_orphaned_at_once_is_not_given_to_a_namesake_until_i
     let created = Meta { uid: String::new(), ..secret("labels: {velero.io/restore-name: first}") };
     let linked = decide(&rules, &created, "Job=present", adopt).unwrap().applied_to(&created);
     let mut orphan = Meta { uid: "u1".into(), owner_references: Vec::new(), ..linked };
-    let asks_for = |object: &Meta| decide(&rules, object, "", |dependent| Ok(evaluate(dependent, at(0)).err().unwrap()));
+    let asks_for =
+        |object: &Meta| decide(&rules, object, "", |dependent| Ok(evaluate(dependent, at(0)).err().unwrap()));
     assert!(matches!(*asks_for(&orphan), OwnerQuery::Exact { .. }));
     orphan.labels.insert("velero.io/restore-name".into(), "second".into());
     assert!(matches!(*asks_for(&orphan), OwnerQuery::Named { .. }));

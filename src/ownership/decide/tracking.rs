@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::meta::Meta;
 use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
-use super::decision::{Action, State, Decision};
-use super::dependent::{Dependent, RuleMatch, Pending, Search};
-use super::query::{OwnerState, OwnerQuery};
+use super::decision::{Action, Decision, State};
+use super::dependent::{Dependent, Pending, RuleMatch, Search};
+use super::query::{OwnerQuery, OwnerState};
 use super::usage;
+use crate::api::Meta;
 use crate::util::{duration, text};
 
 /// How often `OwnerQuery::Mentioned` is asked again for an object that nothing else uses.
@@ -26,11 +26,17 @@ struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    fn new(dependent: &Dependent<'_>, matches: &[&'a RuleMatch], lead: &'a RuleMatch, record: Option<&TrackingRecord>) -> Self {
-        let recorded = record
-            .and_then(|record| Some((*matches.iter().find(|rule_match| rule_match.fingerprint() == record.owners)?, record.clone())));
-        let (rule_match, mut record) =
-            recorded.unwrap_or_else(|| (lead, TrackingRecord { owners: lead.fingerprint(), ..TrackingRecord::default() }));
+    fn new(
+        dependent: &Dependent<'_>,
+        matches: &[&'a RuleMatch],
+        lead: &'a RuleMatch,
+        record: Option<&TrackingRecord>,
+    ) -> Self {
+        let recorded = record.and_then(|record| {
+            Some((*matches.iter().find(|rule_match| rule_match.fingerprint() == record.owners)?, record.clone()))
+        });
+        let (rule_match, mut record) = recorded
+            .unwrap_or_else(|| (lead, TrackingRecord { owners: lead.fingerprint(), ..TrackingRecord::default() }));
         // No clock runs in `Report`.
         record.absent_since = record.absent_since.filter(|_| rule_match.rule.acts());
         let period = if record.seen {
@@ -39,9 +45,12 @@ impl<'a> Clock<'a> {
             None
         } else {
             // With no owner to say which rule is right, the one with the longest period is.
-            matches.iter().try_fold(Duration::ZERO, |longest, rule_match| Some(longest.max(rule_match.rule.never_owned_for?)))
+            matches
+                .iter()
+                .try_fold(Duration::ZERO, |longest, rule_match| Some(longest.max(rule_match.rule.never_owned_for?)))
         };
-        let starts = matches.iter().filter_map(|rule_match| dependent.env.watches?.earliest_start(&rule_match.rule, period?));
+        let starts =
+            matches.iter().filter_map(|rule_match| dependent.env.watches?.earliest_start(&rule_match.rule, period?));
         Self { rule_match, record, period, earliest_start: starts.max() }
     }
 
@@ -56,8 +65,10 @@ impl<'a> Clock<'a> {
         let is_irrelevant = |rule_match: &RuleMatch, not_installed: bool| {
             not_installed && self.record.seen && rule_match.rule.name != self.rule_match.rule.name
         };
-        let (rule_match, query, failure) =
-            search.failures.iter().find(|(rule_match, _, failure)| !is_irrelevant(rule_match, failure.not_installed))?;
+        let (rule_match, query, failure) = search
+            .failures
+            .iter()
+            .find(|(rule_match, _, failure)| !is_irrelevant(rule_match, failure.not_installed))?;
         let why = format!("kept, because {query} could not be looked up: {}", failure.reason);
         Some(Decision::new(Some(rule_match), State::Unknown, why))
     }
@@ -86,7 +97,8 @@ pub fn track(
     }
     if let Some((rule_match, query)) = search.mismatch {
         let why = format!("not judged: there is no {query}, but one with other values exists");
-        return Ok(Decision::new(Some(rule_match), State::NotJudged, why).writing(record.map(|_| Edit::forget(object)), object));
+        return Ok(Decision::new(Some(rule_match), State::NotJudged, why)
+            .writing(record.map(|_| Edit::forget(object)), object));
     }
     if let Some(decision) = clock.failure(&search) {
         // An owner may come and go while it cannot be looked up, so the clock stops. The search
@@ -98,8 +110,9 @@ pub fn track(
     let candidates = &clock.rule_match.candidates;
     let sought = text::some_of(candidates.iter().map(|candidate| &candidate.query), 4, candidates.len());
     let rule_match = clock.rule_match;
-    let ownerless =
-        |fate: &str| Decision::new(Some(rule_match), State::Ownerless, format!("no owner (looked for {sought}); {fate}"));
+    let ownerless = |fate: &str| {
+        Decision::new(Some(rule_match), State::Ownerless, format!("no owner (looked for {sought}); {fate}"))
+    };
     let Some(period) = clock.period else {
         let fate = if is_restored(object) {
             "kept, because it was restored and its owner may be still to come"

@@ -1,15 +1,14 @@
 //! Which objects a Pod, a pod template, a ServiceAccount or an Ingress names.
 
-use serde::Deserialize;
-use crate::api::builtin::{CommonStatus, spec_of, status_of, view};
 use std::collections::BTreeSet;
 
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::meta::{GroupKind, Meta, OwnerRef};
-use crate::api::resource::Resource;
 use super::left_alone;
-use crate::util::field_path::{each_field, items, one_or_many};
+use crate::api::builtin::{CommonStatus, spec_of, status_of, view};
+use crate::api::{GroupKind, Meta, OwnerRef, Resource};
+use crate::util::field_path::{each_field, one_or_many};
 
 /// A kind, as its bare name, and an object's name.
 pub type Name = (&'static str, String);

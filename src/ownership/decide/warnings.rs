@@ -1,10 +1,10 @@
 //! What a valid rule may do that its author probably did not mean.
 
-use crate::api::Operator;
-use crate::api::rule::Collect;
 use super::matcher::Matcher;
 use super::owner::Owner;
 use super::pattern::Captures;
+use crate::api::Operator;
+use crate::api::rule::Collect;
 
 /// A pattern that matches all of these narrows nothing in practice.
 const UNRELATED_NAMES: [&str; 3] = ["db", "web-tls", "x7-registry-credentials-2"];

@@ -1,6 +1,5 @@
 //! When Orderly was watching a rule's objects. At any other time an owner may have come and gone unseen.
 
-use crate::api::builtin::status_of;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,10 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::api::meta::Meta;
-use crate::api::rule::{Outage, RuleStatus, Watch};
 use super::rule::Rule;
 use super::rule_set::RuleSet;
+use crate::api::builtin::status_of;
+use crate::api::rule::{Outage, Watch};
+use crate::api::{Meta, RuleStatus};
 
 /// An outage restarts a period if it lasted more than a hundredth of it. Otherwise no period of a month would ever end.
 const TOLERATED_FRACTION: u32 = 100;
@@ -24,8 +24,7 @@ pub struct WatchHistory(pub BTreeMap<Arc<str>, Watch>);
 impl WatchHistory {
     /// From the statuses of these OwnershipRules.
     pub fn stored<'a>(rules: impl Iterator<Item = &'a Value>) -> Self {
-        let watch =
-            |rule: &Value| Some((Meta::of(rule)?.name.into(), status_of::<RuleStatus>(rule).watch?));
+        let watch = |rule: &Value| Some((Meta::of(rule)?.name.into(), status_of::<RuleStatus>(rule).watch?));
         Self(rules.filter_map(watch).collect())
     }
 

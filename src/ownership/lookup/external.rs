@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, StatusCode};
 use http::header::{ACCEPT, AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, StatusCode};
 use http_body_util::Empty;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -13,11 +13,11 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
+use super::OwnerLookup;
 use crate::api::rule::SecretKeyRef;
 use crate::k8s::error::root_cause;
 use crate::k8s::kinds::SECRETS;
-use crate::ownership::decide::query::{OwnerState, ExternalService};
-use super::OwnerLookup;
+use crate::ownership::decide::{ExternalService, OwnerState};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 

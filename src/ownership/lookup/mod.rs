@@ -13,14 +13,11 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
-use crate::k8s::kinds::NAMESPACES;
-use super::decide::dependent::{Dependent, Pending};
-use super::decide::query::{OwnerState, OwnerQuery};
 use self::shared_reads::SharedReads;
+use super::decide::{Dependent, OwnerQuery, OwnerState, Pending};
+use crate::api::{GroupKind, Meta, Resource};
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::{Cluster, Discovery, Result};
 use crate::runtime::metrics::METRICS;
 
 pub struct OwnerLookup {
@@ -120,7 +117,9 @@ impl LookupBatch<'_> {
     ) -> T {
         match tokio::time::timeout_at(limit.into(), self.resolve(dependent, &decide, intercept)).await {
             Ok(decided) => decided,
-            Err(_) => self.resolve(dependent, decide, |_| Some(OwnerState::unknown(&"the look-up took too long"))).await,
+            Err(_) => {
+                self.resolve(dependent, decide, |_| Some(OwnerState::unknown(&"the look-up took too long"))).await
+            }
         }
     }
 

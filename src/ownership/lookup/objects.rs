@@ -5,16 +5,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::api::meta::{Labels, Meta, OwnerRef};
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::{RestMapper, NotServed};
-use crate::api::rule::TypeRef;
-use crate::k8s::Error;
-use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
-use crate::k8s::scope::Scope;
-use crate::ownership::decide::{helm, usage};
-use crate::ownership::decide::query::{OwnerState, CustomOwner, FieldValue, Target, selector};
 use super::OwnerLookup;
+use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRef};
+use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
+use crate::k8s::{Error, Scope};
+use crate::ownership::decide::query::selector;
+use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm, usage};
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of controllers ends here.
 const MAX_CONTROLLERS: usize = 8;
@@ -65,7 +61,13 @@ impl OwnerLookup {
     }
 
     /// Reads the owner whole, to compare its fields.
-    pub(super) async fn confirmed(&self, kind: &TypeRef, namespace: &str, name: &str, fields: &[FieldValue]) -> OwnerState {
+    pub(super) async fn confirmed(
+        &self,
+        kind: &TypeRef,
+        namespace: &str,
+        name: &str,
+        fields: &[FieldValue],
+    ) -> OwnerState {
         let resource = match self.resource(&kind.group_kind(), |mapper| mapper.resolve(kind)).await {
             Ok(resource) => resource,
             Err(answer) => return answer,
@@ -161,7 +163,9 @@ impl OwnerLookup {
             Err(answer) => return answer,
         };
         match self.cluster.get::<Value>(resource.at(&object.namespace, &object.name)).await {
-            Ok(Some(whole)) if !usage::has_finished(&whole) => OwnerState::present(&format!("the {}", object.kind.kind)),
+            Ok(Some(whole)) if !usage::has_finished(&whole) => {
+                OwnerState::present(&format!("the {}", object.kind.kind))
+            }
             Ok(_) => OwnerState::Absent,
             Err(error) => OwnerState::unknown(&error),
         }

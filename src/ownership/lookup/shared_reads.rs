@@ -1,6 +1,5 @@
 //! Lets concurrent readers of one thing share a read, but only one that began after they asked.
 
-use crate::runtime::tasks;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
@@ -10,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use crate::k8s::{Error, Result};
+use crate::runtime::tasks;
 
 /// For each key that is being read, those who wait for the next read.
 type Queues<K, V> = Mutex<HashMap<K, Vec<oneshot::Sender<Result<V>>>>>;

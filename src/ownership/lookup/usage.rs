@@ -1,24 +1,20 @@
 //! Reads who names what, and keeps only the names.
 
-use crate::k8s::read::CONCURRENT_LISTS;
-use crate::api::meta::Meta;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use crate::api::keys;
-use crate::api::meta::{GroupKind, OwnerRef};
-use crate::api::resource::Resource;
-use crate::k8s::{Cluster, Result};
+use super::{LookupBatch, OwnerLookup};
+use crate::api::{GroupKind, Meta, OwnerRef, Resource, keys};
 use crate::k8s::kinds::CRDS;
-use crate::k8s::scope::Scope;
+use crate::k8s::read::CONCURRENT_LISTS;
+use crate::k8s::{Cluster, Result, Scope};
 use crate::ownership::decide::mentions::{self, mentions};
-use crate::ownership::decide::query::{OwnerState, Target};
 use crate::ownership::decide::usage::{self, Name, User};
-use super::{OwnerLookup, LookupBatch};
+use crate::ownership::decide::{OwnerState, Target};
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of owners ends here.
 const MAX_ANCESTORS: usize = 8;
@@ -139,8 +135,7 @@ impl OwnerLookup {
         let mut found = Mentions::new();
         let note = |object: Value| {
             let Meta { name, namespace: home, .. } = Meta::of(&object).unwrap_or_default();
-            let place =
-                if ["", namespace].contains(&&*home) { "" } else { &format!(" in {home}") };
+            let place = if ["", namespace].contains(&&*home) { "" } else { &format!(" in {home}") };
             let user: Arc<str> = format!("{}/{name}{place}", resource.kind.kind).into();
             let names = mentions(resource, &object, kind, namespace);
             found.extend(names.into_iter().map(|name| (name.to_owned(), user.clone())));

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::admission::webhook_config::WebhookConfig;
-use crate::api::rest_mapper::RestMapper;
-use crate::api::rule::FailurePolicy;
-use crate::ownership::decide::rule::Rule;
+use crate::admission::WebhookConfig;
+use crate::api::{FailurePolicy, RestMapper};
+use crate::ownership::decide::Rule;
 
 /// CEL refuses an expression of 100,000 characters.
 const MAX_EXPRESSION_BYTES: usize = 48 << 10;
@@ -28,7 +27,8 @@ pub fn for_rules<'a>(
             }
         }
     }
-    let expressions = groups.iter().flat_map(|(key, expressions)| expressions.iter().map(move |expression| (key, expression)));
+    let expressions =
+        groups.iter().flat_map(|(key, expressions)| expressions.iter().map(move |expression| (key, expression)));
     let configs = expressions.enumerate().map(|(index, ((group, plural, namespaces, failure), expression))| {
         WebhookConfig::new(&format!("{name}-{index}.{plural}"))
             .rule(&["CREATE"], group, &[plural], "*")
@@ -47,8 +47,9 @@ mod tests {
 
     #[test]
     fn rules_of_one_kind_share_a_config_and_a_literal_cannot_end_its_string() {
-        let rules = ["one-.*", r#"a"\) \|\| true\\.*"#]
-            .map(|name| rule("r", &format!("{{match: {{kinds: [SECRET], name: '{name}'}}, owners: [{{declared: {{}}}}]}}")));
+        let rules = ["one-.*", r#"a"\) \|\| true\\.*"#].map(|name| {
+            rule("r", &format!("{{match: {{kinds: [SECRET], name: '{name}'}}, owners: [{{declared: {{}}}}]}}"))
+        });
         let rules = rules.iter().map(|rule| (rule, FailurePolicy::Ignore, prefilter::could_match(rule)));
         let [config] = &for_rules("own", rules, &mapper(), "o")[..] else { panic!("not one config") };
         let expression = &config.match_conditions[0].expression;

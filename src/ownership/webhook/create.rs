@@ -1,23 +1,17 @@
 //! Reviews of new objects: adoption, and enforcement.
 
-use crate::admission::route::Route;
-use crate::admission::webhook::Webhook;
-use crate::admission::webhook_config::WebhookConfig;
-use std::sync::Arc;
 use std::collections::BTreeSet;
-use super::{Context, configs};
-use crate::admission::webhook::AdmissionPhase::{Mutating, Validating};
-use crate::api::Selector;
-use crate::api::rule::FailurePolicy::{Fail, Ignore};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::admission::review::{AdmissionResponse, Request, Review};
-use crate::api::meta::{PartialObjectMetadata, Meta};
+use super::{Context, configs};
+use crate::admission::AdmissionPhase::{Mutating, Validating};
+use crate::admission::{AdmissionResponse, Request, Review, Route, Webhook, WebhookConfig};
+use crate::api::rule::FailurePolicy::{Fail, Ignore};
+use crate::api::{Meta, Selector};
 use crate::k8s::Result;
 use crate::ownership::decide::adopt::{adopt, unasked};
-use crate::ownership::decide::annotations::{Edit, OwnershipAnnotations};
-use crate::ownership::decide::dependent::{Dependent, Pending, Environment};
-use crate::ownership::decide::{enforce, prefilter};
+use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, Pending, enforce, prefilter};
 use crate::runtime::metrics::METRICS;
 
 /// Kept back from the deadline, to answer with what is known when a look-up hangs.
@@ -28,8 +22,13 @@ pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
         let kinds = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.matcher.kinds);
-        let kinds: BTreeSet<_> = kinds.filter_map(|kind| mapper.resolve(kind).ok()).map(|found| (&found.kind.group, &found.plural)).collect();
-        let config = kinds.iter().fold(WebhookConfig::new("copies"), |config, (group, plural)| config.rule(&["CREATE"], group, &[plural], "*"));
+        let kinds: BTreeSet<_> = kinds
+            .filter_map(|kind| mapper.resolve(kind).ok())
+            .map(|found| (&found.kind.group, &found.plural))
+            .collect();
+        let config = kinds.iter().fold(WebhookConfig::new("copies"), |config, (group, plural)| {
+            config.rule(&["CREATE"], group, &[plural], "*")
+        });
         let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
         Vec::from_iter((!kinds.is_empty()).then(|| config.when("has-bookkeeping", prefilter::has_annotations())))
     };
@@ -39,7 +38,8 @@ pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
 pub fn own_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let rules = context.rule_set.borrow().clone();
-        let rules = rules.rules().filter(|rule| rule.acts()).map(|rule| (&**rule, Ignore, prefilter::could_match(rule)));
+        let rules =
+            rules.rules().filter(|rule| rule.acts()).map(|rule| (&**rule, Ignore, prefilter::could_match(rule)));
         configs::for_rules("own", rules, &context.discovery.cached(), &context.own_namespace)
     };
     Webhook::new(Mutating, Route::new("/own"), context, configs, async |context, review| own(&context, review).await)
@@ -49,20 +49,23 @@ pub fn enforce_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let rules = context.rule_set.borrow().clone();
         let rules = rules.rules().filter(|rule| rule.enforces());
-        let rules = rules.map(|rule| (&**rule, if rule.fails_closed() { Fail } else { Ignore }, prefilter::could_enforce(rule)));
+        let rules = rules
+            .map(|rule| (&**rule, if rule.fails_closed() { Fail } else { Ignore }, prefilter::could_enforce(rule)));
         let configs = configs::for_rules("enforce", rules, &context.discovery.cached(), &context.own_namespace);
         configs.into_iter().map(|config| config.when("not-left-alone", prefilter::not_left_alone())).collect()
     };
-    Webhook::new(Validating, Route::new("/enforce"), context, configs, async |context, review| enforce(&context, review).await)
+    Webhook::new(Validating, Route::new("/enforce"), context, configs, async |context, review| {
+        enforce(&context, review).await
+    })
 }
 
 /// Drops Orderly's annotations and reference from a copy or a restore.
-fn forget(review: &Review<PartialObjectMetadata>) -> AdmissionResponse {
+fn forget(review: &Review) -> AdmissionResponse {
     let object = review.request.object.as_ref().map(|head| &head.metadata);
     object.map_or_else(AdmissionResponse::allow, |object| AdmissionResponse::patch(Edit::forget(object).patch(object)))
 }
 
-async fn own(context: &Context, mut review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn own(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
     let api_version = review.request.object.as_ref().map(|head| head.api_version.clone()).unwrap_or_default();
     let Some(brought) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
     let forgetting = OwnershipAnnotations::any_on(&brought).then(|| Edit::forget(&brought));
@@ -84,15 +87,19 @@ async fn own(context: &Context, mut review: Review<PartialObjectMetadata>) -> Re
     Ok(AdmissionResponse::patch(patch))
 }
 
-async fn enforce(context: &Context, mut review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn enforce(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
     let Some(object) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
     let decision = decide(context, &review, &object, enforce::enforce).await?.unwrap_or_default();
-    let reply = if decision.denials.is_empty() { AdmissionResponse::allow() } else { AdmissionResponse::deny(403, decision.denials.join("; ")) };
+    let reply = if decision.denials.is_empty() {
+        AdmissionResponse::allow()
+    } else {
+        AdmissionResponse::deny(403, decision.denials.join("; "))
+    };
     Ok(reply.warning(decision.warnings))
 }
 
 /// The new object. Whatever its creator wrote there, it has no UID yet and its namespace is the request's.
-fn created(request: &mut Request<PartialObjectMetadata>) -> Option<Meta> {
+fn created(request: &mut Request) -> Option<Meta> {
     let mut object = request.object.take().filter(|_| request.operation == "CREATE")?.metadata;
     object.namespace = if request.kind.is("", "Namespace") { String::new() } else { request.namespace.clone() };
     (object.uid, object.deletion_timestamp) = (String::new(), None);
@@ -102,7 +109,7 @@ fn created(request: &mut Request<PartialObjectMetadata>) -> Option<Meta> {
 /// None if no rule matches.
 async fn decide<T>(
     context: &Context,
-    review: &Review<PartialObjectMetadata>,
+    review: &Review,
     object: &Meta,
     decision: fn(&Dependent<'_>) -> Pending<T>,
 ) -> Result<Option<T>> {

@@ -1,28 +1,19 @@
 //! Reviews of the garbage collector's DELETE of an object that has Orderly's reference.
 
-use crate::admission::route::Route;
-use crate::admission::webhook::Webhook;
-use crate::admission::webhook_config::WebhookConfig;
 use std::collections::BTreeSet;
-use super::Context;
-use crate::admission::route::OnError;
-use crate::admission::webhook::AdmissionPhase::Mutating;
-use crate::api::{Operator, Requirement, Selector};
-use crate::ownership::decide::prefilter;
-use crate::runtime::tasks;
 use std::sync::Arc;
 use std::time::Duration;
 
-
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta, OwnerRef};
-use crate::api::resource::Resource;
-use crate::k8s::{Error, Result};
+use super::Context;
+use crate::admission::AdmissionPhase::Mutating;
+use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
+use crate::api::{Meta, Operator, OwnerRef, PartialObjectMetadata, Requirement, Resource, Selector, keys};
 use crate::k8s::events::Event;
-use crate::ownership::decide::dependent::{Dependent, Environment};
+use crate::k8s::{Error, Result};
 use crate::ownership::decide::last_check::{Kept, Outcome, last_check};
+use crate::ownership::decide::{Dependent, Environment, prefilter};
 use crate::runtime::metrics::METRICS;
+use crate::runtime::tasks;
 use crate::util::duration::backoff;
 
 /// Kept back from the deadline, to remove the reference and leave an Event.
@@ -35,7 +26,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 /// The check may list a namespace's workloads, so it runs off the review thread.
 pub fn webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { is_secret: true, on_error: OnError::Conflict, ..Route::new("/last-check") };
-    Webhook::new(Mutating, route, context, configs, async |context, review| context.background.run(check(context.clone(), review)).await)
+    Webhook::new(Mutating, route, context, configs, async |context, review| {
+        context.background.run(check(context.clone(), review)).await
+    })
 }
 
 /// References outlast their rule, so the kinds that are most often linked are covered even with no rule.
@@ -45,15 +38,19 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
     let matched = matched.map(|resource| (resource.kind.group.as_str(), resource.plural.as_str()));
     let usual = [("", "secrets"), ("", "configmaps"), ("", "persistentvolumeclaims"), ("batch", "jobs")];
     let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
-    let not_draining = Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
+    let not_draining =
+        Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
     let config = WebhookConfig::new("last-check")
-        .unprotected_namespaces(Selector { match_expressions: vec![not_draining], ..Selector::default() }, &context.own_namespace)
+        .unprotected_namespaces(
+            Selector { match_expressions: vec![not_draining], ..Selector::default() },
+            &context.own_namespace,
+        )
         .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
         .when("linked-by-orderly", prefilter::may_be_linked());
     vec![kinds.iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))]
 }
 
-async fn check(context: Arc<Context>, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
     let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
     let Some(PartialObjectMetadata { metadata: object, .. }) = deleted else { return Ok(AdmissionResponse::allow()) };
@@ -61,7 +58,8 @@ async fn check(context: Arc<Context>, review: Review<PartialObjectMetadata>) -> 
     let resource = mapper.preferred(&request.kind).map_err(|_| Error::Impossible("the object's kind is not known"))?;
     let batch = context.background_owners.batch();
     let namespace = batch.namespace(&object.namespace).await?;
-    let env = Environment { namespace: namespace.as_deref(), ..Environment::new(&context.own_namespace, &rules, &mapper) };
+    let env =
+        Environment { namespace: namespace.as_deref(), ..Environment::new(&context.own_namespace, &rules, &mapper) };
     let mut dependent = Dependent::new(&request.kind, object, &rules.matching(&request.kind, object), env);
     let outcome = batch.resolve_by(review.lookup_deadline(TIME_TO_KEEP), &mut dependent, last_check, |_| None).await;
 

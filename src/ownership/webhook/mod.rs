@@ -10,10 +10,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::decide::rule_set::RuleSet;
+use super::decide::RuleSet;
 use super::lookup::OwnerLookup;
-use crate::admission::webhook::{Background, Webhook};
-use crate::k8s::discovery::Discovery;
+use crate::admission::{Background, Webhook};
+use crate::k8s::Discovery;
 
 pub struct Context {
     pub discovery: Arc<Discovery>,
@@ -30,5 +30,7 @@ pub struct Context {
 /// The API server calls mutating webhooks in this order.
 pub fn all(context: Context) -> Vec<Webhook> {
     let context = Arc::new(context);
-    [last_check::webhook, create::forget_webhook, create::own_webhook, create::enforce_webhook].map(|webhook| webhook(&context)).into()
+    [last_check::webhook, create::forget_webhook, create::own_webhook, create::enforce_webhook]
+        .map(|webhook| webhook(&context))
+        .into()
 }

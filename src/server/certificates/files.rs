@@ -1,6 +1,5 @@
 //! Certificates from files, such as a Secret that cert-manager keeps.
 
-use crate::runtime::tasks;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use anyhow::Context;
 use tokio::sync::watch;
 
 use super::serving_cert::ServingCert;
+use crate::runtime::tasks;
 
 /// Polled, because the kubelet swaps a symlink, which file watches miss.
 const POLL: Duration = Duration::from_secs(1);

@@ -5,8 +5,6 @@ mod renewal;
 mod self_managed;
 mod serving_cert;
 
-use crate::api::builtin::WebhookConfiguration;
-use crate::runtime::tasks;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -18,12 +16,12 @@ use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 
-use crate::api::keys;
-use crate::k8s::{Cluster, crypto};
-use crate::k8s::watch::Store;
-use crate::runtime::metrics::METRICS;
 use self::serving_cert::{Bundle, ServingCert};
 use super::options::Options;
+use crate::api::{WebhookConfiguration, keys};
+use crate::k8s::{Cluster, Store, crypto};
+use crate::runtime::metrics::METRICS;
+use crate::runtime::tasks;
 
 /// The API server needs a moment to act on a configuration that it has stored.
 const PROPAGATION: Duration = Duration::from_secs(1);
@@ -52,9 +50,8 @@ impl Trust {
     fn covers(&self, wanted: &Bundle) -> bool {
         self.0.iter().all(|store| {
             let store = store.borrow();
-            let encoded = store
-                .as_ref()
-                .and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
+            let encoded =
+                store.as_ref().and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
             let registered = encoded.and_then(|encoded| {
                 Bundle::parse(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()
             });

@@ -1,20 +1,22 @@
 //! Certificates that Orderly makes itself, and keeps in a Secret that its replicas share.
 
-use crate::runtime::tasks;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
 use time::OffsetDateTime;
 use tokio::sync::watch;
 
-use crate::api::keys;
-use crate::k8s::Cluster;
 use super::Trust;
 use super::renewal::{Held, Renewal, renewal};
 use super::serving_cert::{Bundle, ServingCert, expiry};
+use crate::api::keys;
+use crate::k8s::Cluster;
+use crate::runtime::{random_hex, tasks};
 use crate::server::options::Options;
-use crate::runtime::random_hex;
 use crate::server::shared_secret::{Fields, SharedSecret};
 
 const CA: &str = "ca.crt";

@@ -1,10 +1,9 @@
 //! A certificate, its key and its CAs, checked against each other.
 
-use ::pem::{EncodeConfig, LineEnding, Pem};
 use std::sync::Arc;
 
+use ::pem::{EncodeConfig, LineEnding, Pem};
 use anyhow::{Context, ensure};
-use base64::Engine;
 use jiff::Timestamp;
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;

@@ -1,23 +1,21 @@
 //! `orderly abandon`.
 
-use crate::teardown::commands::require;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::api::item::Item;
-use crate::api::teardown::{Abandon, ObjectReference};
-use crate::cmdutil::output::{Output, Page, Report, confirm};
-use crate::cmdutil::target::{self, ObjectName, Target};
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
-use crate::k8s::events::Event;
 use super::action::edit_spec;
 use super::on_record::abandon_on_record;
+use super::require;
 use super::status::snapshot::Snapshot;
+use crate::api::{Abandon, Item, ObjectReference};
+use crate::cmdutil::output::{Output, Page, Report, confirm};
+use crate::cmdutil::target::{ObjectName, Target};
+use crate::k8s::events::Event;
+use crate::k8s::{Cluster, Discovery};
+use crate::teardown::decide::Evidence;
 use crate::teardown::decide::finalizers::{is_kubernetes, third_party};
-use crate::teardown::decide::reasons::Evidence;
 use crate::util::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 40;

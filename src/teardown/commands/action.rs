@@ -1,17 +1,18 @@
 //! `orderly hand-over` and `orderly cancel`.
 
-use crate::teardown::commands::require;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::api::teardown::{Action, Deleted, Teardown, TeardownSpec};
+use super::require;
+use super::status::text::write_deletions;
+use crate::api::teardown::Action;
+use crate::api::{Deleted, Teardown, TeardownSpec};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
-use crate::k8s::{Cluster, Error};
 use crate::k8s::kinds::TEARDOWNS;
 use crate::k8s::write::retry_on_conflict;
-use super::status::text::write_deletions;
+use crate::k8s::{Cluster, Error};
 use crate::teardown::decide::record;
 use crate::util::text::counted;
 

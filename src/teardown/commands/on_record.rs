@@ -5,14 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use serde_json::json;
 
-use crate::api::item::Item;
-use crate::api::keys;
-use crate::api::meta::Meta;
-use crate::api::teardown::{Abandon, Teardown, TeardownSpec};
-use crate::k8s::{Cluster, Error, Result};
+use super::action::edit_spec;
+use crate::api::{Abandon, Item, Meta, Teardown, TeardownSpec, keys};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::write::retry_on_conflict;
-use super::action::edit_spec;
+use crate::k8s::{Cluster, Error, Result};
 use crate::teardown::decide::abandon::AbandonRequest;
 
 /// A waiting drain reads its objects again every 5 s, and a new leader needs 15 s to take over.

@@ -1,20 +1,17 @@
 //! `orderly plan`.
 
-use crate::teardown::inventory::policies_for;
-use crate::teardown::inventory::hosting_warnings;
-use crate::teardown::commands::require;
 use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::api::teardown::ObjectReference;
+use super::require;
+use crate::api::ObjectReference;
 use crate::cmdutil::output::{Format, Output, Page, Report, print};
 use crate::cmdutil::target;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
-use crate::teardown::decide::mode::{TeardownMode, Treatment};
-use crate::teardown::decide::plan::{Planned, Plan};
-use crate::teardown::inventory::Lister;
+use crate::k8s::{Cluster, Discovery};
+use crate::teardown::decide::plan::Planned;
+use crate::teardown::decide::{Plan, TeardownMode, Treatment};
+use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
 use crate::util::text::counted;
 
 #[derive(clap::Args)]

@@ -1,11 +1,10 @@
 //! Reads the namespace that a command names, or says why it cannot be used.
 
-use crate::teardown::inventory::read_namespace;
 use anyhow::Context;
 
-use crate::api::item::Item;
-use crate::api::teardown::Teardown;
+use crate::api::{Item, Teardown};
 use crate::k8s::Cluster;
+use crate::teardown::inventory::read_namespace;
 
 pub async fn namespace(cluster: &Cluster, name: &str) -> anyhow::Result<Item> {
     read_namespace(cluster, name).await?.with_context(|| format!("namespace {name} was not found"))

@@ -1,10 +1,9 @@
 //! Tells of a teardown's progress in the log, and in Events for those who cannot read Teardowns.
 
-use crate::api::item::Item;
-use crate::api::teardown::{Phase, Teardown, TeardownStatus};
+use crate::api::{Item, Phase, Teardown, TeardownStatus};
 use crate::k8s::Cluster;
 use crate::k8s::events::Event;
-use crate::teardown::decide::drain::Step;
+use crate::teardown::decide::Step;
 use crate::util::text::{counted, sentence, some_of};
 
 struct Notice {

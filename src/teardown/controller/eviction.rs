@@ -2,13 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::api::resource::Resource;
-use crate::api::teardown::Teardown;
-use crate::k8s::{Cluster, Result};
-use crate::k8s::access::service_account;
 use super::inventory_cache::InventoryCache;
-use crate::teardown::decide::evict;
-use crate::teardown::decide::plan::Plan;
+use crate::api::{Resource, Teardown};
+use crate::k8s::access::service_account;
+use crate::k8s::{Cluster, Result};
+use crate::teardown::decide::{Plan, evict};
 
 /// If a right cannot be checked, nothing is evicted.
 pub async fn evictable(cluster: &Cluster, teardown: &Teardown, cache: &InventoryCache) -> Result<HashSet<String>> {

@@ -3,19 +3,17 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::{FutureExt, StreamExt, stream};
 use futures::future::{BoxFuture, ready};
+use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::api::item::Item;
-use crate::api::teardown::Teardown;
-use crate::k8s::{Cluster, Result};
+use crate::api::{Item, Teardown};
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::write::Deletion;
-use crate::teardown::decide::drain::{Finish, Step};
-use crate::teardown::decide::failures::Failures;
+use crate::k8s::{Cluster, Deletion, Result};
+use crate::teardown::decide::drain::Finish;
 use crate::teardown::decide::update::FINISH_REFUSED;
+use crate::teardown::decide::{Failures, Step};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -46,15 +44,17 @@ impl<'a> Executor<'a> {
         }
         let removals = step.removal.iter().map(|removal| {
             async move {
-                (removal.item, cluster.remove_finalizers(&removal.item.resource, &removal.item.meta, &removal.finalizers).await)
+                (
+                    removal.item,
+                    cluster.remove_finalizers(&removal.item.resource, &removal.item.meta, &removal.finalizers).await,
+                )
             }
             .boxed()
         });
         self.write_all(removals.collect(), "removing its finalizer failed", failures).await;
-        let deletes = step
-            .delete
-            .iter()
-            .map(|item| async move { (*item, cluster.delete(Deletion::of(&item.resource, &item.meta, None)).await) }.boxed());
+        let deletes = step.delete.iter().map(|item| {
+            async move { (*item, cluster.delete(Deletion::of(&item.resource, &item.meta, None)).await) }.boxed()
+        });
         undeleted.extend(self.write_all(deletes.collect(), "deleting it failed", failures).await);
         if let Some(finish) = step.finish {
             note(failures, namespace, self.finish(namespace, finish).await, FINISH_REFUSED);
@@ -100,8 +100,7 @@ impl<'a> Executor<'a> {
     async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
         let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
         let name = &namespace.meta.name;
-        let deletion =
-            || Deletion::of(&NAMESPACES, &namespace.meta, self.teardown.spec.propagation_policy);
+        let deletion = || Deletion::of(&NAMESPACES, &namespace.meta, self.teardown.spec.propagation_policy);
         match self.cluster.delete(deletion().on_behalf_of(requester)).await {
             Err(error) if error.code() == Some(403) && finish == Finish::AsRequesterOrOrderly => {
                 if self.cluster.is_allowed(requester, "delete", &NAMESPACES, name, name).await? {

@@ -1,27 +1,21 @@
 //! Around the drains: records for stuck namespaces, stale latches, and the expiry of clean records.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
-use crate::k8s::Error;
-use crate::runtime::metrics::METRICS;
-use crate::runtime::queue::{Backoff, WorkQueue};
-use std::collections::HashMap;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta};
-use crate::api::teardown::{Phase, Teardown};
-use crate::k8s::Result;
-use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
-use crate::k8s::watch::{Event, Store};
-use crate::k8s::write::Deletion;
 use super::Context;
+use crate::api::{Meta, PartialObjectMetadata, Phase, Teardown, keys};
+use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
+use crate::k8s::watch::Event;
+use crate::k8s::{Deletion, Error, Result, Store};
+use crate::runtime::metrics::METRICS;
+use crate::runtime::{Backoff, WorkQueue};
 use crate::teardown::decide::drain::expires_at;
-use crate::teardown::decide::mode::Treatment;
-use crate::teardown::decide::policy::Policies;
+use crate::teardown::decide::{Policies, Treatment};
 use crate::util::{count, duration};
 
 const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_secs(30));
@@ -41,7 +35,14 @@ pub struct Housekeeping<'a> {
 impl<'a> Housekeeping<'a> {
     pub fn new(context: &'a Context, policies: Store) -> Self {
         let [namespace_queue, expiry_queue] = [BACKOFF; 2].map(WorkQueue::new);
-        Self { context, policies, phases: Mutex::default(), namespaces: Mutex::default(), namespace_queue, expiry_queue }
+        Self {
+            context,
+            policies,
+            phases: Mutex::default(),
+            namespaces: Mutex::default(),
+            namespace_queue,
+            expiry_queue,
+        }
     }
 
     pub fn on_teardown(&self, event: Event<Option<Teardown>>) {
@@ -73,7 +74,8 @@ impl<'a> Housekeeping<'a> {
             Event::Apply(namespace) if namespace.is_deleting() || namespace.labels.contains_key(keys::DRAINING) => {
                 namespaces.insert(namespace.name.clone());
                 if !self.has_record(&Teardown::name_for(&namespace)) {
-                    let wait = self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
+                    let wait =
+                        self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
                     self.namespace_queue.enqueue_after(&namespace.name, wait);
                 }
             }
@@ -127,7 +129,9 @@ impl<'a> Housekeeping<'a> {
                 let teardown = Teardown::of(&namespace, None, since);
                 cluster.create::<PartialObjectMetadata>(&TEARDOWNS, "", &teardown).await.map(|_| None)
             }
-            (None, _) if namespace.labels.contains_key(keys::DRAINING) => cluster.set_latch(&namespace, false).await.map(|()| None),
+            (None, _) if namespace.labels.contains_key(keys::DRAINING) => {
+                cluster.set_latch(&namespace, false).await.map(|()| None)
+            }
             (_, wait) => Ok(wait),
         }
     }
@@ -140,7 +144,10 @@ impl<'a> Housekeeping<'a> {
             return Ok(left);
         }
         let meta = Meta::from(teardown.metadata);
-        cluster.delete(Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version))).await.map(|()| None)
+        cluster
+            .delete(Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version)))
+            .await
+            .map(|()| None)
     }
 }
 

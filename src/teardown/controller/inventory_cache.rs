@@ -1,6 +1,5 @@
 //! What a driver knows of its namespace, and how much of that it lists again.
 
-use crate::teardown::inventory::policies_for;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,16 +7,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
-use crate::api::item::Item;
-use crate::api::meta::GroupKind;
-use crate::api::resource::Resource;
-use crate::api::teardown::{ObjectReference, Teardown};
-use crate::k8s::{Cluster, Result};
 use super::Context;
-use crate::teardown::decide::evict;
-use crate::teardown::decide::inventory::Inventory;
-use crate::teardown::decide::policy::Policies;
-use crate::teardown::inventory::Lister;
+use crate::api::{GroupKind, Item, ObjectReference, Resource, Teardown};
+use crate::k8s::{Cluster, Result};
+use crate::teardown::decide::{Inventory, Policies, evict};
+use crate::teardown::inventory::{Lister, policies_for};
 
 /// While it only waits, a drain lists just the kinds that it waits for, and every kind this often.
 const FULL_LIST_INTERVAL: Duration = Duration::from_secs(30);

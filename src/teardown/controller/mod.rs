@@ -20,15 +20,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::housekeeping::Housekeeping;
 use self::reconcile::Reconciler;
-use super::decide::mode::TeardownMode;
-use crate::api::teardown::Teardown;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
+use super::decide::TeardownMode;
+use crate::api::Teardown;
 use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
-use crate::k8s::scope::Scope;
-use crate::k8s::watch::{Event, Store};
-use crate::runtime::queue::{Backoff, WorkQueue};
-use crate::runtime::tasks;
+use crate::k8s::watch::Event;
+use crate::k8s::{Cluster, Discovery, Scope, Store};
+use crate::runtime::{Backoff, WorkQueue, tasks};
 
 /// How many drains may list every kind at once. Hundreds of drains must leave the API server to others too.
 const MAX_FULL_LISTS: usize = 2;
@@ -69,13 +66,24 @@ pub async fn run(context: Context) {
     }
     let housekeeping = Housekeeping::new(&context, policies.clone());
     let full_lists = Arc::new(Semaphore::new(MAX_FULL_LISTS));
-    let controller = Controller { context: Arc::new(context.clone()), queue: WorkQueue::new(BACKOFF), open: Mutex::default(), full_lists };
+    let controller = Controller {
+        context: Arc::new(context.clone()),
+        queue: WorkQueue::new(BACKOFF),
+        open: Mutex::default(),
+        full_lists,
+    };
     let reconcile = async |name: &String| {
-        let found = controller.open.lock().get(name).map(|open| (open.reconciler.clone(), open.removal.token().clone()));
+        let found =
+            controller.open.lock().get(name).map(|open| (open.reconciler.clone(), open.removal.token().clone()));
         let Some((reconciler, removal)) = found else { return Ok(None) };
         removal.run_until_cancelled(reconciler.lock().await.reconcile()).await.unwrap_or(Ok(None))
     };
-    tokio::join!(statuses, controller.watch(&housekeeping, policies.clone()), controller.queue.run(usize::MAX, reconcile), housekeeping.run());
+    tokio::join!(
+        statuses,
+        controller.watch(&housekeeping, policies.clone()),
+        controller.queue.run(usize::MAX, reconcile),
+        housekeeping.run()
+    );
 }
 
 impl Controller {

@@ -1,7 +1,5 @@
 //! Takes one Teardown to its end: read, decide, store the status, act, and again.
 
-use crate::teardown::inventory::read_namespace;
-use crate::teardown::evidence::evidence;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,19 +7,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
-use crate::api::item::Item;
-use crate::api::teardown::{Phase, Teardown};
+use super::inventory_cache::InventoryCache;
+use super::{Context, events, eviction, execute};
+use crate::api::{Item, Phase, Teardown};
 use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
-use super::Context;
-use super::{events, eviction, execute};
-use super::inventory_cache::InventoryCache;
-use crate::teardown::decide::drain;
-use crate::teardown::decide::failures::Failures;
-use crate::teardown::decide::inventory::Inventory;
-use crate::teardown::decide::observed::Observed;
-use crate::teardown::decide::policy::Policies;
-use crate::teardown::decide::reasons::Evidence;
+use crate::teardown::decide::{Evidence, Failures, Inventory, Observed, Policies, drain};
+use crate::teardown::evidence::evidence;
+use crate::teardown::inventory::read_namespace;
 
 // While nothing changes, the pause is a quarter of the time since something did, so polls thin out exponentially.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -107,7 +100,8 @@ impl Reconciler {
             // After the lists, so that what they found is known to be this namespace's and no namesake's.
             namespace = read_namespace(cluster, name).await?;
         }
-        let is_due = has_inventory && cache.is_fresh && cache.inventory.is_complete() && cache.is_eviction_due(&teardown);
+        let is_due =
+            has_inventory && cache.is_fresh && cache.inventory.is_complete() && cache.is_eviction_due(&teardown);
         let evictable = if is_due { Some(eviction::evictable(cluster, &teardown, &cache).await?) } else { None };
         let inventory = has_inventory.then_some(&cache.inventory);
         let now = Timestamp::now();
@@ -139,7 +133,12 @@ impl Reconciler {
             cluster.set_status(TEARDOWNS.named(&self.name), teardown.version(), &step.status).await?;
             events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
         }
-        let acting = execute::Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), interrupts: &self.interrupts };
+        let acting = execute::Executor {
+            cluster,
+            teardown: &teardown,
+            namespace: namespace.as_ref(),
+            interrupts: &self.interrupts,
+        };
         acting.execute(&step, &mut self.failures, &mut self.undeleted).await?;
         let next = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
         // If the stage has ended already, the next step will need a fresh look anyway.

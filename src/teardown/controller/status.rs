@@ -6,14 +6,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::api::builtin::status_of;
-use crate::api::meta::Meta;
 use crate::api::policy::PolicyStatus;
-use crate::api::{ACTIVE, ready_conditions};
-use crate::k8s::Cluster;
+use crate::api::{ACTIVE, Meta, ready_conditions};
 use crate::k8s::kinds::POLICIES;
-use crate::k8s::watch::Store;
-use crate::runtime::queue::{Backoff, changes, run_single};
-use crate::teardown::decide::policy::Policy;
+use crate::k8s::{Cluster, Store};
+use crate::runtime::Backoff;
+use crate::runtime::queue::{changes, run_single};
+use crate::teardown::decide::Policy;
 
 pub async fn run(cluster: &Cluster, policies: &Store) {
     let reconcile = async || {

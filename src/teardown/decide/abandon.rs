@@ -4,15 +4,13 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::item::Item;
-use crate::api::keys;
-use crate::api::teardown::{Abandon, Abandoned, TeardownStatus};
 use super::diagnosis::Awaited;
 use super::finalizers::third_party;
 use super::inventory::Inventory;
 use super::observed::Observed;
 use super::record;
 use super::update::MAX_REASON_BYTES;
+use crate::api::{Abandon, Abandoned, Item, TeardownStatus, keys};
 use crate::util::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.

@@ -4,14 +4,13 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use crate::api::item::Item;
-use crate::api::teardown::Blocked;
 use super::finalizers::has_third_party;
 use super::inventory::{Inventory, Unlisted};
 use super::observed::Observed;
 use super::plan::Plan;
 use super::reasons::{foreign_spec_finalizers, reason};
-use crate::util::{count, duration, text};
+use crate::api::{Blocked, Item};
+use crate::util::{count, text};
 
 pub const MAX_LISTED: usize = 50;
 const MAX_BEHIND: usize = 5;
@@ -129,8 +128,7 @@ fn bare(api_version: String, kind: &str, name: &str, since: Timestamp, reason: &
 pub fn unlisted(inventory: &Inventory, observed: &Observed<'_, '_>) -> Vec<Finding> {
     let describe = |failure: &Unlisted| {
         let kind = &failure.resource.kind.kind;
-        let since =
-            observed.failures.get(&failure.resource.qualified()).map_or(observed.now, |refusal| refusal.since);
+        let since = observed.failures.get(&failure.resource.qualified()).map_or(observed.now, |refusal| refusal.since);
         let since = observed.first_reported(
             kind,
             "*",

@@ -1,18 +1,17 @@
 //! The drain as a step function: from a record and a look at the namespace, to the next record and the next acts.
 
-use super::observed::Observed;
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use crate::api::item::Item;
-use crate::api::keys;
-use crate::api::teardown::{Action, Phase, Teardown, TeardownStatus};
 use super::abandon::{self, RemoveFinalizers};
 use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
-use super::{evict, grants, record, summary};
 use super::inventory::Inventory;
+use super::observed::Observed;
 use super::plan::Plan;
+use super::{evict, grants, record, summary};
+use crate::api::teardown::Action;
+use crate::api::{Item, Phase, Teardown, TeardownStatus, keys};
 use crate::util::{count, duration};
 
 /// The status must be stored before any act is carried out.
@@ -75,7 +74,8 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
         (Some(namespace), Some(inventory)) => drain(&mut step, namespace, inventory, observed),
         (Some(_), None) => {}
     }
-    step.status.message = summary::message(&step.status, step.findings.first().map(|finding| &finding.entry), &observed.teardown.spec);
+    step.status.message =
+        summary::message(&step.status, step.findings.first().map(|finding| &finding.entry), &observed.teardown.spec);
     step
 }
 
@@ -136,13 +136,8 @@ fn extend(list: &mut Vec<String>, more: impl IntoIterator<Item = String>, limit:
     list.truncate(limit);
 }
 
-fn evictions<'a>(
-    status: &mut TeardownStatus,
-    inventory: &'a Inventory,
-    observed: &Observed<'_, '_>,
-) -> Vec<&'a Item> {
-    let Some(evictable) = observed.evictable.filter(|_| evict::is_due(status, observed.policies, observed.now))
-    else {
+fn evictions<'a>(status: &mut TeardownStatus, inventory: &'a Inventory, observed: &Observed<'_, '_>) -> Vec<&'a Item> {
+    let Some(evictable) = observed.evictable.filter(|_| evict::is_due(status, observed.policies, observed.now)) else {
         return Vec::new();
     };
     let workloads: Vec<&Item> = inventory.items.iter().filter(|item| evictable.contains(&item.meta.uid)).collect();

@@ -1,18 +1,14 @@
 //! Some finalizers wait for Pods to go. After long enough with no progress, the workloads are deleted.
 
-use crate::api::builtin::spec_of;
-use super::inventory::is_workload;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::api::item::Item;
-use crate::api::meta::GroupKind;
-use crate::api::resource::Resource;
-use crate::api::teardown::{Teardown, TeardownStatus};
-use super::inventory::{OwnerGraph, Inventory};
+use super::inventory::{Inventory, OwnerGraph, is_workload};
 use super::plan::Plan;
 use super::policy::Policies;
+use crate::api::builtin::spec_of;
+use crate::api::{Item, Resource, Teardown, TeardownStatus};
 use crate::util::duration;
 use crate::util::field_path::each_field;
 

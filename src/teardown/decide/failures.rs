@@ -12,25 +12,27 @@ const LONGEST_RETRY: Duration = Duration::from_mins(1);
 
 /// By an object's UID, or by a resource's name. Kept in memory: a new leader just tries again.
 #[derive(Debug, Default)]
-pub struct Failures(HashMap<String, Refusal>);
+pub struct Failures(HashMap<String, Failure>);
 
 #[derive(Debug)]
-pub struct Refusal {
+pub struct Failure {
     pub since: Timestamp,
     pub reason: String,
     /// The answer was a no, not a failure to answer.
     pub is_refusal: bool,
-    failures: u32,
+    count: u32,
     retry_at: Timestamp,
 }
 
 impl Failures {
     pub fn note(&mut self, key: &str, reason: &str, is_refusal: bool, now: Timestamp) {
         let (since, failures) =
-            self.get(key).map_or((now, 1), |earlier| (earlier.since, earlier.failures.saturating_add(1)));
+            self.get(key).map_or((now, 1), |earlier| (earlier.since, earlier.count.saturating_add(1)));
         let retry_at = duration::after(now, duration::backoff(failures, FIRST_RETRY, LONGEST_RETRY));
-        self.0
-            .insert(key.to_owned(), Refusal { since, reason: text::excerpt(reason, 500), is_refusal, failures, retry_at });
+        self.0.insert(
+            key.to_owned(),
+            Failure { since, reason: text::excerpt(reason, 500), is_refusal, count: failures, retry_at },
+        );
     }
 
     pub fn clear(&mut self, key: &str) {
@@ -42,7 +44,7 @@ impl Failures {
         self.0.values_mut().for_each(|refusal| refusal.retry_at = Timestamp::MIN);
     }
 
-    pub fn get(&self, key: &str) -> Option<&Refusal> {
+    pub fn get(&self, key: &str) -> Option<&Failure> {
         self.0.get(key)
     }
 

@@ -1,6 +1,6 @@
 //! Which finalizers are Kubernetes' own.
 
-use crate::api::meta::Meta;
+use crate::api::Meta;
 
 /// An exact list: add-ons use `kubernetes.io` names too, and some operators use no domain at all.
 const KUBERNETES: [&str; 11] = [

@@ -1,17 +1,14 @@
 //! A requester whose right to delete the namespace lives inside it may lose that right to the drain.
 
-use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
-use crate::api::builtin::view;
 use std::collections::HashSet;
 
+use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 
-use crate::api::item::Item;
-use crate::api::meta::GroupKind;
-use crate::api::teardown::TeardownStatus;
-use crate::api::user::User;
 use super::inventory::Inventory;
 use super::plan::Plan;
 use super::tier::is_installer;
+use crate::api::builtin::view;
+use crate::api::{GroupKind, Item, TeardownStatus, User};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub const MAX_GRANTS: usize = 64;
@@ -27,7 +24,9 @@ pub fn at_risk(inventory: &Inventory, plan: &Plan<'_>, requester: &User) -> Vec<
     for item in inventory.items.iter().filter(|item| is_binding(item.kind())) {
         let RoleBinding { subjects, role_ref, .. } = view(&item.body);
         if subjects.iter().flatten().any(|subject| is_subject(subject, item, requester)) {
-            let is_role = |role: &&Item| role.kind().is(RBAC, "Role") && role_ref.kind == "Role" && role_ref.name == role.meta.name;
+            let is_role = |role: &&Item| {
+                role.kind().is(RBAC, "Role") && role_ref.kind == "Role" && role_ref.name == role.meta.name
+            };
             grants.extend([item].into_iter().chain(inventory.items.iter().find(is_role)));
         }
     }

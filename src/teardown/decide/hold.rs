@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::api::keys;
-use crate::api::teardown::{Phase, Teardown};
-use crate::api::user::User;
+use crate::api::{Phase, Teardown, User, keys};
 use crate::util::{duration, text};
 
 // If the Namespace changes during a DELETE, the API server runs admission again within the same 34 s.
@@ -68,8 +66,8 @@ pub fn cancelled_message(teardown: &Teardown) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::meta::Meta;
     use crate::api::fixtures::at;
+    use crate::api::meta::Meta;
 
     #[test]
     fn before_its_first_status_a_drain_names_its_first_stage_but_only_to_the_api_server() {

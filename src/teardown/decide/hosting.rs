@@ -1,6 +1,7 @@
 //! What the rest of the cluster loses when a namespace goes.
 
-use crate::api::builtin::{ApiService, Backend, WebhookConfiguration};
+use crate::api::WebhookConfiguration;
+use crate::api::builtin::{ApiService, Backend};
 use crate::util::text;
 
 const MAX_WARNINGS: usize = 8;

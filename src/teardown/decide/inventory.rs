@@ -1,17 +1,9 @@
 //! What one look at a namespace found.
 
-use crate::api::item::Item;
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use crate::api::keys;
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::api::teardown::ObjectReference;
-use crate::util::text;
+use crate::api::{GroupKind, Item, Resource};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
@@ -93,4 +85,3 @@ pub fn is_workload(kind: &GroupKind) -> bool {
         group => group == "batch",
     }
 }
-

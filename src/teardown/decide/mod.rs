@@ -31,3 +31,13 @@ mod targets;
 pub mod tests;
 mod tier;
 pub mod update;
+
+pub use self::diagnosis::Finding;
+pub use self::drain::Step;
+pub use self::failures::Failures;
+pub use self::inventory::Inventory;
+pub use self::mode::{TeardownMode, Treatment};
+pub use self::observed::Observed;
+pub use self::plan::Plan;
+pub use self::policy::{Policies, Policy};
+pub use self::reasons::Evidence;

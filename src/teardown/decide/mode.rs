@@ -1,7 +1,7 @@
 //! Which namespaces Orderly tears down.
 
+use crate::api::Meta;
 use crate::api::keys::{self, is_protected};
-use crate::api::meta::Meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TeardownMode {
@@ -50,8 +50,8 @@ mod tests {
             ("own", "enabled", [Ignore; 4]),
         ] {
             let namespace = parse(&format!("{{name: {name}, labels: {{orderly.dev/teardown: '{label}'}}}}"));
-            let found =
-                [TeardownMode::All, TeardownMode::OptIn, TeardownMode::Observe, TeardownMode::Off].map(|mode| mode.treatment(&namespace, "own"));
+            let found = [TeardownMode::All, TeardownMode::OptIn, TeardownMode::Observe, TeardownMode::Off]
+                .map(|mode| mode.treatment(&namespace, "own"));
             assert_eq!(found, expected, "{name} {label}");
         }
     }

@@ -9,8 +9,7 @@ use super::inventory::Inventory;
 use super::policy::Policies;
 use super::reasons::Evidence;
 use super::record;
-use crate::api::item::Item;
-use crate::api::teardown::{Phase, Teardown};
+use crate::api::{Item, Phase, Teardown};
 use crate::util::duration;
 
 /// A step borrows only from what was read of the namespace (`'a`).

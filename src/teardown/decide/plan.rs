@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::api::item::Item;
-use crate::api::keys;
 use super::finalizers::has_third_party;
 use super::graph::{Edge, Graph};
-use super::inventory::{OwnerGraph, Inventory, reachable};
+use super::inventory::{Inventory, OwnerGraph, reachable};
 use super::policy::{Policies, Policy};
 use super::references;
 use super::targets::Targets;
 use super::tier::Tier;
+use crate::api::{Item, keys};
 use crate::util::text;
 
 pub struct Plan<'a> {

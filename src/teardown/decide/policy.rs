@@ -1,16 +1,14 @@
 //! TeardownPolicies, checked, compiled and combined.
 
-use crate::api::meta::Meta;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::Selector;
-use crate::api::meta::{GroupKind, Labels};
-use crate::api::policy::{KindPattern, TeardownPolicySpec, self as spec};
-use crate::api::resource::is_built_in;
-use crate::api::validation::{FieldErrors, parse_spec};
 use super::finalizers;
+use crate::api::policy::{self as spec, KindPattern, TeardownPolicySpec};
+use crate::api::resource::is_built_in;
+use crate::api::validation::parse_spec;
+use crate::api::{FieldErrors, GroupKind, Labels, Meta, Selector};
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 

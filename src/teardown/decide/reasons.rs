@@ -1,13 +1,13 @@
 //! The best reason to be found for why an awaited object has not gone.
 
-use k8s_openapi::api::core::v1::{Event, NamespaceSpec};
-use crate::api::builtin::{CommonCondition, CommonStatus, spec_of, status_of, view};
 use std::collections::HashMap;
 
+use k8s_openapi::api::core::v1::{Event, NamespaceSpec};
 use serde_json::Value;
 
-use crate::api::item::Item;
 use super::finalizers::{self, has_third_party};
+use crate::api::Item;
+use crate::api::builtin::{CommonCondition, CommonStatus, spec_of, status_of, view};
 use crate::util::text;
 
 /// What further reads have shown about awaited objects, by UID.
@@ -73,7 +73,9 @@ fn namespace_reason(namespace: &Item) -> String {
 /// Conditions come in both polarities: `Ready=False` and `DeprovisionFailed=True` both mean trouble.
 fn troubled_condition(object: &Value) -> Option<String> {
     let severity = |condition: &CommonCondition| {
-        let names_trouble = ["Fail", "Error", "Stalled", "Degraded", "Blocked", "Unreachable"].iter().any(|bad| condition.r#type.contains(bad));
+        let names_trouble = ["Fail", "Error", "Stalled", "Degraded", "Blocked", "Unreachable"]
+            .iter()
+            .any(|bad| condition.r#type.contains(bad));
         match (names_trouble, condition.status.as_str()) {
             (true, "True") => Some(2),
             (false, "False") if !condition.r#type.starts_with("Namespace") => Some(1),
@@ -83,7 +85,8 @@ fn troubled_condition(object: &Value) -> Option<String> {
     let has_text = |text: &Option<String>| text.as_ref().is_some_and(|text| !text.is_empty());
     let status: CommonStatus = status_of(object);
     let troubled = status.conditions().filter(|condition| severity(condition).is_some());
-    let worst = troubled.max_by_key(|found| (severity(found), has_text(&found.message), found.last_transition_time.clone()))?;
+    let worst =
+        troubled.max_by_key(|found| (severity(found), has_text(&found.message), found.last_transition_time.clone()))?;
     let detail = [worst.message, worst.reason].into_iter().find(has_text).flatten().map(|detail| format!(": {detail}"));
     Some(format!("{}={}{}", worst.r#type, worst.status, detail.unwrap_or_default()))
 }
@@ -92,7 +95,9 @@ fn troubled_condition(object: &Value) -> Option<String> {
 pub fn last_warnings(mut warnings: Vec<Event>) -> HashMap<String, String> {
     warnings.sort_by_key(|event| {
         let in_series = event.series.as_ref().and_then(|series| Some(series.last_observed_time.as_ref()?.0));
-        let time = in_series.or(event.last_timestamp.as_ref().map(|time| time.0)).or(event.event_time.as_ref().map(|time| time.0));
+        let time = in_series
+            .or(event.last_timestamp.as_ref().map(|time| time.0))
+            .or(event.event_time.as_ref().map(|time| time.0));
         time.or(event.metadata.creation_timestamp.as_ref().map(|time| time.0))
     });
     let said = |event: Event| Some((event.involved_object.uid?, text::excerpt(&event.message?, 400)));

@@ -3,11 +3,10 @@
 
 use std::collections::HashSet;
 
-use crate::api::item::Item;
-use crate::api::meta::GroupKind;
-use crate::api::resource::is_built_in;
-use crate::api::teardown::{Abandoned, AbandonedGroup, Deleted, ObjectReference, TeardownStatus};
 use super::inventory::Inventory;
+use crate::api::resource::is_built_in;
+use crate::api::teardown::AbandonedGroup;
+use crate::api::{Abandoned, Deleted, GroupKind, Item, ObjectReference, TeardownStatus};
 use crate::util::text;
 
 /// How many deletions are announced at once.

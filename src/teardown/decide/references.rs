@@ -1,14 +1,14 @@
 //! Which objects name which others: by a policy's word, or by the convention of `…Ref` fields.
 
-use k8s_openapi::api::core::v1::TypedObjectReference;
-use crate::api::builtin::{spec_of, view};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::TypedObjectReference;
 
-use crate::api::item::Item;
 use super::graph::Edge;
 use super::policy::{Policies, Reference};
+use crate::api::Item;
+use crate::api::builtin::{spec_of, view};
 use crate::util::field_path::{each_field, one_or_many};
 use crate::util::text;
 
@@ -50,7 +50,8 @@ pub fn in_specs(items: &[Item]) -> Vec<Edge> {
         each_field(spec_of(&item.body), &mut |key, value| {
             let Some(stem) = key.strip_suffix("Ref").or_else(|| key.strip_suffix("Refs")) else { return };
             for TypedObjectReference { kind, name, namespace, .. } in one_or_many(value).iter().map(view) {
-                let is_local = namespace.is_none_or(|namespace| namespace.is_empty() || namespace == item.meta.namespace);
+                let is_local =
+                    namespace.is_none_or(|namespace| namespace.is_empty() || namespace == item.meta.namespace);
                 let Some(namesakes) = named.get(name.as_str()).filter(|_| is_local) else { continue };
                 let why: Arc<str> = format!("which refers to it in {}", text::excerpt(key, 60)).into();
                 edges.extend(meant(items, namesakes, stem, &kind).into_iter().map(|to| Edge {

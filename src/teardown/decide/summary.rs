@@ -1,7 +1,6 @@
 //! The one line in a Teardown's status.
 
-use crate::api::teardown::{Blocked, TeardownSpec};
-use crate::api::teardown::{Phase, TeardownStatus};
+use crate::api::{Blocked, Phase, TeardownSpec, TeardownStatus};
 use crate::util::text::{self, counted};
 
 /// It holds no running time, so that it changes only when the facts do.

@@ -1,10 +1,10 @@
 //! Which objects the drain deletes itself. The rest are left to their owners, or to Kubernetes.
 
-use crate::api::item::Item;
 use super::finalizers::has_third_party;
 use super::graph::Edge;
 use super::inventory::OwnerGraph;
 use super::policy::Policies;
+use crate::api::Item;
 
 pub struct Targets<'a> {
     family: &'a OwnerGraph,

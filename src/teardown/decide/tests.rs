@@ -4,12 +4,6 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::api::fixtures::{at, parse};
-use crate::api::item::Item;
-use crate::api::meta::{GroupKind, Labels, Meta};
-use crate::api::resource::Resource;
-use crate::api::teardown::{Abandoned, Phase, Teardown, TeardownStatus};
-use crate::api::user::User;
 use super::drain::step;
 use super::failures::Failures;
 use super::inventory::{Inventory, Unlisted};
@@ -19,6 +13,8 @@ use super::policy::{Policies, Policy};
 use super::reasons::Evidence;
 use super::record;
 use super::update::validate_update;
+use crate::api::fixtures::{at, parse};
+use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, User};
 
 /// `Kind/name`, then words: `!` has a finalizer, `!NAME` this one, `<name` is owned, `@N` is in a wave; then `{spec}`.
 pub fn item(line: &str) -> Item {
@@ -260,7 +256,7 @@ fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
     let mut failures = Failures::default();
     failures.note(&failure.resource.qualified(), "500", false, at(10));
 
-    for (failures, now, expected) in [
+    for (unlisted, now, expected) in [
         (vec![failure.clone()], 11, Phase::Terminating),
         (vec![], 12, Phase::Completed),
         (vec![failure], 130, Phase::CompletedWithResidue),
@@ -268,7 +264,7 @@ fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
         let observed = Observed {
             teardown: &teardown,
             namespace: None,
-            inventory: Some(&Inventory { failures, ..Inventory::default() }),
+            inventory: Some(&Inventory { failures: unlisted, ..Inventory::default() }),
             policies: &Policies::default(),
             failures: &failures,
             evidence: &Evidence::default(),

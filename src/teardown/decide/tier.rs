@@ -1,9 +1,8 @@
 //! The default order: what others may still need goes later.
 
-use crate::api::item::Item;
-use crate::api::meta::GroupKind;
 use super::finalizers::{only_says_in_use, third_party};
 use super::inventory::{OwnerGraph, is_workload};
+use crate::api::{GroupKind, Item};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {

@@ -3,18 +3,15 @@
 use std::sync::Arc;
 
 use super::{Context, deleted_namespace, hold, start};
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::admission::route::{OnError, Route};
-use crate::admission::webhook::AdmissionPhase::Mutating;
-use crate::admission::webhook::Webhook;
-use crate::admission::webhook_config::WebhookConfig;
+use crate::admission::AdmissionPhase::Mutating;
+use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::Selector;
-use crate::api::meta::PartialObjectMetadata;
 use crate::k8s::Result;
-use crate::teardown::decide::mode::Treatment;
+use crate::teardown::decide::Treatment;
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, timeout_seconds: 30, on_error: OnError::Retry, ..Route::new("/namespaces/delete") };
+    let route =
+        Route { is_secret: true, timeout_seconds: 30, on_error: OnError::Retry, ..Route::new("/namespaces/delete") };
     let configs = |context: &Context| {
         let config = WebhookConfig::new("teardown").rule(&["DELETE"], "", &["namespaces"], "Cluster");
         context.unless_off(config.unprotected_namespaces(Selector::default(), &context.own_namespace))
@@ -22,7 +19,7 @@ pub fn webhook(context: &Arc<Context>) -> Webhook {
     Webhook::new(Mutating, route, context, configs, async |context, review| delete(&context, review).await)
 }
 
-async fn delete(context: &Arc<Context>, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn delete(context: &Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let Some(namespace) = deleted_namespace(&review) else { return Ok(AdmissionResponse::allow()) };
     // A label in the review may be out of date, so the record is always read.
     if let Some(teardown) = context.cluster.teardown_of(namespace).await? {

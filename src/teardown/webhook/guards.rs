@@ -1,30 +1,20 @@
 //! What keeps a drain safe while it runs. Any Pod can call these routes, so none has a side effect.
 
-use crate::admission::route::Route;
-use crate::admission::webhook::Webhook;
-use crate::admission::webhook_config::WebhookConfig;
-use crate::admission::webhook::AdmissionPhase::{Mutating, Validating};
-use crate::admission::route::OnError;
-use crate::api::Selector;
-use crate::api::rule::FailurePolicy;
-use k8s_openapi::api::core::v1::NamespaceSpec;
-use crate::api::builtin::{spec_of, view};
-use super::Context;
 use std::sync::Arc;
 
 use json_patch::jsonptr::PointerBuf;
+use k8s_openapi::api::core::v1::NamespaceSpec;
 use serde_json::{Value, json};
 
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta, OwnerRef};
-use crate::api::rule::TypeRef;
-use crate::api::teardown::Teardown;
+use super::{Context, deleted_namespace, hold, not_yet, preflight};
+use crate::admission::AdmissionPhase::{Mutating, Validating};
+use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
+use crate::api::builtin::{spec_of, view};
+use crate::api::{FailurePolicy, Meta, OwnerRef, PartialObjectMetadata, Selector, Teardown, TypeRef, keys};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
-use crate::teardown::decide::{finalizers, record};
 use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, waiting_message};
-use super::{deleted_namespace, hold, not_yet, preflight};
+use crate::teardown::decide::{finalizers, record};
 use crate::util::text::{counted, is_namespace_name};
 
 /// How many owners are read in search of one that is being deleted.
@@ -46,15 +36,21 @@ pub fn label_webhook(context: &Arc<Context>) -> Webhook {
         let config = WebhookConfig::new("label").rule(&["UPDATE"], "", &["namespaces"], "Cluster");
         context.unless_off(config.objects_labelled(keys::DRAINING).unless_by(&context.own_user))
     };
-    Webhook::new(Mutating, Route::new("/namespaces/label"), context, configs, async |context, review| keep_label(&context, review).await)
+    Webhook::new(Mutating, Route::new("/namespaces/label"), context, configs, async |context, review| {
+        keep_label(&context, review).await
+    })
 }
 
 pub fn create_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let config = WebhookConfig::new("drain").rule(&["CREATE"], "*", &["*"], "Namespaced");
-        context.unless_off(config.namespaces_labelled(keys::DRAINING).when("not-events", "request.resource.resource != 'events'"))
+        context.unless_off(
+            config.namespaces_labelled(keys::DRAINING).when("not-events", "request.resource.resource != 'events'"),
+        )
     };
-    Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| guard_create(&context, review).await)
+    Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| {
+        guard_create(&context, review).await
+    })
 }
 
 pub fn finalize_webhook(context: &Arc<Context>) -> Webhook {
@@ -62,13 +58,15 @@ pub fn finalize_webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { timeout_seconds: 10, is_untyped: true, ..Route::new("/namespaces/finalize") };
     let configs = |context: &Context| {
         let config = WebhookConfig::new("finalize").rule(&["UPDATE"], "", &["namespaces/finalize"], "Cluster");
-        context.unless_off(config.unprotected_namespaces(Selector::default(), &context.own_namespace).when("by-hand", BY_HAND))
+        context.unless_off(
+            config.unprotected_namespaces(Selector::default(), &context.own_namespace).when("by-hand", BY_HAND),
+        )
     };
     Webhook::new(Validating, route, context, configs, async |context, review| warn_of_finalize(&context, review).await)
 }
 
 /// Reached when the `teardown` webhook let the DELETE through, or could not be called.
-async fn latch(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn latch(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let Some(namespace) = deleted_namespace(&review).filter(|_| !review.request.dry_run) else {
         return Ok(AdmissionResponse::allow());
     };
@@ -82,9 +80,10 @@ async fn latch(context: &Context, review: Review<PartialObjectMetadata>) -> Resu
 }
 
 /// Puts the label back rather than refusing, so that a tool which replaces the whole Namespace keeps working.
-async fn keep_label(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn keep_label(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
-    let (Some(PartialObjectMetadata { metadata: old, .. }), Some(PartialObjectMetadata { metadata: new, .. })) = (&request.old_object, &request.object)
+    let (Some(PartialObjectMetadata { metadata: old, .. }), Some(PartialObjectMetadata { metadata: new, .. })) =
+        (&request.old_object, &request.object)
     else {
         return Ok(AdmissionResponse::allow());
     };
@@ -108,9 +107,11 @@ async fn keep_label(context: &Context, review: Review<PartialObjectMetadata>) ->
 }
 
 /// Refuses what would undo the drain, and lets cleanup create all else.
-async fn guard_create(context: &Context, review: Review<PartialObjectMetadata>) -> Result<AdmissionResponse> {
+async fn guard_create(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
-    let Some(PartialObjectMetadata { metadata: object, .. }) = &request.object else { return Ok(AdmissionResponse::allow()) };
+    let Some(PartialObjectMetadata { metadata: object, .. }) = &request.object else {
+        return Ok(AdmissionResponse::allow());
+    };
     let Some(namespace) = context.cluster.meta(NAMESPACES.named(&request.namespace)).await? else {
         return Ok(AdmissionResponse::allow());
     };
@@ -149,7 +150,11 @@ async fn belongs_to_deletion(context: &Context, object: &Meta, namespace: &str) 
 async fn warn_of_finalize(context: &Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let request = &review.request;
     let has_finalizer = |namespace: &Value| {
-        view::<NamespaceSpec>(spec_of(namespace)).finalizers.iter().flatten().any(|name| name == finalizers::NAMESPACE_CONTENT)
+        view::<NamespaceSpec>(spec_of(namespace))
+            .finalizers
+            .iter()
+            .flatten()
+            .any(|name| name == finalizers::NAMESPACE_CONTENT)
     };
     let old = request
         .old_object

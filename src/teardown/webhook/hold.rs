@@ -1,16 +1,17 @@
 //! A DELETE of a namespace that already has its Teardown.
 
-use super::Context;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::api::meta::{PartialObjectMetadata, Meta};
-use crate::api::teardown::Teardown;
+use super::{Context, not_yet};
+use crate::admission::{AdmissionResponse, Review};
+use crate::api::{Meta, Teardown};
 use crate::k8s::Result;
-use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, cancelled_message, has_just_begun, hold_for, is_control_plane, waiting_message};
-use super::not_yet;
+use crate::teardown::decide::hold::{
+    HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, cancelled_message, has_just_begun, hold_for, is_control_plane,
+    waiting_message,
+};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
@@ -31,10 +32,17 @@ pub fn settled(teardown: &Teardown) -> Option<AdmissionResponse> {
 }
 
 /// Keeps the client waiting while the drain runs, so that its few retries last for minutes.
-pub async fn hold(context: &Context, review: &Review<PartialObjectMetadata>, namespace: &Meta, mut teardown: Teardown) -> Result<AdmissionResponse> {
+pub async fn hold(
+    context: &Context,
+    review: &Review,
+    namespace: &Meta,
+    mut teardown: Teardown,
+) -> Result<AdmissionResponse> {
     let request = &review.request;
     if request.dry_run && !teardown.is_cancelled() {
-        return Ok(AdmissionResponse::allow().warning((!teardown.is_released()).then(|| waiting_message(&teardown, true))));
+        return Ok(
+            AdmissionResponse::allow().warning((!teardown.is_released()).then(|| waiting_message(&teardown, true)))
+        );
     }
     let permit = context.limits.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
     let wanted = if permit.is_some() { hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };

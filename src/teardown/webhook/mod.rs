@@ -12,16 +12,11 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::decide::TeardownMode;
 use super::decide::hold::is_control_plane;
-use super::decide::mode::TeardownMode;
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::admission::webhook::{Background, Webhook};
-use crate::admission::webhook_config::WebhookConfig;
-use crate::api::keys;
-use crate::api::meta::{Meta, PartialObjectMetadata};
-use crate::api::user::User;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
+use crate::admission::{AdmissionResponse, Background, Review, Webhook, WebhookConfig};
+use crate::api::{Meta, User, keys};
+use crate::k8s::{Cluster, Discovery};
 
 /// Each held request takes a seat from the API server's other clients.
 const MAX_HOLDS: usize = 8;
@@ -74,7 +69,7 @@ impl Context {
 }
 
 /// None if there is nothing to decide: it is already Terminating, or this is Orderly's own rehearsal.
-fn deleted_namespace(review: &Review<PartialObjectMetadata>) -> Option<&Meta> {
+fn deleted_namespace(review: &Review) -> Option<&Meta> {
     let request = &review.request;
     let is_rehearsal = request.dry_run && request.user_info.extra.contains_key(keys::REHEARSAL);
     let is_delete = request.operation == "DELETE" && request.kind.is("", "Namespace") && !is_rehearsal;
@@ -83,5 +78,9 @@ fn deleted_namespace(review: &Review<PartialObjectMetadata>) -> Option<&Meta> {
 
 /// The control plane's controllers get a conflict, which they queue again without stopping a worker.
 fn not_yet(user: &User, seconds: u32, message: String) -> AdmissionResponse {
-    if is_control_plane(user) { AdmissionResponse::deny(409, message) } else { AdmissionResponse::retry(seconds, message) }
+    if is_control_plane(user) {
+        AdmissionResponse::deny(409, message)
+    } else {
+        AdmissionResponse::retry(seconds, message)
+    }
 }

@@ -1,25 +1,20 @@
 //! The look at a namespace that is about to be deleted, and the dry run of its drain.
 
-use crate::runtime::tasks;
-use crate::teardown::inventory::policies_for;
-use crate::teardown::inventory::hosting_warnings;
-use super::Context;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::api::meta::Meta;
-use crate::k8s::{Cluster, Error, Result};
-use crate::k8s::write::Deletion;
-use crate::teardown::decide::inventory::Inventory;
-use crate::teardown::decide::plan::Plan;
-use crate::teardown::decide::policy::Policies;
-use crate::teardown::inventory::Lister;
+use super::Context;
+use crate::api::Meta;
+use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::runtime::tasks;
+use crate::teardown::decide::{Inventory, Plan, Policies};
+use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
 use crate::util::text;
 
 /// A look is one list for each kind, so hundreds of namespaces at once would swamp the API server.
@@ -170,7 +165,8 @@ async fn refused_delete(
         .filter(|item| !item.meta.is_deleting() && item.allows_dry_run(aggregated_apis));
     let dry_runs: Vec<_> = items
         .map(|item| {
-            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, None).dry_run()).await) }.boxed()
+            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, None).dry_run()).await) }
+                .boxed()
         })
         .collect();
     let mut dry_runs = stream::iter(dry_runs).buffer_unordered(CONCURRENT_DRY_RUNS);

@@ -1,19 +1,15 @@
 //! Reviews of Teardowns: only Orderly writes the record, and what people add to it bears their names.
 
-use crate::admission::route::Route;
-use crate::admission::webhook::Webhook;
-use crate::admission::webhook_config::WebhookConfig;
-use crate::admission::webhook::AdmissionPhase::{Mutating, Validating};
 use std::sync::Arc;
-use crate::api::keys;
-use crate::api::rule::FailurePolicy::Fail;
-use super::Context;
+
 use json_patch::Patch;
 use serde_json::json;
 
-use crate::admission::review::{AdmissionResponse, Review};
-use crate::api::meta::PartialObjectMetadata;
-use crate::api::teardown::Teardown;
+use super::Context;
+use crate::admission::AdmissionPhase::{Mutating, Validating};
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::rule::FailurePolicy::Fail;
+use crate::api::{Teardown, keys};
 use crate::teardown::decide::update::validate_update;
 
 pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
@@ -27,16 +23,26 @@ pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
 pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let config = WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns"], "Cluster");
-        vec![config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster").on_failure(Fail).unless_by(&context.own_user)]
+        vec![
+            config
+                .rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster")
+                .on_failure(Fail)
+                .unless_by(&context.own_user),
+        ]
     };
-    Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| Ok(protect(&context, &review)))
+    Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| {
+        Ok(protect(&context, &review))
+    })
 }
 
-fn protect(context: &Context, review: &Review<PartialObjectMetadata>) -> AdmissionResponse {
+fn protect(context: &Context, review: &Review) -> AdmissionResponse {
     if review.request.user_info.username == context.own_user {
         return AdmissionResponse::allow();
     }
-    AdmissionResponse::deny(403, "only Orderly can create a Teardown or write its status. To start one, delete the namespace")
+    AdmissionResponse::deny(
+        403,
+        "only Orderly can create a Teardown or write its status. To start one, delete the namespace",
+    )
 }
 
 fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
@@ -51,7 +57,9 @@ fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
                 .filter(|field| given[field] != wanted[field]);
             let operations =
                 changed.map(|field| json!({"op": "add", "path": format!("/spec/{field}"), "value": wanted[field]}));
-            AdmissionResponse::patch(Patch(operations.filter_map(|operation| serde_json::from_value(operation).ok()).collect()))
+            AdmissionResponse::patch(Patch(
+                operations.filter_map(|operation| serde_json::from_value(operation).ok()).collect(),
+            ))
         }
         Err(why) => AdmissionResponse::deny(400, why),
     }

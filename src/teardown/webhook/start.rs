@@ -1,20 +1,18 @@
 //! The first DELETE of a namespace: look, rehearse, latch.
 
-use tokio::runtime::Handle;
-use super::Context;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::admission::review::{Options, AdmissionResponse, Request, Review};
-use crate::api::keys;
-use crate::api::meta::{PartialObjectMetadata, Meta};
-use crate::api::teardown::Teardown;
-use crate::k8s::{Cluster, Error, Result};
-use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
-use crate::k8s::write::Deletion;
-use crate::teardown::decide::hold::waiting_message;
-use super::not_yet;
+use tokio::runtime::Handle;
+
 use super::preflight::{Preflight, preflight};
+use super::{Context, not_yet};
+use crate::admission::review::Options;
+use crate::admission::{AdmissionResponse, Request, Review};
+use crate::api::{Meta, PartialObjectMetadata, Teardown, keys};
+use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
+use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::teardown::decide::hold::waiting_message;
 use crate::util::text::counted;
 
 /// Kept back from the deadline for the rehearsal and the latch.
@@ -27,7 +25,8 @@ const MAX_STAGES_SHOWN: usize = 10;
 /// Starts nothing. `would` completes "… drained 3 objects".
 pub async fn preview(context: &Arc<Context>, namespace: &Meta, would: &str) -> AdmissionResponse {
     let name = &namespace.name;
-    let Ok(Some(Ok(preflight))) = tokio::time::timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await else {
+    let Ok(Some(Ok(preflight))) = tokio::time::timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await
+    else {
         return AdmissionResponse::allow()
             .warning([format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}")]);
     };
@@ -35,30 +34,33 @@ pub async fn preview(context: &Arc<Context>, namespace: &Meta, would: &str) -> A
         format!("{would} drained {} from namespace {name}, in this order:", counted(preflight.objects, "object"))
     });
     let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN);
-    AdmissionResponse::allow()
-        .warning(heading.into_iter().chain(stages).chain(preflight.obstacle.map(|(why, _)| why)).chain(preflight.warnings))
+    AdmissionResponse::allow().warning(
+        heading.into_iter().chain(stages).chain(preflight.obstacle.map(|(why, _)| why)).chain(preflight.warnings),
+    )
 }
 
-pub async fn start(context: &Arc<Context>, review: &Review<PartialObjectMetadata>, namespace: &Meta) -> Result<AdmissionResponse> {
+pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) -> Result<AdmissionResponse> {
     let (cluster, user, name) = (&context.cluster, &review.request.user_info, &namespace.name);
     let again = |seconds: u32, why: &str| {
         not_yet(user, seconds, format!("namespace {name} was not deleted, and nothing in it was: {why}"))
     };
     let left = review.deadline.saturating_duration_since(std::time::Instant::now());
-    let Preflight { objects, first_stage, warnings, obstacle, .. } =
-        match tokio::time::timeout(left.saturating_sub(TIME_TO_LATCH).max(left / 2), preflight(context, namespace, true))
-            .await
-        {
-            Ok(Some(Ok(preflight))) => preflight,
-            Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
-            Ok(None) => {
-                return Ok(again(
-                    context.limits.preflights.retry_seconds(),
-                    "Orderly is busy with other namespaces. Try again",
-                ));
-            }
-            Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
-        };
+    let Preflight { objects, first_stage, warnings, obstacle, .. } = match tokio::time::timeout(
+        left.saturating_sub(TIME_TO_LATCH).max(left / 2),
+        preflight(context, namespace, true),
+    )
+    .await
+    {
+        Ok(Some(Ok(preflight))) => preflight,
+        Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
+        Ok(None) => {
+            return Ok(again(
+                context.limits.preflights.retry_seconds(),
+                "Orderly is busy with other namespaces. Try again",
+            ));
+        }
+        Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
+    };
     if objects == 0 && obstacle.is_none() {
         return Ok(AdmissionResponse::allow().warning(warnings));
     }
@@ -99,7 +101,7 @@ pub async fn start(context: &Arc<Context>, review: &Review<PartialObjectMetadata
     Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))
 }
 
-async fn rehearse(cluster: &Cluster, request: &Request<PartialObjectMetadata>, namespace: &Meta) -> Result<()> {
+async fn rehearse(cluster: &Cluster, request: &Request, namespace: &Meta) -> Result<()> {
     let mut user = request.user_info.clone();
     user.extra.insert(keys::REHEARSAL.to_owned(), vec!["true".to_owned()]);
     let options = request.options.as_ref();

@@ -55,3 +55,25 @@ fn one_leads_a_paused_leader_writes_nothing_on_waking_and_a_stopped_one_releases
     cluster.patch(&rule, "spec: {mode: Adopt}");
     cluster.wait_ready(&rule);
 }
+
+#[test]
+fn watches_recover_when_etcd_is_restored_to_an_older_revision() {
+    let cluster = private();
+    let ns = cluster.namespace("restored");
+    let renewal = || cluster.within(SYSTEM_NAMESPACE).get("lease/orderly").text("/spec/renewTime").to_owned();
+    cluster.restore_etcd_after(|| {
+        // Far more revisions than the rest of the test makes.
+        for index in 0..2000 {
+            ns.make(&format!("configmap/c{index}"));
+        }
+        ns.rule(widget_rule());
+        let before = renewal();
+        eventually("the Lease is renewed", || renewal() != before);
+    });
+    assert!(!ns.exists("configmap/c0"));
+
+    ns.make("widget/a");
+    ns.make("secret/a");
+    ns.rule(widget_rule());
+    ns.wait_for("secret/a", |secret| secret.owners() == ["Widget/a"]);
+}

@@ -68,6 +68,7 @@ struct ControlPlane {
     peer_port: Port,
     api_flags: String,
     api_server: Mutex<Option<Process>>,
+    etcd: Mutex<Option<Process>>,
     others: Mutex<Vec<Process>>,
     _seat: Option<Seat>,
 }
@@ -123,6 +124,7 @@ impl Cluster {
             peer_port: Port::claim(),
             api_flags: api_flags.into(),
             api_server: Mutex::default(),
+            etcd: Mutex::default(),
             others: Mutex::default(),
             _seat: seat,
         };
@@ -150,7 +152,7 @@ impl Cluster {
         ));
         let (etcd, http) = (etcd.spawn(), Http::plain());
         etcd.wait_until("etcd is healthy", || http.get(&format!("http://{etcd_port}/health")).check());
-        self.plane.others.lock().push(etcd);
+        *self.plane.etcd.lock() = Some(etcd);
     }
 
     /// Starts the API server, on the same port and data as before, and waits until it is ready.
@@ -178,6 +180,20 @@ impl Cluster {
     pub fn restart_api_server(&self) {
         self.kill_api_server();
         self.start_api_server();
+    }
+
+    /// Copies etcd's data, runs `meanwhile`, and puts the copy back, as a restore from a backup does.
+    pub fn restore_etcd_after(&self, meanwhile: impl FnOnce()) {
+        let while_stopped = |command: &str| {
+            self.kill_api_server();
+            self.plane.etcd.lock().take();
+            Run::new("sh").args(["-c", command]).dir(&self.plane.data).ok();
+            self.start_etcd();
+            self.start_api_server();
+        };
+        while_stopped("cp -R etcd backup");
+        meanwhile();
+        while_stopped("rm -r etcd && mv backup etcd");
     }
 
     fn start_controllers(&self, token: &str, flags: &str) {
@@ -246,6 +262,7 @@ impl Drop for ControlPlane {
     fn drop(&mut self) {
         self.api_server.get_mut().take();
         self.others.get_mut().clear();
+        self.etcd.get_mut().take();
         fs::remove_dir_all(&self.data).ok();
     }
 }

@@ -7,23 +7,16 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::api::meta::{Meta, OwnerRef};
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::RestMapper;
+use self::report::{Audit, ReferenceRow, Row, RuleSummary};
+use super::explain::{Finding, HALTED, explain};
+use super::rules::{Loaded, RuleArgs};
+use super::scan::scan;
+use crate::api::{Meta, OwnerRef, Resource, RestMapper};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, progress};
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
-use self::report::{Audit, ReferenceRow, Row, RuleSummary};
-use super::explain::{HALTED, Finding, explain};
-use super::rules::{Loaded, Rules};
-use super::scan::scan;
-use crate::ownership::decide::annotations::OwnershipAnnotations;
-use crate::ownership::decide::decision::State;
-use crate::ownership::decide::left_alone;
-use crate::ownership::decide::query::{OwnerState, OwnerQuery};
+use crate::k8s::{Cluster, Discovery, Result};
 use crate::ownership::decide::readiness::unserved_kinds;
-use crate::ownership::decide::rule_set::RuleSet;
+use crate::ownership::decide::{OwnerQuery, OwnerState, OwnershipAnnotations, RuleSet, State, left_alone};
 use crate::ownership::lookup::OwnerLookup;
 use crate::util::text::shell_word;
 
@@ -36,7 +29,7 @@ const OFTEN_LEAKED: [(&str, &str); 4] =
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    pub rules: Rules,
+    pub rules: RuleArgs,
     /// Look at the whole cluster. This is the default unless -n is given
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -114,7 +107,13 @@ impl Audit {
         }
     }
 
-    async fn reconcile(&mut self, scanned: &Scanned, owners: &OwnerLookup, rules: &Loaded, own_namespace: &str) -> Result<()> {
+    async fn reconcile(
+        &mut self,
+        scanned: &Scanned,
+        owners: &OwnerLookup,
+        rules: &Loaded,
+        own_namespace: &str,
+    ) -> Result<()> {
         let bar = progress(scanned.matched.values().map(Vec::len).sum()).with_message("owners looked up");
         for objects in scanned.matched.values() {
             let batch = owners.batch();
@@ -131,9 +130,8 @@ impl Audit {
                 {
                     self.unmatched.push(explanation.object.clone());
                 }
-                self.objects.extend(
-                    findings.into_iter().map(|finding| Row { object: explanation.object.clone(), finding }),
-                );
+                self.objects
+                    .extend(findings.into_iter().map(|finding| Row { object: explanation.object.clone(), finding }));
             }
         }
         Ok(())
@@ -151,11 +149,12 @@ impl Audit {
             }
         }
         let batch = owners.batch();
-        let answers =
-            stream::iter(suspects).map(async |(query, references)| (batch.ask(&query).await, references));
+        let answers = stream::iter(suspects).map(async |(query, references)| (batch.ask(&query).await, references));
         for (answer, references) in answers.buffer_unordered(CONCURRENT_LOOKUPS).collect::<Vec<_>>().await {
             let why = match answer {
-                OwnerState::Absent | OwnerState::Mismatch => "no such owner exists where the reference points".to_owned(),
+                OwnerState::Absent | OwnerState::Mismatch => {
+                    "no such owner exists where the reference points".to_owned()
+                }
                 OwnerState::Unknown(failure) if failure.not_installed => failure.reason,
                 OwnerState::Present(_) | OwnerState::Unknown(_) => continue,
             };
@@ -184,12 +183,8 @@ impl Audit {
             rows.sort_by(|a, b| a.object.cmp(&b.object));
         }
         for (name, compiled) in rules.rule_set.entries() {
-            let given: Vec<&Finding> = self
-                .objects
-                .iter()
-                .map(|row| &row.finding)
-                .filter(|given| given.rule.as_ref() == Some(name))
-                .collect();
+            let given: Vec<&Finding> =
+                self.objects.iter().map(|row| &row.finding).filter(|given| given.rule.as_ref() == Some(name)).collect();
             let in_state = |state: State| given.iter().filter(|given| given.state == state).count();
             let doing = |actions: [&str; 2]| given.iter().filter(|given| actions.contains(&given.action)).count();
             self.rules.push(RuleSummary {

@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 
-use crate::api::meta::OwnerRef;
-use crate::api::rule::Mode;
+use crate::api::{Mode, OwnerRef};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
 use crate::ownership::commands::explain::Finding;
 use crate::ownership::commands::scan::{UnlistedKind, write_unlisted};
-use crate::ownership::decide::decision::State;
+use crate::ownership::decide::State;
 use crate::util::text::counted;
 
 #[derive(Default, Serialize)]

@@ -6,7 +6,6 @@ mod intent;
 mod orderly;
 mod world;
 
-use crate::util::simulation::play;
 use std::fmt;
 
 use fastrand::Rng;
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 use self::intent::{Meaning, NEVER_OWNED_FOR, OWNER_GONE_FOR};
 use self::orderly::Orderly;
 use self::world::{Read, Reply, World, is_deleting, reference, text};
-use crate::util::simulation::{Checked, Tally, one_in, require};
+use crate::util::simulation::{Checked, Tally, one_in, play, require};
 
 const EVENTS: usize = 100;
 

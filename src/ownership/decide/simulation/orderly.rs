@@ -2,20 +2,18 @@
 
 use serde_json::Value;
 
+use super::world::{Read, Reply};
+use super::{Act, Reader};
 use crate::api::fixtures::at;
-use crate::api::meta::{GroupKind, Meta};
-use crate::api::resource::Resource;
-use crate::api::rest_mapper::{RestMapper, NotServed};
+use crate::api::{GroupKind, Meta, NotServed, Resource, RestMapper};
 use crate::ownership::decide::adopt::adopt;
 use crate::ownership::decide::annotations::Edit;
 use crate::ownership::decide::decision::Action;
-use crate::ownership::decide::dependent::{Dependent, Pending, Environment};
+use crate::ownership::decide::dependent::{Dependent, Environment, Pending};
 use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::last_check::{Outcome, last_check};
-use crate::ownership::decide::query::{OwnerState, OwnerQuery};
+use crate::ownership::decide::query::{OwnerQuery, OwnerState};
 use crate::ownership::decide::rule_set::RuleSet;
-use super::{Act, Reader};
-use super::world::{Read, Reply};
 use crate::ownership::decide::watch_history::WatchHistory;
 
 #[derive(Default)]
@@ -47,7 +45,7 @@ impl Orderly {
 
     pub fn reconcile(&self, object: &Value, now: i64, read: Reader<'_>) -> Option<Act> {
         let object = Meta::of(object)?;
-        Some(match self.decide(&object, read, |dependent| evaluate(dependent, at(now)))?.verdict.action {
+        Some(match self.decide(&object, read, |dependent| evaluate(dependent, at(now)))?.decision.action {
             Action::Nothing => Act::Nothing,
             Action::Write(edit) => Act::Patch(edit.patch(&object)),
             Action::Delete => Act::Delete,
@@ -65,7 +63,8 @@ impl Orderly {
 
     fn decide<T>(&self, object: &Meta, read: Reader<'_>, decision: impl Fn(&Dependent<'_>) -> Pending<T>) -> Option<T> {
         let kind = GroupKind::new("", "Secret");
-        let setting = Environment { watches: Some(&self.watches), ..Environment::new("own", &self.rules, &self.mapper) };
+        let setting =
+            Environment { watches: Some(&self.watches), ..Environment::new("own", &self.rules, &self.mapper) };
         let mut dependent = Dependent::new(&kind, object, &self.rules.matching(&kind, object), setting);
         loop {
             match decision(&dependent) {

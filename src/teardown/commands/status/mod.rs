@@ -5,21 +5,18 @@ pub mod report;
 pub mod snapshot;
 pub mod text;
 
-use crate::teardown::inventory::read_namespace;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 
-use crate::api::keys;
-use crate::api::teardown::Teardown;
-use crate::cmdutil::output::{Format, Output, progress};
-use crate::cmdutil::target::Target;
-use crate::k8s::Cluster;
-use crate::k8s::discovery::Discovery;
-use crate::k8s::kinds::TEARDOWNS;
-use crate::k8s::scope::Scope;
 use self::report::{NamespaceReport, Stage};
 use self::snapshot::Snapshot;
+use crate::api::{Teardown, keys};
+use crate::cmdutil::output::{Format, Output, progress};
+use crate::cmdutil::target::Target;
+use crate::k8s::kinds::TEARDOWNS;
+use crate::k8s::{Cluster, Discovery, Scope};
+use crate::teardown::inventory::read_namespace;
 use crate::util::text::printable;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -61,7 +58,8 @@ async fn read(
     uid: Option<&str>,
     looks: bool,
 ) -> anyhow::Result<Option<NamespaceReport>> {
-    let Some(namespace) = read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid))
+    let Some(namespace) =
+        read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid))
     else {
         let records = cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
         let records = match cluster.or_not_installed(&TEARDOWNS, records).await {

@@ -1,19 +1,17 @@
 //! What `status` says of one object.
 
-use crate::teardown::evidence::evidence;
 use serde::Serialize;
 
-use crate::api::item::Item;
-use crate::api::rest_mapper::RestMapper;
-use crate::api::teardown::Blocked;
+use super::text::write_entry;
+use super::{Args, POLL};
+use crate::api::{Blocked, Item, RestMapper};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::{ObjectName, spelled};
 use crate::k8s::Cluster;
-use super::{Args, POLL};
-use super::text::write_entry;
-use crate::teardown::decide::{diagnosis, reasons};
 use crate::teardown::decide::finalizers::has_third_party;
+use crate::teardown::decide::{diagnosis, reasons};
+use crate::teardown::evidence::evidence;
 
 #[derive(Serialize, PartialEq)]
 struct ObjectReport {
@@ -38,8 +36,7 @@ pub async fn run(
     args.output.show(&shown)?;
     while args.watch && shown.phase != "Gone" {
         tokio::time::sleep(POLL * 4).await;
-        let report = match name.read(cluster, mapper, namespace).await?.filter(|item| item.meta.uid == first.meta.uid)
-        {
+        let report = match name.read(cluster, mapper, namespace).await?.filter(|item| item.meta.uid == first.meta.uid) {
             Some(item) => describe(cluster, &item).await,
             None => {
                 ObjectReport { object: shown.object.clone(), phase: "Gone", blocked: None, can_be_abandoned: false }

@@ -5,11 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::meta::Meta;
-use crate::api::teardown::{Abandoned, Blocked, Deleted, Phase, Teardown, TeardownStatus};
+use crate::api::{Abandoned, Blocked, Deleted, Meta, Phase, Teardown, TeardownStatus};
 use crate::k8s::kinds::TEARDOWNS;
-use crate::teardown::decide::diagnosis::Finding;
-use crate::teardown::decide::record;
+use crate::teardown::decide::{Finding, record};
 use crate::util::count;
 
 /// A Teardown's phases, and the two states that need none.

@@ -1,24 +1,14 @@
 //! A live look at a namespace that is being deleted, put through the controller's own step function.
 
-use crate::teardown::inventory::policies_for;
-use crate::teardown::evidence::evidence;
 use jiff::Timestamp;
 
-use crate::api::item::Item;
-use crate::api::teardown::Teardown;
-use crate::api::user::User;
-use crate::k8s::{Cluster, Result};
-use crate::k8s::discovery::Discovery;
-use crate::k8s::kinds::{EVENTS, POLICIES};
 use super::report::NamespaceReport;
-use crate::teardown::decide::diagnosis::Finding;
-use crate::teardown::decide::drain::{self, Step};
-use crate::teardown::decide::failures::Failures;
-use crate::teardown::decide::inventory::Inventory;
-use crate::teardown::decide::observed::Observed;
-use crate::teardown::decide::policy::Policies;
-use crate::teardown::decide::reasons::Evidence;
-use crate::teardown::inventory::Lister;
+use crate::api::{Item, Teardown, User};
+use crate::k8s::kinds::{EVENTS, POLICIES};
+use crate::k8s::{Cluster, Discovery, Result};
+use crate::teardown::decide::{Evidence, Failures, Finding, Inventory, Observed, Policies, Step, drain};
+use crate::teardown::evidence::evidence;
+use crate::teardown::inventory::{Lister, policies_for};
 
 pub struct Snapshot {
     pub namespace: Item,

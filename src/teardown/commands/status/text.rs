@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::api::teardown::{Blocked, Deleted, Phase};
+use super::report::{NamespaceReport, Stage};
+use crate::api::{Blocked, Deleted, Phase};
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::spelled;
-use super::report::{NamespaceReport, Stage};
 use crate::teardown::decide::finalizers::is_kubernetes;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};

@@ -2,21 +2,20 @@
 
 mod world;
 
-use crate::util::simulation::play;
 use fastrand::Rng;
 
-use crate::api::fixtures::at;
-use crate::api::keys;
-use crate::api::teardown::{Abandon, Action, Phase, Teardown, TeardownStatus};
+use self::world::{BLOCKED_AFTER, Object, Parts, World};
 use super::drain::step;
 use super::failures::Failures;
 use super::inventory::Inventory;
 use super::observed::Observed;
 use super::reasons::Evidence;
 use super::record::would_undo;
-use self::world::{BLOCKED_AFTER, Object, Parts, World};
 use super::update::validate_update;
-use crate::util::simulation::{Checked, Tally, one_in, require};
+use crate::api::fixtures::at;
+use crate::api::teardown::Action;
+use crate::api::{Abandon, Phase, Teardown, TeardownStatus, keys};
+use crate::util::simulation::{Checked, Tally, one_in, play, require};
 
 const EVENTS: usize = 90;
 const CALM_ROUNDS: usize = 400;
@@ -123,7 +122,7 @@ impl History<'_> {
         };
         let step = step(&Observed { inventory: blind.needs_inventory().then_some(inventory), ..blind });
         let mut acts: Vec<Act> = step.delete.iter().map(|item| Act::Delete(item.meta.uid.clone())).collect();
-        acts.extend(step.strip.iter().map(|strip| Act::RemoveFinalizers(strip.item.meta.uid.clone())));
+        acts.extend(step.removal.iter().map(|strip| Act::RemoveFinalizers(strip.item.meta.uid.clone())));
         acts.extend(step.latch.then_some(Act::Latch).into_iter().chain(step.finish.map(|_| Act::Finish)));
         self.rng.shuffle(&mut acts);
         Leader::HasDecided(step.status.into(), version, acts)

@@ -6,11 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::api::fixtures::at;
-use crate::api::item::Item;
-use crate::api::meta::{Meta, OwnerRef};
-use crate::api::resource::Resource;
-use crate::api::teardown::Teardown;
-use crate::api::user::User;
+use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, User};
 use crate::teardown::decide::inventory::{Inventory, Unlisted};
 use crate::teardown::decide::policy::Policies;
 use crate::teardown::decide::tests::{item, policies};
