@@ -56,7 +56,7 @@ break_guard "Helm releases as users" $in/dependent.rs 'installing_release(object
 break_guard "the restart after Report" $in/tracking.rs 'earliest_start: starts.max()' 'earliest_start: starts.max().filter(|_| false)'
 break_guard "the restart after an outage" $in/watch_history.rs '.rfind(is_long)' '.rfind(|_| false)'
 break_guard "the stop of an unwatched clock" $in/tracking.rs '.filter(|record| record.absent_since.is_some())' '.filter(|_| false)'
-break_guard "the wait for an unknown owner" $in/tracking.rs '!is_moot(rule_match, failure.not_installed)' 'false'
+break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(rule_match, failure.not_installed)' 'false'
 break_guard "the check of the owner's namespace" $in/dependent.rs '&& is_referable' '&& true'
 break_guard "the wait for every list" teardown/decide/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
 echo "The simulation caught each of them."

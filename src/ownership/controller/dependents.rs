@@ -141,6 +141,8 @@ impl Reconciler {
 
     fn remove_unlisted(&self, resource: &Resource) {
         let unlisted = self.cache.lock().unlisted(resource);
-        unlisted.into_iter().for_each(|key| self.remove(&key));
+        for key in unlisted {
+            self.remove(&key);
+        }
     }
 }
