@@ -9,12 +9,11 @@ mod chart;
 mod report;
 mod rig;
 mod rows;
-#[path = "../../tests/e2e/support/mod.rs"]
-mod support;
 
 use std::{env, panic, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, builder::PossibleValuesParser};
+use orderly_test_kit as support;
 
 use self::{
     report::Report,

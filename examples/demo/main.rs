@@ -3,14 +3,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod scenes;
-#[path = "../../tests/e2e/support/mod.rs"]
-mod support;
 
 use std::{env, path::Path, process::ExitCode, thread};
 
 use clap::Parser;
 use comfy_table::{Table, presets::UTF8_FULL};
 use indicatif::ProgressBar;
+use orderly_test_kit as support;
 
 use self::{
     scenes::{Finding, Stage},

@@ -1,10 +1,8 @@
 //! Orderly as its users meet it: the binary and the chart, on a real control plane.
 //!
-//! `support` explains how to write a test.
+//! The crate in `tests/kit` explains how to write a test.
 
 #![allow(clippy::unwrap_used)]
-
-mod support;
 
 mod cozystack;
 mod deletes_nothing;
@@ -15,3 +13,5 @@ mod protocol;
 mod teardown;
 mod unsteady_api;
 mod vault;
+
+use orderly_test_kit as support;

@@ -9,9 +9,6 @@
 // Without the test harness, clippy does not take these for tests.
 #![allow(clippy::unwrap_used, clippy::wildcard_imports)]
 
-#[path = "../e2e/support/mod.rs"]
-mod support;
-
 mod client;
 mod crowd;
 mod faults;
@@ -26,6 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use fastrand::Rng;
+use orderly_test_kit as support;
 
 use self::{
     report::Report,

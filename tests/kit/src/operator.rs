@@ -14,7 +14,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{api::Api, fixtures::FINALIZER, object::Object};
+use crate::{api::Api, fixtures::FINALIZER, object::Object};
 
 const PERIOD: Duration = Duration::from_millis(200);
 

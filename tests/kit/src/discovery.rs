@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::object::Object;
+use crate::object::Object;
 
 pub const ACCEPT: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 

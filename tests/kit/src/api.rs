@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     discovery::{self, Kind},
     http::{Http, Reply},
     object::{Manifest, Object},
@@ -32,11 +32,11 @@ pub struct Api {
     endpoint: Arc<Endpoint>,
     token: String,
     user: Option<(String, Vec<String>)>,
-    pub(super) scope: String,
+    pub(crate) scope: String,
 }
 
 impl Api {
-    pub(super) fn new(url: String, ca: String, token: String) -> Self {
+    pub(crate) fn new(url: String, ca: String, token: String) -> Self {
         let http = Http::tls(&ca, "localhost", None);
         let endpoint = Endpoint { url, ca, http, admin_token: token.clone(), kinds: Mutex::default() };
         Self { endpoint: Arc::new(endpoint), token, user: None, scope: "default".into() }
@@ -126,7 +126,7 @@ impl Api {
     }
 
     #[track_caller]
-    pub(super) fn kind(&self, spelling: &str) -> Kind {
+    pub(crate) fn kind(&self, spelling: &str) -> Kind {
         self.discover(spelling, |kind| kind.answers_to(spelling))
     }
 

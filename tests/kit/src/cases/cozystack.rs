@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::super::{Api, Background, Object, Operator, eventually, repeat, repository};
+use crate::{Api, Background, Object, Operator, eventually, repeat, repository};
 
-const CHART: &str = "tests/e2e/support/cases/tenant-chart";
+const CHART: &str = "tests/kit/tenant-chart";
 const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 
 /// Real Helm, with stand-ins for cert-manager and for Flux's Helm controller, in one namespace.

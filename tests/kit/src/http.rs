@@ -14,7 +14,7 @@ use rustls::{ClientConfig, RootCertStore};
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 
-use super::pki::{Identity, certificates, provider};
+use crate::pki::{Identity, certificates, provider};
 
 /// Longer than the API server's own limit on a request.
 const TIMEOUT: Duration = Duration::from_secs(70);
@@ -89,7 +89,7 @@ impl Http {
         Ok(self.0.request(request).await?)
     }
 
-    pub(super) async fn exchange(
+    pub(crate) async fn exchange(
         &self,
         request: http::Request<Full<Bytes>>,
         timeout: Duration,

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     http::{Http, Reply},
     object::{Manifest, Object, merged},
@@ -31,10 +31,10 @@ pub fn review(request: impl Manifest) -> Value {
 pub struct Replica {
     /// Its Pod name, with which its identity in the Lease begins.
     pub name: String,
-    pub(super) process: Process,
+    pub(crate) process: Process,
     pub https: Port,
     pub admin: Port,
-    pub(super) api: Api,
+    pub(crate) api: Api,
 }
 
 impl Replica {

@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tokio::net::TcpSocket;
 
-use super::{
+use crate::{
     http::RUNTIME,
     object::Object,
     pki::{certificates, provider},

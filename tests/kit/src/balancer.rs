@@ -10,7 +10,7 @@ use tokio::{
     task::{JoinHandle, JoinSet},
 };
 
-use super::{
+use crate::{
     http::{Http, RUNTIME},
     port::Port,
 };

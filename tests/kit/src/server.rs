@@ -17,7 +17,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{
+use crate::{
     http::RUNTIME,
     pki::{Authority, provider},
     port::Port,
@@ -82,7 +82,7 @@ pub struct Server {
     pub ca: String,
     script: Arc<Script>,
     task: JoinHandle<()>,
-    port: Port,
+    _port: Port,
 }
 
 impl Server {
@@ -108,7 +108,7 @@ impl Server {
         let script = Arc::new(Script { handler: Mutex::new(handler), requests: Mutex::default() });
         let listener = RUNTIME.block_on(TcpListener::bind(port.address())).unwrap();
         let task = RUNTIME.spawn(accept(listener, tls, script.clone()));
-        Self { url, ca, script, task, port }
+        Self { url, ca, script, task, _port: port }
     }
 
     /// Replaces the handler.

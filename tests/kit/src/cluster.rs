@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use rcgen::KeyPair;
 use serde_json::Value;
 
-use super::{
+use crate::{
     api::Api,
     crds,
     http::Http,

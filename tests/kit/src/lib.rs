@@ -3,7 +3,7 @@
 //! Everything blocks, and panics with an explanation, so a test is a plain `#[test]`:
 //!
 //! ```ignore
-//! use crate::support::*;
+//! use orderly_test_kit::*;
 //!
 //! #[test]
 //! fn a_secret_goes_with_its_widget() {
@@ -40,8 +40,9 @@
 //!
 //! The logs of every process stay in `target/e2e-logs`; a failing test prints its folder.
 
-// The tests and the demo each use a part.
-#![allow(dead_code, unused_imports)]
+#![allow(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a panic is how a test fails")]
+#![allow(clippy::missing_errors_doc, reason = "an error is only ever text for a failure message")]
+#![allow(clippy::must_use_candidate, clippy::return_self_not_must_use, reason = "most calls also act or assert")]
 
 mod api;
 mod balancer;

@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     balancer::Balancer,
     cli::orderly,
     cluster::Cluster,

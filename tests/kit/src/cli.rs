@@ -7,20 +7,28 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{api::Api, process::Run, sandbox::scratch_dir, tools::Tool};
+use crate::{api::Api, process::Run, sandbox::scratch_dir, tools::Tool};
 
 /// The `orderly` under test.
 pub fn executable() -> &'static Path {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let built = option_env!("CARGO_BIN_EXE_orderly").map(PathBuf::from);
-        env::var_os("ORDERLY_TEST_EXECUTABLE").map(PathBuf::from).or(built).unwrap_or_else(|| {
-            // Cargo builds no binary for an example, so the demo acts as Orderly under that name.
-            let link = scratch_dir().join("orderly");
-            symlink(env::current_exe().unwrap(), &link).unwrap();
-            link
-        })
-    });
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| env::var_os("ORDERLY_TEST_EXECUTABLE").map_or_else(built_executable, PathBuf::from));
     &PATH
+}
+
+/// Cargo puts a test or a benchmark in `target/PROFILE/deps`, and the binary in `target/PROFILE`.
+fn built_executable() -> PathBuf {
+    let current = env::current_exe().unwrap();
+    let folder = current.parent().unwrap();
+    if folder.ends_with("examples") {
+        // Cargo builds no binary for an example, so the demo acts as Orderly under that name.
+        let link = scratch_dir().join("orderly");
+        symlink(&current, &link).unwrap();
+        return link;
+    }
+    let built = folder.with_file_name("orderly");
+    assert!(built.is_file(), "{} does not exist: set ORDERLY_TEST_EXECUTABLE", built.display());
+    built
 }
 
 /// `orderly` with no cluster. Arguments are split at white space, except between single quotes.

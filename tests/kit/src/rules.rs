@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     namespace::Namespace,
     object::{Manifest, Object, merged},

@@ -8,7 +8,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-use super::sandbox::unique;
+use crate::sandbox::unique;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     http::Reply,
     object::{Manifest, Object, merged},

@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
+use crate::{
     api::Api,
     http::Reply,
     object::{Manifest, Object},
@@ -21,7 +21,7 @@ pub struct Namespace {
     api: Api,
     pub name: String,
     pub uid: String,
-    pub(super) confined: Mutex<Vec<String>>,
+    pub(crate) confined: Mutex<Vec<String>>,
 }
 
 impl Api {

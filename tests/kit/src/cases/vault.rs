@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::super::{
+use crate::{
     Api, Cluster, Http, Manifest, Namespace, Object, Operator, Port, Process, Reply, Tool, merged, scratch_file, tool,
 };
 

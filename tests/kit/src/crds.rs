@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::object::merged;
+use crate::object::merged;
 
 const NAMESPACED: &[(&str, &str)] = &[
     ("test.orderly.dev/v1", "Widget Gadget Gizmo"),

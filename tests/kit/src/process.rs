@@ -15,7 +15,7 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 
-use super::{
+use crate::{
     sandbox::{self, scratch_dir, scratch_file},
     wait::{Outcome, eventually, eventually_within, secs},
 };

@@ -87,5 +87,6 @@ pub fn log_dir(name: &str) -> PathBuf {
 
 /// The absolute path of a file of this repository.
 pub fn repository(path: &str) -> String {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path).display().to_string()
+    // This crate is tests/kit.
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join(path).display().to_string()
 }
