@@ -33,7 +33,8 @@ fn without_orderly_a_new_cluster_inherits_the_old_ca_key() {
 
     cozystack.uninstall();
     assert_eq!(ns.names("certificate"), [""; 0]);
-    consistently(secs(2), "all three stay", || cozystack.leftovers() == Cozystack::LEFTOVERS);
+    ns.flush_garbage();
+    assert_eq!(cozystack.leftovers(), Cozystack::LEFTOVERS);
 
     cozystack.install();
     assert_eq!(cozystack.ca_key(), old_key);

@@ -10,13 +10,11 @@ fn drainable_namespace() -> Namespace {
 
 #[track_caller]
 fn assert_untouched(ns: &Namespace) {
-    consistently(secs(2), "nothing is deleted, latched or recorded", || {
-        let namespace = ns.get(&ns.target());
-        !namespace.is_deleting()
-            && namespace.label("orderly.dev/draining").is_empty()
-            && !ns.get("widget/precious").is_deleting()
-            && !ns.exists(&ns.teardown())
-    });
+    ns.wait_reconciled();
+    let namespace = ns.get(&ns.target());
+    assert!(!namespace.is_deleting() && namespace.label("orderly.dev/draining").is_empty(), "{namespace:#}");
+    assert!(!ns.get("widget/precious").is_deleting());
+    assert!(!ns.exists(&ns.teardown()));
 }
 
 #[test]

@@ -101,7 +101,8 @@ fn it_is_ready_only_once_the_api_server_can_call_it() {
     cluster.delete("mutatingwebhookconfiguration/orderly");
     let replica = cluster.spawn_replica("");
     replica.wait_until("it is alive", || replica.admin_get("/livez").check());
-    consistently(secs(3), "it is not ready", || replica.admin_get("/readyz").code >= 500);
+    replica.wait_until("it has tried twice to register", || replica.failed_registrations() >= 2);
+    assert!(replica.admin_get("/readyz").code >= 500);
 
     cluster.chart("upgrade").ok();
 

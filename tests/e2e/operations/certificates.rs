@@ -91,5 +91,6 @@ fn a_client_ca_admits_only_its_own_and_the_wrong_one_shows_as_unreachable() {
     let replica = cluster.add_replica(&trusting(&other));
     wait_reachable(&replica, 0);
     assert_eq!(ns.make("secret/a").owners(), [""; 0], "no client notices");
+    // The probe is repeated after a second.
     consistently(secs(2), "it stays unreachable", || replica.count("orderly_webhook_reachable", "") == 0);
 }

@@ -65,9 +65,13 @@ fn uninstalling_leaves_no_webhook_and_no_blocked_namespace(cluster: &Installatio
 
     cluster.within(SYSTEM_NAMESPACE).helm("uninstall orderly").ok();
 
-    consistently(secs(2), "the server, which still runs, brings nothing back", || {
-        CONFIGURATIONS.iter().all(|target| !cluster.exists(target))
+    // The server still runs. It tries to register again until it loses the Lease.
+    let replica = cluster.replica();
+    let failures = replica.failed_registrations();
+    eventually("it has had its turn", || {
+        replica.failed_registrations() > failures || replica.count("orderly_leader", "") == 0
     });
+    assert_eq!(CONFIGURATIONS.map(|target| cluster.exists(target)), [false, false]);
     cluster.kill();
     assert!(!cluster.exists("clusterrolebinding/orderly") && !cluster.exists("ownershiprule/cert-manager"));
     assert!(cluster.exists(&ns.teardown()), "the record stays");

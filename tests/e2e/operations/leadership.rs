@@ -36,8 +36,14 @@ fn one_leads_a_paused_leader_writes_nothing_on_waking_and_a_stopped_one_releases
     first.resume();
 
     eventually("it knows that it no longer leads", || !leads(&first));
-    consistently(secs(2), "it writes nothing", || writes(&first) == before);
-    first.post("/own", harmless_review()).ok();
+    cluster.patch(&rule, "spec: {mode: Deny}");
+    cluster.wait_ready(&rule);
+    let stray = merged(ns.object("secret/stray"), json!({"metadata": {"namespace": ns.name}}));
+    let request = review(json!({"name": "stray", "namespace": ns.name, "object": stray})).to_string();
+    eventually("it enforces a later edit", || {
+        first.post("/enforce", request.as_str()).ok()["response"]["allowed"] == false
+    });
+    assert_eq!(writes(&first), before);
     assert_eq!(cluster.leader().name, second.name);
 
     first.pause();

@@ -96,7 +96,7 @@ fn no_path_leaks_secret_data_the_secret_path_or_a_token() {
     });
 
     search.cluster.delete(CONFIGURATIONS[0]);
-    eventually("the registration fails", || search.cluster.log().contains("cannot register the webhooks"));
+    eventually("the registration fails", || search.cluster.replica().failed_registrations() > 0);
     search.sweep();
     assert!(search.cluster.log().contains("\"TRACE\""));
 }

@@ -152,14 +152,6 @@ pub trait Ownership {
                 .any(|secret| secret.items("/metadata/ownerReferences").iter().any(dangles))
         });
     }
-
-    /// Waits until Kubernetes' garbage collector has acted on a dangling reference that is made now.
-    #[track_caller]
-    fn flush_garbage(&self) {
-        let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": unique("none")});
-        self.api().make_with("limitrange/garbage", json!({"metadata": {"ownerReferences": [owner]}}));
-        self.api().wait_gone("limitrange/garbage");
-    }
 }
 
 impl Ownership for Api {

@@ -17,7 +17,7 @@ fn trivys_secret_is_adopted_without_a_conflict_and_collected_if_its_job_never_co
     let [secret, job] = names("5d7f9c");
     let created = ns.make(&secret);
     let job = ns.make(&job);
-    consistently(secs(1), "Orderly leaves it alone", || ns.get(&secret) == created);
+    consistently(secs(1), "a new object is left alone while it settles", || ns.get(&secret) == created);
     ns.try_replace(merged(created, json!({"metadata": {"ownerReferences": [job.reference()]}}))).ok();
 
     let [not_updated, its_job] = names("6b8c4d");

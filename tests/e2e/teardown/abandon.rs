@@ -56,9 +56,11 @@ fn an_entry_covers_only_what_it_names() {
     ns.orderly(format!("abandon {ns} --object widget/a --finalizer {OTHER} --reason test --yes")).ok();
 
     ns.wait_for("widget/a", |widget| widget.finalizers() == [FINALIZER]);
-    consistently(A_MOMENT, "the rest keep their finalizers", || {
-        ns.exists("widget/a") && ["widget/b", "gadget/a"].iter().all(|target| ns.get(target).finalizers().len() == 2)
-    });
+    ns.wait_reconciled();
+    assert_eq!(ns.get("widget/a").finalizers(), [FINALIZER]);
+    for target in ["widget/b", "gadget/a"] {
+        assert_eq!(ns.get(target).finalizers(), [FINALIZER, OTHER], "{target}");
+    }
     assert_eq!(listed(&ns.get(&ns.teardown()), "abandoned"), ["Widget/a"]);
 }
 
@@ -75,7 +77,8 @@ fn later_objects_get_their_time_to_clean_up() {
     ns.patch(&ns.teardown(), "spec: {abandon: [{reason: the operator is gone}]}");
 
     ns.wait_deleting("gadget/healthy");
-    consistently(A_MOMENT, "its finalizer stays", || ns.exists("gadget/healthy"));
+    ns.wait_reconciled();
+    assert_eq!(ns.get("gadget/healthy").finalizers(), [FINALIZER]);
     ns.clean_up("gadget/healthy");
     skip_ahead();
     ns.wait_released();

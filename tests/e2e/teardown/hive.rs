@@ -55,7 +55,8 @@ fn a_blocked_deprovision_is_listed_and_abandoning_it_leaves_a_true_record() {
     for value in ["yes", "tRUE", ""] {
         annotate(&ns, value).refused(400, "true or false");
     }
-    consistently(A_MOMENT, "nothing is abandoned", || ns.get(CLUSTER).finalizers() == [DEPROVISION]);
+    ns.wait_reconciled();
+    assert_eq!(ns.get(CLUSTER).finalizers(), [DEPROVISION]);
 
     let guard = Hook::judging(&ns, "UPDATE clusterdeployments", |_| Some("finalizers are protected"));
     annotate(&ns, "true").ok();

@@ -63,7 +63,9 @@ fn a_kind_behind_a_dead_conversion_webhook_is_unknown_and_not_empty() {
     draining.wait_blocked("Relic/*", "conversion webhook");
     draining.assert_spared(&[]);
     untouched.delete_once().refused(429, "conversion webhook");
-    untouched.assert_spared(&["widget/first"]);
+    // No control drain can start while the kind is unreadable.
+    draining.wait_reconciled();
+    untouched.assert_intact(&["widget/first"]);
     assert!(!untouched.exists(&untouched.teardown()));
 
     cluster.patch(CRD, json!({"spec": {"versions": [stored], "conversion": {"strategy": "None", "webhook": null}}}));

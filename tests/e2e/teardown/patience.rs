@@ -71,7 +71,8 @@ fn a_stale_finalizer_is_abandoned_on_the_record_and_others_stay() {
     ns.start_teardown();
 
     ns.wait_deleting("widget/old");
-    consistently(A_MOMENT, "it stays until it blocks", || ns.get("widget/old").finalizers().len() == 2);
+    ns.wait_reconciled();
+    assert_eq!(ns.get("widget/old").finalizers(), [STALE, FINALIZER], "it stays until it blocks");
     skip_ahead();
     ns.wait_for("widget/old", |widget| widget.finalizers() == [FINALIZER]);
     let abandoned = ns.get(&ns.teardown())["status"]["abandoned"][0].take();
@@ -91,8 +92,11 @@ fn of_the_times_that_policies_set_the_longest_wins() {
     ns.start_teardown();
 
     ns.wait_deleting("widget/slow");
-    consistently(secs(3), "the drain is patient", || {
+    let is_patient = || {
         let teardown = ns.get(&ns.teardown());
         ns.is_active() && teardown.phase() == "Draining" && teardown["status"]["evictedAt"].is_null()
-    });
+    };
+    consistently(secs(2), "the shorter times pass", is_patient);
+    ns.wait_reconciled();
+    assert!(is_patient());
 }

@@ -100,20 +100,25 @@ fn a_namespace_created_again_under_the_same_name_is_not_touched() {
 
 #[test]
 fn a_clean_record_expires_after_a_day_and_one_with_residue_stays() {
-    let [residue, recent, clean] = ["residue", "recent", "clean"].map(draining_namespace);
+    let [residue, recent, clean, control] = ["residue", "recent", "clean", "control"].map(draining_namespace);
     residue.patch(&residue.teardown(), "spec: {abandon: [{reason: test}]}");
-    recent.clean_up("widget/slow");
-    clean.clean_up("widget/slow");
+    for ns in [&recent, &clean, &control] {
+        ns.clean_up("widget/slow");
+    }
     let orderly = shared().within(SYSTEM_NAMESPACE).as_service_account("orderly");
-
-    for (ns, phase, hours) in
-        [(&residue, "CompletedWithResidue", 25), (&recent, "Completed", 23), (&clean, "Completed", 25)]
-    {
+    let backdate = |ns: &Namespace, phase: &str, hours: u64| {
         ns.wait_phase(phase);
         let then = jiff::Timestamp::now() - Duration::from_hours(hours);
         orderly.patch(&format!("{}/status", ns.teardown()), json!({"status": {"completedAt": then}}));
-    }
+    };
+
+    backdate(&residue, "CompletedWithResidue", 25);
+    backdate(&recent, "Completed", 23);
+    backdate(&clean, "Completed", 25);
 
     clean.wait_gone(&clean.teardown());
-    consistently(A_MOMENT, "the others stay", || [&residue, &recent].iter().all(|ns| ns.exists(&ns.teardown())));
+    // This one expires in a later sweep, so the sweep that saw the others has finished.
+    backdate(&control, "Completed", 25);
+    control.wait_gone(&control.teardown());
+    assert!(residue.exists(&residue.teardown()) && recent.exists(&recent.teardown()));
 }

@@ -4,9 +4,6 @@ use crate::support::*;
 
 pub const DRAINING: &str = "orderly.dev/draining";
 
-/// Long enough for a drain to take a step that it should not.
-pub const A_MOMENT: Duration = Duration::from_millis(600);
-
 pub fn owned_by(owner: &Value) -> Value {
     json!({"metadata": {"ownerReferences": [merged(owner.reference(), "controller: true")]}})
 }
@@ -42,7 +39,10 @@ pub fn impatient_namespace(prefix: &str) -> Namespace {
 pub trait Steps {
     fn wait_deleting(&self, target: &str) -> Value;
 
-    /// Asserts that for a moment the namespace stays Active, and none of these is deleted.
+    /// Asserts that the namespace is Active, and that none of these is being deleted.
+    fn assert_intact(&self, targets: &[&str]);
+
+    /// The same, once Orderly has had its turn.
     fn assert_spared(&self, targets: &[&str]);
 
     /// Does what an operator does once its cleanup has succeeded.
@@ -76,13 +76,16 @@ impl Steps for Namespace {
     }
 
     #[track_caller]
+    fn assert_intact(&self, targets: &[&str]) {
+        for target in targets.iter().copied().chain([self.target().as_str()]) {
+            assert!(self.find(target).is_some_and(|object| !object.is_deleting()), "{target} was deleted");
+        }
+    }
+
+    #[track_caller]
     fn assert_spared(&self, targets: &[&str]) {
-        consistently(A_MOMENT, "the drain waits", || {
-            let namespace = self.target();
-            let is_deleted = |target: &&str| self.find(target).is_none_or(|object| object.is_deleting());
-            let deleted = targets.iter().copied().chain([namespace.as_str()]).find(is_deleted);
-            deleted.map_or(Ok(()), |target| Err(format!("{target} was deleted")))
-        });
+        self.wait_reconciled();
+        self.assert_intact(targets);
     }
 
     #[track_caller]

@@ -31,6 +31,9 @@
 //! names them (`secret/a`, `policy.redhatcop.redhat.io/a`). A `try_` method returns the [`Reply`];
 //! its twin asserts success. A test holds at most one private cluster at a time, or it can deadlock.
 //!
+//! To show that nothing happens, first wait until the controller has had its turn, with
+//! [`Namespace::wait_reconciled`] or a control object. [`consistently`] is for a period that must pass.
+//!
 //! | Variable | Chooses |
 //! |---|---|
 //! | `ORDERLY_TEST_BIN` | a folder with etcd, kube-apiserver and the other tools |
@@ -46,6 +49,7 @@
 
 mod api;
 mod balancer;
+mod barriers;
 pub mod cases;
 mod cli;
 mod cluster;

@@ -42,6 +42,11 @@ impl Replica {
         self.process.stderr()
     }
 
+    /// How often it has failed to write the webhook configurations. No metric counts this.
+    pub fn failed_registrations(&self) -> usize {
+        self.log().matches("cannot register the webhooks").count()
+    }
+
     /// A GET on the admin port: `/livez`, `/readyz` or `/metrics`.
     pub fn admin_get(&self, path: &str) -> Reply {
         Http::plain().get(&format!("http://{}{path}", self.admin))
