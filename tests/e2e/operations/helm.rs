@@ -28,7 +28,7 @@ fn an_upgrade_brings_older_crds_up_to_date(cluster: &Installation) {
     let spec = json!({"versions": versions["spec"]["versions"]});
     cluster.patch(older, json!({"metadata": {"annotations": {REVISION: "0"}}, "spec": spec}));
     cluster.patch(newer, json!({"metadata": {"annotations": {REVISION: "999"}}}));
-    cluster.spawn_replica("").wait().fails(1, "is older than this server; run: orderly crds");
+    cluster.spawn_replica("").wait().fails(1, "orderly crds");
 
     cluster.chart("upgrade --set crds.upgrade=true").ok();
     cluster.route_service();

@@ -164,6 +164,6 @@ fn a_review_that_names_no_namespace_lists_none() {
         let reply = shared().replica().post("/namespaces/finalize", review(json!({"oldObject": old})).to_string());
         reply.json()["response"]["warnings"].take()
     };
-    eventually("a named one is looked at", || warnings(&ns.name).to_string().contains("by hand strands"));
+    eventually("a named one is looked at", || warnings(&ns.name).to_string().contains("orderly abandon"));
     assert_eq!(warnings(""), Value::Null);
 }

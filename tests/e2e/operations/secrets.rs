@@ -114,7 +114,7 @@ fn ownership(search: &Search) {
     }
     ns.make("widget/later");
     ns.make("widget/unchangeable");
-    search.assert_clean("a denial", &ns.try_create(marked(&ns, "denied", "denied")).refused(403, "has no owner"));
+    search.assert_clean("a denial", &ns.try_create(marked(&ns, "denied", "denied")).refused(403, "OwnershipRule"));
     let [warning] = ns.try_create(marked(&ns, "warned", "warned")).warnings().try_into().unwrap();
     search.assert_clean("a warning", &warning);
 

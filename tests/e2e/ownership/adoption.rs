@@ -65,7 +65,7 @@ fn an_orphan_is_neither_collected_nor_given_to_a_namesake() {
     ns.wait_counts(&rule, "{owned: 0, ownerless: 2, collected: 1}");
     for target in ["secret/alone", "secret/succeeded"] {
         assert_eq!(ns.get(target).owners(), NONE, "{target}");
-        ns.wait_explained(target, "never given to another owner");
+        ns.wait_verdict(target, KEPT_FOR_GOOD);
     }
 }
 

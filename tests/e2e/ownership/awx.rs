@@ -89,7 +89,7 @@ fn with_its_api_the_secret_goes_when_the_credential_does_and_never_because_awx_f
 
     server.stop();
     ns.wait_counts(&rule, "{owned: 0, unknown: 2, collected: 1}");
-    ns.wait_explained(&pull_secret(2), "could not be looked up");
+    ns.wait_verdict(&pull_secret(2), "{state: unknown, action: none}");
     assert_eq!(ns.names("secret").len(), 3);
     assert!(!shared().log().contains(TOKEN));
 }

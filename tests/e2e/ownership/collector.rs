@@ -23,7 +23,7 @@ fn an_object_goes_once_its_owner_has_been_gone_for_the_period_and_leaves_an_even
     assert_eq!(event.text("/involvedObject/uid"), secret.uid());
     assert!(event.text("/message").contains(&rule) && event.text("/message").contains("Widget/a"), "{event}");
     ns.wait_counts(&rule, "{owned: 0, ownerless: 1, collected: 1}");
-    ns.wait_explained("secret/never-owned", "neverOwnedFor is not set");
+    ns.wait_verdict("secret/never-owned", KEPT_FOR_GOOD);
     assert_eq!(shared().replica().count("orderly_collections_total", &format!("rule={rule}")), 1);
 }
 
@@ -71,8 +71,8 @@ fn every_owner_of_every_rule_must_be_absent() {
     }
 
     ns.wait_gone("secret/c");
-    ns.wait_explained("secret/a", "owned by Gadget/a");
-    ns.wait_explained("secret/b", "owned by Gizmo/b");
+    ns.wait_found("secret/a", "owned", "Gadget/a");
+    ns.wait_found("secret/b", "owned", "Gizmo/b");
     ns.delete("gadget/a");
     ns.delete("gizmo/b");
     eventually("both are collected", || ns.names("secret").is_empty());
@@ -91,8 +91,8 @@ fn what_a_pod_or_a_pod_template_names_stays_whatever_the_rule_says() {
     ns.make("secret/by-template");
 
     ns.collect_control("secret/control");
-    ns.wait_explained("secret/by-pod", "kept while Pod/p names it");
-    ns.wait_explained("secret/by-template", "kept while CronJob/c names it");
+    ns.wait_kept_for("secret/by-pod", "Pod/p");
+    ns.wait_kept_for("secret/by-template", "CronJob/c");
 
     ns.delete("pod/p");
     ns.delete("cronjob/c");
@@ -112,7 +112,7 @@ fn a_cluster_scoped_object_stays_while_a_pod_of_any_namespace_names_it() {
     shared().install(named(&ns.name, &spec));
 
     ns.collect_control(&format!("priorityclass/{ns}-control"));
-    ns.wait_explained(&class.id(), "kept while Pod/p names it");
+    ns.wait_kept_for(&class.id(), "Pod/p");
 
     ns.delete("pod/p");
     ns.wait_gone(&class.id());
@@ -132,7 +132,7 @@ fn a_job_stays_until_it_has_finished_and_then_takes_its_pods_along() {
     ns.finish_job("control");
 
     ns.wait_gone("job/control");
-    ns.wait_explained("job/running", "kept while the Job is running");
+    ns.wait_kept_for("job/running", "Job");
 
     ns.finish_job("running");
     ns.wait_gone("job/running");

@@ -52,7 +52,7 @@ fn a_copy_does_not_inherit_the_clock() {
     ns.edit_rule(&rule, PROMPT);
     ns.wait_counts(&rule, "{ownerless: 2, collected: 1}");
     for target in ["secret/created", "secret/overwritten"] {
-        ns.wait_explained(target, "none was ever seen");
+        ns.wait_verdict(target, KEPT_FOR_GOOD);
     }
 }
 
@@ -83,7 +83,7 @@ fn a_restore_is_relinked_in_either_order_and_nothing_is_deleted_meanwhile() {
     }
     ns.collect_control("secret/control");
     for [widget, secret] in owner_last {
-        ns.wait_explained(&secret.id(), "it was restored");
+        ns.wait_verdict(&secret.id(), KEPT_FOR_GOOD);
         ns.create(widget);
     }
     ns.wait_owned("secret/linked-late", "Widget/linked-late");

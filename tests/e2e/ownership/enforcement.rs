@@ -31,7 +31,7 @@ fn adopt_is_silent_warn_warns_and_deny_refuses() {
         assert!(reply.ok().owners() == ["Widget/owned"] && reply.warnings().is_empty(), "{reply}");
     };
     let assert_helpful = |message: &str| {
-        for words in [&rule, "Widget/stray", "create it first", "orderly.dev/keep"] {
+        for words in [&rule, "Widget/stray", "orderly.dev/keep"] {
             assert!(message.contains(words), "{words:?} in {message:?}");
         }
     };
@@ -46,7 +46,7 @@ fn adopt_is_silent_warn_warns_and_deny_refuses() {
 
     ns.edit_rule(&rule, "mode: Deny");
     assert_adopts();
-    assert_helpful(&stray().refused(403, "has no owner"));
+    assert_helpful(&stray().denied(403));
     // Only a CREATE is enforced.
     ns.patch("secret/earlier", "stringData: {key: rotated}");
 }
@@ -54,7 +54,7 @@ fn adopt_is_silent_warn_warns_and_deny_refuses() {
 #[test]
 fn a_reference_that_the_object_brought_counts_only_under_its_uid() {
     let ns = shared().namespace("brought");
-    ns.rule("{match: {kinds: [{apiVersion: v1, kind: Secret}]}, mode: Deny}");
+    let rule = ns.rule("{match: {kinds: [{apiVersion: v1, kind: Secret}]}, mode: Deny}");
     let stale = ns.make("gadget/g").reference();
     ns.delete("gadget/g");
     let current = ns.make("gadget/g").reference();
@@ -63,9 +63,9 @@ fn a_reference_that_the_object_brought_counts_only_under_its_uid() {
         ns.dry_create(merged(ns.object("secret/a"), json!({"metadata": {"ownerReferences": references}})))
     };
 
-    create(json!([])).refused(403, "set an owner reference");
-    create(json!([stale])).refused(403, "does not exist");
-    create(json!([foreign])).refused(403, "does not exist");
+    create(json!([])).refused(403, &rule);
+    create(json!([stale])).refused(403, "Gadget/g");
+    create(json!([foreign])).refused(403, "Gadget/g");
     for references in [json!([current]), json!([stale, current])] {
         let stored = create(references.clone()).ok();
         assert!(stored["metadata"]["ownerReferences"] == references && !has_bookkeeping(&stored), "{stored}");
@@ -75,12 +75,12 @@ fn a_reference_that_the_object_brought_counts_only_under_its_uid() {
 #[test]
 fn deny_lets_through_who_and_what_is_exempt() {
     let ns = shared().namespace("exempt");
-    ns.rule(secrets(&[WIDGET], "{mode: Deny, exempt: {users: [deployer], groups: [admins]}}"));
+    let rule = ns.rule(secrets(&[WIDGET], "{mode: Deny, exempt: {users: [deployer], groups: [admins]}}"));
     for user in ["deployer", "tenant"] {
         ns.grant(user, "create", "secrets");
     }
 
-    ns.as_member("tenant", &["others"]).try_make("secret/refused").refused(403, "has no owner");
+    ns.as_member("tenant", &["others"]).try_make("secret/refused").refused(403, &rule);
     ns.as_user("deployer").make("secret/by-user");
     ns.as_member("tenant", &["admins"]).make("secret/by-group");
     ns.make_with("secret/kept", KEEP);
@@ -100,13 +100,13 @@ fn deny_lets_through_who_and_what_is_exempt() {
 #[test]
 fn a_tracked_owner_satisfies_deny() {
     let ns = shared().namespace("satisfied");
-    ns.rule(secrets(&[TRACKED_WIDGET, "{usedBy: {}}"], "mode: Deny"));
+    let rule = ns.rule(secrets(&[TRACKED_WIDGET, "{usedBy: {}}"], "mode: Deny"));
     ns.make("widget/tracked");
     ns.make_with("pod/p", json!({"spec": mounting("used")}));
 
     ns.make("secret/tracked");
     ns.make("secret/used");
-    ns.try_make("secret/stray").refused(403, "anything that uses it");
+    ns.try_make("secret/stray").refused(403, &rule);
 }
 
 #[test]
@@ -132,8 +132,8 @@ fn an_unknown_owner_is_refused_only_by_a_rule_that_fails_closed() {
         || ns.dry_create(merged(ns.object("secret/a"), "metadata: {annotations: {orderly.dev/owner: unserved/a}}"));
 
     create().ok();
-    assert!(create().warnings().concat().contains("could not be looked up"));
+    assert!(create().warnings().concat().contains("unserved/a"));
 
     ns.edit_rule(&rule, "failurePolicy: Fail");
-    create().refused(403, "could not be looked up");
+    create().refused(403, "unserved/a");
 }

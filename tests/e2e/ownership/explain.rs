@@ -14,28 +14,27 @@ fn it_names_the_rule_the_owner_and_the_time() {
     }
     ns.make_with("secret/kept", KEEP);
     let since = ns.wait_clock("secret/stray");
-    let explain = |target: &str| ns.orderly(format!("explain {target} -o json")).json();
 
     for (target, state, words) in [
-        ("secret/owned", "owned", "owned by Widget/owned"),
-        ("secrets/stray", "ownerless", "due for deletion in"),
+        ("secret/owned", "owned", "Widget/owned"),
+        ("secrets/stray", "ownerless", "Widget/stray"),
         ("Secret/kept", "leftAlone", "orderly.dev/keep"),
     ] {
-        let said = explain(target);
+        let said = ns.explain(target);
         assert!(said["rule"] == rule && said["state"] == state && said.text("/why").contains(words), "{said:#}");
     }
-    assert_eq!(explain("cm/unmatched")["why"], "no rule applies");
+    ns.wait_verdict("cm/unmatched", "{state: notJudged, rule: null, matchingRules: []}");
 
     let due = since + SignedDuration::from_hours(2);
-    let stray = explain("secret/stray");
+    let stray = ns.explain("secret/stray");
     assert_eq!(stray.text("/due").parse::<Timestamp>().unwrap(), due);
-    assert_eq!(stray["lookups"][0]["answer"], "absent");
+    assert_eq!([&stray["action"], &stray["lookups"][0]["answer"]], ["schedule", "absent"]);
     let text = shared().orderly(format!("explain secret/stray -n {ns}")).ok();
     for words in [&rule, "Widget/stray", &due.strftime("%F %T").to_string()] {
         assert!(text.contains(words), "{words:?} in\n{text}");
     }
 
-    ns.orderly("explain secret/none").fails(1, "not found");
+    ns.orderly("explain secret/none").fails(1, "none");
     ns.orderly("explain stray").fails(2, "TYPE/NAME");
 }
 
@@ -49,9 +48,9 @@ fn a_dangling_reference_is_not_called_owned() {
     let unserved = merged(afar.clone(), "{apiVersion: none.test.orderly.dev/v1, uid: unserved}");
 
     for (name, owner, state, words) in [
-        ("gone", gone, "ownerless", "dangling"),
+        ("gone", gone, "ownerless", "Widget/gone"),
         ("afar", afar, "ownerless", other.name.as_str()),
-        ("unserved", unserved, "unknown", "does not serve"),
+        ("unserved", unserved, "unknown", "none.test.orderly.dev"),
     ] {
         ns.make_with(&format!("secret/{name}"), json!({"metadata": {"ownerReferences": [owner]}}));
         let said = ns.orderly(format!("explain secret/{name} -o json")).json();
@@ -83,5 +82,6 @@ fn nothing_is_due_in_report() {
     let text = ns.orderly("explain secret/a").ok();
 
     assert_eq!((&preview["state"], &preview["due"]), (&json!("ownerless"), &Value::Null));
-    assert!(!text.to_lowercase().contains("due") && text.contains("would be collected"), "{text}");
+    assert_eq!([&preview["mode"], &preview["action"]], ["Report", "schedule"]);
+    assert!(!text.to_lowercase().contains("due") && text.contains(&rule), "{text}");
 }

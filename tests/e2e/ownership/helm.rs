@@ -63,7 +63,7 @@ fn a_delete_hook_that_helm_gave_up_on_still_runs_to_its_end() {
     // Helm 3 and 4 word the time-out differently.
     ns.helm("uninstall r --timeout 2s").fails(1, "Error");
     assert_eq!(ns.names("secret"), NONE);
-    ns.wait_explained("job/r-post-delete", "kept while the Job is running");
+    ns.wait_kept_for("job/r-post-delete", "Job");
 
     ns.finish_job("r-post-delete");
     ns.wait_gone("job/r-post-delete");
@@ -97,7 +97,7 @@ fn a_hook_that_no_release_ever_owned_stays() {
     ns.finish_job("r-post-install");
 
     collect_a_finished_hook(&ns);
-    ns.wait_explained("job/r-post-install", "none was ever seen");
+    ns.wait_verdict("job/r-post-install", KEPT_FOR_GOOD);
 }
 
 #[test]

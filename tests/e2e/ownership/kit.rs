@@ -16,6 +16,9 @@ pub const EAGER: &str = "collect: {ownerGoneFor: 1s, neverOwnedFor: 1s}";
 pub const PROMPT: &str = "collect: {ownerGoneFor: 1s}";
 
 pub const KEEP: &str = "metadata: {annotations: {orderly.dev/keep: 'true'}}";
+/// A verdict: no owner, and no clock that would ever end in a deletion.
+pub const KEPT_FOR_GOOD: &str = "{state: ownerless, action: none, due: null}";
+
 pub const NONE: [&str; 0] = [];
 
 /// The spec of a rule for every Secret, with `more` merged in.
@@ -95,7 +98,42 @@ pub trait Ownership {
         tracking(&object).text("/absentSince").parse().unwrap()
     }
 
-    /// Waits until `orderly explain` says this. It fails at once if the object is gone.
+    /// What `orderly explain -o json` says. It fails if the object is gone, and so do the waits that use it.
+    #[track_caller]
+    fn explain(&self, target: &str) -> Value {
+        self.api().orderly(format!("explain {target} -o json")).json()
+    }
+
+    /// Waits until the explanation has these fields: `"{state: ownerless, due: null}"`.
+    #[track_caller]
+    fn wait_verdict(&self, target: &str, fields: &str) {
+        let wanted = yaml(fields);
+        eventually(&format!("the verdict on {target} is {fields}"), || {
+            let said = self.explain(target);
+            let agrees = wanted.as_object().unwrap().iter().all(|(key, value)| said.get(key) == Some(value));
+            if agrees { Ok(()) } else { Err(said) }
+        });
+    }
+
+    /// Waits until the object is in this state, and a look-up has found `what`. Returns the explanation.
+    #[track_caller]
+    fn wait_found(&self, target: &str, state: &str, what: &str) -> Value {
+        let finds = |lookup: &Value| lookup["answer"] == "present" && lookup.text("/detail").contains(what);
+        eventually(&format!("{target} is {state}, and {what} is found"), || {
+            let said = self.explain(target);
+            if said["state"] == state && said.items("/lookups").iter().any(finds) { Ok(said) } else { Err(said) }
+        })
+    }
+
+    /// Waits until the object's period has passed, and only `what` keeps it.
+    #[track_caller]
+    fn wait_kept_for(&self, target: &str, what: &str) {
+        let said = self.wait_found(target, "ownerless", what);
+        let is_due = said.text("/due").parse::<Timestamp>().is_ok_and(|due| due <= Timestamp::now());
+        assert!(is_due && said["action"] != "delete", "{said:#}");
+    }
+
+    /// Waits until the text of `orderly explain` holds this name or value, for which the JSON has no field.
     #[track_caller]
     fn wait_explained(&self, target: &str, words: &str) {
         eventually(&format!("explain says {words:?} of {target}"), || {

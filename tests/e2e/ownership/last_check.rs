@@ -66,7 +66,8 @@ fn what_a_workload_or_an_ingress_still_uses_stays_until_it_is_unused() {
     });
     eventually("each has left an Event", || ns.events("Kept").len() == 3);
     ns.make("widget/c");
-    ns.wait_explained("secret/c", "owned by Widget/c; tracked");
+    ns.wait_found("secret/c", "owned", "Widget/c");
+    ns.wait_tracked("secret/c");
 
     for target in users.into_iter().chain(["widget/c"]) {
         ns.delete(target);

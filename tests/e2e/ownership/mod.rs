@@ -27,3 +27,4 @@ mod unknown;
 mod used_by;
 mod validation;
 mod webhook;
+mod wording;

@@ -89,7 +89,7 @@ fn references_work_and_adoption_catches_up(ns: &Namespace) -> During<'_> {
         ns.make("widget/replaced");
         Box::new(move || {
             ns.wait_owned("secret/during", "Widget/during");
-            ns.wait_explained("secret/replaced", "never given to another owner");
+            ns.wait_verdict("secret/replaced", KEPT_FOR_GOOD);
             assert_eq!(ns.get("secret/replaced").owners(), NONE);
         })
     })
@@ -110,7 +110,7 @@ fn only_fail_closed_rules_hold(ns: &Namespace) -> During<'_> {
         }
         ns.as_user("deployer").make("secret/closed-exempt");
         ns.make_with("secret/closed-kept", KEEP);
-        Box::new(move || drop(ns.try_make("secret/closed-a").refused(403, "has no owner")))
+        Box::new(move || drop(ns.try_make("secret/closed-a").denied(403)))
     })
 }
 
@@ -137,7 +137,7 @@ fn the_clock_and_the_budget_survive(ns: &Namespace) -> During<'_> {
             assert_eq!(ns.wait_clock("secret/grace-a"), since);
             ns.edit_rule(&patient, PROMPT);
             ns.wait_gone("secret/grace-a");
-            ns.wait_explained("secret/grace-copy", "none was ever seen");
+            ns.wait_verdict("secret/grace-copy", KEPT_FOR_GOOD);
         })
     })
 }
@@ -151,7 +151,7 @@ fn a_broken_rule_that_slips_in_is_reported(ns: &Namespace) -> During<'_> {
         Box::new(move || {
             assert!(ns.wait_not_ready(rule.name(), "Invalid").contains("spec.match.nmae"));
             assert!(ns.wait_not_ready(impossible.name(), "Invalid").contains("spec.owners[0].object.name"));
-            ns.wait_explained("secret/bystander", "no rule applies");
+            ns.wait_verdict("secret/bystander", "{state: notJudged, rule: null, matchingRules: []}");
         })
     })
 }

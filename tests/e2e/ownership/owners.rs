@@ -87,8 +87,8 @@ fn an_object_for_which_no_owner_can_be_named_is_not_judged() {
     ns.make_with("secret/control", "metadata: {labels: {widget: none}}");
 
     ns.wait_gone("secret/control");
-    ns.wait_explained("secret/unlabelled", "not judged");
-    ns.wait_explained("secret/blank", "not judged");
+    ns.wait_verdict("secret/unlabelled", "{state: notJudged, action: none}");
+    ns.wait_verdict("secret/blank", "{state: notJudged, action: none}");
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn only_a_pod_of_the_same_namespace_is_a_requester() {
     assert_eq!(far.as_pod("p").within(&ns.name).make("secret/foreign").owners(), NONE);
     assert_eq!(ns.as_service_account("default").make("secret/unbound").owners(), NONE);
     assert_eq!(ns.make("secret/human").owners(), NONE);
-    ns.wait_explained("secret/human", "not judged");
+    ns.wait_verdict("secret/human", "{state: notJudged, action: none}");
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_declared_owner_is_spelled_as_kubectl_spells_it() {
 
     ns.delete("deployment/web");
     eventually("its Secrets are gone", || ns.names("secret") == ["itself", "late", "malformed", "misspelt"]);
-    ns.wait_explained("secret/misspelt", "neverOwnedFor is not set");
+    ns.wait_verdict("secret/misspelt", KEPT_FOR_GOOD);
     assert_eq!(ns.get("secret/itself").owners(), NONE);
 }
 
@@ -71,7 +71,7 @@ fn a_replica_of_an_issued_secret_stays_where_there_is_no_certificate() {
     home.delete("certificate/ca");
     home.wait_gone("secret/ca");
     away.wait_counts(&rule, "{ownerless: 1, collected: 0}");
-    away.wait_explained("secret/ca", "neverOwnedFor is not set");
+    away.wait_verdict("secret/ca", KEPT_FOR_GOOD);
 }
 
 #[test]

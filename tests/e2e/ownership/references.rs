@@ -136,7 +136,7 @@ fn the_reference_follows_the_owners_field() {
 
     ns.wait_owned("secret/second", "Certificate/web");
     ns.wait_for("secret/first", |secret| secret.owners().is_empty());
-    ns.wait_explained("secret/first", "where spec.secretName=first");
+    ns.wait_explained("secret/first", "spec.secretName=first");
 }
 
 #[test]

@@ -21,10 +21,11 @@ fn what_a_retired_rule_linked_outlives_its_owner_once_it_is_released() {
     ns.patch("secret/reporting", json!({"metadata": {"ownerReferences": references}}));
     let release = |rule: &str, flags: &str| ns.orderly(format!("release --rule {rule} -n {ns} {flags}"));
 
-    release(&in_force, "").fails(1, "set its mode to Report");
+    release(&in_force, "").fails(1, &in_force);
 
     ns.edit_rule(&reporting, "mode: Report");
-    assert!(release(&reporting, "--dry-run").ok().contains("1 object would be released"));
+    let preview = release(&reporting, "--dry-run -o json").json();
+    assert!(preview["dryRun"] == true && preview.items("/objects").len() == 1, "{preview:#}");
     assert_eq!(ns.get("secret/reporting").owners().len(), 2);
     let table = release(&reporting, "").ok();
     assert!(table.contains("Secret/reporting") && table.contains("Widget/reporting"), "{table}");

@@ -42,7 +42,7 @@ fn a_pod_that_appears_while_a_backlog_is_being_deleted_keeps_its_secret() {
 
     ns.edit_rule(&rule, "collect: {neverOwnedFor: 1ms}");
     ns.wait_counts(&rule, "{ownerless: 1, collected: 59}");
-    ns.wait_explained("secret/s69", "kept while Pod/p names it");
+    ns.wait_kept_for("secret/s69", "Pod/p");
 }
 
 #[test]

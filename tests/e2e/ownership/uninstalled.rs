@@ -22,10 +22,7 @@ fn what_an_uninstalled_kind_owned_stays_even_after_a_reinstall() {
 
     ns.wait_gone("widget/linked");
     ns.wait_no_dangling();
-    ns.wait_explained(
-        "secret/tracked",
-        "its period has passed, but it is kept because the CRD of Widget is being deleted",
-    );
+    ns.wait_kept_for("secret/tracked", "CRD");
     plain.patch("widget/slow", "metadata: {finalizers: null}");
     cluster.wait_gone("crd/widgets.test.orderly.dev");
     ns.wait_not_ready(&tracking, "KindNotServed");
@@ -38,7 +35,7 @@ fn what_an_uninstalled_kind_owned_stays_even_after_a_reinstall() {
     ns.wait_tracked("secret/control");
     ns.delete("widget/control");
     ns.wait_gone("secret/control");
-    ns.wait_explained("secret/tracked", "was installed anew");
+    ns.wait_kept_for("secret/tracked", "CRD");
     assert_eq!(ns.names("secret"), plain.names("secret"));
     assert_eq!(cluster.replica().count("orderly_last_checks_total", &format!("rule={linking},outcome=uninstalled")), 1);
 }

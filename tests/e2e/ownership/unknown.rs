@@ -31,7 +31,7 @@ fn an_object_survives_until_its_owners_kind_is_installed() {
 
     assert!(ns.wait_not_ready(&rule, "KindNotServed").contains("Latecomer"));
     assert_survives(&ns, &rule);
-    ns.wait_explained("secret/a", "does not serve");
+    ns.wait_verdict("secret/a", "{state: unknown, action: none}");
 
     ns.install_crds(&[crd(&api_version, "Latecomer")]);
     ns.wait_ready(&format!("ownershiprule/{rule}"));
@@ -51,7 +51,7 @@ fn another_rules_missing_kind_holds_back_only_what_never_had_an_owner() {
 
     ns.delete("widget/a");
     ns.wait_gone("secret/a");
-    ns.wait_explained("secret/stray", "does not serve");
+    ns.wait_verdict("secret/stray", "{state: unknown, action: none}");
 }
 
 #[test]

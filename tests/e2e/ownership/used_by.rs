@@ -61,7 +61,7 @@ fn custom_resources_are_searched_before_a_deletion() {
 
     ns.collect_control("secret/control");
     ns.wait_tracked("secret/credentials");
-    ns.wait_explained("secret/credentials", "Widget/w");
+    ns.wait_found("secret/credentials", "owned", "Widget/w");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn kustomize_config_maps_stay_while_an_old_replica_set_names_them() {
     roll_out(second);
 
     ns.collect_control("configmap/app-0000000000");
-    ns.wait_explained(&format!("configmap/{first}"), "ReplicaSet/app-");
+    ns.wait_found(&format!("configmap/{first}"), "owned", "ReplicaSet/app-");
 
     roll_out(third);
     ns.wait_gone(&format!("configmap/{first}"));
@@ -116,7 +116,7 @@ fn users_outside_the_namespace_count() {
         ns.wait_tracked(&format!("secret/{name}"));
     }
     ns.wait_explained("secret/by-reference", &format!("Widget/w in {other}"));
-    ns.wait_explained("secret/by-volume", "can delay its deletion by 10m");
+    ns.wait_explained("secret/by-volume", "10m");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn what_a_live_helm_release_installed_is_in_use() {
     ns.wait_gone("secret/leftover");
 
     ns.wait_tracked("secret/db");
-    ns.wait_explained("secret/db", "Helm release app");
+    ns.wait_found("secret/db", "owned", "release app");
 }
 
 #[test]

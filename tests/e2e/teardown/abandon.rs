@@ -52,7 +52,7 @@ fn an_entry_covers_only_what_it_names() {
     ns.start_teardown();
     ns.wait_blocked("Gadget/a", "");
 
-    ns.orderly(format!("abandon {ns} --object widget/typo --reason test --yes")).fails(1, "nothing in namespace");
+    ns.orderly(format!("abandon {ns} --object widget/typo --reason test --yes")).fails(1, &ns.name);
     ns.orderly(format!("abandon {ns} --object widget/a --finalizer {OTHER} --reason test --yes")).ok();
 
     ns.wait_for("widget/a", |widget| widget.finalizers() == [FINALIZER]);
@@ -139,7 +139,7 @@ fn one_stuck_object_is_abandoned_with_the_callers_own_rights() {
     let abandon = |target: &str| format!("abandon {target} --finalizer {FINALIZER} --reason 'ticket 8' --yes");
 
     ns.as_user("reader").orderly(abandon("widget/stuck")).fails(4, "reader");
-    ns.orderly(abandon("widget/living")).fails(1, "not being deleted");
+    ns.orderly(abandon("widget/living")).fails(1, "Widget/living");
     assert_eq!([ns.get("widget/stuck").finalizers().len(), ns.get("widget/living").finalizers().len()], [2, 1]);
 
     let receipt = ns.orderly(abandon("widget/stuck")).ok();

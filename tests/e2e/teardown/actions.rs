@@ -42,10 +42,10 @@ fn cancelling_stops_the_drain_and_refuses_deletion_until_the_record_is_deleted()
     ns.assert_spared(&["secret/saved", "widget/lost"]);
 
     let reply = ns.try_delete_namespace();
-    assert_mentions(&reply.refused(409, "cancelled"), &[&format!("kubectl delete teardown {}", teardown.name())]);
+    assert_mentions(&reply.denied(409), &[&format!("kubectl delete teardown {}", teardown.name())]);
     assert!(reply.json()["details"]["retryAfterSeconds"].is_null(), "{reply}");
     for action in [json!("HandOver"), Value::Null] {
-        ns.try_patch(&ns.teardown(), json!({"spec": {"action": action}})).refused(400, "was cancelled");
+        ns.try_patch(&ns.teardown(), json!({"spec": {"action": action}})).denied(400);
     }
 
     ns.delete(&ns.teardown());
@@ -73,7 +73,7 @@ fn the_commands_need_a_teardown() {
     ns.finalized("widget/precious");
 
     for command in ["cancel", "hand-over", "abandon --reason test --yes"] {
-        ns.orderly(format!("{command} {ns}")).fails(1, "not being deleted");
+        ns.orderly(format!("{command} {ns}")).fails(1, &ns.name);
     }
 
     ns.assert_spared(&["widget/precious"]);

@@ -27,9 +27,9 @@ fn cleanup_can_create_what_it_needs_and_nothing_drained_comes_back() {
     ns.make_with("widget/helper", owned_by(&slow));
 
     for target in ["widget/gone", "secret/gone", "widget/another"] {
-        assert_mentions(&ns.try_make(target).refused(403, "being deleted"), &[&format!("orderly status {ns}")]);
+        assert_mentions(&ns.try_make(target).denied(403), &[&format!("orderly status {ns}")]);
     }
-    ns.try_make_with("widget/of-a-living-owner", owned_by(&later)).refused(403, "being deleted");
+    ns.try_make_with("widget/of-a-living-owner", owned_by(&later)).denied(403);
     shared().namespace("bystander").make("widget/gone");
 }
 

@@ -157,6 +157,7 @@ fn long_lists_are_capped_with_a_true_count() {
     assert_eq!((status.items("/blockedResources").len(), &status["remaining"]), (50, &json!(67)));
     let first = &status["blockedResources"][0];
     assert_eq!((first.items("/waitingBehind").len(), &first["waitingBehindCount"]), (5, &json!(7)));
-    assert_mentions(&ns.preview(), &["blocked by Widget/w0 and 59 more"]);
+    assert_mentions(&ns.preview(), &["Widget/w0", " 59 "]);
+    assert_eq!(ns.orderly(format!("status {ns} -o json")).json()["blockedCount"], 60);
     assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["60 in all"]);
 }

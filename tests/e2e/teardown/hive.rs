@@ -53,7 +53,7 @@ fn a_blocked_deprovision_is_listed_and_abandoning_it_leaves_a_true_record() {
         assert!(annotate(&ns, value).ok()["spec"]["abandon"].is_null(), "{value}");
     }
     for value in ["yes", "tRUE", ""] {
-        annotate(&ns, value).refused(400, "true or false");
+        annotate(&ns, value).denied(400);
     }
     ns.wait_reconciled();
     assert_eq!(ns.get(CLUSTER).finalizers(), [DEPROVISION]);

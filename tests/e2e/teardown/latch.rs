@@ -15,10 +15,12 @@ fn the_first_answer_says_what_is_awaited_and_what_to_run() {
 
     assert!(began.elapsed() < secs(20), "the first request was held");
     let message = reply.refused(429, "Widget/slow");
-    assert_mentions(&message, &["by itself", &format!("orderly status {ns}")]);
+    assert_mentions(&message, &[&format!("orderly status {ns}")]);
     assert!(reply.json()["details"]["retryAfterSeconds"].as_u64().unwrap() >= 1, "{reply}");
     assert_eq!(ns.get(&ns.target()).label(DRAINING), "true");
-    ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["message"] == "waiting for Widget/slow (1 object to go)");
+    ns.wait_for(&ns.teardown(), |teardown| {
+        teardown["status"]["remaining"] == 1 && teardown.text("/status/message").contains("Widget/slow")
+    });
 }
 
 #[test]

@@ -21,3 +21,4 @@ mod record;
 mod status;
 mod steps;
 mod terminating;
+mod wording;

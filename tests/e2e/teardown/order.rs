@@ -50,7 +50,8 @@ fn objects_in_a_cycle_go_together() {
     ns.finalized_with("widget/egg", "spec: {widgetRef: {name: hen}}");
     ns.finalized("gadget/nest");
 
-    assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["cycle"]);
+    let plan = ns.orderly(format!("plan {ns} -o json")).json();
+    assert_eq!(plan.items("/stages").iter().map(|stage| stage.items("").len()).collect::<Vec<_>>(), [2, 1]);
     ns.assert_drains_in_order(&[&["widget/hen", "widget/egg"], &["gadget/nest"]]);
 }
 

@@ -27,7 +27,7 @@ fn a_dead_api_service_is_named_and_the_drain_goes_on() {
 
     ns.wait_released();
     assert_eq!(operator.cleaned(), ["Widget/a"]);
-    ns.wait_blocked(&format!("APIService/{METRICS}"), "it is down");
+    ns.wait_blocked(&format!("APIService/{METRICS}"), &format!("kubectl describe apiservice {METRICS}"));
     assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &[METRICS]);
 
     cluster.delete(&format!("apiservice/{METRICS}"));

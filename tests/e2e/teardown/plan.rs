@@ -20,18 +20,9 @@ fn the_tree_shows_the_order_and_why_to_somebody_who_can_only_read() {
 
     let tree = ns.as_user(&reader).orderly(format!("plan {ns}")).ok();
 
-    let expected = format!(
-        "namespace {ns}: 4 objects to drain, in 3 stages
-├─ stage 1 (no order between these, so they go together)
-│  ├─ Gadget/subnet       a custom resource
-│  └─ Gizmo/free          a custom resource
-├─ stage 2
-│  └─ Widget/network      after Gadget/subnet, which refers to it in widgetRef
-├─ stage 3
-│  └─ Secret/credentials  credentials and configuration go last
-└─ the namespace"
-    );
-    assert!(tree.starts_with(&expected), "{tree}");
+    // What follows counts the objects that Kubernetes adds in its own time.
+    let (stages, _) = tree.split_once("└─ the namespace").unwrap();
+    insta::assert_snapshot!("tree", ns.anonymize(stages));
     ns.assert_spared(&["gadget/subnet", "gizmo/free"]);
 }
 
@@ -56,11 +47,12 @@ fn json_mermaid_and_a_dry_run_show_the_order_that_the_drain_then_follows() {
 #[test]
 fn it_says_what_it_cannot_make_sense_of() {
     let ns = shared().namespace("notes");
-    assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["nothing to drain"]);
+    let plan = || ns.orderly(format!("plan {ns} -o json")).json();
+    assert_eq!(plan()["stages"], json!([]));
 
     ns.finalized_with("widget/a", in_wave("last"));
     ns.patch(&ns.target(), "metadata: {labels: {orderly.dev/teardown: skip}}");
 
-    assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["Widget/a", "not a whole number", "exempt"]);
-    ns.orderly("plan no-such-namespace").fails(1, "was not found");
+    assert_mentions(&plan()["notes"].to_string(), &["Widget/a", "orderly.dev/teardown-wave", "exempt"]);
+    ns.orderly("plan no-such-namespace").fails(1, "no-such-namespace");
 }

@@ -38,5 +38,5 @@ fn the_stored_policy_cannot_be_edited() {
     let ns = shared().namespace("pinned-policy");
     ns.finalized("widget/stuck");
     assert_eq!(ns.start_teardown()["spec"]["propagationPolicy"], "Background");
-    ns.try_patch(&ns.teardown(), "spec: {propagationPolicy: Orphan}").refused(422, "cannot be edited");
+    ns.try_patch(&ns.teardown(), "spec: {propagationPolicy: Orphan}").invalid("spec");
 }

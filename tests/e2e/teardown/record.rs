@@ -22,8 +22,8 @@ fn not_even_an_administrator_can_create_one() {
     });
     let forged = merged(ns.object(&ns.teardown()), json!({"spec": spec}));
 
-    ns.try_create(&forged).refused(403, "only Orderly");
-    ns.try_apply(&forged).refused(403, "only Orderly");
+    ns.try_create(&forged).denied(403);
+    ns.try_apply(&forged).denied(403);
 
     ns.assert_spared(&["widget/precious"]);
 }
@@ -41,10 +41,10 @@ fn its_namespace_requester_and_status_cannot_be_edited() {
         json!({"requester": null}),
         json!({"requestedAt": "2020-01-01T00:00:00Z"}),
     ] {
-        ns.try_patch(&ns.teardown(), json!({"spec": spec})).refused(422, "cannot be edited");
+        ns.try_patch(&ns.teardown(), json!({"spec": spec})).invalid("spec");
     }
     let status = format!("{}/status", ns.teardown());
-    ns.try_patch(&status, "status: {releasedAt: '2020-01-01T00:00:00Z'}").refused(403, "only Orderly");
+    ns.try_patch(&status, "status: {releasedAt: '2020-01-01T00:00:00Z'}").denied(403);
 
     assert_eq!(ns.get(&ns.teardown())["spec"], teardown["spec"]);
 }
@@ -58,7 +58,7 @@ fn a_decision_is_stamped_with_its_author_and_cannot_be_rewritten() {
 
     assert_eq!(stamped["spec"]["abandon"][0]["by"], "admin");
     for entries in [json!([]), json!([{"reason": "another", "kind": "Gizmo", "by": "admin"}])] {
-        ns.try_patch(&ns.teardown(), json!({"spec": {"abandon": entries}})).refused(400, "not changed or removed");
+        ns.try_patch(&ns.teardown(), json!({"spec": {"abandon": entries}})).denied(400);
     }
     let cancelled = ns.patch(&ns.teardown(), "spec: {action: Cancel, actionBy: somebody}");
     assert_eq!(cancelled["spec"]["actionBy"], "admin");

@@ -21,13 +21,13 @@ fn it_says_what_is_awaited_why_what_waits_behind_it_and_a_command_that_works() {
     ns.finalized("widget/stuck");
     ns.finalized("secret/credentials");
     complain(&ns, "widget/stuck", "the bucket is not empty\u{1b}[2J");
-    assert_mentions(&ns.orderly(format!("status {ns}")).ok(), &["not being deleted", "orderly plan"]);
+    assert_eq!(ns.orderly(format!("status {ns} -o json")).json()["phase"], "Active");
     ns.start_teardown();
     ns.wait_blocked("Widget/stuck", "bucket");
 
     let report = ns.orderly(format!("status {ns}")).ok();
 
-    let parts = ["Blocked", "by admin", "Widget/stuck", "the bucket is not empty", FINALIZER, "Secret/credentials"];
+    let parts = ["Blocked", "admin", "Widget/stuck", "the bucket is not empty", FINALIZER, "Secret/credentials"];
     assert_mentions(&report, &parts);
     assert!(!report.contains('\u{1b}'), "{report:?}");
     let json = ns.orderly(format!("status {ns} -o json")).json();
@@ -49,7 +49,7 @@ fn watch_follows_a_drain_to_its_end() {
         watch.wait_until(&format!("it shows {id}"), || watch.stdout().contains(&format!("waiting for {id}")));
         ns.clean_up(id);
     }
-    assert_mentions(&watch.wait().ok(), &["is Completed", "2 objects"]);
+    assert_mentions(&watch.wait().ok(), &["Completed", "2 objects"]);
     assert!(!ns.exists(&ns.target()));
 }
 
@@ -67,7 +67,7 @@ fn on_a_terminal_watch_draws_a_bar_that_moves() {
         watch.wait_until(&format!("the bar shows {progress}"), || watch.stdout().contains(progress));
         ns.clean_up(id);
     }
-    assert_mentions(&watch.wait().ok(), &["is Completed"]);
+    assert_mentions(&watch.wait().ok(), &["Completed"]);
 }
 
 #[test]
@@ -84,6 +84,8 @@ fn with_no_server_installed_it_explains_a_stuck_namespace_and_abandon_frees_it()
     let report = cluster.orderly(format!("status {ns}")).ok();
 
     assert_mentions(&report, &["Widget/stuck", "the token was refused", FINALIZER, "no Teardown"]);
+    let json = cluster.orderly(format!("status {ns} -o json")).json();
+    assert!(json["teardown"].is_null() && json["terminating"] == true, "{json:#}");
     assert_mentions(&ns.orderly("status widget/stuck").ok(), &["Terminating", "the token was refused"]);
     assert_mentions(&ns.as_user("tenant").orderly(format!("status {ns}")).ok(), &["Widget/stuck", "You may not list"]);
     cluster.orderly(format!("abandon {ns} --reason test --yes")).fails(1, "has no Teardown");

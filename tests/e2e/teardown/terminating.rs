@@ -36,7 +36,7 @@ fn a_manual_finalize_that_would_strand_objects_warns_and_is_not_reported_as_clea
     let reply = finalize(&ns);
 
     reply.ok();
-    assert_mentions(&reply.warnings().join("\n"), &["by hand strands", "orderly abandon"]);
+    assert_mentions(&reply.warnings().join("\n"), &["orderly abandon"]);
     assert!(ns.wait_phase("CompletedWithResidue")["status"]["unfinished"].as_u64() >= Some(1));
 }
 

@@ -155,6 +155,24 @@ impl Reply {
         self.json()
     }
 
+    /// Asserts that one of Orderly's webhooks refused with this status code, and returns its own words.
+    #[track_caller]
+    pub fn denied(&self, code: u16) -> String {
+        let message = self.refused(code, "");
+        // The API server quotes the webhook's name first.
+        let webhook = message.split('"').nth(1).unwrap_or_default();
+        assert!(webhook.ends_with(".orderly.dev") && !webhook.ends_with(".test.orderly.dev"), "{self}");
+        message.split_once(": ").expect("a reason").1.to_owned()
+    }
+
+    /// Asserts that the CRD's schema refused this field, or one inside it.
+    #[track_caller]
+    pub fn invalid(&self, field: &str) {
+        let status = self.json();
+        let is_named = status["details"]["causes"][0]["field"].as_str().is_some_and(|named| named.starts_with(field));
+        assert!(self.code == 422 && status["reason"] == "Invalid" && is_named, "expected {field} from {self}");
+    }
+
     /// Asserts this status code and this text in the message, and returns the message.
     #[track_caller]
     pub fn refused(&self, code: u16, text: &str) -> String {

@@ -69,6 +69,11 @@ impl Namespace {
         !self.confined.lock().is_empty()
     }
 
+    /// The text with placeholders for the names that differ between runs, ready for a snapshot.
+    pub fn anonymize(&self, text: &str) -> String {
+        text.replace(&self.uid[..8], "UID").replace(&self.name, "NAMESPACE")
+    }
+
     /// Sends one DELETE of the namespace.
     pub fn try_delete_namespace(&self) -> Reply {
         self.try_delete(&self.target())
