@@ -50,7 +50,7 @@ fn a_dangling_reference_is_not_called_owned() {
     for (name, owner, state, words) in [
         ("gone", gone, "ownerless", "Widget/gone"),
         ("afar", afar, "ownerless", other.name.as_str()),
-        ("unserved", unserved, "unknown", "none.test.orderly.dev"),
+        ("unserved", unserved, "unknown", "Widget/afar"),
     ] {
         ns.make_with(&format!("secret/{name}"), json!({"metadata": {"ownerReferences": [owner]}}));
         let said = ns.orderly(format!("explain secret/{name} -o json")).json();

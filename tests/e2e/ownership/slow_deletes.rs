@@ -21,7 +21,9 @@ fn an_object_that_changes_as_it_is_deleted_is_judged_again() {
 }
 
 #[test]
-fn a_pod_that_appears_while_a_backlog_is_being_deleted_keeps_its_secret() {
+fn a_pod_that_appears_while_a_backlog_is_being_deleted_keeps_its_secrets() {
+    /// How many DELETEs the collector sends at once. Those have passed their last check.
+    const IN_FLIGHT: usize = 16;
     let ns = shared().namespace("newcomer");
     let rule = ns.rule(secrets(&[WIDGET], "collect: {neverOwnedFor: 1h}"));
     for index in 10..70 {
@@ -34,15 +36,22 @@ fn a_pod_that_appears_while_a_backlog_is_being_deleted_keeps_its_secret() {
         let mut deletes = deletes.lock();
         *deletes += 1;
         if *deletes == 20 {
-            api.make_with("pod/p", json!({"spec": mounting("s69")}));
+            // The backlog is in no fixed order, so the Pod names all of it.
+            let volume = |index| json!({"name": format!("v{index}"), "secret": {"secretName": format!("s{index}")}});
+            api.make_with("pod/p", json!({"spec": {"volumes": (10..70).map(volume).collect::<Value>()}}));
             thread::sleep(secs(3));
         }
         Ok(())
     });
 
     ns.edit_rule(&rule, "collect: {neverOwnedFor: 1ms}");
-    ns.wait_counts(&rule, "{ownerless: 1, collected: 59}");
-    ns.wait_kept_for("secret/s69", "Pod/p");
+    ns.wait_for("pod/p", |_| true);
+    ns.collect_control("secret/control");
+
+    let left = ns.names("secret");
+    assert!(left.len() > 60 - 20 - IN_FLIGHT, "{left:?}");
+    ns.wait_counts(&rule, &format!("{{ownerless: {}, collected: {}}}", left.len(), 61 - left.len()));
+    ns.wait_kept_for(&format!("secret/{}", left[0]), "Pod/p");
 }
 
 #[test]
