@@ -17,13 +17,13 @@ fn what_a_retired_rule_linked_outlives_its_owner_once_it_is_released() {
     });
     ns.make("gadget/deleted-tracked");
     ns.make("secret/deleted-tracked");
-    let references = json!([ns.get("widget/reporting").reference(), ns.make("gizmo/g").reference()]);
-    ns.patch("secret/reporting", json!({"metadata": {"ownerReferences": references}}));
     let release = |rule: &str, flags: &str| ns.orderly(format!("release --rule {rule} -n {ns} {flags}"));
 
     release(&in_force, "").fails(1, &in_force);
 
     ns.edit_rule(&reporting, "mode: Report");
+    let references = json!([ns.get("widget/reporting").reference(), ns.make("gizmo/g").reference()]);
+    ns.patch("secret/reporting", json!({"metadata": {"ownerReferences": references}}));
     let preview = release(&reporting, "--dry-run -o json").json();
     assert!(preview["dryRun"] == true && preview.items("/objects").len() == 1, "{preview:#}");
     assert_eq!(ns.get("secret/reporting").owners().len(), 2);
