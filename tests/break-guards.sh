@@ -43,7 +43,7 @@ break_guard "the check of the owner's name" $in/last_check.rs 'return keep("chan
 break_guard "the check of the CRD" $in/last_check.rs 'return keep("uninstalled", &found.what, orphan())' '{}'
 break_guard "the check of users" $in/last_check.rs 'if usage::can_be_named(dependent.kind) {' 'if false {'
 break_guard "the check for a removed reference" $in/last_check.rs 'OwnershipAnnotations::any_on(object) {' 'false {'
-break_guard "the check for a moved reference" $in/last_check.rs 'doubt_about_owner(dependent, &record)? {' 'None {'
+break_guard "the check for a moved reference" $in/last_check.rs 'reason_to_retry(dependent, &record)? {' 'None {'
 break_guard "the record in managedFields" $in/annotations.rs 'owner.is_plain() && object.managers_of' 'false && object.managers_of'
 break_guard "where at adoption" $in/query.rs 'wanted.path.has(owner, &wanted.value)' 'true'
 break_guard "where after adoption" $in/reference.rs 'if !fields.is_empty()' 'if false'
@@ -51,12 +51,12 @@ break_guard "the check before a repair" $in/reconcile.rs 'Validity::RuleGone | V
   'Validity::RuleGone | Validity::Outdated(_) => { return Ok(kept(String::new()).writing(Some(Edit::link(object, "r0", record)), object));'
 break_guard "the date of a reinstalled CRD" $in/query.rs 'self.created.is_some() &&' 'false &&'
 break_guard "the collector's check of the CRD" $in/tracking.rs 'record.owner.clone().map(OwnerQuery::Uninstalled)' 'None'
-break_guard "the search outside the namespace" $in/dependent.rs 'if deep && rule_match.searches()' 'if false'
+break_guard "the search outside the namespace" $in/dependent.rs 'if deep && matched.searches()' 'if false'
 break_guard "Helm releases as users" $in/dependent.rs 'installing_release(object).into_iter()' 'installing_release(object).into_iter().take(0)'
 break_guard "the restart after Report" $in/tracking.rs 'earliest_start: starts.max()' 'earliest_start: starts.max().filter(|_| false)'
 break_guard "the restart after an outage" $in/watch_history.rs '.rfind(is_long)' '.rfind(|_| false)'
 break_guard "the stop of an unwatched clock" $in/tracking.rs '.filter(|record| record.absent_since.is_some())' '.filter(|_| false)'
-break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(rule_match, failure.not_installed)' 'false'
+break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(matched, failure.not_installed)' 'false'
 break_guard "the check of the owner's namespace" $in/dependent.rs '&& is_referable' '&& true'
 break_guard "the wait for every list" teardown/decide/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
 echo "The simulation caught each of them."

@@ -54,7 +54,7 @@ pub struct CommonCondition {
     pub last_transition_time: Option<String>,
 }
 
-/// A mutating or a validating one.
+/// A `MutatingWebhookConfiguration` or a `ValidatingWebhookConfiguration`.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct WebhookConfiguration {

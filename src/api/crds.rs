@@ -10,7 +10,7 @@ use super::policy::TeardownPolicy;
 use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
-/// Raised with every change of schema, so that an old replica never takes the CRDs back.
+/// Raised with every change of schema, so that an old replica never downgrades the CRDs.
 pub const REVISION: u32 = 2;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";

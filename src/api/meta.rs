@@ -112,8 +112,18 @@ impl Meta {
 
 impl From<ObjectMeta> for Meta {
     fn from(meta: ObjectMeta) -> Self {
-        let owners = meta.owner_references.into_iter().flatten();
-        let managers = meta.managed_fields.into_iter().flatten();
+        let owners = meta.owner_references.into_iter().flatten().map(|owner| OwnerRef {
+            api_version: owner.api_version,
+            kind: owner.kind,
+            name: owner.name,
+            uid: owner.uid,
+            controller: owner.controller,
+            block_owner_deletion: owner.block_owner_deletion,
+        });
+        let managers = meta.managed_fields.into_iter().flatten().map(|entry| FieldManager {
+            manager: entry.manager.unwrap_or_default(),
+            references: entry.fields_v1.and_then(|fields| managed_references(fields.0).ok()).unwrap_or_default(),
+        });
         Self {
             name: meta.name.unwrap_or_default(),
             generate_name: meta.generate_name.unwrap_or_default(),
@@ -125,26 +135,9 @@ impl From<ObjectMeta> for Meta {
             deletion_timestamp: meta.deletion_timestamp.map(|time| time.0),
             labels: meta.labels.unwrap_or_default(),
             annotations: redacted(meta.annotations.unwrap_or_default()),
-            owner_references: owners
-                .map(|owner| OwnerRef {
-                    api_version: owner.api_version,
-                    kind: owner.kind,
-                    name: owner.name,
-                    uid: owner.uid,
-                    controller: owner.controller,
-                    block_owner_deletion: owner.block_owner_deletion,
-                })
-                .collect(),
+            owner_references: owners.collect(),
             finalizers: meta.finalizers.unwrap_or_default(),
-            managed_fields: managers
-                .map(|entry| FieldManager {
-                    manager: entry.manager.unwrap_or_default(),
-                    references: entry
-                        .fields_v1
-                        .and_then(|fields| managed_references(fields.0).ok())
-                        .unwrap_or_default(),
-                })
-                .collect(),
+            managed_fields: managers.collect(),
         }
     }
 }

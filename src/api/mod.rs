@@ -16,19 +16,17 @@ pub mod teardown;
 pub mod user;
 pub mod validation;
 
-pub use self::builtin::WebhookConfiguration;
+pub use self::builtin::{WebhookConfiguration, spec_of, status_of};
 pub use self::item::Item;
-pub use self::meta::Labels;
-pub use self::meta::{GroupKind, Meta, OwnerRef, PartialObjectMetadata};
-pub use self::resource::Resource;
-pub use self::rest_mapper::NotServed;
-pub use self::rest_mapper::RestMapper;
-pub use self::rule::{FailurePolicy, Mode, RuleStatus, TypeRef};
+pub use self::meta::{GroupKind, Labels, Meta, OwnerRef, PartialObjectMetadata};
+pub use self::resource::{Resource, is_built_in};
+pub use self::rest_mapper::{NotServed, RestMapper};
+pub use self::rule::{Budget, Collect, FailurePolicy, Match, Mode, Outage, RuleStatus, SecretKeyRef, TypeRef, Watch};
 pub use self::teardown::{
     Abandon, Abandoned, Blocked, Deleted, ObjectReference, Phase, Propagation, Teardown, TeardownSpec, TeardownStatus,
 };
 pub use self::user::User;
-pub use self::validation::FieldErrors;
+pub use self::validation::{FieldErrors, parse_spec};
 
 use std::collections::BTreeMap;
 

@@ -59,16 +59,10 @@ impl RestMapper {
         let aliases = names.map(|name| name.to_lowercase()).collect();
         self.by_kind.entry(kind.clone()).or_default().push(self.served.len());
         let namespaced = found.scope == "Namespaced";
-        self.served.push(Served {
-            resource: Arc::new(Resource {
-                kind,
-                version: version.to_owned(),
-                plural: found.resource.clone(),
-                namespaced,
-            }),
-            aliases,
-            is_content: ["list", "delete"].iter().all(|verb| found.verbs.iter().any(|offered| offered == verb)),
-        });
+        let resource =
+            Arc::new(Resource { kind, version: version.to_owned(), plural: found.resource.clone(), namespaced });
+        let is_content = ["list", "delete"].iter().all(|verb| found.verbs.iter().any(|offered| offered == verb));
+        self.served.push(Served { resource, aliases, is_content });
     }
 
     /// `plural.group` of every kind.
@@ -103,9 +97,8 @@ impl RestMapper {
     pub fn resolve(&self, wanted: &TypeRef) -> Result<&Arc<Resource>, NotServed> {
         let kind = wanted.group_kind();
         let version = wanted.api_version.rsplit('/').next();
-        self.versions(&kind)
-            .find(|resource| Some(resource.version.as_str()) == version)
-            .map_or_else(|| self.preferred(&kind), Ok)
+        let exact = self.versions(&kind).find(|resource| Some(resource.version.as_str()) == version);
+        exact.map_or_else(|| self.preferred(&kind), Ok)
     }
 
     /// A type as kubectl spells it: `deploy`, `Deployment`, `deployments.apps`, `deployments.v1.apps`.
@@ -162,7 +155,7 @@ pub fn type_and_name(text: &str) -> Result<(&str, &str), String> {
     }
 }
 
-/// An `APIGroupDiscoveryList`. kube's own reader hides stale groups, and stale is not empty.
+/// An `APIGroupDiscoveryList`. kube's own reader hides stale groups, which would then look empty.
 #[derive(Debug, Default, Deserialize)]
 pub struct Discovery {
     pub kind: String,

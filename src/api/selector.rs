@@ -5,7 +5,7 @@ use super::validation::FieldErrors;
 use super::{Operator, Selector};
 use crate::util::text;
 
-/// One bad selector would make the API server refuse every webhook entry.
+/// Selectors are copied into the webhook configuration, so their size is limited.
 const MAX_TERMS: usize = 32;
 
 impl Selector {
@@ -38,11 +38,8 @@ impl Selector {
             return;
         }
         let check_value = |problems: &mut FieldErrors, field: &str, value: &str| {
-            problems.require(
-                text::is_label_value(value),
-                field,
-                &format!("{} is not a label value", text::quoted(value)),
-            );
+            let reason = format!("{} is not a label value", text::quoted(value));
+            problems.require(text::is_label_value(value), field, &reason);
         };
         for (key, value) in &self.match_labels {
             let field = format!("{field}.matchLabels");

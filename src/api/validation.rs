@@ -48,11 +48,8 @@ impl FieldErrors {
     }
 
     pub fn kind(&mut self, field: &str, kind: &str) {
-        self.require(
-            text::is_kind(kind),
-            field,
-            &format!("{} is not a kind such as Secret or Job", text::quoted(kind)),
-        );
+        let reason = format!("{} is not a kind such as Secret or Job", text::quoted(kind));
+        self.require(text::is_kind(kind), field, &reason);
     }
 
     pub fn duration(&mut self, field: &str, text: Option<&str>) -> Option<Duration> {
@@ -79,11 +76,8 @@ impl fmt::Display for FieldErrors {
 
 /// Reads an object's `spec` strictly: a misspelt field is a problem, not a default.
 pub fn parse_spec<T: DeserializeOwned>(object: &Value) -> Result<T, FieldErrors> {
-    let mut spec = object
-        .get("spec")
-        .filter(|spec| !spec.is_null())
-        .ok_or_else(|| FieldErrors::one("spec", "is missing"))?
-        .clone();
+    let spec = object.get("spec").filter(|spec| !spec.is_null());
+    let mut spec = spec.ok_or_else(|| FieldErrors::one("spec", "is missing"))?.clone();
     drop_nulls(&mut spec);
     serde_path_to_error::deserialize(spec).map_err(|error| {
         let path = error.path().to_string();
@@ -92,7 +86,7 @@ pub fn parse_spec<T: DeserializeOwned>(object: &Value) -> Result<T, FieldErrors>
     })
 }
 
-/// A key with no value is no key, to the API server and so to `check`.
+/// The API server drops keys whose value is null, so `orderly check` must too.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {

@@ -21,10 +21,8 @@ impl FieldPath {
         for segment in source.split('.') {
             let field = segment.trim_end_matches("[]");
             if field.is_empty() || !field.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)) {
-                return Err(format!(
-                    "{} is not a path such as spec.policies[] or spec.target.name",
-                    text::quoted(source)
-                ));
+                let source = text::quoted(source);
+                return Err(format!("{source} is not a path such as spec.policies[] or spec.target.name"));
             }
             steps.push(Step::Field(field.to_owned()));
             steps.extend(std::iter::repeat_n(Step::Each, (segment.len() - field.len()) / 2));

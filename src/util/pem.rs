@@ -1,4 +1,4 @@
-//! PEM, as people really save it.
+//! Reads PEM, with or without a byte order mark.
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};

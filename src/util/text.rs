@@ -1,4 +1,4 @@
-//! Keeps what tenants write as text, wherever it is shown or sent.
+//! Escapes and validates text that tenants write, before it is shown or sent.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -79,7 +79,7 @@ pub fn some_of(names: impl IntoIterator<Item = impl ToString>, shown: usize, tot
     }
 }
 
-/// Whether an object of any kind could have this name, as a Role can. The rest would change the meaning of a URL.
+/// Whether the name is one URL path segment, which is all that the laxest kinds, such as Role, require.
 pub fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }

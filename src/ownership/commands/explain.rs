@@ -13,9 +13,9 @@ use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target::ObjectName;
 use crate::k8s::{Cluster, Discovery, Result};
-use crate::ownership::decide::evaluation::evaluate;
-use crate::ownership::decide::rule_set::RuleCaptures;
-use crate::ownership::decide::{Action, Decision, Dependent, OwnerQuery, OwnerState, Rule, State};
+use crate::ownership::decide::{
+    Action, Decision, Dependent, OwnerQuery, OwnerState, Rule, RuleCaptures, State, evaluate,
+};
 use crate::ownership::lookup::{LookupBatch, OwnerLookup};
 
 pub const HALTED: &str = "the rule has reached maxPerHour, and deletes nothing until it is edited";
@@ -71,7 +71,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     args.output.show(&explanation)
 }
 
-/// The reconciler's own judgement, without the write.
+/// What the reconciler would decide for the object. Nothing is written.
 pub async fn explain(batch: &LookupBatch<'_>, rules: &Loaded, resource: &Resource, meta: &Meta) -> Result<Explanation> {
     let (matched, now) = (rules.rule_set.matching(&resource.kind, meta), Timestamp::now());
     let namespace = batch.namespace(&meta.namespace).await?;
@@ -94,7 +94,7 @@ pub async fn explain(batch: &LookupBatch<'_>, rules: &Loaded, resource: &Resourc
         object: ObjectId::new(resource, meta),
         decision,
         previews,
-        matching_rules: dependent.matches.iter().map(|rule_match| rule_match.rule.name.to_string()).collect(),
+        matching_rules: dependent.matches.iter().map(|matched| matched.rule.name.to_string()).collect(),
         lookups: lookups.collect(),
     })
 }
@@ -112,17 +112,15 @@ async fn would_be_kept(
         Action::Nothing if due > Timestamp::now() => dependent.object.clone(),
         _ => return None,
     };
-    // No clock runs in `Report`, so such a rule is judged as if it acted.
+    // No clock runs in `Report`, so such a rule is evaluated as if it acted.
     let as_acting = |matched: &RuleCaptures| {
         let is_previewed = matched.rule.name == *rule && !matched.rule.acts();
         let adopting = || Arc::new(Rule { mode: Mode::Adopt, ..Rule::clone(&matched.rule) });
         RuleCaptures { rule: if is_previewed { adopting() } else { matched.rule.clone() }, ..matched.clone() }
     };
     let matched: Vec<RuleCaptures> = matched.iter().map(as_acting).collect();
-    let mut later = Dependent {
-        answers: dependent.answers.clone(),
-        ..Dependent::new(dependent.kind, &object, &matched, dependent.env)
-    };
+    let mut later = Dependent::new(dependent.kind, &object, &matched, dependent.env);
+    later.answers.clone_from(&dependent.answers);
     let evaluation = batch.resolve(&mut later, |dependent| evaluate(dependent, due), |_| None).await;
     if evaluation.decision.action == Action::Delete {
         return None;
@@ -150,7 +148,7 @@ impl Finding {
         Self { rule, mode, state: decision.state, action, why: decision.why.clone(), due }
     }
 
-    /// The reconciler takes a reference at its word, and calls the object owned.
+    /// Overrides `Owned`, which the reconciler reports for any owner reference without looking the owner up.
     pub fn correct_owned(&mut self, state: State, why: &str) {
         if self.state == State::Owned {
             (self.state, self.why) = (state, why.to_owned());
@@ -162,15 +160,10 @@ impl Finding {
     }
 
     fn write(&self, page: &mut Page) {
-        let rule = self
-            .rule
-            .as_ref()
-            .zip(self.mode)
-            .map_or("none acts on it".to_owned(), |(rule, mode)| format!("{rule} ({mode:?})"));
-        page.section(format!(
-            "Rule:     {rule}{}",
-            if self.mode == Some(Mode::Report) { "; it changes nothing, but would find:" } else { "" }
-        ));
+        let rule = self.rule.as_ref().zip(self.mode);
+        let rule = rule.map_or("none acts on it".to_owned(), |(rule, mode)| format!("{rule} ({mode:?})"));
+        let caveat = if self.mode == Some(Mode::Report) { "; it changes nothing, but would find:" } else { "" };
+        page.section(format!("Rule:     {rule}{caveat}"));
         page.line(format!("Verdict:  {}", self.why));
         if let Some(due) = self.due {
             page.line(format!("Due:      {}", due.strftime("%F %T UTC")));
@@ -182,17 +175,17 @@ impl Finding {
 }
 
 impl Explanation {
-    /// Adds a look-up for each owner reference, and says how many.
+    /// Adds a lookup for each owner reference, and says how many.
     async fn look_up_references(&mut self, batch: &LookupBatch<'_>, object: &Meta) -> usize {
         for owner in &object.owner_references {
-            let query = OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() };
+            let query = OwnerQuery::exact(owner, &object.namespace);
             let answer = batch.ask(&query).await;
             self.lookups.push(Lookup::new(query, answer));
         }
         object.owner_references.len()
     }
 
-    /// `references` is how many of the last look-ups are those of the owner references.
+    /// `references` is how many of the last lookups are those of the owner references.
     fn note_dangling(&mut self, references: usize) {
         let lookups = &self.lookups[self.lookups.len() - references..];
         let dangling: Option<Vec<(State, String)>> = lookups.iter().map(Lookup::dangling).collect();
@@ -205,11 +198,8 @@ impl Explanation {
 
 impl Report for Explanation {
     fn write(&self, page: &mut Page) {
-        let place = if self.object.namespace.is_empty() {
-            String::new()
-        } else {
-            format!(" in namespace {}", self.object.namespace)
-        };
+        let namespace = &self.object.namespace;
+        let place = if namespace.is_empty() { "" } else { &format!(" in namespace {namespace}") };
         page.line(format!("{}{place}", self.object.label()));
         if self.decision.rule.is_some() || self.previews.is_empty() {
             self.decision.write(page);

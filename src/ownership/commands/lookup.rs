@@ -1,4 +1,4 @@
-//! One look-up of an owner, as `explain` shows it.
+//! One lookup of an owner, as `explain` shows it.
 
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ impl Lookup {
         }
     }
 
-    /// For the look-up of an owner reference: the object's state and the reason, unless the owner is present.
+    /// For the lookup of an owner reference: the object's state and the reason, unless the owner is present.
     pub fn dangling(&self) -> Option<(State, String)> {
         let Self { question, detail, .. } = self;
         let fate = "Kubernetes deletes such an object, unless something refuses that";

@@ -89,10 +89,8 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     drop(bar);
     let kind = unlisted.iter().find_map(|kind| kind.error.clone());
     let failure = rows.iter().find_map(|(result, _)| result.clone().err()).or(kind);
-    let mut objects: Vec<Row> = rows
-        .into_iter()
-        .map(|(result, row)| Row { error: result.err().map(|error| error.to_string()), ..row })
-        .collect();
+    let rows = rows.into_iter().map(|(result, row)| Row { error: result.err().map(|error| error.to_string()), ..row });
+    let mut objects: Vec<Row> = rows.collect();
     objects.sort_by(|a, b| a.object.cmp(&b.object));
     let unattributed = if rules.get(Some(rule)).is_some() { 0 } else { unattributed };
     args.output.show(&Release { rule: rule.to_owned(), dry_run: args.dry_run, objects, unlisted, unattributed })?;
@@ -149,10 +147,7 @@ impl Report for Release {
                 self.rule
             ));
         }
-        page.section(format!(
-            "{} {done} from rule {}.",
-            counted(self.objects.iter().filter(|row| row.error.is_none()).count(), "object"),
-            self.rule
-        ));
+        let released = self.objects.iter().filter(|row| row.error.is_none()).count();
+        page.section(format!("{} {done} from rule {}.", counted(released, "object"), self.rule));
     }
 }

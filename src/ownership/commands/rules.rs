@@ -7,8 +7,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use jiff::Timestamp;
 
-use crate::api::builtin::status_of;
-use crate::api::{Meta, RestMapper, RuleStatus, keys};
+use crate::api::{Meta, RestMapper, RuleStatus, keys, status_of};
 use crate::cmdutil::target;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::RULES;
@@ -34,16 +33,13 @@ pub struct Loaded {
     pub halted: BTreeSet<String>,
     watches: WatchHistory,
     mapper: Arc<RestMapper>,
-    own_namespace: String,
+    pub own_namespace: String,
 }
 
 impl Loaded {
     pub fn env<'a>(&'a self, namespace: Option<&'a Meta>) -> Environment<'a> {
-        Environment {
-            namespace,
-            watches: Some(&self.watches),
-            ..Environment::new(&self.own_namespace, &self.rule_set, &self.mapper)
-        }
+        let env = Environment::new(&self.own_namespace, &self.rule_set, &self.mapper);
+        Environment { namespace, watches: Some(&self.watches), ..env }
     }
 }
 
@@ -67,12 +63,7 @@ impl RuleArgs {
             is_halted(status_of::<RuleStatus>(object).budget.as_ref(), rule).then(|| rule.name.to_string())
         });
         let watches = WatchHistory::stored(installed.iter()).for_rules(&rule_set, Timestamp::now());
-        Ok(Loaded {
-            halted: halted.collect(),
-            rule_set,
-            watches,
-            mapper,
-            own_namespace: self.orderly_namespace.clone(),
-        })
+        let own_namespace = self.orderly_namespace.clone();
+        Ok(Loaded { halted: halted.collect(), rule_set, watches, mapper, own_namespace })
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -33,8 +32,16 @@ pub async fn scan(
         mapper.content().filter(|resource| resource.namespaced || namespace.is_none()).collect();
     let (scope, bar, visit) =
         (Scope::within(namespace.unwrap_or_default()), progress(resources.len()), Mutex::new((visit, 0_usize)));
+    let note = |resource: &Arc<Resource>, meta: Meta| {
+        let (visit, seen) = &mut *visit.lock();
+        visit(resource, meta);
+        *seen += 1;
+        if *seen % 500 == 1 {
+            bar.set_message(format!("kinds; {}; {}", counted(*seen, "object"), resource.qualified()));
+        }
+    };
     let list = async |resource: &Arc<Resource>| {
-        let result = cluster.each_meta(resource, &scope, |meta| note(&visit, &bar, resource, meta)).await;
+        let result = cluster.each_meta(resource, &scope, |meta| note(resource, meta)).await;
         bar.inc(1);
         (resource.qualified(), result)
     };
@@ -55,27 +62,10 @@ pub async fn scan(
     Ok(unlisted)
 }
 
-fn note(
-    state: &Mutex<(impl FnMut(&Arc<Resource>, Meta), usize)>,
-    bar: &ProgressBar,
-    resource: &Arc<Resource>,
-    meta: Meta,
-) {
-    let (visit, seen) = &mut *state.lock();
-    visit(resource, meta);
-    *seen += 1;
-    if *seen % 500 == 1 {
-        bar.set_message(format!("kinds; {}; {}", counted(*seen, "object"), resource.qualified()));
-    }
-}
-
 pub fn write_unlisted(unlisted: &[UnlistedKind], page: &mut Page) {
     if let Some(first) = unlisted.first() {
         let names = some_of(unlisted.iter().map(|kind| &kind.resource), 5, unlisted.len());
-        page.section(format!(
-            "{} could not be listed: {names}. The first: {}",
-            counted(unlisted.len(), "kind"),
-            first.reason
-        ));
+        let count = counted(unlisted.len(), "kind");
+        page.section(format!("{count} could not be listed: {names}. The first: {}", first.reason));
     }
 }

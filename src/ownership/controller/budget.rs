@@ -1,11 +1,10 @@
-//! Keeps the collector's books in the rule's status.
+//! Counts the collector's deletions in the rule's status, to enforce `maxPerHour`.
 
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::api::builtin::status_of;
-use crate::api::{Meta, RuleStatus};
+use crate::api::{Meta, RuleStatus, status_of};
 use crate::k8s::kinds::RULES;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Result};

@@ -12,15 +12,15 @@ use crate::api::{Meta, Propagation};
 use crate::k8s::events::Event;
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Deletion, Result};
-use crate::ownership::decide::{Action, Rule};
+use crate::ownership::decide::{Action, Decision, Rule};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::count;
 
-/// No last check begins with lists of Pods or owners that are older than this.
+/// The reconcile just before a DELETE never starts with lists of Pods or owners that are older than this.
 const LISTS_LAST: Duration = Duration::from_millis(500);
 
-/// An object whose first look ended in `Delete`.
+/// An object whose first reconcile ended in `Delete`.
 pub struct DueObject {
     pub key: Key,
     pub meta: Meta,
@@ -31,12 +31,12 @@ pub struct DueObject {
 enum Collection {
     Deleted,
     Spared,
-    /// The DELETE got no answer, so it stays counted against the budget.
+    /// The DELETE got no response, so it stays counted against the budget.
     Uncertain,
 }
 
 impl Reconciler {
-    /// All of one rule's. The budget is spent first; then each object is judged once more, and deleted at once.
+    /// Deletes the due objects of one rule. Reserves the budget, then reconciles each object again just before its DELETE.
     pub(super) async fn collect(&self, due: &[DueObject]) {
         let (cluster, rule) = (&self.context.cluster, &due[0].rule);
         let granted = match self.budget.reserve(cluster, rule, count(due.len())).await {
@@ -52,21 +52,16 @@ impl Reconciler {
             results.extend(join_all(round.iter().map(|due| self.check_and_delete(&batch, due).boxed())).await);
         }
         let number = |wanted: Collection| count(results.iter().filter(|result| **result == wanted).count());
-        if let Err(error) =
-            self.budget.settle(cluster, rule, number(Collection::Deleted), number(Collection::Spared)).await
-        {
+        let (deleted, spared) = (number(Collection::Deleted), number(Collection::Spared));
+        if let Err(error) = self.budget.settle(cluster, rule, deleted, spared).await {
             tracing::warn!(%error, rule = &*rule.name, "cannot record the count of collected objects");
         }
     }
 
     async fn check_and_delete(&self, batch: &LookupBatch<'_>, DueObject { key, meta, rule }: &DueObject) -> Collection {
+        let is_same_rule = |decision: &Decision| decision.rule.as_ref().is_some_and(|same| Arc::ptr_eq(same, rule));
         let decision = match self.reconcile(batch, key, meta).await {
-            Ok(decision)
-                if decision.action == Action::Delete
-                    && decision.rule.as_ref().is_some_and(|same| Arc::ptr_eq(same, rule)) =>
-            {
-                decision
-            }
+            Ok(decision) if decision.action == Action::Delete && is_same_rule(&decision) => decision,
             Ok(_) => return Collection::Spared,
             Err(error) => {
                 self.note_failure(key, &error);
@@ -84,25 +79,11 @@ impl Reconciler {
             }
         }
         METRICS.collections.get_or_create(&[("rule", rule.name.to_string())]).inc();
-        tracing::info!(
-            rule = &*rule.name,
-            kind = key.resource.kind.kind,
-            namespace = meta.namespace,
-            name = meta.name,
-            why = decision.why,
-            "collected an object"
-        );
+        let (resource, Meta { namespace, name, .. }, why) = (&key.resource, meta, &decision.why);
+        tracing::info!(rule = &*rule.name, kind = resource.kind.kind, namespace, name, why, "collected an object");
         let message = format!("Deleted under OwnershipRule {}: {}", rule.name, decision.why);
-        if let Err(error) = cluster
-            .publish_anywhere(Event {
-                resource: &key.resource,
-                object: meta,
-                is_warning: false,
-                reason: "Collected",
-                message: &message,
-            })
-            .await
-        {
+        let event = Event { resource, object: meta, is_warning: false, reason: "Collected", message: &message };
+        if let Err(error) = cluster.publish_anywhere(event).await {
             tracing::warn!(%error, namespace = meta.namespace, "cannot leave an Event");
         }
         Collection::Deleted

@@ -1,4 +1,4 @@
-//! Watches the metadata of the kinds that rules match, and keeps only what a rule claims.
+//! Watches the metadata of the kinds that rules match, and keeps only the objects that match a rule.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,9 +14,8 @@ use super::owner_watches::hash;
 use crate::api::{GroupKind, Meta, Resource, keys};
 use crate::k8s::Scope;
 use crate::k8s::watch::Event;
-use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::reconcile::settles_at;
-use crate::ownership::decide::{Action, Dependent, Environment, OwnershipAnnotations, RuleSet};
+use crate::ownership::decide::{Action, Dependent, Environment, OwnershipAnnotations, RuleSet, evaluate};
 use crate::runtime::tasks;
 use crate::util::duration;
 
@@ -68,18 +67,15 @@ async fn watch(reconciler: Arc<Reconciler>, resource: Arc<Resource>, rule_set: A
 
 /// Changes with the object and with the rules that apply to it, so that an edit to any other rule costs it nothing.
 pub fn reconciled_version(resource_version: &str, dependent: &Dependent<'_>) -> String {
-    let marked = dependent.env.rules.get(dependent.object.annotation(keys::RULE));
-    let rules = dependent
-        .matches
-        .iter()
-        .map(|rule_match| &rule_match.rule)
-        .chain(marked.filter(|rule| dependent.matches.iter().all(|rule_match| rule_match.rule.name != rule.name)));
+    let matched = || dependent.matches.iter().map(|matched| &matched.rule);
+    let recorded = dependent.env.rules.get(dependent.object.annotation(keys::RULE));
+    let rules = matched().chain(recorded.filter(|recorded| matched().all(|rule| rule.name != recorded.name)));
     let versions: Vec<_> = rules.map(|rule| (&rule.uid, rule.generation)).collect();
     format!("{:x}", hash((resource_version, versions)))
 }
 
 impl Reconciler {
-    /// Queues the object, unless it needs neither a look-up nor a write.
+    /// Queues the object, unless it needs neither a lookup nor a write.
     fn on_apply(&self, resource: &Arc<Resource>, meta: &Meta, rule_set: &RuleSet) {
         let matched = rule_set.matching(&resource.kind, meta);
         if matched.is_empty() && !OwnershipAnnotations::any_on(meta) {
@@ -90,10 +86,7 @@ impl Reconciler {
         let rules_are_known =
             namespace.is_some() || matched.iter().all(|matched| matched.rule.matcher.namespace_selector.is_empty());
         let mapper = self.context.discovery.cached();
-        let env = Environment {
-            namespace: namespace.as_deref(),
-            ..Environment::new(&self.context.own_namespace, rule_set, &mapper)
-        };
+        let env = Environment::new(&self.context.own_namespace, rule_set, &mapper).in_namespace(namespace.as_deref());
         let dependent = Dependent::new(&resource.kind, meta, &matched, env);
         let version = if rules_are_known {
             reconciled_version(&meta.resource_version, &dependent)
@@ -101,9 +94,8 @@ impl Reconciler {
             meta.resource_version.clone()
         };
         let Some(key) = self.cache.lock().insert(Object::new(resource, meta), &version) else { return };
-        if let Some(evaluation) =
-            evaluate(&dependent, now).ok().filter(|_| rules_are_known && !self.queue.is_processing(&key))
-        {
+        let evaluation = evaluate(&dependent, now).ok();
+        if let Some(evaluation) = evaluation.filter(|_| rules_are_known && !self.queue.is_processing(&key)) {
             let is_done = evaluation.decision.action == Action::Nothing;
             self.cache.lock().record(&key, if is_done { &version } else { "" }, Some(evaluation.states(&dependent)));
             self.owner_watches.subscriptions.lock().retain(&key, &[]);

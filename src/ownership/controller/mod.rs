@@ -53,7 +53,7 @@ pub struct Context {
 
 struct Reconciler {
     context: Context,
-    /// Replaced together, so that no rule acts before it is known since when it has been watched.
+    /// Replaced together, so that no rule acts before its watch history is known.
     rules: Mutex<(Arc<RuleSet>, Arc<WatchHistory>)>,
     queue: Arc<WorkQueue<Key>>,
     cache: Mutex<ObjectCache>,

@@ -1,4 +1,4 @@
-//! Watches owners, to wake the objects that asked about them. Only hashes of names are kept.
+//! Watches owners, to queue their dependents. Only hashes of names are kept.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,25 +19,19 @@ use crate::k8s::{Cluster, Scope};
 use crate::ownership::decide::{FieldValue, OwnerQuery, helm, usage};
 use crate::runtime::{WorkQueue, tasks};
 
-/// A set of watches, started when a question first needs it.
+/// A set of watches, started when a query first needs it.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Source {
     Named(Arc<Resource>),
     Labelled(Arc<Resource>, Vec<String>),
-    /// As the inner source, for an owner with `where`: any edit may change the answer.
+    /// As the inner source, for an owner with `where`: any edit may change the result.
     Edited(Box<Source>),
     Helm,
     Usage,
 }
 
-/// A watched object's identity, and the subjects that it makes present.
+/// The hash of a watched object's UID, and its subjects: the hashes of the names or labels that a query finds it by.
 type Watched = (u64, Box<[u64]>);
-
-impl Source {
-    fn with_fields(self, fields: &[FieldValue]) -> Self {
-        if fields.is_empty() { self } else { Self::Edited(Box::new(self)) }
-    }
-}
 
 type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
 
@@ -47,7 +41,7 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// The source and subjects that bear on a question's answer. The object's own watch covers the others, or a timer.
+/// The source and subjects whose changes affect a query's result. None if the object's own watch or a timer covers it.
 fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>)> {
     let place = |resource: &Resource, namespace: &'_ str| {
         if resource.namespaced { namespace.to_owned() } else { String::new() }
@@ -77,13 +71,15 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
         | OwnerQuery::Running(_)
         | OwnerQuery::Mentioned(_)
         | OwnerQuery::StillUsed(..)
-        | OwnerQuery::Uninstalled(_) => {
-            return None;
-        }
+        | OwnerQuery::Uninstalled(_) => return None,
     })
 }
 
 impl Source {
+    fn with_fields(self, fields: &[FieldValue]) -> Self {
+        if fields.is_empty() { self } else { Self::Edited(Box::new(self)) }
+    }
+
     fn watches(&self, cluster: &Cluster) -> Vec<BoxStream<'static, Event<Watched>>> {
         let metas = |resource: &Resource, labels: &str, subjects: SubjectsOf| {
             let changes = cluster.watch_metas(resource, &Scope::all().labelled(labels));
@@ -104,16 +100,11 @@ impl Source {
             Self::Edited(source) => source.watches(cluster),
             Self::Helm => {
                 let subjects = |record: &Meta| {
-                    record
-                        .label("name")
-                        .filter(|_| helm::is_live(record))
-                        .map(|name| hash((&record.namespace, name)))
-                        .into_iter()
-                        .collect()
+                    let release = record.label("name").filter(|_| helm::is_live(record));
+                    release.map(|name| hash((&record.namespace, name))).into_iter().collect()
                 };
-                [&SECRETS, &CONFIG_MAPS]
-                    .map(|resource| metas(resource, helm::RECORD_SELECTOR, Box::new(subjects)))
-                    .into()
+                let watch = |resource: &Resource| metas(resource, helm::RECORD_SELECTOR, Box::new(subjects));
+                vec![watch(&SECRETS), watch(&CONFIG_MAPS)]
             }
             Self::Usage => usage::users().map(|resource| watch_users(cluster, resource)).into(),
         }
@@ -124,11 +115,8 @@ fn watch_users(cluster: &Cluster, resource: Resource) -> BoxStream<'static, Even
     let changes = cluster.watch_objects(&resource, &Scope::all());
     let watched = move |user: serde_json::Value| {
         let Meta { namespace, uid, .. } = Meta::of(&user).unwrap_or_default();
-        let subjects = usage::names_in(&resource.kind, &user)
-            .iter()
-            .map(|name| hash((usage::home(name, &namespace), name)))
-            .collect();
-        (hash(uid), subjects)
+        let names = usage::names_in(&resource.kind, &user);
+        (hash(uid), names.iter().map(|name| hash((usage::home(name, &namespace), name))).collect())
     };
     changes.map(move |change| change.map(&watched)).boxed()
 }

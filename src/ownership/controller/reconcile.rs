@@ -1,4 +1,4 @@
-//! Looks at a batch of objects from one namespace, and carries out the verdicts.
+//! Reconciles a batch of objects from one namespace, and carries out the decisions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +13,8 @@ use super::dependents::reconciled_version;
 use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::Meta;
 use crate::k8s::{Error, Result};
-use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::reconcile::{poll_interval, settles_at};
-use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState};
+use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState, evaluate};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::duration;
@@ -49,11 +48,8 @@ impl Reconciler {
                 return Ok(None);
             }
             let decision = self.reconcile(batch, key, &meta).await?;
-            Ok(decision.rule.filter(|_| decision.action == Action::Delete).map(|rule| DueObject {
-                key: key.clone(),
-                meta,
-                rule,
-            }))
+            let rule = decision.rule.filter(|_| decision.action == Action::Delete);
+            Ok(rule.map(|rule| DueObject { key: key.clone(), meta, rule }))
         };
         result.await.unwrap_or_else(|error| {
             self.note_failure(key, &error);
@@ -61,23 +57,20 @@ impl Reconciler {
         })
     }
 
-    /// Judges the object by live reads, makes any write but a deletion, and records when to look again.
+    /// Decides from live reads, makes any write but a deletion, and schedules the next reconcile.
     pub(super) async fn reconcile(&self, batch: &LookupBatch<'_>, key: &Key, meta: &Meta) -> Result<Decision> {
         let ((rules, watches), mapper) = (self.rules.lock().clone(), self.context.discovery.cached());
         let matched = rules.matching(&key.resource.kind, meta);
         let namespace = batch.namespace(&meta.namespace).await?;
-        let env = Environment {
-            namespace: namespace.as_deref(),
-            watches: Some(&watches),
-            ..Environment::new(&self.context.own_namespace, &rules, &mapper)
-        };
+        let env = Environment::new(&self.context.own_namespace, &rules, &mapper);
+        let env = Environment { namespace: namespace.as_deref(), watches: Some(&watches), ..env };
         let mut dependent = Dependent::new(&key.resource.kind, meta, &matched, env);
         let owner_keys = Mutex::new(Vec::new());
         let listen = |query: &_| {
             owner_keys.lock().extend(self.owner_watches.subscribe(key, query, &mapper));
             None
         };
-        // The time is taken after the answers, however slow: a clock must not start before the absence was seen.
+        // The time is taken after the lookups, however slow: a clock must not start before the absence was seen.
         let decide = |dependent: &Dependent<'_>| {
             let now = Timestamp::now();
             Ok((evaluate(dependent, now)?, now))
@@ -88,29 +81,22 @@ impl Reconciler {
             Action::Write(edit) => self.write(key, meta, edit, &evaluation.decision).await?,
             _ => meta.resource_version.clone(),
         };
-        // An object whose reference or marks were removed may have another owner, so that write is judged too.
+        // An object whose reference or records were removed may have another owner, so it is reconciled again.
         let is_reset = matches!(&evaluation.decision.action, Action::Write(edit) if edit.stored.reference.is_none() && edit.stored.tracking.is_none());
         let version = if is_reset { String::new() } else { reconciled_version(&version, &dependent) };
         let until_due =
             evaluation.decision.due.filter(|due| *due > now || matches!(evaluation.decision.action, Action::Write(_)));
-        let again_in = until_due
-            .map(|due| duration::between(Timestamp::now(), due))
-            .into_iter()
-            .chain(poll_interval(&dependent))
-            .min();
-        let has_failed = dependent
-            .answers
-            .iter()
-            .any(|(_, answer)| matches!(answer, OwnerState::Unknown(failure) if !failure.not_installed));
+        let until_due = until_due.map(|due| duration::between(Timestamp::now(), due));
+        let again_in = until_due.into_iter().chain(poll_interval(&dependent)).min();
+        let mut states = dependent.answers.iter().map(|(_, state)| state);
+        let has_failed = states.any(|state| matches!(state, OwnerState::Unknown(failure) if !failure.not_installed));
         // A deletion is still to be tried, so earlier failures still count towards the back-off.
         if !has_failed && evaluation.decision.action != Action::Delete {
             self.queue.forget(key);
         }
         let is_cached = self.cache.lock().record(key, &version, Some(evaluation.states(&dependent)));
-        self.owner_watches
-            .subscriptions
-            .lock()
-            .retain(key, &if is_cached { owner_keys.into_inner() } else { Vec::new() });
+        let owner_keys = if is_cached { owner_keys.into_inner() } else { Vec::new() };
+        self.owner_watches.subscriptions.lock().retain(key, &owner_keys);
         if is_cached {
             let retry = has_failed.then(|| self.queue.note_failure(key));
             self.queue.enqueue_after(key, again_in.into_iter().chain(retry).min());
@@ -118,31 +104,18 @@ impl Reconciler {
         Ok(evaluation.decision)
     }
 
-    /// Under Orderly's own name: a reference added to a user's UPDATE would need rights that the user may lack.
+    /// Patches as Orderly itself: a reference added to a user's UPDATE would need rights that the user may lack.
     async fn write(&self, key: &Key, meta: &Meta, edit: &Edit, decision: &Decision) -> Result<String> {
         let written = self.context.cluster.patch(&key.resource, meta, &edit.patch(meta)).await?;
         let rule = edit.stored.rule.as_deref().unwrap_or_default();
         if edit.adopts(meta) {
             METRICS.count_adoption(rule, "reconciler");
         }
+        let (kind, Meta { namespace, name, .. }, why) = (&key.resource.kind.kind, meta, &decision.why);
         if edit.unlink.is_some() {
-            tracing::info!(
-                rule,
-                kind = key.resource.kind.kind,
-                namespace = meta.namespace,
-                name = meta.name,
-                why = decision.why,
-                "removed an owner reference"
-            );
+            tracing::info!(rule, kind, namespace, name, why, "removed an owner reference");
         }
-        tracing::debug!(
-            rule,
-            kind = key.resource.kind.kind,
-            namespace = meta.namespace,
-            name = meta.name,
-            why = decision.why,
-            "updated an object"
-        );
+        tracing::debug!(rule, kind, namespace, name, why, "updated an object");
         Ok(written.resource_version)
     }
 

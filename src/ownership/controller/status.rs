@@ -11,8 +11,7 @@ use tokio::sync::watch;
 
 use super::Context;
 use super::progress::Progress;
-use crate::api::builtin::status_of;
-use crate::api::{ACTIVE, Meta, RestMapper, RuleStatus, ready_conditions};
+use crate::api::{ACTIVE, Meta, RestMapper, RuleStatus, ready_conditions, status_of};
 use crate::k8s::kinds::RULES;
 use crate::ownership::decide::readiness::{self, Tally};
 use crate::ownership::decide::{Compiled, RuleSet};
@@ -57,7 +56,7 @@ fn rule_update(
 ) -> Option<(Meta, RuleStatus)> {
     let meta = Meta::of(object)?;
     let recompiled: Compiled;
-    // A rule is ready only once the entries of this very generation are registered.
+    // A rule is ready only once the webhooks of this very generation are registered.
     let compiled = match registered.entries().get(&meta.name)? {
         current @ Ok(rule) => (rule.uid == meta.uid && rule.generation == meta.generation).then_some(current)?,
         Err(problems) => {
@@ -68,7 +67,7 @@ fn rule_update(
     let before = status_of::<RuleStatus>(object);
     let tally = progress.counts.get(meta.name.as_str()).copied().unwrap_or_default();
     let watch = progress.watches.0.get(meta.name.as_str()).cloned();
-    // The stored watch must stand until the reconciler has caught up with this generation.
+    // The stored watch must be kept until the reconciler has caught up with this generation.
     if compiled.as_ref().is_ok_and(|rule| rule.acts())
         && watch.as_ref().is_none_or(|watch| watch.generation != meta.generation)
     {

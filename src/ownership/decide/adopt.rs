@@ -1,11 +1,8 @@
 //! What to do to an object as it is created.
 
-use super::annotations::Edit;
-use super::dependent::{Dependent, Pending};
-use super::left_alone;
-use super::query::{OwnerQuery, OwnerState};
+use super::{Dependent, Edit, OwnerQuery, OwnerState, Pending, left_alone};
 
-/// Links a new object to its owner. The case's object must be free of old bookkeeping: see `Edit::forget`.
+/// Links a new object to its owner. Apply `Edit::forget` first, to drop annotations that came with a copy.
 pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {
     if is_left_alone(dependent) || !dependent.object.owner_references.is_empty() {
         return Ok(None);
@@ -15,7 +12,7 @@ pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {
         Ok(search) => Ok(search.adoption(dependent.object)),
         // Listing a namespace's workloads is worth a creator's wait only if a reference could follow.
         Err(query) if matches!(*query, OwnerQuery::UsedBy(_)) => {
-            let candidates = matches.iter().flat_map(|rule_match| &rule_match.candidates);
+            let candidates = matches.iter().flat_map(|matched| &matched.candidates);
             let mut later = candidates.skip_while(|candidate| candidate.query != *query);
             if later.any(|candidate| candidate.may_reference) { Err(query) } else { Ok(None) }
         }
@@ -27,7 +24,7 @@ pub fn is_left_alone(dependent: &Dependent<'_>) -> bool {
     left_alone::applies(dependent.kind, dependent.object, dependent.env.own_namespace)
 }
 
-/// The answer that admission gives without asking: no outside service may slow or fail a CREATE.
+/// External owners count as unknown during admission: no outside service may slow or fail a CREATE.
 pub fn unasked(query: &OwnerQuery) -> Option<OwnerState> {
     matches!(query, OwnerQuery::External { .. })
         .then(|| OwnerState::unknown(&"external owners are not asked during admission"))

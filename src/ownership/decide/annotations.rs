@@ -1,4 +1,4 @@
-//! The annotations in which Orderly keeps its books on an object, and the edits that write them.
+//! The annotations that Orderly writes on an object, and the edits that write them.
 
 use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
@@ -17,10 +17,10 @@ pub struct OwnershipAnnotations {
     pub tracking: Option<TrackingRecord>,
 }
 
-/// The reference that Orderly set. It stays when the reference goes, to tell an orphan from a stray.
+/// The reference that Orderly set. The record outlasts it, to tell an orphan from an object that never had an owner.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 pub struct ReferenceRecord {
-    /// The marked object: see `identity`.
+    /// The `identity` of the annotated object.
     #[serde(default)]
     pub uid: String,
     pub owner: OwnerRef,
@@ -36,9 +36,9 @@ pub struct ReferenceRecord {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TrackingRecord {
-    /// The marked object: see `identity`. A copy or a restore is another, which voids the clock.
+    /// The `identity` of the annotated object. A copy or a restore has a different one, so its clock starts again.
     pub uid: String,
-    /// A digest of the rule's name and the owners looked for. Other owners void the clock too.
+    /// A digest of the rule's name and the owners looked for. If that changes, the clock starts again too.
     pub owners: String,
     pub seen: bool,
     /// The owner was a custom resource that names the object.
@@ -63,12 +63,12 @@ fn restore_of(object: &Meta) -> Option<&str> {
     object.label(keys::VELERO_RESTORE).or(object.annotation(keys::VELERO_RESTORE))
 }
 
-/// An object has no UID during its CREATE. Its marks get a stand-in then, and the UID a few seconds later.
+/// An object has no UID during its CREATE. Its records hold a placeholder then, and the UID a few seconds later.
 fn identity(object: &Meta) -> String {
     if object.uid.is_empty() { provisional_identity(object) } else { object.uid.clone() }
 }
 
-/// Made of what a copy or a restore would change.
+/// Built from the fields that differ in a copy or a restore.
 fn provisional_identity(object: &Meta) -> String {
     let name = if object.generate_name.is_empty() { &object.name } else { &object.generate_name };
     format!("new:{}/{name}/{}", object.namespace, restore_of(object).unwrap_or_default())
@@ -89,9 +89,9 @@ impl OwnershipAnnotations {
         keys::OWNERSHIP.iter().any(|key| object.annotations.contains_key(*key)) || managed_reference(object).is_some()
     }
 
-    /// The marks that were written for this very object, and did not come with a copy or a restore.
+    /// The annotations that were written for this very object, and did not come with a copy or a restore.
     pub fn of(object: &Meta) -> Self {
-        // A mark that cannot be read still says that there once was a reference.
+        // A record that cannot be parsed still shows that there once was a reference.
         let reference = object
             .annotation(keys::REFERENCE)
             .map(|json| serde_json::from_str::<ReferenceRecord>(json).unwrap_or_default())
@@ -105,7 +105,7 @@ impl OwnershipAnnotations {
         }
     }
 
-    /// The mark of Orderly's reference, if the object has that reference now.
+    /// The record of Orderly's reference, if the object has that reference now.
     pub fn attached(&self, object: &Meta) -> Option<&ReferenceRecord> {
         self.reference.as_ref().filter(|record| record.is_attached_to(object))
     }
@@ -134,7 +134,7 @@ impl ReferenceRecord {
     }
 }
 
-/// The bookkeeping that an object should have, and the reference to add or take away.
+/// The annotations that an object should have, and the reference to add or take away.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Edit {
     pub stored: OwnershipAnnotations,
@@ -151,18 +151,16 @@ impl Edit {
 
     pub fn record_reference(object: &Meta, rule: Option<&str>, record: &ReferenceRecord) -> Self {
         let reference = Some(ReferenceRecord { uid: identity(object), ..record.clone() });
-        Self {
-            stored: OwnershipAnnotations { rule: rule.map(str::to_owned), reference, tracking: None },
-            ..Self::default()
-        }
+        let stored = OwnershipAnnotations { rule: rule.map(str::to_owned), reference, tracking: None };
+        Self { stored, ..Self::default() }
     }
 
-    /// Removes the reference but keeps its mark, so that the object is never collected or linked to a namesake.
+    /// Removes the reference but keeps its record, so that the object is never collected or linked to a namesake.
     pub fn orphan(object: &Meta, rule: Option<&str>, record: &ReferenceRecord) -> Self {
         Self { unlink: Some(record.owner.uid.clone()), ..Self::record_reference(object, rule, record) }
     }
 
-    /// Removes the reference and its mark, so that the object can get another owner. The rule's annotation stays,
+    /// Removes the reference and its record, so that the object can get another owner. The rule's annotation stays,
     /// so that a DELETE which the garbage collector has already sent still reaches the last check.
     pub fn unlink(object: &Meta) -> Self {
         let rule = Some(object.annotation(keys::RULE).unwrap_or_default().to_owned());
@@ -171,18 +169,14 @@ impl Edit {
 
     pub fn track(object: &Meta, rule: &str, record: TrackingRecord) -> Self {
         let tracking = Some(TrackingRecord { uid: identity(object), ..record });
-        Self {
-            stored: OwnershipAnnotations { rule: Some(rule.to_owned()), reference: None, tracking },
-            ..Self::default()
-        }
+        let stored = OwnershipAnnotations { rule: Some(rule.to_owned()), reference: None, tracking };
+        Self { stored, ..Self::default() }
     }
 
     /// Takes away all that Orderly put on the object.
     pub fn forget(object: &Meta) -> Self {
-        Self {
-            unlink: OwnershipAnnotations::of(object).attached(object).map(|record| record.owner.uid.clone()),
-            ..Self::default()
-        }
+        let unlink = OwnershipAnnotations::of(object).attached(object).map(|record| record.owner.uid.clone());
+        Self { unlink, ..Self::default() }
     }
 
     /// Whether it gives the object an owner that it did not have.
@@ -197,12 +191,8 @@ impl Edit {
         if let Some(owner) = &self.link {
             operations.push(add(&["ownerReferences"], json!([owner])));
         } else {
-            let ours = object
-                .owner_references
-                .iter()
-                .enumerate()
-                .rev()
-                .filter(|(_, owner)| Some(&owner.uid) == self.unlink.as_ref());
+            let references = object.owner_references.iter().enumerate().rev();
+            let ours = references.filter(|(_, owner)| Some(&owner.uid) == self.unlink.as_ref());
             operations.extend(ours.map(|(index, _)| remove(&["ownerReferences", &index.to_string()])));
         }
         let wanted = self.stored.annotations();

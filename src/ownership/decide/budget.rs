@@ -50,10 +50,7 @@ mod tests {
     use crate::ownership::decide::fixtures::rule;
 
     fn limited() -> Rule {
-        rule(
-            "r",
-            "{match: {kinds: [{apiVersion: v1, kind: Secret}]}, owners: [{usedBy: {}}], collect: {maxPerHour: 10}}",
-        )
+        rule("r", "{match: {kinds: [SECRET]}, owners: [{usedBy: {}}], collect: {maxPerHour: 10}}")
     }
 
     #[test]

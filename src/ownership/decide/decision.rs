@@ -5,9 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::annotations::Edit;
-use super::dependent::RuleMatch;
-use super::rule::Rule;
+use super::{Edit, Rule, RuleMatch};
 use crate::api::Meta;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,14 +37,9 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub(super) fn new(rule_match: Option<&RuleMatch>, state: State, why: impl Into<String>) -> Self {
-        Self {
-            rule: rule_match.map(|rule_match| rule_match.rule.clone()),
-            state,
-            why: why.into(),
-            action: Action::Nothing,
-            due: None,
-        }
+    pub(super) fn new(matched: Option<&RuleMatch>, state: State, why: impl Into<String>) -> Self {
+        let rule = matched.map(|matched| matched.rule.clone());
+        Self { rule, state, why: why.into(), action: Action::Nothing, due: None }
     }
 
     /// An edit that would change nothing is dropped.

@@ -1,17 +1,13 @@
-//! One object, the rules that claim it, and what has been learnt about its owners.
+//! One object, the rules that match it, and what has been learnt about its owners.
 
 use std::sync::Arc;
 
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord, fingerprint};
 use super::owner::installing_release;
-use super::query::{Found, LookupError, OwnerQuery, OwnerState, Target};
-use super::rule::Rule;
-use super::rule_set::{RuleCaptures, RuleSet};
-use super::template::Values;
-use super::watch_history::WatchHistory;
+use super::{Found, LookupError, OwnerQuery, OwnerState, Rule, RuleCaptures, RuleSet, Target, Values, WatchHistory};
 use crate::api::{GroupKind, Meta, Propagation, RestMapper, User, keys};
 
-/// A decision, or the question that it needs answered first.
+/// A decision, or the query whose result it needs first.
 pub type Pending<T> = Result<T, Box<OwnerQuery>>;
 
 pub struct Dependent<'a> {
@@ -20,14 +16,14 @@ pub struct Dependent<'a> {
     pub env: Environment<'a>,
     /// By rule name.
     pub matches: Vec<RuleMatch>,
-    /// In the order asked.
+    /// The results of the lookups so far, oldest first.
     pub answers: Vec<(OwnerQuery, OwnerState)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Environment<'a> {
     pub own_namespace: &'a str,
-    /// Without it, no rule with a namespace selector applies.
+    /// The object's Namespace. If it is None, no rule with a namespace selector applies.
     pub namespace: Option<&'a Meta>,
     /// Known only during the CREATE.
     pub requester: Option<&'a User>,
@@ -40,6 +36,10 @@ pub struct Environment<'a> {
 impl<'a> Environment<'a> {
     pub fn new(own_namespace: &'a str, rules: &'a RuleSet, mapper: &'a RestMapper) -> Self {
         Self { own_namespace, namespace: None, requester: None, rules, mapper, watches: None }
+    }
+
+    pub fn in_namespace(self, namespace: Option<&'a Meta>) -> Self {
+        Self { namespace, ..self }
     }
 }
 
@@ -62,7 +62,7 @@ pub struct Candidate {
     pub index: usize,
 }
 
-/// What going through some claims' owners in order has shown.
+/// The result of looking up the owners of some rule matches, in order.
 #[derive(Default)]
 pub struct Search<'a> {
     /// The first owner that is present.
@@ -74,7 +74,7 @@ pub struct Search<'a> {
 }
 
 pub struct Winner<'a> {
-    pub rule_match: &'a RuleMatch,
+    pub matched: &'a RuleMatch,
     pub candidate: &'a Candidate,
     pub found: &'a Found,
     /// Only `OwnerQuery::Mentioned` finds it, so no watch tells when it goes.
@@ -82,22 +82,21 @@ pub struct Winner<'a> {
 }
 
 impl<'a> Dependent<'a> {
-    pub fn new(kind: &'a GroupKind, object: &'a Meta, matched: &[RuleCaptures], env: Environment<'a>) -> Self {
+    pub fn new(kind: &'a GroupKind, object: &'a Meta, captured: &[RuleCaptures], env: Environment<'a>) -> Self {
         let namespace = if kind.is("", "Namespace") { Some(object) } else { env.namespace };
-        let is_selected = |matched: &&RuleCaptures| {
-            let selector = &matched.rule.matcher.namespace_selector;
+        let is_selected = |captured: &&RuleCaptures| {
+            let selector = &captured.rule.matcher.namespace_selector;
             selector.is_empty() || namespace.is_some_and(|namespace| selector.matches(&namespace.labels))
         };
         let env = Environment { namespace, ..env };
         let tracking = OwnershipAnnotations::of(object).tracking;
-        let rule_match = |matched: &RuleCaptures| {
-            let rule_match = RuleMatch::new(matched, kind, object, env.requester);
-            let outlived = tracking.as_ref().map(|record| (record, rule_match.outlived(kind, object)));
-            outlived
-                .filter(|(record, outlived)| record.owners == outlived.fingerprint())
-                .map_or(rule_match, |(_, rule_match)| rule_match)
+        let matched = |captured: &RuleCaptures| {
+            let matched = RuleMatch::new(captured, kind, object, env.requester);
+            let outlived = tracking.as_ref().map(|record| (record, matched.outlived(kind, object)));
+            let recorded = outlived.filter(|(record, outlived)| record.owners == outlived.fingerprint());
+            recorded.map_or(matched, |(_, outlived)| outlived)
         };
-        let matches = matched.iter().filter(is_selected).map(rule_match).collect();
+        let matches = captured.iter().filter(is_selected).map(matched).collect();
         Self { kind, object, env, matches, answers: Vec::new() }
     }
 
@@ -105,9 +104,9 @@ impl<'a> Dependent<'a> {
         Target::new(self.kind, self.object)
     }
 
-    /// The claims of the rules that link and collect.
+    /// The matches of the rules that link and collect.
     pub fn acting(&self) -> Vec<&RuleMatch> {
-        self.matches.iter().filter(|rule_match| rule_match.rule.acts()).collect()
+        self.matches.iter().filter(|matched| matched.rule.acts()).collect()
     }
 
     pub fn is_draining(&self) -> bool {
@@ -119,14 +118,14 @@ impl<'a> Dependent<'a> {
         known.map(|(_, answer)| answer).ok_or_else(|| Box::new(query.clone()))
     }
 
-    /// Asks for owners in order, up to the first that is present. With `deep`, `usedBy` also asks `Mentioned`.
+    /// Looks up owners in order, up to the first that is present. With `deep`, `usedBy` also queries `Mentioned`.
     pub fn search<'s>(&'s self, matches: &[&'s RuleMatch], deep: bool) -> Pending<Search<'s>> {
         let mut search = Search::default();
-        for rule_match in matches {
-            for candidate in &rule_match.candidates {
+        for matched in matches {
+            for candidate in &matched.candidates {
                 let (answer, by_search) = match &candidate.query {
                     // The slow search comes first, so that the workloads are read just before a deletion.
-                    OwnerQuery::UsedBy(object) if deep && rule_match.searches() => {
+                    OwnerQuery::UsedBy(object) if deep && matched.searches() => {
                         match (self.answer(&OwnerQuery::Mentioned(object.clone()))?, self.answer(&candidate.query)?) {
                             (mentioned, OwnerState::Absent) => (mentioned, true),
                             (_, used) => (used, false),
@@ -136,13 +135,11 @@ impl<'a> Dependent<'a> {
                 };
                 match answer {
                     OwnerState::Present(found) => {
-                        return Ok(Search {
-                            winner: Some(Winner { rule_match, candidate, found, by_search }),
-                            ..search
-                        });
+                        search.winner = Some(Winner { matched, candidate, found, by_search });
+                        return Ok(search);
                     }
-                    OwnerState::Unknown(failure) => search.failures.push((rule_match, &candidate.query, failure)),
-                    OwnerState::Mismatch => search.mismatch = Some((rule_match, &candidate.query)),
+                    OwnerState::Unknown(failure) => search.failures.push((matched, &candidate.query, failure)),
+                    OwnerState::Mismatch => search.mismatch = Some((matched, &candidate.query)),
                     OwnerState::Absent => {}
                 }
             }
@@ -152,29 +149,24 @@ impl<'a> Dependent<'a> {
 }
 
 impl RuleMatch {
-    fn new(
-        RuleCaptures { rule, captures }: &RuleCaptures,
-        kind: &GroupKind,
-        object: &Meta,
-        requester: Option<&User>,
-    ) -> Self {
+    fn new(captured: &RuleCaptures, kind: &GroupKind, object: &Meta, requester: Option<&User>) -> Self {
+        let (rule, values) = (&captured.rule, Values { object, captures: &captured.captures });
         let named = rule.owners.iter().enumerate().filter_map(|(index, owner)| {
-            let query = owner.query(kind, Values { object, captures }, requester)?;
+            let query = owner.query(kind, values, requester)?;
             Some(Candidate { query, may_reference: owner.may_reference(), index })
         });
-        let mut rule_match =
+        let mut matched =
             Self { rule: rule.clone(), candidates: named.collect(), impossible_name: None, is_outlived: false };
-        if rule_match.candidates.is_empty() {
-            rule_match.impossible_name =
-                rule.owners.iter().find_map(|owner| owner.impossible_name(Values { object, captures }));
+        if matched.candidates.is_empty() {
+            matched.impossible_name = rule.owners.iter().find_map(|owner| owner.impossible_name(values));
         }
-        if rule_match.searches() {
-            rule_match.candidates.extend(installing_release(object).into_iter().map(Candidate::tracked));
+        if matched.searches() {
+            matched.candidates.extend(installing_release(object).into_iter().map(Candidate::tracked));
         }
-        rule_match
+        matched
     }
 
-    /// The claim on an object that was still in use when its owner went. Its users now count as owners,
+    /// The match for an object that was still in use when its owner went. Its users now count as owners,
     /// and it gets no new reference, which could only be to a namesake.
     pub fn outlived(&self, kind: &GroupKind, object: &Meta) -> Self {
         let owners = self.candidates.iter().map(|candidate| candidate.query.clone());
@@ -203,14 +195,14 @@ impl Candidate {
 }
 
 impl Search<'_> {
-    /// Whether a look-up failed. Its owner may be the true one, so no later owner gets a reference yet.
+    /// Whether a lookup failed. Its owner may be the true one, so no later owner gets a reference yet.
     pub fn is_unsettled(&self) -> bool {
         self.failures.iter().any(|(_, _, failure)| !failure.not_installed)
     }
 
     /// The edit that links the object to the winner.
     pub fn adoption(&self, object: &Meta) -> Option<Edit> {
-        let Winner { rule_match, candidate, found, by_search } = self.winner.as_ref()?;
+        let Winner { matched, candidate, found, by_search } = self.winner.as_ref()?;
         // A reference across namespaces makes Kubernetes delete the object at once, and so does one to an owner in foreground deletion.
         let referable = found.object.as_ref().filter(|owner| {
             let is_referable = owner.namespace.is_empty() || owner.namespace == object.namespace;
@@ -225,20 +217,20 @@ impl Search<'_> {
         if let Some(owner) = referable {
             let record = ReferenceRecord {
                 created: custom.and_then(|custom| custom.created),
-                named: !is_requester && rule_match.rule.has_requester(&owner.reference.kind),
+                named: !is_requester && matched.rule.has_requester(&owner.reference.kind),
                 ..ReferenceRecord::to(&owner.reference)
             };
-            return Some(Edit::link(object, &rule_match.rule.name, &record));
+            return Some(Edit::link(object, &matched.rule.name, &record));
         }
         // An owner that orphans its dependents asks for them to stay, and a requester can never be looked for again.
         let is_orphaning = found.deletion() == Some(Propagation::Orphan);
         let record = TrackingRecord {
-            owners: rule_match.fingerprint(),
+            owners: matched.fingerprint(),
             seen: !is_orphaning && !is_requester,
             searched: *by_search,
             owner: custom,
             ..TrackingRecord::default()
         };
-        Some(Edit::track(object, &rule_match.rule.name, record))
+        Some(Edit::track(object, &matched.rule.name, record))
     }
 }

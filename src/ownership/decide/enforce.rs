@@ -1,9 +1,7 @@
 //! `Warn` and `Deny`: whether a new object has an owner, and how to give it one.
 
 use super::adopt::is_left_alone;
-use super::dependent::{Dependent, Pending, RuleMatch};
-use super::owner::Owner;
-use super::query::{OwnerQuery, OwnerState};
+use super::{Dependent, Owner, OwnerQuery, OwnerState, Pending, RuleMatch};
 use crate::api::{Mode, keys};
 use crate::util::text;
 
@@ -24,11 +22,10 @@ pub fn enforce(dependent: &Dependent<'_>) -> Pending<Enforcement> {
         return Ok(result);
     }
     let subject = text::printable(&format!("{}/{}", dependent.kind.kind, dependent.object.name));
-    for rule_match in
-        dependent.matches.iter().filter(|rule_match| rule_match.rule.enforces() && !is_exempt(dependent, rule_match))
+    for matched in dependent.matches.iter().filter(|matched| matched.rule.enforces() && !is_exempt(dependent, matched))
     {
-        let rule = &rule_match.rule;
-        let (denies, words) = match violation(dependent, rule_match)? {
+        let rule = &matched.rule;
+        let (denies, words) = match violation(dependent, matched)? {
             None => continue,
             Some(Violation::Ownerless(why)) => (
                 rule.mode == Mode::Deny,
@@ -42,29 +39,26 @@ pub fn enforce(dependent: &Dependent<'_>) -> Pending<Enforcement> {
     Ok(result)
 }
 
-fn is_exempt(dependent: &Dependent<'_>, rule_match: &RuleMatch) -> bool {
-    let exempt = &rule_match.rule.exempt;
+fn is_exempt(dependent: &Dependent<'_>, matched: &RuleMatch) -> bool {
+    let exempt = &matched.rule.exempt;
     dependent.env.requester.is_some_and(|user| {
         exempt.users.contains(&user.username) || user.groups.iter().any(|group| exempt.groups.contains(group))
     })
 }
 
-fn violation(dependent: &Dependent<'_>, rule_match: &RuleMatch) -> Pending<Option<Violation>> {
+fn violation(dependent: &Dependent<'_>, matched: &RuleMatch) -> Pending<Option<Violation>> {
     // No rule adopts an object that has references, so only those can count.
     if !dependent.object.owner_references.is_empty() {
         return check_references(dependent);
     }
-    let owners = &rule_match.rule.owners;
-    let mut fixes: Vec<String> = rule_match
-        .candidates
-        .iter()
-        .map(|candidate| format!("looked for {} (create it first)", candidate.query))
-        .collect();
-    fixes.extend(owners.iter().filter_map(|owner| missing_precondition(owner, rule_match)));
+    let owners = &matched.rule.owners;
+    let sought = matched.candidates.iter().map(|candidate| format!("looked for {} (create it first)", candidate.query));
+    let mut fixes: Vec<String> = sought.collect();
+    fixes.extend(owners.iter().filter_map(|owner| missing_precondition(owner, matched)));
     if owners.is_empty() {
         fixes.push("set an owner reference".to_owned());
     }
-    let search = dependent.search(&[rule_match], false)?;
+    let search = dependent.search(&[matched], false)?;
     if search.winner.is_some() || fixes.is_empty() {
         return Ok(None);
     }
@@ -78,9 +72,9 @@ fn violation(dependent: &Dependent<'_>, rule_match: &RuleMatch) -> Pending<Optio
     }))
 }
 
-/// Owners with no template to fill: that one is not named is exactly what enforcing it is for.
-fn missing_precondition(owner: &Owner, rule_match: &RuleMatch) -> Option<String> {
-    let lacks = |family: &str| !rule_match.candidates.iter().any(|candidate| candidate.query.family() == family);
+/// How to name a `declared` or a `requester` owner. Unlike an unfilled template, a missing one is a violation.
+fn missing_precondition(owner: &Owner, matched: &RuleMatch) -> Option<String> {
+    let lacks = |family: &str| !matched.candidates.iter().any(|candidate| candidate.query.family() == family);
     match owner {
         Owner::Declared if lacks("declared") => {
             Some(format!("annotate it {}=TYPE/NAME, such as deployment/web", keys::OWNER))
@@ -98,7 +92,7 @@ const MAX_REFERENCES_CHECKED: usize = 8;
 fn check_references(dependent: &Dependent<'_>) -> Pending<Option<Violation>> {
     let mut worst = None;
     for owner in dependent.object.owner_references.iter().take(MAX_REFERENCES_CHECKED) {
-        let query = OwnerQuery::Exact { owner: owner.clone(), namespace: dependent.object.namespace.clone() };
+        let query = OwnerQuery::exact(owner, &dependent.object.namespace);
         match dependent.answer(&query)? {
             OwnerState::Present(_) => return Ok(None),
             OwnerState::Unknown(failure) => {

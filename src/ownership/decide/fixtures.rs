@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::rule::Rule;
-use super::rule_set::RuleSet;
+use super::{Rule, RuleSet};
 use crate::api::fixtures::parse;
 
 /// `SECRET` in the spec is short for that kind.

@@ -1,11 +1,11 @@
-//! Whether a Helm release exists, judged from its records.
+//! Whether a Helm release exists, according to its records.
 
 use super::query::OwnerState;
 use crate::api::Meta;
 
 pub const RECORD_SELECTOR: &str = "owner=helm";
 
-/// No single record is a safe owner: old ones are pruned, and `--keep-history` marks only the newest.
+/// No single record is a safe owner: old ones are pruned, and `--keep-history` sets `uninstalled` only on the newest.
 pub fn release(name: &str, records: &[Meta]) -> OwnerState {
     let versions: Option<Vec<(u64, bool)>> =
         records.iter().map(|record| Some((record.label("version")?.parse().ok()?, is_live(record)))).collect();

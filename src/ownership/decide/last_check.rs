@@ -2,17 +2,17 @@
 //!
 //! The reference was right when it was set, perhaps years ago. This decides whether it still is.
 
-use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord};
-use super::dependent::{Dependent, Pending, RuleMatch};
 use super::owner::installing_release;
-use super::query::{CustomOwner, OwnerQuery, OwnerState};
 use super::reference::{self, Validity};
-use super::{left_alone, usage};
+use super::{
+    CustomOwner, Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch,
+    TrackingRecord, left_alone, usage,
+};
 use crate::api::{Meta, OwnerRef, Propagation};
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
-    /// Kubernetes would delete the object without Orderly too.
+    /// The deletion does not follow from a reference that Orderly set.
     NotOurs,
     /// The object goes with this owner.
     Delete(OwnerRef),
@@ -57,8 +57,8 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
     if record.is_copied(object) {
         return keep("changed", "it was copied from another object, with that reference", Edit::unlink(object));
     }
-    let rule_match = match reference::validity(dependent, &stored, &record)? {
-        Validity::Named(rule_match) => Some(rule_match),
+    let matched = match reference::validity(dependent, &stored, &record)? {
+        Validity::Named(matched) => Some(matched),
         Validity::RuleGone => None,
         Validity::Outdated(why) => return keep("changed", &why, Edit::unlink(object)),
         Validity::Unknown(why) => return Ok(Outcome::Retry(why)),
@@ -72,16 +72,16 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
             OwnerState::Absent | OwnerState::Mismatch => {}
         }
     }
-    if let Some(why) = doubt_about_owner(dependent, &record)? {
+    if let Some(why) = reason_to_retry(dependent, &record)? {
         return Ok(Outcome::Retry(why));
     }
     if usage::can_be_named(dependent.kind) {
-        let tracked = rule_match.map(|rule_match| track_by_use(dependent, rule_match, &record));
+        let tracked = matched.map(|matched| track_by_use(dependent, matched, &record));
         match (dependent.answer(&OwnerQuery::StillUsed(dependent.target(), record.owner.uid.clone()))?, tracked) {
             (OwnerState::Present(user), tracked) => {
                 return keep("used", &format!("{} still uses it", user.what), tracked.unwrap_or_else(orphan));
             }
-            // The collector has time to list a large namespace. The garbage collector must not wait for that.
+            // Leave it to Orderly's collector, which has time to list a large namespace. This DELETE cannot wait.
             (OwnerState::Unknown(failure), Some(tracked)) => {
                 return keep("unknown", &format!("its users could not be listed: {}", failure.reason), tracked);
             }
@@ -91,15 +91,12 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
             (OwnerState::Absent | OwnerState::Mismatch, _) => {}
         }
     }
-    if let Some(rule_match) = rule_match.filter(|rule_match| rule_match.searches()) {
+    if let Some(matched) = matched.filter(|matched| matched.searches()) {
         for release in installing_release(object) {
             match dependent.answer(&release)? {
                 OwnerState::Present(found) => {
-                    return keep(
-                        "used",
-                        &format!("{} still uses it", found.what),
-                        track_by_use(dependent, rule_match, &record),
-                    );
+                    let edit = track_by_use(dependent, matched, &record);
+                    return keep("used", &format!("{} still uses it", found.what), edit);
                 }
                 OwnerState::Unknown(failure) => {
                     return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", failure.reason)));
@@ -112,8 +109,8 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
 }
 
 /// The reference may have been moved to a live owner since the garbage collector read the object.
-fn doubt_about_owner(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
-    let query = OwnerQuery::Exact { owner: record.owner.clone(), namespace: dependent.object.namespace.clone() };
+fn reason_to_retry(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
+    let query = OwnerQuery::exact(&record.owner, &dependent.object.namespace);
     Ok(match dependent.answer(&query)? {
         OwnerState::Present(found) if found.deletion() == Some(Propagation::Foreground) => None,
         OwnerState::Present(found) => Some(format!("its owner {} still exists", found.what)),
@@ -123,8 +120,8 @@ fn doubt_about_owner(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pen
 }
 
 /// Swaps the reference for the collector's clock, which starts once nothing uses the object.
-fn track_by_use(dependent: &Dependent<'_>, rule_match: &RuleMatch, record: &ReferenceRecord) -> Edit {
-    let owners = rule_match.outlived(dependent.kind, dependent.object).fingerprint();
+fn track_by_use(dependent: &Dependent<'_>, matched: &RuleMatch, record: &ReferenceRecord) -> Edit {
+    let owners = matched.outlived(dependent.kind, dependent.object).fingerprint();
     let tracking = TrackingRecord { owners, seen: true, ..TrackingRecord::default() };
-    Edit { unlink: Some(record.owner.uid.clone()), ..Edit::track(dependent.object, &rule_match.rule.name, tracking) }
+    Edit { unlink: Some(record.owner.uid.clone()), ..Edit::track(dependent.object, &matched.rule.name, tracking) }
 }

@@ -9,12 +9,10 @@ pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";
 /// What the control plane puts in every namespace, and would make again at once.
 pub const IN_EVERY_NAMESPACE: [(&str, &str); 2] = [("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")];
 
-/// For any of the reasons below.
+/// Whether the object is protected, kept, or managed by another tool.
 pub fn applies(kind: &GroupKind, object: &Meta, own_namespace: &str) -> bool {
-    never_written(kind, object, own_namespace)
-        .or_else(|| kept(object))
-        .or_else(|| managed_elsewhere(kind, object))
-        .is_some()
+    let why = never_written(kind, object, own_namespace).or_else(|| kept(object));
+    why.or_else(|| managed_elsewhere(kind, object)).is_some()
 }
 
 /// Why Orderly does not write to the object at all.
@@ -29,18 +27,17 @@ pub fn never_written(kind: &GroupKind, object: &Meta, own_namespace: &str) -> Op
 
 /// Why somebody wants the object to outlive its owner.
 pub fn kept(object: &Meta) -> Option<&'static str> {
-    // Only a plain "false" does not keep: a misspelt yes must not cost the object.
+    // Any value but "false" keeps the object, so that a misspelt "true" cannot get it deleted.
     let keeps = object.annotation(keys::KEEP).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
     if keeps {
         return Some("it is annotated orderly.dev/keep");
     }
     let policy = object.annotation(keys::HELM_RESOURCE_POLICY);
-    policy
-        .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
-        .then_some("it is annotated helm.sh/resource-policy: keep")
+    let helm_keeps = policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"));
+    helm_keeps.then_some("it is annotated helm.sh/resource-policy: keep")
 }
 
-/// Why the object's life is another tool's business.
+/// Why another tool manages the object's lifecycle.
 pub fn managed_elsewhere(kind: &GroupKind, object: &Meta) -> Option<&'static str> {
     let is_core = |name: &str| kind.is("", name);
     if is_applied_by_argo(kind, object) {
@@ -62,7 +59,7 @@ pub fn managed_elsewhere(kind: &GroupKind, object: &Meta) -> Option<&'static str
     }
 }
 
-/// Never judged by Argo CD's label, nor by the mere presence of its annotation: children inherit both.
+/// Argo CD's label, or the mere presence of its annotation, proves nothing: child objects inherit both.
 fn is_applied_by_argo(kind: &GroupKind, object: &Meta) -> bool {
     let names_it = object.annotation(keys::ARGO_TRACKING_ID).is_some_and(|id| {
         let Some((_, place)) = id.split_once(&format!(":{}/{}:", kind.group, kind.kind)) else { return false };

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::owner_spec::check_type;
 use super::pattern::{Captures, Pattern};
-use crate::api::rule::Match;
-use crate::api::{FieldErrors, Labels, Meta, Selector, TypeRef, keys};
+use crate::api::{FieldErrors, Labels, Match, Meta, Selector, TypeRef, keys};
 
 const MAX_KINDS: usize = 16;
 const MAX_PATTERNS: usize = 16;
@@ -25,7 +24,7 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    /// Also gives the names of its groups.
+    /// Also returns the names of the patterns' capture groups.
     pub fn compile(spec: &Match, problems: &mut FieldErrors) -> (Self, BTreeSet<String>) {
         problems.require(!spec.kinds.is_empty(), "spec.match.kinds", "needs at least one kind");
         problems.at_most(spec.kinds.len(), MAX_KINDS, "spec.match.kinds");
@@ -33,22 +32,15 @@ impl Matcher {
             let field = format!("spec.match.kinds[{index}]");
             check_type(kind, &field, problems);
             let is_ours = [keys::GROUP, "admissionregistration.k8s.io"].contains(&kind.group_kind().group.as_str());
-            problems.require(
-                !is_ours,
-                &field,
-                "Orderly's own kinds and admission configuration cannot be given owners",
-            );
+            let reason = "Orderly's own kinds and admission configuration cannot be given owners";
+            problems.require(!is_ours, &field, reason);
         }
         let [namespace_selector, object_selector] =
             [&spec.namespace_selector, &spec.object_selector].map(|given| given.clone().unwrap_or_default());
         namespace_selector.validate("spec.match.namespaceSelector", problems);
         object_selector.validate("spec.match.objectSelector", problems);
-        let is_hidden = spec.annotations.contains_key(keys::LAST_APPLIED);
-        problems.require(
-            !is_hidden,
-            "spec.match.annotations",
-            "last-applied-configuration can hold Secret data, and is never read",
-        );
+        let reason = "last-applied-configuration can hold Secret data, and is never read";
+        problems.require(!spec.annotations.contains_key(keys::LAST_APPLIED), "spec.match.annotations", reason);
 
         let mut groups = BTreeSet::new();
         let name = spec.name.as_ref().and_then(|source| pattern("spec.match.name", source, &mut groups, problems));
@@ -57,7 +49,7 @@ impl Matcher {
         (Self { kinds: spec.kinds.clone(), namespace_selector, object_selector, name, labels, annotations }, groups)
     }
 
-    /// All but the kind and the namespace selector.
+    /// What the patterns capture, or None for no match. The caller checks the kind and the namespace selector.
     pub fn captures(&self, object: &Meta) -> Option<Captures> {
         let mut captures = Captures::new();
         let named = self.name.as_ref().is_none_or(|pattern| match object.name.as_str() {
@@ -65,9 +57,8 @@ impl Matcher {
             name => pattern.capture(name, &mut captures),
         });
         let mut all = |patterns: &[(String, Pattern)], values: &Labels| {
-            patterns
-                .iter()
-                .all(|(key, pattern)| values.get(key).is_some_and(|value| pattern.capture(value, &mut captures)))
+            let mut patterns = patterns.iter();
+            patterns.all(|(key, pattern)| values.get(key).is_some_and(|value| pattern.capture(value, &mut captures)))
         };
         let matches = named
             && self.object_selector.matches(&object.labels)
@@ -77,7 +68,7 @@ impl Matcher {
     }
 }
 
-/// With no name yet, the pattern must hold whichever letters are drawn, and only groups that do not depend on them count.
+/// For `generateName`: the pattern must match any random suffix, and groups that depend on the suffix are dropped.
 fn capture_generated(pattern: &Pattern, prefix: &str, into: &mut Captures) -> bool {
     let prefix = &prefix[..prefix.floor_char_boundary(MAX_GENERATED_PREFIX)];
     let mut agreed: Option<Captures> = None;

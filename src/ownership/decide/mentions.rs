@@ -40,7 +40,7 @@ pub fn mentions<'a>(resource: &Resource, user: &'a Value, kind: &GroupKind, name
 struct Search<'a, 'b> {
     kind: &'b str,
     namespace: &'b str,
-    /// Whether a name counts that comes with no namespace.
+    /// Whether a name counts even if no namespace is given beside it.
     is_near: bool,
     found: BTreeSet<&'a str>,
 }
@@ -52,10 +52,8 @@ impl<'a> Search<'a, '_> {
         // A volume's `claimRef` says who uses the volume, not what the volume uses.
         let skipped = (!self.is_near).then_some("claimRef");
         for (key, value) in fields.iter().filter(|(key, _)| Some(key.as_str()) != skipped) {
-            self.value(
-                if is_root && key == "metadata" { value.get("annotations").unwrap_or_default() } else { value },
-                counts,
-            );
+            let is_metadata = is_root && key == "metadata";
+            self.value(if is_metadata { value.get("annotations").unwrap_or_default() } else { value }, counts);
         }
     }
 
@@ -73,7 +71,7 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    /// A StorageClass can give it as a template, such as `${pvc.namespace}`.
+    /// A StorageClass can give the namespace as a template, such as `${pvc.namespace}`.
     fn gives_namespace(&self, fields: &Map<String, Value>) -> bool {
         let mut given = fields.iter().filter(|(key, _)| key.ends_with("namespace") || key.ends_with("Namespace"));
         given.any(|(_, value)| value.as_str().is_some_and(|value| value == self.namespace || value.contains("${")))
@@ -104,12 +102,8 @@ mod tests {
             (&built_in, "{spec: {claimRef: {name: s, namespace: team}}}", false),
             (&built_in, "{kind: StorageClass, parameters: {x-name: s, x-namespace: '${pvc.namespace}'}}", true),
         ] {
-            let object = parse(user);
-            assert_eq!(
-                mentions(resource, &object, &GroupKind::new("", "Secret"), "team").contains("s"),
-                expected,
-                "{user}"
-            );
+            let is_mentioned = mentions(resource, &parse(user), &GroupKind::new("", "Secret"), "team").contains("s");
+            assert_eq!(is_mentioned, expected, "{user}");
         }
     }
 }

@@ -6,8 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::template::Template;
-use crate::api::resource::is_built_in;
-use crate::api::{GroupKind, TypeRef};
+use crate::api::{GroupKind, TypeRef, is_built_in};
 use crate::util::text;
 
 /// The kinds that rules most often name, by API version.

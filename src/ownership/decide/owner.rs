@@ -1,10 +1,9 @@
-//! The kinds of owner, and which question each puts for a given object.
+//! The kinds of owner, and the query that each makes for a given object.
 
 use std::sync::Arc;
 
 use super::mistakes::{can_be_name, is_placeholder};
-use super::query::{ExternalService, FieldValue, OwnerQuery, Target};
-use super::template::{Template, Values};
+use super::{ExternalService, FieldValue, OwnerQuery, Target, Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
 use crate::util::field_path::FieldPath;
@@ -120,9 +119,8 @@ pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
     let target = object.annotation(keys::HELM_RELEASE_NAMESPACE).unwrap_or(&object.namespace);
     let flux = object.label(keys::FLUX_RELEASE_NAMESPACE).filter(|namespace| *namespace != target);
     let namespaces = std::iter::once(target).chain(flux).filter(|namespace| text::is_namespace_name(namespace));
-    namespaces
-        .map(|namespace| OwnerQuery::HelmRelease { namespace: namespace.to_owned(), name: name.to_owned() })
-        .collect()
+    let release = |namespace: &str| OwnerQuery::HelmRelease { namespace: namespace.to_owned(), name: name.to_owned() };
+    namespaces.map(release).collect()
 }
 
 /// The API server puts the Pod that a token is bound to in the user's extras.
@@ -130,11 +128,6 @@ fn requesting_pod(user: &User, namespace: &str) -> Option<OwnerRef> {
     let (home, _) = user.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
     let extra = |key: &str| user.extra.get(key)?.first().cloned();
     let name = extra(keys::POD_NAME_EXTRA).filter(|name| home == namespace && text::is_object_name(name))?;
-    Some(OwnerRef {
-        api_version: "v1".into(),
-        kind: "Pod".into(),
-        name,
-        uid: extra(keys::POD_UID_EXTRA)?,
-        ..OwnerRef::default()
-    })
+    let uid = extra(keys::POD_UID_EXTRA)?;
+    Some(OwnerRef { api_version: "v1".into(), kind: "Pod".into(), name, uid, ..OwnerRef::default() })
 }

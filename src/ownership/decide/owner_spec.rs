@@ -7,9 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 
 use super::owner::{ObjectOwner, Owner, is_release_name};
-use super::query::ExternalService;
-use super::template::Template;
-use super::{mistakes, usage};
+use super::{ExternalService, Template, mistakes, usage};
 use crate::api::rule as spec;
 use crate::api::{FieldErrors, TypeRef, keys};
 use crate::util::field_path::FieldPath;
@@ -41,17 +39,15 @@ pub struct Compiler<'a> {
 
 impl Compiler<'_> {
     pub fn compile(&mut self, owner: &spec::Owner) -> Option<Owner> {
-        let mut given: Vec<Option<Owner>> = [
+        let variants = [
             owner.object.as_ref().map(|object| self.object(object)),
             owner.declared.as_ref().map(|_| Some(Owner::Declared)),
             owner.requester.as_ref().map(|requester| Some(self.requester(requester))),
             owner.helm_release.as_ref().map(|release| self.helm_release(release)),
             owner.used_by.as_ref().map(|_| Some(self.used_by())),
             owner.external.as_ref().map(|external| self.external(external)),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
+        ];
+        let mut given: Vec<Option<Owner>> = variants.into_iter().flatten().collect();
         let reason = "give exactly one of object, declared: {}, requester, helmRelease, usedBy: {} and external";
         self.problems.require(given.len() == 1, &self.field, reason);
         given.pop()?
@@ -66,22 +62,17 @@ impl Compiler<'_> {
         let group_kind = kind.group_kind();
         let common = ObjectOwner { kind, namespace, fields, is_optional: object.optional };
         if let Some(name) = &object.name {
-            let name = self.template(
-                "object.name",
-                name,
-                |name| mistakes::can_be_name(&group_kind, name),
-                "an object's name",
-            )?;
+            let is_valid = |name: &str| mistakes::can_be_name(&group_kind, name);
+            let name = self.template("object.name", name, is_valid, "an object's name")?;
             return Some(Owner::Named { object: common, name, track: object.track });
         }
         self.problems.at_most(object.labels.len(), MAX_LABELS, &self.at("object.labels"));
         let mut labels = Vec::new();
         for (key, value) in object.labels.iter().take(MAX_LABELS) {
             self.problems.key(&self.at("object.labels"), key);
-            labels.push((
-                key.clone(),
-                self.template(&format!("object.labels[{key}]"), value, text::is_label_value, "a label value")?,
-            ));
+            let value =
+                self.template(&format!("object.labels[{key}]"), value, text::is_label_value, "a label value")?;
+            labels.push((key.clone(), value));
         }
         Some(Owner::Labelled { object: common, labels })
     }
@@ -130,40 +121,25 @@ impl Compiler<'_> {
         let home = self.problems.check(&self.at("external.url"), origin(&external.url));
         let canary = self.problems.check(&self.at("external.canaryUrl"), origin(&external.canary_url));
         let is_same = home.zip(canary).is_none_or(|(home, canary)| home == canary);
-        self.require(
-            is_same,
-            "external.canaryUrl",
-            "must have the scheme, host and port of url, or it proves nothing about it",
-        );
-        self.require(
-            !external.canary_url.contains("$(") && is_url(&external.canary_url),
-            "external.canaryUrl",
-            "must be a literal URL",
-        );
+        let reason = "must have the scheme, host and port of url, or it proves nothing about it";
+        self.require(is_same, "external.canaryUrl", reason);
+        let is_literal = !external.canary_url.contains("$(") && is_url(&external.canary_url);
+        self.require(is_literal, "external.canaryUrl", "must be a literal URL");
         if let Some(token) = &external.token_secret_ref {
             let is_own = [keys::CERTIFICATE_SECRET, keys::PATH_SECRET].contains(&token.name.as_str());
-            self.require(
-                text::is_domain(&token.name) && !is_own,
-                "external.tokenSecretRef.name",
-                "must name a Secret other than Orderly's own",
-            );
+            let reason = "must name a Secret other than Orderly's own";
+            self.require(text::is_domain(&token.name) && !is_own, "external.tokenSecretRef.name", reason);
             self.require(!token.key.is_empty(), "external.tokenSecretRef.key", "is empty");
         }
-        let roots = external
-            .ca_bundle
-            .as_deref()
-            .and_then(|bundle| self.problems.check(&self.at("external.caBundle"), certificates(bundle)));
-        let interval = self
-            .problems
-            .duration(&self.at("external.interval"), external.interval.as_deref())
-            .unwrap_or(DEFAULT_INTERVAL);
+        let roots = external.ca_bundle.as_deref().map(certificates);
+        let roots =
+            roots.and_then(|roots| self.problems.check(&self.at("external.caBundle"), roots)).unwrap_or_default();
+        let interval = self.problems.duration(&self.at("external.interval"), external.interval.as_deref());
+        let interval = interval.unwrap_or(DEFAULT_INTERVAL);
         self.require(interval >= Duration::from_secs(1), "external.interval", "must be at least 1s");
         let url = self.template("external.url", &external.url, is_url, "a URL")?;
         let (canary_url, token) = (external.canary_url.clone(), external.token_secret_ref.clone());
-        Some(Owner::External {
-            url,
-            service: Arc::new(ExternalService { canary_url, token, roots: roots.unwrap_or_default(), interval }),
-        })
+        Some(Owner::External { url, service: Arc::new(ExternalService { canary_url, token, roots, interval }) })
     }
 
     fn namespace(&mut self, field: &str, source: Option<&str>) -> Option<Template> {
@@ -197,12 +173,10 @@ fn is_url(url: &str) -> bool {
     url.parse::<http::Uri>().is_ok() && !url.contains(['#', '*'])
 }
 
-/// The scheme and authority. A tenant's value there would choose who is sent the token.
+/// The scheme and authority. They must be literal, or a tenant could choose the host that receives the token.
 fn origin(url: &str) -> Result<&str, String> {
-    let rest = url
-        .strip_prefix("https://")
-        .or_else(|| url.strip_prefix("http://"))
-        .ok_or("must start with https:// or http://")?;
+    let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"));
+    let rest = rest.ok_or("must start with https:// or http://")?;
     let authority = &rest[..rest.find(['/', '?']).unwrap_or(rest.len())];
     if authority.contains("$(") {
         Err("the host must be literal; templates may stand only in the path and the query".to_owned())

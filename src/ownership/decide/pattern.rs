@@ -58,9 +58,8 @@ impl Pattern {
             return self.regex.is_match(value);
         }
         let Some(groups) = self.regex.captures(value) else { return false };
-        into.extend(
-            self.capture_names().filter_map(|name| Some((name.to_owned(), groups.name(name)?.as_str().to_owned()))),
-        );
+        let captured = |name: &str| Some((name.to_owned(), groups.name(name)?.as_str().to_owned()));
+        into.extend(self.capture_names().filter_map(captured));
         true
     }
 }
@@ -85,7 +84,7 @@ fn literal_edge(hir: &Hir, at_start: bool) -> String {
     String::from_utf8(edge.concat()).unwrap_or_default()
 }
 
-/// The pattern as a sequence of literals and other things.
+/// The pattern as a sequence of literals, with None for each part that is not one.
 fn flatten<'a>(hir: &'a Hir, parts: &mut Vec<Option<&'a [u8]>>) {
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) => {}

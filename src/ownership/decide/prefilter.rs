@@ -6,9 +6,7 @@
 use serde_json::json;
 
 use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
-use super::matcher::Matcher;
-use super::pattern::Pattern;
-use super::rule::Rule;
+use super::{Matcher, Pattern, Rule};
 use crate::api::{Operator, keys};
 
 // Every access is optional: an absent field is an evaluation error otherwise.
@@ -29,11 +27,9 @@ fn value(map: &str, key: &str) -> String {
 }
 
 fn edges(value: &str, pattern: &Pattern) -> Vec<String> {
-    let tests = [("startsWith", &pattern.prefix), ("endsWith", &pattern.suffix)].into_iter();
-    tests
-        .filter(|(_, edge)| !edge.is_empty())
-        .map(|(test, edge)| format!("{value}.{test}({})", literal(edge)))
-        .collect()
+    let tests = [("startsWith", &pattern.prefix), ("endsWith", &pattern.suffix)];
+    let tests = tests.into_iter().filter(|(_, edge)| !edge.is_empty());
+    tests.map(|(test, edge)| format!("{value}.{test}({})", literal(edge))).collect()
 }
 
 fn all(terms: &[String]) -> String {
@@ -44,12 +40,8 @@ fn match_terms(matcher: &Matcher) -> Vec<String> {
     let mut terms = Vec::new();
     if let Some(pattern) = matcher.name.as_ref().filter(|pattern| !edges(NAME, pattern).is_empty()) {
         // A generated name ends in random letters, so it can match only a pattern with no literal suffix.
-        let generated = if pattern.suffix.is_empty() {
-            format!(" || {}", all(&edges(GENERATE_NAME, pattern)))
-        } else {
-            String::new()
-        };
-        terms.push(format!("({}{generated})", all(&edges(NAME, pattern))));
+        let generated = pattern.suffix.is_empty().then(|| format!(" || {}", all(&edges(GENERATE_NAME, pattern))));
+        terms.push(format!("({}{})", all(&edges(NAME, pattern)), generated.unwrap_or_default()));
     }
     for (map, patterns) in [("labels", &matcher.labels), ("annotations", &matcher.annotations)] {
         for (key, pattern) in patterns {
@@ -124,14 +116,14 @@ pub const BY_GARBAGE_COLLECTOR: &str = "\
 pub fn may_be_linked() -> String {
     let annotated = |key: &str| format!("oldObject.metadata.?annotations[?{}].hasValue()", literal(key));
     let references = "oldObject.metadata.?ownerReferences.orValue([])";
-    let marked = annotated(keys::REFERENCE);
+    let recorded = annotated(keys::REFERENCE);
     let managed = format!(
         "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
          && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].hasValue())",
         keys::ORDERLY
     );
     format!(
-        "size({references}) == 0 ? {} || {marked} : {references}.all(owner, !owner.?controller.orValue(false)) && ({marked} || {} || {} || {managed})",
+        "size({references}) == 0 ? {} || {recorded} : {references}.all(owner, !owner.?controller.orValue(false)) && ({recorded} || {} || {} || {managed})",
         annotated(keys::RULE),
         annotated(keys::KEEP),
         annotated(keys::HELM_RESOURCE_POLICY),

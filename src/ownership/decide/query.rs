@@ -1,4 +1,4 @@
-//! What a decision needs to know of the world, and the answers that it can get.
+//! The lookups that a decision can ask for, and their results.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::resource::is_built_in;
-use crate::api::rule::SecretKeyRef;
-use crate::api::{GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, TypeRef};
+use crate::api::{
+    GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, SecretKeyRef, TypeRef, is_built_in,
+};
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 
@@ -55,7 +55,7 @@ pub enum OwnerQuery {
     Mentioned(Target),
     /// As `UsedBy`, less the users that have finished, or will be deleted now that the owner with this UID is.
     StillUsed(Target, String),
-    /// Has the CRD that this owner belonged to been deleted? If so, the answer is `Present`.
+    /// Has the CRD that this owner belonged to been deleted? If so, the result is `Present`.
     Uninstalled(CustomOwner),
     External {
         url: String,
@@ -90,7 +90,7 @@ impl CustomOwner {
         (!is_built_in(&owner.group_kind().group)).then_some(Self { api_version, kind, created })
     }
 
-    /// The answer to `OwnerQuery::Uninstalled`, given the CRD that the kind has now.
+    /// The result of `OwnerQuery::Uninstalled`, given the CRD that the kind has now.
     pub fn was_uninstalled(&self, crd: Option<&Meta>) -> OwnerState {
         let how = match crd {
             None => "is gone",
@@ -102,7 +102,7 @@ impl CustomOwner {
     }
 }
 
-/// The object that is being judged.
+/// The dependent that a query is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub kind: GroupKind,
@@ -120,12 +120,16 @@ impl Target {
 pub struct ExternalService {
     pub canary_url: String,
     pub token: Option<SecretKeyRef>,
-    /// DER certificates. None means the system's.
+    /// DER certificates. If empty, the system's are used.
     pub roots: Vec<Vec<u8>>,
     pub interval: Duration,
 }
 
 impl OwnerQuery {
+    pub fn exact(owner: &OwnerRef, namespace: &str) -> Self {
+        Self::Exact { owner: owner.clone(), namespace: namespace.to_owned() }
+    }
+
     /// A label for metrics.
     pub fn family(&self) -> &'static str {
         match self {
@@ -166,7 +170,7 @@ fn clause(fields: &[FieldValue]) -> String {
     if terms.is_empty() { String::new() } else { format!(" where {}", terms.join(", ")) }
 }
 
-/// Keys and values were checked when the question was made, so they cannot add terms.
+/// Keys and values were checked when the query was built, so they cannot add terms.
 pub fn selector(labels: &Labels) -> String {
     labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
 }
@@ -198,7 +202,7 @@ impl fmt::Display for OwnerQuery {
 #[derive(Clone, Debug, PartialEq)]
 pub enum OwnerState {
     Present(Found),
-    /// Positively not there. An error, a time-out or a kind that is not served is never this.
+    /// Confirmed not to exist. An error, a timeout or a kind that is not served gives `Unknown` instead.
     Absent,
     /// The owner exists, but its fields are not as `where` demands. So it is not this object's owner.
     Mismatch,
@@ -225,7 +229,7 @@ pub struct FoundObject {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LookupError {
     pub reason: String,
-    /// The cluster has no such kind, as opposed to a look-up that failed.
+    /// The cluster has no such kind, as opposed to a lookup that failed.
     pub not_installed: bool,
 }
 

@@ -3,11 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::budget::is_halted;
-use super::owner::Owner;
-use super::rule::Rule;
-use super::rule_set::Compiled;
-use crate::api::rule::Budget;
-use crate::api::{ACTIVE, RestMapper, TypeRef};
+use super::{Compiled, Owner, Rule};
+use crate::api::{ACTIVE, Budget, RestMapper, TypeRef};
 use crate::util::text;
 
 /// How many objects a rule matches, in all and by their state.
@@ -20,7 +17,7 @@ pub struct Tally {
     pub not_judged: u32,
 }
 
-/// Such a rule is accepted, and works for these kinds from the moment that they are installed.
+/// Names the required kinds that the cluster lacks. The rule stays valid, and covers them once they are installed.
 pub fn unserved_kinds(rule: &Rule, mapper: &RestMapper) -> Option<String> {
     let required = rule.owners.iter().filter_map(Owner::object).filter(|owner| !owner.is_optional);
     unserved(rule.matcher.kinds.iter().chain(required.map(|owner| &owner.kind)), mapper)
@@ -34,7 +31,7 @@ fn unserved<'a>(kinds: impl Iterator<Item = &'a TypeRef>, mapper: &RestMapper) -
         .then(|| format!("the cluster does not serve {} yet{hint}", text::some_of(&missing, 4, missing.len())))
 }
 
-/// The reason and the message.
+/// The reason and the message of a rule's `Ready` condition.
 pub fn of_rule(
     compiled: &Compiled,
     budget: Option<&Budget>,

@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
-use super::decision::{Decision, State};
-use super::dependent::{Dependent, Pending, RuleMatch};
-use super::left_alone;
-use super::query::{OwnerQuery, OwnerState};
 use super::reference::{self, Validity};
 use super::tracking::{SEARCH_INTERVAL, track};
+use super::{
+    Decision, Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch,
+    State, left_alone,
+};
 use crate::api::{Meta, keys};
 use crate::util::{duration, text};
 
@@ -20,13 +19,11 @@ const SETTLING: Duration = Duration::from_secs(5);
 /// Before this, the reconciler leaves the object alone. Removing our reference from a kept or a co-owned object cannot wait.
 pub fn settles_at(object: &Meta) -> Timestamp {
     let is_urgent = left_alone::kept(object).is_some() || object.owner_references.len() > 1;
-    object
-        .creation_timestamp
-        .filter(|_| !is_urgent)
-        .map_or(Timestamp::MIN, |created| duration::after(created, SETTLING))
+    let created = object.creation_timestamp.filter(|_| !is_urgent);
+    created.map_or(Timestamp::MIN, |created| duration::after(created, SETTLING))
 }
 
-/// How soon an answer that no watch covers must be asked for again.
+/// How soon a lookup that no watch covers must be repeated.
 pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     let intervals = dependent.answers.iter().filter_map(|answered| match answered {
         (OwnerQuery::External { service, .. }, _) => Some(service.interval),
@@ -36,14 +33,14 @@ pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     intervals.min()
 }
 
-/// Judges the object by `claims`: the acting ones, or any others for a preview.
+/// Reconciles the object under `matches`: those of the acting rules, or any others for a preview.
 ///
-/// `now` must follow the answers, since a clock starts at it. `Delete` must then be confirmed by new ones.
+/// Take `now` after the lookups, since a clock starts at it. Confirm a `Delete` with fresh lookups.
 pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timestamp) -> Pending<Decision> {
     let object = dependent.object;
     let stored = OwnershipAnnotations::of(object);
-    let marked = matches.iter().find(|rule_match| stored.rule.as_deref() == Some(&*rule_match.rule.name));
-    let first = marked.or(matches.first()).copied();
+    let recorded = matches.iter().find(|matched| stored.rule.as_deref() == Some(&*matched.rule.name));
+    let first = recorded.or(matches.first()).copied();
     let left_alone = |why: &str| Decision::new(first, State::LeftAlone, format!("left alone: {why}"));
 
     if let Some(why) = left_alone::never_written(dependent.kind, object, dependent.env.own_namespace) {
@@ -73,8 +70,7 @@ pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timesta
     if let Some(record) = &stored.reference {
         return repair(dependent, first, &stored, record);
     }
-    let naming: Vec<&RuleMatch> =
-        matches.iter().copied().filter(|rule_match| !rule_match.candidates.is_empty()).collect();
+    let naming: Vec<&RuleMatch> = matches.iter().copied().filter(|matched| !matched.candidates.is_empty()).collect();
     match naming.first() {
         Some(lead) => track(dependent, &naming, lead, stored.tracking.as_ref(), now),
         None if first.rule.owners.is_empty() => {
@@ -99,19 +95,19 @@ fn withdrawal(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Optio
     }
 }
 
-/// Whether another client wrote the marked reference. It would only write it again, so it is left to the last check.
+/// Whether another client wrote the recorded reference. That client would only write it again, so it is left to the last check.
 fn is_put_back(object: &Meta, record: &ReferenceRecord) -> bool {
     let mut managers = object.managers_of(&record.owner).peekable();
-    let is_marked = !record.uid.is_empty() && !record.is_copied(object);
-    is_marked && managers.peek().is_some() && managers.all(|manager| manager != keys::ORDERLY)
+    let is_recorded = !record.uid.is_empty() && !record.is_copied(object);
+    is_recorded && managers.peek().is_some() && managers.all(|manager| manager != keys::ORDERLY)
 }
 
-/// An object that has left the collector's care starts afresh if it ever comes back.
+/// Drops the tracking record, so that the clock starts from zero if the object is ever tracked again.
 fn clock_reset(object: &Meta, stored: &OwnershipAnnotations) -> Option<Edit> {
     (stored.tracking.is_some() && stored.reference.is_none()).then(|| Edit::forget(object))
 }
 
-/// The object has Orderly's reference. Once that is removed, the object is judged again like a new one.
+/// The object has Orderly's reference. Once that is removed, the object is reconciled again like a new one.
 fn follow(
     dependent: &Dependent<'_>,
     first: Option<&RuleMatch>,
@@ -130,23 +126,20 @@ fn follow(
         reference::validity(dependent, stored, record)?
     };
     Ok(match validity {
-        Validity::Named(rule_match) => {
+        Validity::Named(matched) => {
             // Annotations that a tool has stripped are not written again: the tool would report them as drift.
             let is_annotated = object.annotations.contains_key(keys::REFERENCE);
-            let binding = Edit::record_reference(object, Some(&rule_match.rule.name), record);
+            let binding = Edit::record_reference(object, Some(&matched.rule.name), record);
             owned("Kubernetes deletes it when its owner goes")
-                .writing(Some(binding).filter(|_| is_annotated && rule_match.rule.acts()), object)
+                .writing(Some(binding).filter(|_| is_annotated && matched.rule.acts()), object)
         }
         Validity::RuleGone => owned("Kubernetes deletes it when its owner goes"),
         Validity::Unknown(why) => Decision { state: State::Unknown, ..owned(&why) },
         Validity::Outdated(why) => {
             let may_write = dependent.env.rules.get(stored.rule.as_deref()).is_none_or(|rule| rule.acts());
-            Decision::new(
-                first,
-                State::NotJudged,
-                format!("it has a reference to {owner}, but will not go with it: {why}"),
-            )
-            .writing((may_write && !is_put_back(object, record)).then(|| Edit::unlink(object)), object)
+            let edit = (may_write && !is_put_back(object, record)).then(|| Edit::unlink(object));
+            let why = format!("it has a reference to {owner}, but will not go with it: {why}");
+            Decision::new(first, State::NotJudged, why).writing(edit, object)
         }
     })
 }
@@ -154,35 +147,33 @@ fn follow(
 /// The object once had our reference. A PUT may have dropped it, or `--cascade=orphan`.
 fn repair(
     dependent: &Dependent<'_>,
-    rule_match: &RuleMatch,
+    matched: &RuleMatch,
     stored: &OwnershipAnnotations,
     record: &ReferenceRecord,
 ) -> Pending<Decision> {
     let (object, owner) = (dependent.object, &record.owner);
     let named = text::printable(&owner.to_string());
-    let decision = |state: State, why: String| Decision::new(Some(rule_match), state, why);
+    let decision = |state: State, why: String| Decision::new(Some(matched), state, why);
     let kept =
         |why: String| decision(State::Ownerless, format!("{why}; it is kept, and is never given to another owner"));
     if owner.uid.is_empty() || !text::is_object_name(&owner.name) {
         return Ok(kept("it once had a reference whose record cannot be read".to_owned()));
     }
-    let created =
-        match dependent.answer(&OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() })? {
-            OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
-            OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
-            OwnerState::Absent | OwnerState::Mismatch => {
-                return Ok(kept(format!("it outlived {named} with its reference removed")));
-            }
-            OwnerState::Unknown(failure) => {
-                return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
-            }
-        };
+    let created = match dependent.answer(&OwnerQuery::exact(owner, &object.namespace))? {
+        OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
+        OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
+        OwnerState::Absent | OwnerState::Mismatch => {
+            return Ok(kept(format!("it outlived {named} with its reference removed")));
+        }
+        OwnerState::Unknown(failure) => {
+            return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
+        }
+    };
     Ok(match reference::validity(dependent, stored, record)? {
-        Validity::Named(naming) if naming.rule.acts() == rule_match.rule.acts() => decision(
-            State::Owned,
-            format!("owned by {named}, and has lost its reference"),
-        )
-        .writing(Some(Edit::link(object, &naming.rule.name, &ReferenceRecord { created, ..record.clone() })), object),
+        Validity::Named(naming) if naming.rule.acts() == matched.rule.acts() => {
+            let edit = Edit::link(object, &naming.rule.name, &ReferenceRecord { created, ..record.clone() });
+            decision(State::Owned, format!("owned by {named}, and has lost its reference")).writing(Some(edit), object)
+        }
         Validity::Named(_) => decision(State::NotJudged, format!("not judged: another rule links it to {named}")),
         Validity::Unknown(why) => decision(State::Unknown, why),
         Validity::RuleGone | Validity::Outdated(_) => {

@@ -1,19 +1,19 @@
 //! Whether an owner reference is Orderly's, and whether the reason for which it was set still holds.
 
-use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord};
-use super::dependent::{Candidate, Dependent, Pending, RuleMatch};
-use super::left_alone;
-use super::query::{Found, OwnerQuery, OwnerState};
+use super::{
+    Candidate, Dependent, Edit, Found, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord,
+    RuleMatch, left_alone,
+};
 use crate::api::{OwnerRef, keys};
 
 pub enum Validity<'a> {
-    /// This claim still names the owner.
+    /// This rule match still names the owner.
     Named(&'a RuleMatch),
     /// The rule that set the reference was deleted. That leaves the reference in force.
     RuleGone,
     /// Why the reference must go.
     Outdated(String),
-    /// Why it cannot be told yet.
+    /// Why the reference cannot be checked yet.
     Unknown(String),
 }
 
@@ -26,25 +26,22 @@ pub fn validity<'a>(
         return Ok(Validity::Outdated(why.to_owned()));
     }
     let rule = stored.rule.as_deref().filter(|rule| !rule.is_empty());
-    let is_marked = |rule_match: &&RuleMatch| rule == Some(&*rule_match.rule.name);
-    let marked = dependent.matches.iter().find(is_marked);
-    let others = dependent
-        .matches
-        .iter()
-        .filter(|rule_match| !is_marked(rule_match) && (rule_match.rule.acts() || rule.is_none()));
+    let is_recorded = |matched: &&RuleMatch| rule == Some(&*matched.rule.name);
+    let recorded = dependent.matches.iter().find(is_recorded);
+    let may_name = |matched: &&RuleMatch| !is_recorded(matched) && (matched.rule.acts() || rule.is_none());
     let mut mismatch = None;
-    for rule_match in marked.into_iter().chain(others) {
-        if let Some(index) = rule_match.rule.requester_index(&record.owner.kind).filter(|_| !record.named) {
-            return unless_preceded(dependent, rule_match, index, &record.owner);
+    for matched in recorded.into_iter().chain(dependent.matches.iter().filter(may_name)) {
+        if let Some(index) = matched.rule.requester_index(&record.owner.kind).filter(|_| !record.named) {
+            return unless_preceded(dependent, matched, index, &record.owner);
         }
-        for Candidate { query, index, .. } in naming(dependent, rule_match, &record.owner) {
+        for Candidate { query, index, .. } in naming(dependent, matched, &record.owner) {
             let has_fields = matches!(query, OwnerQuery::Named { fields, .. } if !fields.is_empty());
             match has_fields.then(|| dependent.answer(query)).transpose()? {
                 Some(OwnerState::Mismatch) => mismatch = Some(query),
                 Some(OwnerState::Unknown(failure)) if !failure.not_installed => {
                     return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
                 }
-                _ => return unless_preceded(dependent, rule_match, *index, &record.owner),
+                _ => return unless_preceded(dependent, matched, *index, &record.owner),
             }
         }
     }
@@ -55,7 +52,7 @@ pub fn validity<'a>(
             Validity::Unknown(format!("rule {name} is invalid"))
         }
         (_, None) if dependent.matches.is_empty() => Validity::Outdated("no rule matches it".to_owned()),
-        (_, Some(rule)) if marked.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
+        (_, Some(rule)) if recorded.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
         _ => Validity::Outdated("it no longer names that owner".to_owned()),
     })
 }
@@ -63,11 +60,11 @@ pub fn validity<'a>(
 /// The reference is to the rule's owner at `index`. It holds only while no owner before that one exists.
 fn unless_preceded<'a>(
     dependent: &Dependent<'_>,
-    rule_match: &'a RuleMatch,
+    matched: &'a RuleMatch,
     index: usize,
     owner: &OwnerRef,
 ) -> Pending<Validity<'a>> {
-    let earlier = rule_match.candidates.iter().filter(|candidate| candidate.index < index);
+    let earlier = matched.candidates.iter().filter(|candidate| candidate.index < index);
     // Users come and go, so they move no reference. The last check looks for them.
     for Candidate { query, .. } in earlier.filter(|candidate| !matches!(candidate.query, OwnerQuery::UsedBy(_))) {
         let is_same = |found: &Found| found.object.as_ref().is_some_and(|found| found.reference.uid == owner.uid);
@@ -81,11 +78,11 @@ fn unless_preceded<'a>(
             _ => {}
         }
     }
-    Ok(Validity::Named(rule_match))
+    Ok(Validity::Named(matched))
 }
 
-/// The claim's owners that could have given this reference. Names are compared, not UIDs.
-fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &OwnerRef) -> Vec<&'a Candidate> {
+/// The rule's owners that could have given this reference. Names are compared, not UIDs.
+fn naming<'a>(dependent: &Dependent<'_>, matched: &'a RuleMatch, owner: &OwnerRef) -> Vec<&'a Candidate> {
     let (mapper, owner_kind) = (dependent.env.mapper, owner.group_kind());
     let served = mapper.preferred(&owner_kind).ok();
     let names_it = |candidate: &&Candidate| match &candidate.query {
@@ -102,18 +99,17 @@ fn naming<'a>(dependent: &Dependent<'_>, rule_match: &'a RuleMatch, owner: &Owne
         }
         _ => false,
     };
-    let candidates = rule_match.candidates.iter().filter(|candidate| candidate.may_reference);
+    let candidates = matched.candidates.iter().filter(|candidate| candidate.may_reference);
     candidates.filter(names_it).collect()
 }
 
-/// A plain reference to an owner that one of these claims names. With no mark left, that may well be Orderly's.
+/// A plain reference to an owner that one of these rules names. With no annotation left, that may well be Orderly's.
 fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -> Option<ReferenceRecord> {
     let is_named = |owner: &&OwnerRef| {
-        // A requester cannot be named again, so its kind must do. That is too little if another client wrote the reference.
+        // The requester is unknown after the CREATE, so only its kind is compared, unless another client wrote the reference.
         let may_be_ours = dependent.object.managers_of(owner).all(|manager| manager == keys::ORDERLY);
-        matches.iter().any(|rule_match| {
-            (may_be_ours && rule_match.rule.has_requester(&owner.kind))
-                || !naming(dependent, rule_match, owner).is_empty()
+        matches.iter().any(|matched| {
+            (may_be_ours && matched.rule.has_requester(&owner.kind)) || !naming(dependent, matched, owner).is_empty()
         })
     };
     dependent.object.owner_references.iter().filter(|owner| owner.is_plain()).find(is_named).map(ReferenceRecord::to)
@@ -127,14 +123,12 @@ pub fn to_withdraw(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> 
 /// What `orderly release` removes from the object for this rule, if anything.
 pub fn release(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
     let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
-    if let Some(marked) = &stored.rule {
-        // An orphan keeps its mark, which is what protects it from every rule.
+    if let Some(recorded) = &stored.rule {
+        // An orphan keeps its record, which is what protects it from every rule.
         let is_orphan = stored.reference.is_some() && stored.attached(object).is_none();
-        return (marked == rule && !is_orphan).then(|| Edit::forget(object));
+        return (recorded == rule && !is_orphan).then(|| Edit::forget(object));
     }
-    let record = reference_to_named_owner(
-        dependent,
-        &[dependent.matches.iter().find(|rule_match| &*rule_match.rule.name == rule)?],
-    )?;
+    let matched = dependent.matches.iter().find(|matched| &*matched.rule.name == rule)?;
+    let record = reference_to_named_owner(dependent, &[matched])?;
     Some(Edit { unlink: Some(record.owner.uid), ..Edit::default() })
 }

@@ -5,14 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::matcher::Matcher;
-use super::owner::Owner;
 use super::owner_spec::Compiler;
-use super::warnings;
-use crate::api::builtin::spec_of;
+use super::{Matcher, Owner, warnings};
 use crate::api::rule::{Exempt, OwnershipRuleSpec};
-use crate::api::validation::parse_spec;
-use crate::api::{FailurePolicy, FieldErrors, Meta, Mode};
+use crate::api::{FailurePolicy, FieldErrors, Meta, Mode, parse_spec, spec_of};
 use crate::util::field_path::each_field;
 use crate::util::text;
 
@@ -24,7 +20,7 @@ const DEFAULT_MAX_PER_HOUR: u32 = 1000;
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub name: Arc<str>,
-    /// With `generation`, which edit of which object this was compiled from.
+    /// With `generation`, identifies the version of the OwnershipRule that was compiled.
     pub uid: String,
     pub generation: i64,
     /// A digest of the UID, `match` and `owners`: of what is watched for the rule.
@@ -47,20 +43,16 @@ impl Rule {
         let mut problems = FieldErrors::default();
         // The API server drops such a key, so only `check` can catch a template that left it empty.
         each_field(spec_of(object).get("match").unwrap_or_default(), &mut |key, value| {
-            problems.require(
-                !value.is_null(),
-                "spec.match",
-                &format!("{} has no value, so the rule would match more than it says", text::quoted(key)),
-            );
+            let reason = format!("{} has no value, so the rule would match more than it says", text::quoted(key));
+            problems.require(!value.is_null(), "spec.match", &reason);
         });
         let (matcher, captures) = Matcher::compile(&spec.r#match, &mut problems);
         problems.at_most(spec.owners.len(), MAX_OWNERS, "spec.owners");
         let mut owners = Vec::new();
         for (index, owner) in spec.owners.iter().enumerate().take(MAX_OWNERS) {
             let field = format!("spec.owners[{index}]");
-            owners.extend(
-                Compiler { field, captures: &captures, kinds: &matcher.kinds, problems: &mut problems }.compile(owner),
-            );
+            let mut compiler = Compiler { field, captures: &captures, kinds: &matcher.kinds, problems: &mut problems };
+            owners.extend(compiler.compile(owner));
         }
         check_mode(&spec, &mut problems);
 
@@ -115,11 +107,8 @@ impl Rule {
 
 fn check_mode(spec: &OwnershipRuleSpec, problems: &mut FieldErrors) {
     if spec.owners.is_empty() {
-        problems.require(
-            spec.mode != Mode::Adopt,
-            "spec.owners",
-            "a rule with no owners only enforces: add one, or set mode to Warn or Deny",
-        );
+        let reason = "a rule with no owners only enforces: add one, or set mode to Warn or Deny";
+        problems.require(spec.mode != Mode::Adopt, "spec.owners", reason);
         problems.require(spec.collect.is_none(), "spec.collect", "a rule with no owners never collects");
     }
     let is_external = spec.owners.iter().any(|owner| owner.external.is_some());

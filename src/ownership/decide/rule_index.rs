@@ -1,10 +1,9 @@
-//! Files the rules of one kind by a literal that each requires, so that a review tries only the few that could match.
+//! Indexes the rules of one kind by a literal that each requires, so that a review tries only the few that could match.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::pattern::Pattern;
-use super::rule::Rule;
+use super::{Pattern, Rule};
 use crate::api::{Labels, Meta};
 
 #[derive(Debug, Default)]
@@ -32,10 +31,8 @@ impl Affixes {
 
     fn fitting<'a>(&'a self, value: &'a str) -> impl Iterator<Item = &'a Arc<Rule>> {
         let starts = self.prefixes.iter().filter_map(|(length, rules)| rules.get(value.get(..*length)?));
-        let ends = self
-            .suffixes
-            .iter()
-            .filter_map(|(length, rules)| rules.get(value.get(value.len().checked_sub(*length)?..)?));
+        let suffix = |length: usize| value.get(value.len().checked_sub(length)?..);
+        let ends = self.suffixes.iter().filter_map(move |(length, rules)| rules.get(suffix(*length)?));
         starts.chain(ends).flatten()
     }
 }
@@ -63,41 +60,33 @@ impl RuleIndex {
             values.iter().filter_map(|(key, value)| Some(filed.get(key)?.fitting(value))).flatten()
         };
         let name = if object.name.is_empty() { &object.generate_name } else { &object.name };
-        self.name
-            .fitting(name)
-            .chain(by_key(&self.labels, &object.labels))
-            .chain(by_key(&self.annotations, &object.annotations))
+        let keyed = by_key(&self.labels, &object.labels).chain(by_key(&self.annotations, &object.annotations));
+        self.name.fitting(name).chain(keyed)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use crate::api::fixtures::parse;
-    use crate::api::meta::GroupKind;
-    use crate::api::meta::Meta;
+    use crate::api::{GroupKind, Meta};
     use crate::ownership::decide::fixtures::rule_set;
 
     #[test]
-    fn the_shelf_finds_what_trying_every_rule_finds() {
+    fn the_index_finds_what_trying_every_rule_finds() {
         let mut matches = vec![String::new(), "objectSelector: {matchLabels: {k: ab}}".to_owned()];
         for pattern in ["ab", "a.*", ".*b", "a.*ab", ".+", "é.*"] {
-            matches.extend(
-                ["name: 'P'", "labels: {k: 'P'}", "annotations: {k: 'P'}"].map(|form| form.replace('P', pattern)),
-            );
+            let forms = ["name: 'P'", "labels: {k: 'P'}", "annotations: {k: 'P'}"];
+            matches.extend(forms.map(|form| form.replace('P', pattern)));
         }
         let specs: Vec<String> =
             matches.iter().map(|given| format!("{{match: {{kinds: [SECRET], {given}}}, mode: Warn}}")).collect();
         let rules = rule_set(&specs.iter().map(String::as_str).collect::<Vec<_>>());
+        let forms = ["{name: V}", "{generateName: V}", "{name: x, labels: {k: V}}", "{name: x, annotations: {k: V}}"];
         for value in ["a", "ab", "aab", "b", "éb", "x"] {
-            for form in
-                ["{name: V}", "{generateName: V}", "{name: x, labels: {k: V}}", "{name: x, annotations: {k: V}}"]
-            {
+            for form in forms {
                 let object: Meta = parse(&form.replace('V', value));
-                let found: Vec<_> = rules
-                    .matching(&GroupKind::new("", "Secret"), &object)
-                    .iter()
-                    .map(|matched| matched.rule.name.clone())
-                    .collect();
+                let matched = rules.matching(&GroupKind::new("", "Secret"), &object);
+                let found: Vec<_> = matched.iter().map(|matched| matched.rule.name.clone()).collect();
                 let tried = rules.rules().filter(|rule| rule.matcher.captures(&object).is_some());
                 assert_eq!(found, tried.map(|rule| rule.name.clone()).collect::<Vec<_>>(), "{object:?}");
             }

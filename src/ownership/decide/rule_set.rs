@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::pattern::Captures;
-use super::rule::Rule;
 use super::rule_index::RuleIndex;
+use super::{Captures, Rule};
 use crate::api::{FieldErrors, GroupKind, Meta};
 
 /// Keeps the webhook configurations well inside etcd's limit on one object.
@@ -22,7 +21,7 @@ pub struct RuleSet {
     by_kind: HashMap<GroupKind, RuleIndex>,
 }
 
-/// A rule that matches an object, its namespace selector apart.
+/// A rule that matches an object. Its namespace selector has not been checked yet.
 #[derive(Clone)]
 pub struct RuleCaptures {
     pub rule: Arc<Rule>,
@@ -32,10 +31,8 @@ pub struct RuleCaptures {
 impl RuleSet {
     pub fn new(mut entries: BTreeMap<String, Compiled>) -> Self {
         for entry in entries.values_mut().filter(|entry| entry.is_ok()).skip(MAX_RULES) {
-            *entry = Err(FieldErrors::one(
-                "metadata.name",
-                format!("the cluster has more than the limit of {MAX_RULES} rules"),
-            ));
+            let reason = format!("the cluster has more than the limit of {MAX_RULES} rules");
+            *entry = Err(FieldErrors::one("metadata.name", reason));
         }
         let mut by_kind: HashMap<GroupKind, RuleIndex> = HashMap::new();
         for rule in entries.values().flatten() {
@@ -68,7 +65,7 @@ impl RuleSet {
         self.by_kind.keys()
     }
 
-    /// By name, which is their precedence.
+    /// The matching rules, sorted by name, which is their order of precedence.
     pub fn matching(&self, kind: &GroupKind, object: &Meta) -> Vec<RuleCaptures> {
         let candidates = self.by_kind.get(kind).into_iter().flat_map(|index| index.candidates(object));
         let mut matched: Vec<RuleCaptures> = candidates

@@ -3,15 +3,13 @@
 use serde_json::json;
 
 use super::adopt::adopt;
-use super::annotations::{Edit, OwnershipAnnotations};
-use super::decision::{Action, Decision, State};
-use super::dependent::{Dependent, Environment, Pending};
 use super::enforce::enforce;
-use super::evaluation::evaluate;
 use super::fixtures::{rule_object, rule_set};
 use super::last_check::{Outcome, last_check};
-use super::query::{OwnerQuery, OwnerState};
-use super::rule::Rule;
+use super::{
+    Action, Decision, Dependent, Edit, Environment, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, Rule, State,
+    evaluate,
+};
 use crate::api::fixtures::{at, mapper, parse};
 use crate::api::{GroupKind, Meta, NotServed, Resource, User};
 
@@ -70,7 +68,7 @@ fn decision(specs: &[String], object: &Meta, world: &str, second: i64) -> Decisi
     decide(specs, object, world, |dependent| evaluate(dependent, at(second))).decision
 }
 
-/// Judges the object in each world at each time, making the writes. Gives the last verdict.
+/// Reconciles the object in each world at each time, making the writes. Returns the last decision.
 fn live(specs: &[String], object: &mut Meta, history: &[(i64, &str)]) -> Decision {
     let mut reconcile = |(second, world): &(i64, &str)| {
         let decision = decision(specs, object, world, *second);
@@ -129,11 +127,8 @@ fn some_objects_are_left_alone_by_adoption_and_by_the_collector() {
         (Meta { namespace: "own".into(), ..secret("") }, true),
     ] {
         assert_eq!(decide(&rules, &object, "Job=present", adopt).is_none(), is_left_alone, "{object:?}");
-        assert_eq!(
-            live(&rules, &mut object, &[(0, ""), (1, "")]).action != Action::Delete,
-            is_left_alone,
-            "{object:?}"
-        );
+        let is_kept = live(&rules, &mut object, &[(0, ""), (1, "")]).action != Action::Delete;
+        assert_eq!(is_kept, is_left_alone, "{object:?}");
     }
 }
 
@@ -274,38 +269,35 @@ fn enforcement_follows_the_mode_and_the_failure_policy() {
 
 #[test]
 fn a_rule_that_can_never_work_is_refused_with_the_field_and_the_reason() {
-    let external = |url: &str, canary: &str| format!("{{external: {{url: '{url}', canaryUrl: '{canary}'}}}}");
+    let external =
+        |url: &str, canary: &str| spec(&[&format!("{{external: {{url: '{url}', canaryUrl: '{canary}'}}}}")], "");
+    let job = |from: &str, to: &str| spec(&[&JOB.replace(from, to)], "");
+    let used = |kind: &str| spec(&["{usedBy: {}}"], "").replace("SECRET", kind);
     for (spec, expected) in [
-        (spec(&[&JOB.replace("$(name)", "$(job)")], ""), "spec.owners[0].object.name: unknown capture \"job\""),
-        (spec(&[&JOB.replace("$(name)", "'${name}'")], ""), "variables are written $(name)"),
+        (job("$(name)", "$(job)"), "spec.owners[0].object.name: unknown capture \"job\""),
+        (job("$(name)", "'${name}'"), "variables are written $(name)"),
         (spec(&[JOB], "colect: {}"), "spec.colect: unknown field"),
         (spec(&[JOB], "collect: {neverOwnedFor: 7d}"), "spec.collect.neverOwnedFor: \"7d\" is not a duration"),
         (spec(&["{declared: {}, usedBy: {}}"], ""), "spec.owners[0]: give exactly one"),
         (spec(&[], ""), "spec.owners: a rule with no owners only enforces"),
-        (spec(&[&external("https://$(name).example/", "https://a.example/")], ""), "url: the host must be literal"),
-        (
-            spec(&[&external("https://a.example/$(name)", "https://b.example/")], ""),
-            "canaryUrl: must have the scheme, host",
-        ),
+        (external("https://$(name).example/", "https://a.example/"), "url: the host must be literal"),
+        (external("https://a.example/$(name)", "https://b.example/"), "canaryUrl: must have the scheme, host"),
         (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: '('"), "spec.match.name: not a valid pattern"),
         (spec(&[JOB], "").replace("SECRET", "{apiVersion: v1, kind: secrets}"), "spec.match.kinds[0].kind"),
-        (spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: batch/v1, kind: Job}"), "can name a Job"),
+        (used("{apiVersion: batch/v1, kind: Job}"), "can name a Job"),
         (spec(&[JOB], "").replace("[SECRET]", "[SECRET], name: null"), "spec.match: \"name\" has no value"),
-        (spec(&[&JOB.replace("$(name)", "'$1'")], ""), "name a group in spec.match"),
-        (spec(&[&JOB.replace("$(name)", "'{name}'")], ""), "write $(name)"),
-        (spec(&[&JOB.replace("$(name)", "'scan-*'")], ""), "globs and patterns belong in spec.match"),
-        (spec(&[&JOB.replace("$(name)", "My_Job")], ""), "can never be an object's name"),
+        (job("$(name)", "'$1'"), "name a group in spec.match"),
+        (job("$(name)", "'{name}'"), "write $(name)"),
+        (job("$(name)", "'scan-*'"), "globs and patterns belong in spec.match"),
+        (job("$(name)", "My_Job"), "can never be an object's name"),
         (spec(&["{helmRelease: {name: Web}}"], ""), "can never be a release name"),
-        (spec(&[&external("https://a.example/{id}/", "https://a.example/")], ""), "is not a variable"),
-        (spec(&[&JOB.replace("Job", "Jobs")], ""), "object.kind: \"Jobs\" is not a kind; write Job"),
-        (spec(&[&JOB.replace("batch/v1", "v1")], ""), "object.apiVersion: v1 has no Job; write batch/v1"),
+        (external("https://a.example/{id}/", "https://a.example/"), "is not a variable"),
+        (job("Job", "Jobs"), "object.kind: \"Jobs\" is not a kind; write Job"),
+        (job("batch/v1", "v1"), "object.apiVersion: v1 has no Job; write batch/v1"),
         (spec(&["{requester: {kind: Pods}}"], ""), "requester.kind: write Pod"),
         (spec(&[JOB], "").replace("SECRET", "{apiVersion: core/v1, kind: Secret}"), "write v1"),
         (spec(&[JOB], "collect: {ownerGoneFor: 0s}"), "ownerGoneFor: a period of zero"),
-        (
-            spec(&["{usedBy: {}}"], "").replace("SECRET", "{apiVersion: v1, kind: Service}"),
-            "cannot know that it is unused",
-        ),
+        (used("{apiVersion: v1, kind: Service}"), "cannot know that it is unused"),
         (spec(&["{object: {apiVersion: v1, kind: Secret, name: a, where: {data.a: b}}}"], ""), "are never read"),
         (spec(&[JOB; 17], ""), "spec.owners: has 17 entries; the limit is 16"),
     ] {
@@ -333,11 +325,8 @@ fn a_dangerous_rule_and_a_setting_with_no_effect_get_a_warning() {
         ),
     ] {
         let warnings = Rule::compile(&rule_object("r", &spec)).unwrap().warnings;
-        assert_eq!(
-            warnings.iter().map(|warning| warning.split(':').next().unwrap()).collect::<Vec<_>>(),
-            expected,
-            "{spec}"
-        );
+        let fields: Vec<_> = warnings.iter().map(|warning| warning.split(':').next().unwrap()).collect();
+        assert_eq!(fields, expected, "{spec}");
     }
 }
 

@@ -5,23 +5,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
-use super::decision::{Action, Decision, State};
-use super::dependent::{Dependent, Pending, RuleMatch, Search};
-use super::query::{OwnerQuery, OwnerState};
-use super::usage;
+use super::{Action, Decision, Dependent, OwnerQuery, OwnerState, Pending, RuleMatch, Search, State, usage};
 use crate::api::Meta;
 use crate::util::{duration, text};
 
-/// How often `OwnerQuery::Mentioned` is asked again for an object that nothing else uses.
+/// How often `OwnerQuery::Mentioned` is repeated for an object that nothing else uses.
 pub const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
 
 /// The collector's clock for an object none of whose owners is present.
 struct Clock<'a> {
-    rule_match: &'a RuleMatch,
+    matched: &'a RuleMatch,
     record: TrackingRecord,
-    /// None means for ever.
+    /// None if the object is never collected.
     period: Option<Duration>,
-    /// Before this, some rule was not watching.
+    /// The period cannot start before this, because some rule was not being watched then.
     earliest_start: Option<Timestamp>,
 }
 
@@ -33,25 +30,23 @@ impl<'a> Clock<'a> {
         record: Option<&TrackingRecord>,
     ) -> Self {
         let recorded = record.and_then(|record| {
-            Some((*matches.iter().find(|rule_match| rule_match.fingerprint() == record.owners)?, record.clone()))
+            Some((*matches.iter().find(|matched| matched.fingerprint() == record.owners)?, record.clone()))
         });
-        let (rule_match, mut record) = recorded
+        let (matched, mut record) = recorded
             .unwrap_or_else(|| (lead, TrackingRecord { owners: lead.fingerprint(), ..TrackingRecord::default() }));
         // No clock runs in `Report`.
-        record.absent_since = record.absent_since.filter(|_| rule_match.rule.acts());
+        record.absent_since = record.absent_since.filter(|_| matched.rule.acts());
         let period = if record.seen {
-            Some(rule_match.rule.owner_gone_for)
+            Some(matched.rule.owner_gone_for)
         } else if is_restored(dependent.object) {
             None
         } else {
-            // With no owner to say which rule is right, the one with the longest period is.
-            matches
-                .iter()
-                .try_fold(Duration::ZERO, |longest, rule_match| Some(longest.max(rule_match.rule.never_owned_for?)))
+            // No owner was ever seen, so take the longest `neverOwnedFor` of all the matching rules.
+            let mut periods = matches.iter().map(|matched| matched.rule.never_owned_for);
+            periods.try_fold(Duration::ZERO, |longest, period| Some(longest.max(period?)))
         };
-        let starts =
-            matches.iter().filter_map(|rule_match| dependent.env.watches?.earliest_start(&rule_match.rule, period?));
-        Self { rule_match, record, period, earliest_start: starts.max() }
+        let starts = matches.iter().filter_map(|matched| dependent.env.watches?.earliest_start(&matched.rule, period?));
+        Self { matched, record, period, earliest_start: starts.max() }
     }
 
     fn due(&self) -> Option<Timestamp> {
@@ -59,18 +54,17 @@ impl<'a> Clock<'a> {
         Some(duration::after(self.earliest_start.map_or(since, |start| start.max(since)), self.period?))
     }
 
-    /// The first failed look-up that stops a deletion, in words.
+    /// The decision to keep the object, if a failed lookup must stop its deletion.
     fn failure(&self, search: &Search<'_>) -> Option<Decision> {
         // Once one rule has seen its owner, another rule's kind that the cluster lacks is no reason to wait.
-        let is_irrelevant = |rule_match: &RuleMatch, not_installed: bool| {
-            not_installed && self.record.seen && rule_match.rule.name != self.rule_match.rule.name
+        let is_irrelevant = |matched: &RuleMatch, not_installed: bool| {
+            not_installed && self.record.seen && matched.rule.name != self.matched.rule.name
         };
-        let (rule_match, query, failure) = search
-            .failures
-            .iter()
-            .find(|(rule_match, _, failure)| !is_irrelevant(rule_match, failure.not_installed))?;
+        let mut failures = search.failures.iter();
+        let (matched, query, failure) =
+            failures.find(|(matched, _, failure)| !is_irrelevant(matched, failure.not_installed))?;
         let why = format!("kept, because {query} could not be looked up: {}", failure.reason);
-        Some(Decision::new(Some(rule_match), State::Unknown, why))
+        Some(Decision::new(Some(matched), State::Unknown, why))
     }
 }
 
@@ -88,31 +82,30 @@ pub fn track(
     let guard = if is_due { guard(dependent, &clock.record)? } else { None };
     let mut search = dependent.search(matches, is_due || clock.record.searched)?;
     // No clock may start while a custom resource names the object, or it would run through that use.
-    let would_start = clock.record.absent_since.is_none() && clock.period.is_some() && clock.rule_match.rule.acts();
+    let would_start = clock.record.absent_since.is_none() && clock.period.is_some() && clock.matched.rule.acts();
     if would_start && search.winner.is_none() {
         search = dependent.search(matches, true)?;
     }
     if let Some(decision) = owned(&search, object) {
         return Ok(decision);
     }
-    if let Some((rule_match, query)) = search.mismatch {
+    if let Some((matched, query)) = search.mismatch {
         let why = format!("not judged: there is no {query}, but one with other values exists");
-        return Ok(Decision::new(Some(rule_match), State::NotJudged, why)
-            .writing(record.map(|_| Edit::forget(object)), object));
+        let edit = record.map(|_| Edit::forget(object));
+        return Ok(Decision::new(Some(matched), State::NotJudged, why).writing(edit, object));
     }
     if let Some(decision) = clock.failure(&search) {
-        // An owner may come and go while it cannot be looked up, so the clock stops. The search
-        // of custom resources is no such look-up: it is made only at the start and the end of the period.
+        // An owner may come and go while it cannot be looked up, so the clock stops. A failed search of
+        // custom resources does not stop it: that search runs only at the start and the end of the period.
         let stops = clock.failure(&dependent.search(matches, false)?).is_some();
         return Ok(decision.writing(stop_clock(object).filter(|_| stops), object));
     }
 
-    let candidates = &clock.rule_match.candidates;
+    let candidates = &clock.matched.candidates;
     let sought = text::some_of(candidates.iter().map(|candidate| &candidate.query), 4, candidates.len());
-    let rule_match = clock.rule_match;
-    let ownerless = |fate: &str| {
-        Decision::new(Some(rule_match), State::Ownerless, format!("no owner (looked for {sought}); {fate}"))
-    };
+    let matched = clock.matched;
+    let ownerless =
+        |fate: &str| Decision::new(Some(matched), State::Ownerless, format!("no owner (looked for {sought}); {fate}"));
     let Some(period) = clock.period else {
         let fate = if is_restored(object) {
             "kept, because it was restored and its owner may be still to come"
@@ -126,13 +119,13 @@ pub fn track(
     let decision = match guard {
         _ if !is_due => {
             let left = duration::format(duration::between(now, due.unwrap_or(now)));
-            let fate = if rule_match.rule.acts() {
+            let fate = if matched.rule.acts() {
                 format!("due for deletion in {left}")
             } else {
                 format!("kept while the rule is in Report, and would be collected {left} after that")
             };
-            let search = if matches.iter().any(|rule_match| rule_match.searches()) { &search_note() } else { "" };
-            let edit = Edit::track(object, &rule_match.rule.name, TrackingRecord { searched: false, ..clock.record });
+            let search = if matches.iter().any(|matched| matched.searches()) { &search_note() } else { "" };
+            let edit = Edit::track(object, &matched.rule.name, TrackingRecord { searched: false, ..clock.record });
             ownerless(&format!("{fate}{search}")).writing(Some(edit), object)
         }
         Some(why) => ownerless(&format!("its period has passed, but it is kept {why}")),
@@ -158,7 +151,7 @@ fn search_note() -> String {
 fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
     let winner = search.winner.as_ref()?;
     let edit = search.adoption(object)?;
-    let rule = &winner.rule_match.rule;
+    let rule = &winner.matched.rule;
     let how = match (&edit.link, rule.acts()) {
         (Some(_), true) => "it has no reference yet".to_owned(),
         (Some(_), false) => "it gets no reference while the rule is in Report".to_owned(),
@@ -169,7 +162,7 @@ fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
         }
     };
     let why = format!("owned by {}; {how}", winner.found.what);
-    Some(Decision::new(Some(winner.rule_match), State::Owned, why).writing(Some(edit), object))
+    Some(Decision::new(Some(winner.matched), State::Owned, why).writing(Some(edit), object))
 }
 
 /// What stops a deletion that is due, whatever the rule says.

@@ -73,13 +73,13 @@ impl User {
     }
 }
 
-/// The owners with which an object goes. There are none if `keep` may remove its reference.
+/// The owners whose deletion deletes the object. Empty if `keep` may remove its reference.
 pub fn deciding_owners(object: &Meta) -> Vec<OwnerRef> {
     let is_kept = left_alone::kept(object).is_some() && object.owner_references.iter().all(OwnerRef::is_plain);
     if is_kept { Vec::new() } else { object.owner_references.clone() }
 }
 
-/// A Service is used through DNS, and a Node or a default StorageClass by whatever comes next.
+/// False for kinds that can be in use without being named: Services (by DNS), Nodes and default StorageClasses.
 pub fn has_known_users(kind: &GroupKind) -> bool {
     can_be_named(kind) && !kind.is_any(&[("", "Service"), ("", "Node"), ("storage.k8s.io", "StorageClass")])
 }
@@ -160,10 +160,8 @@ pub fn spellings(kind: &GroupKind, name: &str) -> Vec<Name> {
     };
     let ordinal =
         name.rsplit_once('-').filter(|(_, ordinal)| *kind == "PersistentVolumeClaim" && ordinal.parse::<u32>().is_ok());
-    std::iter::once(name.to_owned())
-        .chain(ordinal.map(|(stem, _)| format!("{stem}-*")))
-        .map(|name| (*kind, name))
-        .collect()
+    let names = std::iter::once(name.to_owned()).chain(ordinal.map(|(stem, _)| format!("{stem}-*")));
+    names.map(|name| (*kind, name)).collect()
 }
 
 pub fn last_segment(text: &str) -> &str {
@@ -197,14 +195,10 @@ mod tests {
 
     #[test]
     fn finds_names_in_other_users() {
-        assert_eq!(
-            names("ControllerRevision", "data: {spec: {template: {spec: {volumes: [{configMap: {name: a}}]}}}}"),
-            ["ConfigMap/a"]
-        );
-        assert_eq!(
-            names("ServiceAccount", "{secrets: [{name: a}], imagePullSecrets: [{name: b}]}"),
-            ["Secret/a", "Secret/b"]
-        );
+        let revision = "data: {spec: {template: {spec: {volumes: [{configMap: {name: a}}]}}}}";
+        assert_eq!(names("ControllerRevision", revision), ["ConfigMap/a"]);
+        let account = "{secrets: [{name: a}], imagePullSecrets: [{name: b}]}";
+        assert_eq!(names("ServiceAccount", account), ["Secret/a", "Secret/b"]);
         let ingress = "{metadata: {annotations: {auth-secret: team/a}}, spec: {tls: [{secretName: b}]}}";
         assert_eq!(names("Ingress", ingress), ["ConfigMap/a", "Secret/a", "Secret/b"]);
     }

@@ -1,10 +1,7 @@
 //! What a valid rule may do that its author probably did not mean.
 
-use super::matcher::Matcher;
-use super::owner::Owner;
-use super::pattern::Captures;
-use crate::api::Operator;
-use crate::api::rule::Collect;
+use super::{Captures, Matcher, Owner, Pattern};
+use crate::api::{Collect, Operator};
 
 /// A pattern that matches all of these narrows nothing in practice.
 const UNRELATED_NAMES: [&str; 3] = ["db", "web-tls", "x7-registry-credentials-2"];
@@ -24,25 +21,19 @@ pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String>
     }
     if owners.iter().all(is_always_reference) {
         if collect.owner_gone_for.is_some() {
-            warnings.push(
-                "spec.collect.ownerGoneFor: has no effect on an object with an owner reference, which Kubernetes deletes \
-                 at once. All of this rule's owners are references; for a grace period, set track: true on an object owner"
-                    .to_owned(),
-            );
+            let warning = "spec.collect.ownerGoneFor: has no effect on an object with an owner reference, which Kubernetes deletes \
+                 at once. All of this rule's owners are references; for a grace period, set track: true on an object owner";
+            warnings.push(warning.to_owned());
         }
         if collect.max_per_hour.is_some() {
-            warnings.push(
-                "spec.collect.maxPerHour: has no effect on what Kubernetes deletes by owner reference. \
-                 All of this rule's owners are references; to limit those deletions, set track: true on an object owner"
-                    .to_owned(),
-            );
+            let warning = "spec.collect.maxPerHour: has no effect on what Kubernetes deletes by owner reference. \
+                 All of this rule's owners are references; to limit those deletions, set track: true on an object owner";
+            warnings.push(warning.to_owned());
         }
     }
     if collect.never_owned_for.is_some() && owners.iter().all(|owner| matches!(owner, Owner::Requester { .. })) {
-        warnings.push(
-            "spec.collect.neverOwnedFor: has no effect, because a requester is known only while an object is created"
-                .to_owned(),
-        );
+        let why = "a requester is known only while an object is created";
+        warnings.push(format!("spec.collect.neverOwnedFor: has no effect, because {why}"));
     }
     warnings
 }
@@ -50,11 +41,8 @@ pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String>
 /// A selector that only excludes does not count.
 fn narrows(matcher: &Matcher) -> bool {
     let selector = &matcher.object_selector;
-    let by_name = matcher
-        .name
-        .iter()
-        .any(|pattern| UNRELATED_NAMES.iter().any(|name| !pattern.capture(name, &mut Captures::new())));
-    by_name
+    let is_narrow = |pattern: &Pattern| UNRELATED_NAMES.iter().any(|name| !pattern.capture(name, &mut Captures::new()));
+    matcher.name.iter().any(is_narrow)
         || !matcher.labels.is_empty()
         || !matcher.annotations.is_empty()
         || !selector.match_labels.is_empty()

@@ -7,11 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::rule::Rule;
-use super::rule_set::RuleSet;
-use crate::api::builtin::status_of;
-use crate::api::rule::{Outage, Watch};
-use crate::api::{Meta, RuleStatus};
+use super::{Rule, RuleSet};
+use crate::api::{Meta, Outage, RuleStatus, Watch, status_of};
 
 /// An outage restarts a period if it lasted more than a hundredth of it. Otherwise no period of a month would ever end.
 const TOLERATED_FRACTION: u32 = 100;
@@ -99,10 +96,8 @@ mod tests {
             .after_outage(Some(at(100)), at(400))
             .after_outage(Some(at(500)), at(505));
         let start = |watches: &WatchHistory, minutes| watches.earliest_start(&rule, Duration::from_mins(minutes));
-        assert_eq!(
-            [6, 60, 43_200].map(|minutes| start(&watches, minutes)),
-            [505, 400, 0].map(|second| Some(at(second)))
-        );
+        let starts = [6, 60, 43_200].map(|minutes| start(&watches, minutes));
+        assert_eq!(starts, [505, 400, 0].map(|second| Some(at(second))));
         assert_eq!(start(&watches.after_outage(None, at(600)), 43_200), Some(at(600)));
     }
 }

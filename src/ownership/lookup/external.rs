@@ -21,7 +21,7 @@ use crate::ownership::decide::{ExternalService, OwnerState};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// It follows no redirects: a login page's 200 must not pass for an answer.
+/// It follows no redirects: a login page's 200 must not be taken for the owner's.
 type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Empty<Bytes>>;
 
 /// By the certificates that they trust.

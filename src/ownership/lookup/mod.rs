@@ -1,4 +1,4 @@
-//! Answers the questions that decisions ask about owners, each by live reads.
+//! Resolves each `OwnerQuery` with live reads.
 
 mod external;
 mod objects;
@@ -17,8 +17,17 @@ use self::shared_reads::SharedReads;
 use super::decide::{Dependent, OwnerQuery, OwnerState, Pending};
 use crate::api::{GroupKind, Meta, Resource};
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Discovery, Result};
+use crate::k8s::{Cluster, Discovery, Error, Result};
 use crate::runtime::metrics::METRICS;
+
+/// The error is the owner's state when a lookup ends early: `Absent` or `Unknown`.
+type Found<T> = std::result::Result<T, OwnerState>;
+
+impl From<Error> for OwnerState {
+    fn from(error: Error) -> Self {
+        Self::unknown(&error)
+    }
+}
 
 pub struct OwnerLookup {
     cluster: Cluster,
@@ -37,10 +46,10 @@ pub struct LookupBatch<'a> {
     owners: &'a OwnerLookup,
     namespaces: Memo<String, Result<Option<Arc<Meta>>>>,
     /// For `Labelled` and `HelmRelease`.
-    listed: Memo<OwnerQuery, OwnerState>,
+    listed: Memo<OwnerQuery, Found<OwnerState>>,
     usage: Memo<String, Result<Arc<usage::Usage>>>,
     /// The owners of users, by UID.
-    ancestors: Memo<String, std::result::Result<Arc<Meta>, OwnerState>>,
+    ancestors: Memo<String, Found<Arc<Meta>>>,
     /// By namespace and the kind that is mentioned.
     mentions: Memo<(String, GroupKind), std::result::Result<Arc<usage::Mentions>, String>>,
 }
@@ -87,7 +96,7 @@ impl LookupBatch<'_> {
         self.namespaces.once(name.to_owned(), self.owners.meta(&NAMESPACES, "", name)).await
     }
 
-    /// Calls `decide` until it has all its answers. `intercept` sees each question first, and may answer it.
+    /// Calls `decide` until it needs no more lookups. `intercept` sees each query first, and may supply its result.
     pub async fn resolve<T>(
         &self,
         dependent: &mut Dependent<'_>,
@@ -107,7 +116,7 @@ impl LookupBatch<'_> {
         }
     }
 
-    /// As `settle`. A look-up that has not ended by `limit` is answered as unknown.
+    /// As `resolve`, but a lookup that has not ended by `limit` gives `Unknown`.
     pub async fn resolve_by<T>(
         &self,
         limit: Instant,
@@ -115,17 +124,16 @@ impl LookupBatch<'_> {
         decide: impl Fn(&Dependent<'_>) -> Pending<T>,
         intercept: impl Fn(&OwnerQuery) -> Option<OwnerState>,
     ) -> T {
+        let too_slow = |_: &OwnerQuery| Some(OwnerState::unknown(&"the look-up took too long"));
         match tokio::time::timeout_at(limit.into(), self.resolve(dependent, &decide, intercept)).await {
             Ok(decided) => decided,
-            Err(_) => {
-                self.resolve(dependent, decide, |_| Some(OwnerState::unknown(&"the look-up took too long"))).await
-            }
+            Err(_) => self.resolve(dependent, decide, too_slow).await,
         }
     }
 
     pub async fn ask(&self, query: &OwnerQuery) -> OwnerState {
         let owners = self.owners;
-        // The rarer look-ups are boxed to keep the future of every review small.
+        // The rarer lookups are boxed to keep the future of every review small.
         let answer = match query {
             OwnerQuery::Named { kind, namespace, name, fields } if !fields.is_empty() => {
                 Box::pin(owners.confirmed(kind, namespace, name, fields)).await
@@ -146,11 +154,12 @@ impl LookupBatch<'_> {
             }
             OwnerQuery::UsedBy(object) => Box::pin(self.used_by(object)).await,
             OwnerQuery::StillUsed(object, leaving) => Box::pin(self.still_used(object, leaving)).await,
-            OwnerQuery::Mentioned(object) => Box::pin(self.mentioned(object)).await,
+            OwnerQuery::Mentioned(object) => Ok(Box::pin(self.mentioned(object)).await),
             OwnerQuery::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
             OwnerQuery::Running(object) => Box::pin(owners.running(object)).await,
-            OwnerQuery::External { url, service } => Box::pin(owners.external(url, service)).await,
+            OwnerQuery::External { url, service } => Ok(Box::pin(owners.external(url, service)).await),
         };
+        let (Ok(answer) | Err(answer)) = answer;
         METRICS.lookups.get_or_create(&[("owner", query.family()), ("answer", answer.word())]).inc();
         answer
     }

@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{LookupBatch, OwnerLookup};
+use super::{Found, LookupBatch, OwnerLookup};
 use crate::api::{GroupKind, Meta, OwnerRef, Resource, keys};
 use crate::k8s::kinds::CRDS;
 use crate::k8s::read::CONCURRENT_LISTS;
@@ -26,28 +26,21 @@ pub type Usage = HashMap<Name, Vec<Arc<User>>>;
 pub type Mentions = HashMap<String, Arc<str>>;
 
 impl LookupBatch<'_> {
-    pub(super) async fn used_by(&self, object: &Target) -> OwnerState {
-        match self.users(object).await {
-            Ok(users) => users.last().map_or(OwnerState::Absent, |user| OwnerState::present(&user.what)),
-            Err(error) => OwnerState::unknown(&error),
-        }
+    pub(super) async fn used_by(&self, object: &Target) -> Found<OwnerState> {
+        Ok(self.users(object).await?.last().map_or(OwnerState::Absent, |user| OwnerState::present(&user.what)))
     }
 
     /// `leaving` is the UID of the owner that has been deleted.
-    pub(super) async fn still_used(&self, object: &Target, leaving: &str) -> OwnerState {
-        let users = match self.users(object).await {
-            Ok(users) => users,
-            Err(error) => return OwnerState::unknown(&error),
-        };
-        for user in users.iter().filter(|user| !user.has_ended) {
+    pub(super) async fn still_used(&self, object: &Target, leaving: &str) -> Found<OwnerState> {
+        for user in self.users(object).await?.iter().filter(|user| !user.has_ended) {
             if !self.all_leave(&user.owners, &object.namespace, leaving, MAX_ANCESTORS).await {
-                return OwnerState::present(&user.what);
+                return Ok(OwnerState::present(&user.what));
             }
         }
-        OwnerState::Absent
+        Ok(OwnerState::Absent)
     }
 
-    /// Whether the garbage collector will delete an object with these owners. If a read fails, it may not.
+    /// Whether the garbage collector will delete an object with these owners. False if a read fails.
     fn all_leave<'s>(
         &'s self,
         owners: &'s [OwnerRef],
@@ -123,11 +116,8 @@ impl OwnerLookup {
             (resource.is_custom() && resource.kind.group != keys::GROUP) || resource.kind.is_any(&mentions::BUILT_IN)
         });
         let searches: Vec<_> = searched.map(|resource| self.mentions_in(resource, kind, namespace).boxed()).collect();
-        let found: Vec<Mentions> = stream::iter(searches)
-            .buffer_unordered(CONCURRENT_LISTS)
-            .try_collect()
-            .await
-            .map_err(|error| error.to_string())?;
+        let searches = stream::iter(searches).buffer_unordered(CONCURRENT_LISTS);
+        let found: Vec<Mentions> = searches.try_collect().await.map_err(|error| error.to_string())?;
         Ok(Arc::new(found.into_iter().flatten().collect()))
     }
 

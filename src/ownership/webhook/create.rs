@@ -14,7 +14,7 @@ use crate::ownership::decide::adopt::{adopt, unasked};
 use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, Pending, enforce, prefilter};
 use crate::runtime::metrics::METRICS;
 
-/// Kept back from the deadline, to answer with what is known when a look-up hangs.
+/// Kept back from the deadline, to respond with what is known when a lookup hangs.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 
 /// It ignores the rules' selectors, because Kubernetes deletes a copy that keeps our reference within a second.
@@ -22,10 +22,8 @@ pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
         let kinds = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.matcher.kinds);
-        let kinds: BTreeSet<_> = kinds
-            .filter_map(|kind| mapper.resolve(kind).ok())
-            .map(|found| (&found.kind.group, &found.plural))
-            .collect();
+        let resources = kinds.filter_map(|kind| mapper.resolve(kind).ok());
+        let kinds: BTreeSet<_> = resources.map(|found| (&found.kind.group, &found.plural)).collect();
         let config = kinds.iter().fold(WebhookConfig::new("copies"), |config, (group, plural)| {
             config.rule(&["CREATE"], group, &[plural], "*")
         });
@@ -123,11 +121,8 @@ async fn decide<T>(
     let is_selective = matched.iter().any(|matched| !matched.rule.matcher.namespace_selector.is_empty());
     let namespace = if is_selective { batch.namespace(&object.namespace).await? } else { None };
     let mapper = context.discovery.cached();
-    let env = Environment {
-        namespace: namespace.as_deref(),
-        requester: Some(&request.user_info),
-        ..Environment::new(&context.own_namespace, &rules, &mapper)
-    };
+    let env = Environment::new(&context.own_namespace, &rules, &mapper);
+    let env = Environment { namespace: namespace.as_deref(), requester: Some(&request.user_info), ..env };
     let mut dependent = Dependent::new(&request.kind, object, &matched, env);
     Ok(Some(batch.resolve_by(review.lookup_deadline(TIME_TO_ANSWER), &mut dependent, decision, unasked).await))
 }

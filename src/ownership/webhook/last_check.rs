@@ -40,11 +40,9 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
     let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
     let not_draining =
         Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
+    let namespaces = Selector { match_expressions: vec![not_draining], ..Selector::default() };
     let config = WebhookConfig::new("last-check")
-        .unprotected_namespaces(
-            Selector { match_expressions: vec![not_draining], ..Selector::default() },
-            &context.own_namespace,
-        )
+        .unprotected_namespaces(namespaces, &context.own_namespace)
         .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
         .when("linked-by-orderly", prefilter::may_be_linked());
     vec![kinds.iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))]
@@ -58,15 +56,14 @@ async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionRespons
     let resource = mapper.preferred(&request.kind).map_err(|_| Error::Impossible("the object's kind is not known"))?;
     let batch = context.background_owners.batch();
     let namespace = batch.namespace(&object.namespace).await?;
-    let env =
-        Environment { namespace: namespace.as_deref(), ..Environment::new(&context.own_namespace, &rules, &mapper) };
+    let env = Environment::new(&context.own_namespace, &rules, &mapper).in_namespace(namespace.as_deref());
     let mut dependent = Dependent::new(&request.kind, object, &rules.matching(&request.kind, object), env);
     let outcome = batch.resolve_by(review.lookup_deadline(TIME_TO_KEEP), &mut dependent, last_check, |_| None).await;
 
     // Tenants can write the annotation, so only the name of a real rule becomes a metric's label.
     let rule = rules.get(object.annotation(keys::RULE)).map(|rule| rule.name.to_string()).unwrap_or_default();
     let report = Report { resource: resource.clone(), object: object.clone(), rule };
-    // A refusal is a 409 with no time to retry: a garbage collector that waits collects nothing else.
+    // A refusal is a 409 with no Retry-After: a garbage collector that waits collects nothing else.
     Ok(match outcome {
         Outcome::NotOurs => AdmissionResponse::allow(),
         Outcome::Retry(why) => AdmissionResponse::deny(409, format!("Orderly keeps this object for now: {why}")),
@@ -114,14 +111,8 @@ impl Report {
     async fn publish(&self, context: &Context, outcome: &str, reason: &str, message: &str) {
         let Self { resource, object, rule } = self;
         METRICS.last_checks.get_or_create(&[("rule", rule.clone()), ("outcome", outcome.to_owned())]).inc();
-        tracing::info!(
-            rule,
-            kind = resource.kind.kind,
-            namespace = object.namespace,
-            name = object.name,
-            outcome,
-            "{message}"
-        );
+        let Meta { namespace, name, .. } = object;
+        tracing::info!(rule, kind = resource.kind.kind, namespace, name, outcome, "{message}");
         let event = Event { resource, object, is_warning: false, reason, message };
         if let Err(error) = context.background.cluster.publish_anywhere(event).await {
             tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");

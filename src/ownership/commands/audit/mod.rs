@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::report::{Audit, ReferenceRow, Row, RuleSummary};
-use super::explain::{Finding, HALTED, explain};
+use super::explain::{Explanation, Finding, HALTED, explain};
 use super::rules::{Loaded, RuleArgs};
 use super::scan::scan;
 use crate::api::{Meta, OwnerRef, Resource, RestMapper};
@@ -16,7 +16,7 @@ use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, progress};
 use crate::k8s::{Cluster, Discovery, Result};
 use crate::ownership::decide::readiness::unserved_kinds;
-use crate::ownership::decide::{OwnerQuery, OwnerState, OwnershipAnnotations, RuleSet, State, left_alone};
+use crate::ownership::decide::{OwnerQuery, OwnerState, OwnershipAnnotations, State, left_alone};
 use crate::ownership::lookup::OwnerLookup;
 use crate::util::text::shell_word;
 
@@ -55,8 +55,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     let rules = args.rules.load(cluster, discovery.cached()).await?;
     let (mapper, own_namespace) = (discovery.cached(), args.rules.orderly_namespace.as_str());
     let (mut audit, mut scanned) = (Audit { shows_all: args.all, ..Audit::default() }, Scanned::default());
-    let visit =
-        |resource: &Arc<Resource>, meta| audit.note(&mut scanned, &rules.rule_set, resource, meta, own_namespace);
+    let visit = |resource: &Arc<Resource>, meta| audit.note(&mut scanned, &rules, resource, meta);
     let unlisted = scan(cluster, &mapper, namespace.filter(|_| !args.all_namespaces), visit).await?;
     // With nothing seen at all, an empty report would pass for a clean cluster.
     if let Some(error) = unlisted.iter().find_map(|kind| kind.error.clone()).filter(|_| scanned.homes.is_empty()) {
@@ -64,7 +63,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     }
     audit.unlisted = unlisted;
     let owners = OwnerLookup::new(cluster, &discovery, own_namespace);
-    audit.reconcile(&scanned, &owners, &rules, own_namespace).await?;
+    audit.reconcile(&scanned, &owners, &rules).await?;
     let matched = scanned.matched.values().flatten().filter(|(_, meta)| !meta.owner_references.is_empty());
     let references =
         matched.map(|(resource, meta)| (ObjectId::new(resource, meta), meta.owner_references.len())).collect();
@@ -80,23 +79,15 @@ fn is_stray(resource: &Resource, meta: &Meta, own_namespace: &str) -> bool {
 }
 
 impl Audit {
-    fn note(
-        &mut self,
-        scanned: &mut Scanned,
-        rule_set: &RuleSet,
-        resource: &Arc<Resource>,
-        meta: Meta,
-        own_namespace: &str,
-    ) {
+    fn note(&mut self, scanned: &mut Scanned, rules: &Loaded, resource: &Arc<Resource>, meta: Meta) {
+        let Loaded { rule_set, own_namespace, .. } = rules;
         let object_id = || ObjectId::new(resource, &meta);
         scanned.homes.insert(meta.uid.clone(), meta.namespace.clone());
-        scanned.references.extend(
-            meta.owner_references.iter().filter(|_| !meta.is_deleting()).map(|owner| (object_id(), owner.clone())),
-        );
+        let references = meta.owner_references.iter().filter(|_| !meta.is_deleting());
+        scanned.references.extend(references.map(|owner| (object_id(), owner.clone())));
         let stored = OwnershipAnnotations::of(&meta);
-        if let Some((rule, record)) =
-            stored.rule.as_ref().filter(|rule| rule_set.get(Some(rule)).is_none()).zip(stored.attached(&meta))
-        {
+        let deleted_rule = stored.rule.as_ref().filter(|rule| rule_set.get(Some(rule)).is_none());
+        if let Some((rule, record)) = deleted_rule.zip(stored.attached(&meta)) {
             let why = format!("orderly release --rule {}", shell_word(rule));
             self.left_by_deleted_rules.push(ReferenceRow { object: object_id(), owner: record.owner.clone(), why });
         }
@@ -107,13 +98,7 @@ impl Audit {
         }
     }
 
-    async fn reconcile(
-        &mut self,
-        scanned: &Scanned,
-        owners: &OwnerLookup,
-        rules: &Loaded,
-        own_namespace: &str,
-    ) -> Result<()> {
+    async fn reconcile(&mut self, scanned: &Scanned, owners: &OwnerLookup, rules: &Loaded) -> Result<()> {
         let bar = progress(scanned.matched.values().map(Vec::len).sum()).with_message("owners looked up");
         for objects in scanned.matched.values() {
             let batch = owners.batch();
@@ -121,17 +106,14 @@ impl Audit {
             let explanations: Vec<_> =
                 explanations.buffered(CONCURRENT_LOOKUPS).inspect(|_| bar.inc(1)).try_collect().await?;
             for (explanation, (resource, meta)) in explanations.into_iter().zip(objects) {
-                let findings: Vec<Finding> = std::iter::once(explanation.decision)
-                    .chain(explanation.previews)
-                    .filter(|given| given.rule.is_some())
-                    .collect();
-                if findings.iter().all(|given| given.state == State::NotJudged)
-                    && is_stray(resource, meta, own_namespace)
-                {
-                    self.unmatched.push(explanation.object.clone());
+                let Explanation { object, decision, previews, .. } = explanation;
+                let findings = std::iter::once(decision).chain(previews);
+                let findings: Vec<Finding> = findings.filter(|given| given.rule.is_some()).collect();
+                let is_unmatched = findings.iter().all(|given| given.state == State::NotJudged);
+                if is_unmatched && is_stray(resource, meta, &rules.own_namespace) {
+                    self.unmatched.push(object.clone());
                 }
-                self.objects
-                    .extend(findings.into_iter().map(|finding| Row { object: explanation.object.clone(), finding }));
+                self.objects.extend(findings.into_iter().map(|finding| Row { object: object.clone(), finding }));
             }
         }
         Ok(())
@@ -142,10 +124,7 @@ impl Audit {
         let mut suspects: HashMap<OwnerQuery, Vec<(ObjectId, OwnerRef)>> = HashMap::new();
         for (object, owner) in scanned.references {
             if !scanned.homes.get(&owner.uid).is_some_and(|home| home.is_empty() || *home == object.namespace) {
-                suspects
-                    .entry(OwnerQuery::Exact { owner: owner.clone(), namespace: object.namespace.clone() })
-                    .or_default()
-                    .push((object, owner));
+                suspects.entry(OwnerQuery::exact(&owner, &object.namespace)).or_default().push((object, owner));
             }
         }
         let batch = owners.batch();
@@ -158,11 +137,8 @@ impl Audit {
                 OwnerState::Unknown(failure) if failure.not_installed => failure.reason,
                 OwnerState::Present(_) | OwnerState::Unknown(_) => continue,
             };
-            self.dangling_references.extend(references.into_iter().map(|(object, owner)| ReferenceRow {
-                object,
-                owner,
-                why: why.clone(),
-            }));
+            let row = |(object, owner)| ReferenceRow { object, owner, why: why.clone() };
+            self.dangling_references.extend(references.into_iter().map(row));
         }
     }
 

@@ -14,9 +14,9 @@ use crate::util::text::counted;
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
     pub rules: Vec<RuleSummary>,
-    /// One for each object and each rule that judges it.
+    /// One for each object and each rule that applies to it.
     pub objects: Vec<Row>,
-    /// Secrets, ConfigMaps, claims and Jobs that have no owner, and that no rule judges.
+    /// Secrets, ConfigMaps, PVCs and Jobs that have no owner, and for which no rule names one.
     pub unmatched: Vec<ObjectId>,
     pub dangling_references: Vec<ReferenceRow>,
     pub left_by_deleted_rules: Vec<ReferenceRow>,
@@ -63,31 +63,16 @@ impl Report for Audit {
         let summaries = self.rules.iter().map(|rule| {
             let [owned, ownerless, unknown, adopt, delete] =
                 [rule.owned, rule.ownerless, rule.unknown, rule.adopt, rule.delete].map(|count| count.to_string());
-            [
-                rule.name.clone(),
-                rule.mode.map_or_else(String::new, |mode| format!("{mode:?}")),
-                owned,
-                ownerless,
-                unknown,
-                adopt,
-                delete,
-                rule.note.clone().unwrap_or_default(),
-            ]
+            let mode = rule.mode.map_or_else(String::new, |mode| format!("{mode:?}"));
+            [rule.name.clone(), mode, owned, ownerless, unknown, adopt, delete, rule.note.clone().unwrap_or_default()]
         });
         page.table(["RULE", "MODE", "OWNED", "OWNERLESS", "UNKNOWN", "WOULD ADOPT", "WOULD DELETE", "NOTE"], summaries);
         page.kind();
-        let notable = self
-            .objects
-            .iter()
-            .filter(|row| self.shows_all || row.finding.action != "none" || row.finding.state <= State::Unknown);
-        let rows = notable.map(|Row { object, finding }| {
-            [
-                object.namespace.clone(),
-                object.label(),
-                finding.rule.clone().unwrap_or_default(),
-                finding.action.to_owned(),
-                finding.why.clone(),
-            ]
+        let is_notable =
+            |row: &&Row| self.shows_all || row.finding.action != "none" || row.finding.state <= State::Unknown;
+        let rows = self.objects.iter().filter(is_notable).map(|Row { object, finding }| {
+            let rule = finding.rule.clone().unwrap_or_default();
+            [object.namespace.clone(), object.label(), rule, finding.action.to_owned(), finding.why.clone()]
         });
         page.table(["NAMESPACE", "OBJECT", "RULE", "ACTION", "WHY"], rows);
         for (title, last, rows) in [
@@ -96,27 +81,18 @@ impl Report for Audit {
         ] {
             if !rows.is_empty() {
                 page.section(title);
-                page.table(
-                    ["NAMESPACE", "OBJECT", "OWNER", last],
-                    rows.iter().map(|row| {
-                        [row.object.namespace.clone(), row.object.label(), row.owner.to_string(), row.why.clone()]
-                    }),
-                );
+                let rows = rows.iter().map(|row| {
+                    [row.object.namespace.clone(), row.object.label(), row.owner.to_string(), row.why.clone()]
+                });
+                page.table(["NAMESPACE", "OBJECT", "OWNER", last], rows);
             }
         }
         if !self.unmatched.is_empty() {
             let hint = if self.shows_all { ":" } else { " (list them with --all)." };
-            page.section(format!(
-                "Secrets, ConfigMaps, claims and Jobs with no owner and no rule: {}{hint}",
-                counted(self.unmatched.len(), "object")
-            ));
-            page.table(
-                ["NAMESPACE", "OBJECT"],
-                self.unmatched
-                    .iter()
-                    .filter(|_| self.shows_all)
-                    .map(|object| [object.namespace.clone(), object.label()]),
-            );
+            let count = counted(self.unmatched.len(), "object");
+            page.section(format!("Secrets, ConfigMaps, claims and Jobs with no owner and no rule: {count}{hint}"));
+            let shown = self.unmatched.iter().filter(|_| self.shows_all);
+            page.table(["NAMESPACE", "OBJECT"], shown.map(|object| [object.namespace.clone(), object.label()]));
         }
         write_unlisted(&self.unlisted, page);
         page.section("Nothing was changed.");

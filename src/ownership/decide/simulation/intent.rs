@@ -39,24 +39,18 @@ impl Meaning {
         // The date of the owner, by which a CRD is known to be a new one, is in the annotations.
         let is_reinstalled =
             world.widget_crd.as_ref().is_some_and(|crd| serial_of(crd) > uid.parse().unwrap() && !is_deleting(crd));
-        require(
-            !world.uninstalled.contains(uid) || (is_stripped && is_reinstalled),
-            "an object went with its owner's CRD",
-        )?;
+        let is_allowed = !world.uninstalled.contains(uid) || (is_stripped && is_reinstalled);
+        require(is_allowed, "an object went with its owner's CRD")?;
         require(!secret.users.contains_key("Pod"), "an object was deleted that a Pod uses")?;
         if !has_rule {
             return Ok(());
         }
         let is_confirmed = world.named.contains(&(uid.to_owned(), text(object, "name").to_owned()));
         require(!self.confirms || is_confirmed, "a copy went with the owner of its original")?;
-        require(
-            !self.confirms || secret.disowned_by.as_deref() != Some(uid),
-            "an object went with an owner that had disowned it",
-        )?;
-        require(
-            owner["name"] == object["metadata"]["labels"]["of"],
-            "an object went with an owner that it no longer names",
-        )
+        let is_disowned = self.confirms && secret.disowned_by.as_deref() == Some(uid);
+        require(!is_disowned, "an object went with an owner that had disowned it")?;
+        let is_named = owner["name"] == object["metadata"]["labels"]["of"];
+        require(is_named, "an object went with an owner that it no longer names")
     }
 
     /// Orderly's collector deletes the Secret. What began after its first read, at `serial`, cannot stop that.
@@ -64,19 +58,15 @@ impl Meaning {
         let (object, owners) = (&secret.object, self.owners(&secret.object));
         let metadata = &object["metadata"];
         require(metadata["annotations"][KEEP].is_null(), "an object marked keep was deleted")?;
-        require(
-            metadata["labels"]["of"].is_string() && reference(object).is_none(),
-            "an object to be left alone was deleted",
-        )?;
+        let is_tracked = metadata["labels"]["of"].is_string() && reference(object).is_none();
+        require(is_tracked, "an object to be left alone was deleted")?;
         require(!secret.is_orphan, "an orphan was deleted")?;
         let is_present = |place: &Place| world.owners.get(place).is_some_and(|owner| serial_of(owner) <= serial);
         require(!owners.iter().any(is_present), "an object was deleted whose owner is present")?;
         let is_used = |how: &str| secret.users.get(how).is_some_and(|since| *since <= serial);
         require(!is_used("Pod"), "an object was deleted that a Pod uses")?;
-        require(
-            !self.by_use || !is_used("Elsewhere"),
-            "an object was deleted that is used from outside its namespace",
-        )?;
+        let is_used_elsewhere = self.by_use && is_used("Elsewhere");
+        require(!is_used_elsewhere, "an object was deleted that is used from outside its namespace")?;
         require(!self.by_use || !is_used("Release"), "an object of a live Helm release was deleted")?;
 
         let may_go_unowned = self.collects_never_owned && metadata["labels"][RESTORED].is_null();

@@ -39,7 +39,7 @@ pub enum Act {
     Refuse(json_patch::Patch),
 }
 
-/// Answers a read, or gives None if that must wait for the next step.
+/// Performs a read, or returns None if that must wait for the next step.
 pub type Reader<'a> = &'a mut dyn FnMut(Read) -> Option<Reply>;
 
 /// The owners of each rule, and what they mean together.
@@ -54,13 +54,11 @@ fn draw_rules(rng: &mut Rng) -> (Vec<Value>, Meaning) {
     let of_widget = Meaning { owner_kinds: &["Widget"], collects_never_owned: rng.bool(), ..Meaning::default() };
     let of_both = Meaning { owner_kinds: &["Widget", "Gadget"], ..of_widget };
     let confirming = owner("Widget", json!({"where": {"spec.secretName": "$(name)"}}));
+    let elsewhere = owner("Widget", json!({"namespace": "x"}));
     match rng.u8(..9) {
         0 => (vec![json!([widget])], of_widget),
         1 => (vec![json!([tracked])], of_widget),
-        2 => (
-            vec![json!([owner("Widget", json!({"namespace": "x"}))])],
-            Meaning { owner_namespace: Some("x"), ..of_widget },
-        ),
+        2 => (vec![json!([elsewhere])], Meaning { owner_namespace: Some("x"), ..of_widget }),
         3 => (vec![json!([gadget, widget])], of_both),
         4 => (vec![json!([tracked]), json!([gadget])], of_both),
         5..=7 => (vec![json!([confirming])], Meaning { confirms: true, ..of_widget }),
@@ -150,13 +148,8 @@ pub fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
 impl fmt::Display for History<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let World { now, owners, secrets, widget_crd, .. } = &self.world;
-        writeln!(
-            out,
-            "at {now}: mode {:?}, down since {:?}, rules {}",
-            self.mode,
-            self.down_since,
-            json!(self.owners)
-        )?;
+        let Self { mode, down_since, .. } = self;
+        writeln!(out, "at {now}: mode {mode:?}, down since {down_since:?}, rules {}", json!(self.owners))?;
         writeln!(out, "  CRD {}", json!(widget_crd))?;
         owners.iter().try_for_each(|((kind, ..), owner)| writeln!(out, "  {kind} {owner}"))?;
         secrets.iter().try_for_each(|secret| writeln!(out, "  Secret {} used by {:?}", secret.object, secret.users))
@@ -207,7 +200,7 @@ impl History<'_> {
         }
     }
 
-    /// The collector reads a rule live before it deletes, so an edit ends the passes under way.
+    /// The collector reads a rule live before it deletes, so an edit ends the reconciles under way.
     fn set_mode(&mut self, mode: Option<&'static str>) {
         self.edition = if self.mode.is_none() { (self.edition.0 + 1, 1) } else { (self.edition.0, self.edition.1 + 1) };
         (self.mode, self.leaders) = (mode, [None, None]);
@@ -254,14 +247,10 @@ impl History<'_> {
         let Some(link) = reference(after).filter(|link| reference(before) != Some(link)) else { return Ok(()) };
         self.tally.note("linked");
         let elsewhere = self.world.owners.values().find(|owner| link["uid"] == text(owner, "uid"));
-        require(
-            elsewhere.is_none_or(|owner| text(owner, "namespace") == text(after, "namespace")),
-            "a reference points into another namespace",
-        )?;
-        require(
-            link["name"] == after["metadata"]["labels"]["of"],
-            "an object was linked to an owner that it does not name",
-        )
+        let is_local = elsewhere.is_none_or(|owner| text(owner, "namespace") == text(after, "namespace"));
+        require(is_local, "a reference points into another namespace")?;
+        let is_named = link["name"] == after["metadata"]["labels"]["of"];
+        require(is_named, "an object was linked to an owner that it does not name")
     }
 
     /// The API server credits a new reference to the client that patched it in.
@@ -270,19 +259,16 @@ impl History<'_> {
         let mut object = before.clone();
         json_patch::patch(&mut object, patch).unwrap();
         if reference(&object) != reference(&before) {
-            require(
-                reference(&object).is_none() || !self.world.secrets[index].is_orphan,
-                "an orphan was linked to a namesake",
-            )?;
+            let links_orphan = reference(&object).is_some() && self.world.secrets[index].is_orphan;
+            require(!links_orphan, "an orphan was linked to a namesake")?;
             self.check_link(&before, &object)?;
             let key = reference(&object).map(|link| format!("k:{}", json!({"uid": link["uid"]})));
             if key.is_none() {
                 self.tally.note("unlinked");
             }
-            let entry = key.map(
-                |key| json!([{"manager": "orderly", "fieldsV1": {"f:metadata": {"f:ownerReferences": {key: {}}}}}]),
-            );
-            object["metadata"]["managedFields"] = entry.into();
+            let fields = key.map(|key| json!({"f:metadata": {"f:ownerReferences": {key: {}}}}));
+            let managers = fields.map(|fields| json!([{"manager": "orderly", "fieldsV1": fields}]));
+            object["metadata"]["managedFields"] = managers.into();
             self.world.secrets[index].is_untraceable = false;
         }
         self.world.store(index, object);
@@ -295,11 +281,8 @@ impl History<'_> {
         let is_reliable = !one_in(self.rng, 4);
         for index in (0..self.world.secrets.len()).rev().filter(|_| self.down_since.is_none()).collect::<Vec<_>>() {
             let (now, object) = (self.world.now, self.world.secrets[index].object.clone());
-            let owner = self
-                .world
-                .owners
-                .values()
-                .find(|owner| reference(&object).is_some_and(|link| link["uid"] == text(owner, "uid")));
+            let is_owner = |owner: &&Value| reference(&object).is_some_and(|link| link["uid"] == text(owner, "uid"));
+            let owner = self.world.owners.values().find(is_owner);
             if let Some(owner) = owner.filter(|owner| owner["spec"]["secretName"] != text(&object, "name"))
                 && is_reliable
                 && self.mode == Some("Adopt")
@@ -308,9 +291,8 @@ impl History<'_> {
             }
             for _ in 0..3 {
                 let (object, began) = (self.world.secrets[index].object.clone(), self.world.serial);
-                let act = self.at_once(if is_reliable { u32::MAX } else { 3 }, |orderly, read| {
-                    orderly.reconcile(&object, now, read)
-                });
+                let failing = if is_reliable { u32::MAX } else { 3 };
+                let act = self.at_once(failing, |orderly, read| orderly.reconcile(&object, now, read));
                 let is_last = !matches!(act, Act::Patch(_));
                 self.execute(act, &Pass { object, began, replies: Vec::new() })?;
                 if is_last {
@@ -346,9 +328,7 @@ impl History<'_> {
     }
 
     fn execute(&mut self, act: Act, pass: &Pass) -> Checked {
-        let version = text(&pass.object, "resourceVersion");
-        let current = self.world.secrets.iter().position(|secret| text(&secret.object, "resourceVersion") == version);
-        match (act, current) {
+        match (act, self.world.position("resourceVersion", text(&pass.object, "resourceVersion"))) {
             (Act::Patch(patch), Some(index)) => return self.patch(index, &patch),
             (Act::Delete, Some(index)) => {
                 self.tally.note("collected");
@@ -370,9 +350,7 @@ impl History<'_> {
             return Ok(());
         };
         let field = if self.pins_version { "resourceVersion" } else { "uid" };
-        let Some(index) =
-            self.world.secrets.iter().position(|secret| text(&secret.object, field) == text(&read, field))
-        else {
+        let Some(index) = self.world.position(field, text(&read, field)) else {
             return Ok(());
         };
         let object = self.world.secrets[index].object.clone();
@@ -389,10 +367,9 @@ impl History<'_> {
         let secret = self.world.secrets.remove(index);
         self.tally.note(if is_unchecked { "garbage collected unchecked" } else { "garbage collected" });
         if is_unchecked {
-            Ok(())
-        } else {
-            self.meaning.check_garbage_collection(&self.world, &secret, self.mode.is_some())
+            return Ok(());
         }
+        self.meaning.check_garbage_collection(&self.world, &secret, self.mode.is_some())
     }
 }
 

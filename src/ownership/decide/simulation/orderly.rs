@@ -7,14 +7,10 @@ use super::{Act, Reader};
 use crate::api::fixtures::at;
 use crate::api::{GroupKind, Meta, NotServed, Resource, RestMapper};
 use crate::ownership::decide::adopt::adopt;
-use crate::ownership::decide::annotations::Edit;
-use crate::ownership::decide::decision::Action;
-use crate::ownership::decide::dependent::{Dependent, Environment, Pending};
-use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::last_check::{Outcome, last_check};
-use crate::ownership::decide::query::{OwnerQuery, OwnerState};
-use crate::ownership::decide::rule_set::RuleSet;
-use crate::ownership::decide::watch_history::WatchHistory;
+use crate::ownership::decide::{
+    Action, Dependent, Edit, Environment, OwnerQuery, OwnerState, Pending, RuleSet, WatchHistory, evaluate,
+};
 
 #[derive(Default)]
 pub struct Orderly {

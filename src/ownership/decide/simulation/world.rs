@@ -119,6 +119,10 @@ impl World {
         self.secrets[index].previous = std::mem::replace(&mut self.secrets[index].object, object);
     }
 
+    pub fn position(&self, field: &str, value: &str) -> Option<usize> {
+        self.secrets.iter().position(|secret| text(&secret.object, field) == value)
+    }
+
     pub fn read(&self, read: &Read) -> Reply {
         let user = |name: &str, how: &str| {
             let secret = self.secrets.iter().find(|secret| text(&secret.object, "name") == name);
@@ -174,14 +178,14 @@ impl World {
         for index in 0..self.secrets.len() {
             let mut object = self.secrets[index].object.clone();
             if reference(&object).is_some_and(|reference| reference["uid"] == text(owner, "uid")) {
-                let mark = object["metadata"]["annotations"]["orderly.dev/reference"].as_str().unwrap_or_default();
-                let mark: Value = serde_json::from_str(mark).unwrap_or_default();
+                let record = object["metadata"]["annotations"]["orderly.dev/reference"].as_str().unwrap_or_default();
+                let record: Value = serde_json::from_str(record).unwrap_or_default();
                 let is_own = |uid: &str| {
                     uid == text(&object, "uid")
                         || uid.contains(&format!("{}/{}/", text(&object, "namespace"), text(&object, "name")))
                 };
                 self.secrets[index].is_orphan =
-                    mark["uid"].as_str().is_some_and(is_own) && !object["metadata"]["labels"][RESTORED].is_string();
+                    record["uid"].as_str().is_some_and(is_own) && !object["metadata"]["labels"][RESTORED].is_string();
                 drop_reference(&mut object);
                 self.store(index, object);
             }
