@@ -79,7 +79,7 @@ pub fn deciding_owners(object: &Meta) -> Vec<OwnerRef> {
     if is_kept { Vec::new() } else { object.owner_references.clone() }
 }
 
-/// False for kinds that can be in use without being named: Services (by DNS), Nodes and default StorageClasses.
+/// False for kinds that can be in use without being named: Services (by DNS), Nodes and default storage classes.
 pub fn has_known_users(kind: &GroupKind) -> bool {
     can_be_named(kind) && !kind.is_any(&[("", "Service"), ("", "Node"), ("storage.k8s.io", "StorageClass")])
 }
