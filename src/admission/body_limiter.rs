@@ -16,15 +16,16 @@ use crate::util::count;
 /// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
 
-/// For all reviews together, from their first byte until their answer.
+/// The memory that all reviews share, each from its first byte until its response.
 const SHARED_BYTES: usize = 48 << 20;
 
-/// What a review takes before it draws on the shared memory, so that a flood cannot keep an ordinary one out.
+/// Each review may use this much outside the shared memory, so that a flood of large ones cannot starve small ones.
 const OWN_BYTES: usize = 32 << 10;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Rejection = (StatusCode, String);
+type Received<'a, T> = Result<(T, Reservation<'a>), Rejection>;
 
 pub struct BodyLimiter(Semaphore);
 
@@ -39,17 +40,13 @@ impl Default for BodyLimiter {
 }
 
 impl BodyLimiter {
-    pub async fn receive<O: DeserializeOwned>(
-        &self,
-        route: Route,
-        body: Body,
-    ) -> Result<(Request<O>, Reservation<'_>), Rejection> {
+    pub async fn receive<O: DeserializeOwned>(&self, route: Route, body: Body) -> Received<'_, Request<O>> {
         let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
         let (filter, room) = tokio::time::timeout(BODY_TIMEOUT, self.read(route, body)).await.map_err(too_slow)??;
         Ok((review::parse(filter.kept()).map_err(|why| (StatusCode::BAD_REQUEST, why))?, room))
     }
 
-    async fn read(&self, route: Route, mut body: Body) -> Result<(DataFilter, Reservation<'_>), Rejection> {
+    async fn read(&self, route: Route, mut body: Body) -> Received<'_, DataFilter> {
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
         if body.size_hint().lower() > MAX_REVIEW_BYTES as u64 {
@@ -72,16 +69,16 @@ impl BodyLimiter {
         Ok((filter, room))
     }
 
-    /// It does not wait: reviews that each held a part would be waiting for one another.
+    /// Fails rather than waits: reviews that each hold part of the memory would deadlock.
     fn widen<'a>(&'a self, room: &mut Reservation<'a>, bytes: usize) -> Result<(), Rejection> {
         if bytes > SHARED_BYTES {
             let why = format!("the review has so many values that they would take over {} MiB", SHARED_BYTES >> 20);
             return Err((StatusCode::PAYLOAD_TOO_LARGE, why));
         }
         let lacking = bytes.saturating_sub(room.0.as_ref().map_or(0, SemaphorePermit::num_permits));
-        let more = self.0.try_acquire_many(count(lacking)).map_err(|_| {
-            (StatusCode::SERVICE_UNAVAILABLE, "Orderly is busy with other large reviews. Try again".to_owned())
-        })?;
+        let busy = "Orderly is busy with other large reviews. Try again";
+        let more =
+            self.0.try_acquire_many(count(lacking)).map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, busy.into()))?;
         match &mut room.0 {
             Some(held) => held.merge(more),
             None => room.0 = Some(more),

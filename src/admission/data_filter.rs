@@ -4,7 +4,7 @@
 const OBJECT_DEPTH: usize = 3;
 const DROPPED: [&[u8]; 3] = [b"\"data\"", b"\"stringData\"", b"\"binaryData\""];
 
-/// Follows only strings and nesting. Whatever it keeps is left to the JSON parser to judge.
+/// Tracks only strings and nesting. The JSON parser validates whatever is kept.
 #[derive(Default)]
 pub struct DataFilter {
     kept: Vec<u8>,
@@ -61,7 +61,7 @@ impl DataFilter {
         &self.kept
     }
 
-    /// At least as many as the kept objects and arrays hold.
+    /// An upper bound on the number of JSON values kept.
     pub fn values(&self) -> usize {
         self.values
     }

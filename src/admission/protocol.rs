@@ -29,15 +29,11 @@ pub struct ReviewCall<'a> {
 impl<'a> ReviewCall<'a> {
     pub fn new(route: Route, request: axum::extract::Request, limiter: &'a BodyLimiter) -> Self {
         // The API server says in the URL how long it will wait. A sixth of that is kept for the way back.
-        let given = request
-            .uri()
-            .query()
-            .into_iter()
-            .flat_map(|query| query.split('&'))
-            .find_map(|pair| duration::parse(pair.strip_prefix("timeout=")?).ok());
+        let mut pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
+        let given = pairs.find_map(|pair| duration::parse(pair.strip_prefix("timeout=")?).ok());
         let limit = Duration::from_secs(route.timeout_seconds);
         let limit = given.map_or(limit, |given| given.min(limit));
-        // It rounds up to whole seconds, so at least one is kept where there is one to spare.
+        // The API server rounds its timeout up to whole seconds, so keep at least 1.1 s, but never more than half.
         let patience = limit.saturating_sub((limit / 6).max(Duration::from_millis(1100)).min(limit / 2));
         Self { route, body: request.into_body(), limiter, began: Instant::now(), patience }
     }
@@ -54,16 +50,13 @@ impl<'a> ReviewCall<'a> {
             Ok((request, _room)) => {
                 let review = Review::<O> { request, arrived: Timestamp::now(), deadline: began + patience };
                 let uid = review.request.uid.clone();
-                let handled = tokio::time::timeout_at(
-                    review.deadline.into(),
-                    AssertUnwindSafe(async { handler(review).await }).catch_unwind(),
-                );
-                let reply = match handled.await {
-                    Ok(Ok(reply)) => reply.map_err(|error| error.to_string()),
+                let handled = AssertUnwindSafe(async { handler(review).await }).catch_unwind();
+                let result = match tokio::time::timeout_at((began + patience).into(), handled).await {
+                    Ok(Ok(result)) => result.map_err(|error| error.to_string()),
                     Ok(Err(_)) => Err(k8s::Error::PANICKED.to_string()),
                     Err(_) => Err("it ran out of time".to_owned()),
                 };
-                respond(route, &uid, reply)
+                respond(route, &uid, result)
             }
         };
         METRICS.reviews.get_or_create(&[("route", route.name()), ("outcome", outcome)]).inc();
@@ -74,10 +67,10 @@ impl<'a> ReviewCall<'a> {
 }
 
 /// Also gives the outcome for metrics.
-fn respond(route: Route, uid: &str, reply: Result<AdmissionResponse, String>) -> (&'static str, Response) {
-    let json = |reply: &AdmissionResponse| ([(CONTENT_TYPE, "application/json")], reply.encode(uid)).into_response();
-    match reply {
-        Ok(reply) => (reply.outcome(), json(&reply)),
+fn respond(route: Route, uid: &str, result: Result<AdmissionResponse, String>) -> (&'static str, Response) {
+    let json = |body: &AdmissionResponse| ([(CONTENT_TYPE, "application/json")], body.encode(uid)).into_response();
+    match result {
+        Ok(response) => (response.outcome(), json(&response)),
         Err(cause) => {
             tracing::warn!(route = route.name(), cause, "could not decide a review");
             let message = format!("Orderly could not decide: {cause}");
@@ -98,42 +91,32 @@ mod tests {
 
     use super::*;
 
-    async fn call<F: Future<Output = k8s::Result<AdmissionResponse>>>(
-        route: Route,
-        handler: impl FnOnce(Review) -> F,
-    ) -> (u16, String) {
+    async fn call<F>(route: Route, handler: impl FnOnce(Review) -> F) -> (u16, String)
+    where
+        F: Future<Output = k8s::Result<AdmissionResponse>>,
+    {
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u"}});
         let request = http::Request::post("/?timeout=20ms").body(Body::from(review.to_string())).unwrap();
         let response = ReviewCall::new(route, request, &BodyLimiter::default()).answer(handler).await;
-        (
-            response.status().as_u16(),
-            String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap(),
-        )
+        let code = response.status().as_u16();
+        (code, String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap())
     }
 
     #[tokio::test]
     async fn a_panic_or_a_missed_deadline_leaves_the_decision_to_the_failure_policy() {
-        assert_eq!(
-            call(Route::new("/"), async |_| panic!("on purpose")).await,
-            (500, "Orderly could not decide: it met an internal error".into())
-        );
-        assert_eq!(
-            call(Route::new("/"), |_| std::future::pending()).await,
-            (500, "Orderly could not decide: it ran out of time".into())
-        );
+        let failure = |cause: &str| (500, format!("Orderly could not decide: {cause}"));
+        assert_eq!(call(Route::new("/"), async |_| panic!("on purpose")).await, failure("it met an internal error"));
+        assert_eq!(call(Route::new("/"), |_| std::future::pending()).await, failure("it ran out of time"));
     }
 
     #[tokio::test]
     async fn a_namespace_delete_that_cannot_be_decided_is_retried_and_not_let_through() {
-        for (code, body) in [
-            call(Route { on_error: OnError::Retry, ..Route::new("/") }, async |_| panic!("on purpose")).await,
-            call(Route { on_error: OnError::Retry, ..Route::new("/") }, |_| std::future::pending()).await,
-        ] {
+        let route = Route { on_error: OnError::Retry, ..Route::new("/") };
+        let panicked = call(route, async |_| panic!("on purpose")).await;
+        for (code, body) in [panicked, call(route, |_| std::future::pending()).await] {
             let response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();
-            assert_eq!(
-                (code, &response["uid"], &response["allowed"], &response["status"]["code"]),
-                (200, &json!("u"), &json!(false), &json!(429))
-            );
+            let found = json!([code, response["uid"], response["allowed"], response["status"]["code"]]);
+            assert_eq!(found, json!([200, "u", false, 429]));
         }
     }
 }

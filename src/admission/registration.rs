@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::secret_path::SecretPaths;
 use super::webhook::{AdmissionPhase, Webhook};
-use super::webhook_config::Address;
+use super::webhook_config::{Address, WebhookConfig};
 use crate::api::{Meta, Resource, WebhookConfiguration, keys};
 use crate::k8s::kinds::{MUTATING, VALIDATING};
 use crate::k8s::{Cluster, Result, Store};
@@ -62,7 +62,7 @@ impl Registrar {
             let (rules, paths) = (rules.borrow().clone(), self.secret_paths.borrow().clone());
             let [to_mutate, to_validate] =
                 [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
-            // The validating one goes first, so that Teardowns are guarded before any drain can start.
+            // The validating configuration goes first, so that Teardowns are guarded before any drain can start.
             let validated = second.sync(cluster, &VALIDATING, to_validate, validating).await;
             let mutated = first.sync(cluster, &MUTATING, to_mutate, mutating).await;
             let delay = validated.and_then(|one| Ok(one.max(mutated?))).inspect_err(|error| {
@@ -76,11 +76,10 @@ impl Registrar {
 
     fn render(&self, phase: AdmissionPhase, paths: &SecretPaths) -> Vec<Value> {
         let webhooks = self.webhooks.iter().filter(|webhook| webhook.phase == phase);
-        let configs =
-            webhooks.flat_map(|webhook| (webhook.configs)().into_iter().map(|config| (webhook.route, config)));
-        configs
-            .map(|(route, config)| config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current))
-            .collect()
+        let render = |config: WebhookConfig, route| {
+            config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current)
+        };
+        webhooks.flat_map(|hook| (hook.configs)().into_iter().map(|config| render(config, hook.route))).collect()
     }
 }
 

@@ -1,6 +1,5 @@
 //! An AdmissionReview's request and response. kube's own types parse the whole object, a Secret's data included.
 
-use crate::api::PartialObjectMetadata;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -10,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{GroupKind, Propagation, User};
+use crate::api::{GroupKind, PartialObjectMetadata, Propagation, User};
 use crate::util::text;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -47,7 +46,7 @@ pub struct Request<O = PartialObjectMetadata> {
     pub options: Option<Options>,
 }
 
-/// The options of a DELETE that Orderly repeats.
+/// The `DeleteOptions` that Orderly copies into its own DELETE of the object.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Options {
@@ -79,7 +78,7 @@ pub struct Review<O = PartialObjectMetadata> {
 }
 
 impl<O> Review<O> {
-    /// When look-ups are given up, so that there is time left to answer with what is known.
+    /// The deadline for API calls, early enough to leave time to respond with what is known.
     pub fn lookup_deadline(&self, time_to_answer: Duration) -> Instant {
         self.deadline.checked_sub(time_to_answer).unwrap_or_else(Instant::now)
     }
@@ -134,10 +133,8 @@ impl AdmissionResponse {
 
     /// client-go, and so kubectl, tries such a request again by itself.
     pub fn retry(seconds: u32, message: impl Into<String>) -> Self {
-        Self {
-            refusal: Some(Refusal { code: 429, message: message.into(), retry_seconds: Some(seconds) }),
-            ..Self::default()
-        }
+        let refusal = Refusal { code: 429, message: message.into(), retry_seconds: Some(seconds) };
+        Self { refusal: Some(refusal), ..Self::default() }
     }
 
     pub fn warning(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
@@ -212,9 +209,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::api::meta::PartialObjectMetadata;
-    use crate::util::fuzz::config;
-    use crate::util::fuzz::damaged;
+    use crate::util::fuzz::{config, damaged};
 
     const REVIEW: &str = r#"{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u",
         "kind": {"group": "", "kind": "Secret"}, "userInfo": {"groups": ["a"], "extra": {"b": ["c"]}}, "dryRun": false,
@@ -229,9 +224,8 @@ mod tests {
             (REVIEW.replace("/v1", "/v1beta1"), "of admission.k8s.io/v1"),
             (deep, "recursion limit"),
         ] {
-            let error = parse::<Value>(body.as_bytes())
-                .and(parse::<PartialObjectMetadata>(body.as_bytes()).map(drop))
-                .unwrap_err();
+            let body = body.as_bytes();
+            let error = parse::<Value>(body).and(parse::<PartialObjectMetadata>(body).map(drop)).unwrap_err();
             assert!(error.contains(cause) && !error.contains("MARKER"), "{error}");
         }
     }

@@ -1,4 +1,4 @@
-//! The secret in the path of the entries that have side effects.
+//! The secret in the path of the webhooks that have side effects.
 
 use subtle::{Choice, ConstantTimeEq};
 
@@ -11,7 +11,7 @@ pub struct SecretPaths {
     pub previous: String,
     pub current: String,
     pub next: String,
-    /// Secrets that were replaced out of turn, and are accepted until the new one has been registered.
+    /// Secrets replaced outside the rotation. They are accepted until the new one has been registered.
     pub retired: Vec<String>,
 }
 
@@ -35,9 +35,8 @@ impl SecretPaths {
 
     /// For messages that may quote a webhook configuration.
     pub fn redact(&self, message: &str) -> String {
-        self.all()
-            .filter(|secret| is_sound(secret))
-            .fold(message.to_owned(), |message, secret| message.replace(secret, "<secret>"))
+        let known = self.all().filter(|secret| is_sound(secret));
+        known.fold(message.to_owned(), |message, secret| message.replace(secret, "<secret>"))
     }
 }
 

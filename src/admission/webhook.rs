@@ -33,7 +33,7 @@ pub struct Webhook {
 
 impl Webhook {
     /// `configs` says which requests the API server sends to `handler`. It is called again whenever the rules or the
-    /// cluster's kinds change. With no configs the route is still served, for a replica of another version that leads.
+    /// cluster's kinds change. A route with no configs is still served: a leader of another version may register it.
     pub fn new<C, O, F>(
         phase: AdmissionPhase,
         route: Route,

@@ -110,12 +110,10 @@ mod tests {
     fn only_a_webhook_that_fails_open_has_the_secret_path() {
         for (is_secret, expected) in [(true, "Ignore"), (false, "Fail")] {
             let (route, address) = (Route { is_secret, ..Route::new("/a") }, Address::Url("https://localhost".into()));
-            let rendered =
-                WebhookConfig::new("a").on_failure(FailurePolicy::Fail).render(route, &address, "", "SECRET");
-            assert_eq!(
-                (rendered.to_string().contains("SECRET"), &rendered["failurePolicy"]),
-                (is_secret, &json!(expected))
-            );
+            let config = WebhookConfig::new("a").on_failure(FailurePolicy::Fail);
+            let rendered = config.render(route, &address, "", "SECRET");
+            assert_eq!(rendered.to_string().contains("SECRET"), is_secret);
+            assert_eq!(rendered["failurePolicy"], expected);
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::api::{FieldErrors, Meta};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::ownership::decide::Rule;
 use crate::server::check::{Checked, check};
-use crate::util::text::counted;
+use crate::util::text::{counted, excerpt};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,17 +86,10 @@ impl Findings {
                     Ok(Checked::Policy) => {}
                     Err(problems) => finding.problems = problems.0,
                 }
-                if let Some(other) = first_in
-                    .insert((finding.kind.clone(), finding.name.clone()), file.name.clone())
-                    .filter(|_| !finding.name.is_empty())
-                {
-                    finding.problems.extend(
-                        FieldErrors::one(
-                            "metadata.name",
-                            format!("is also used in {other}; one would replace the other"),
-                        )
-                        .0,
-                    );
+                let other = first_in.insert((finding.kind.clone(), finding.name.clone()), file.name.clone());
+                if let Some(other) = other.filter(|_| !finding.name.is_empty()) {
+                    let why = format!("is also used in {other}; one would replace the other");
+                    finding.problems.extend(FieldErrors::one("metadata.name", why).0);
                 }
                 findings.objects.push(finding);
             }
@@ -107,15 +100,9 @@ impl Findings {
 
 impl Finding {
     fn new(file: &str, object: &Value, problems: FieldErrors) -> Self {
-        let word = |given: &str| crate::util::text::excerpt(given, 253);
-        Self {
-            file: file.to_owned(),
-            kind: word(&view::<TypeMeta>(object).kind),
-            name: word(Meta::name_of(object)),
-            problems: problems.0,
-            warnings: Vec::new(),
-            rule: None,
-        }
+        let word = |given: &str| excerpt(given, 253);
+        let (kind, name) = (word(&view::<TypeMeta>(object).kind), word(Meta::name_of(object)));
+        Self { file: file.to_owned(), kind, name, problems: problems.0, warnings: Vec::new(), rule: None }
     }
 
     fn place(&self) -> String {

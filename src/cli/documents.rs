@@ -25,11 +25,8 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
 /// JSON is read as such because YAML refuses some of it: tabs, and several objects in a row.
 fn as_json(source: &str) -> Option<Vec<Value>> {
     let stream = serde_json::Deserializer::from_str(source).into_iter::<Unique>();
-    stream
-        .take(MAX_DOCUMENTS + 1)
-        .map(|value| value.ok().map(|value| value.0))
-        .collect::<Option<Vec<_>>>()
-        .filter(|all| all.len() <= MAX_DOCUMENTS)
+    let all: Option<Vec<_>> = stream.take(MAX_DOCUMENTS + 1).map(|value| Some(value.ok()?.0)).collect();
+    all.filter(|all| all.len() <= MAX_DOCUMENTS)
 }
 
 fn as_yaml(source: &str) -> Result<Vec<Value>, String> {
@@ -46,10 +43,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = bytes.as_chunks::<2>();
         let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units)
-            .ok()
-            .filter(|_| odd.is_empty())
-            .ok_or_else(|| "the file starts as UTF-16 but is not".to_owned())
+        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
+        text.ok_or_else(|| "the file starts as UTF-16 but is not".to_owned())
     };
     let source = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes)?,

@@ -40,15 +40,14 @@ fn visit(path: &Path, depth: usize, files: &mut Vec<File>) {
     files.push(File { name, objects });
 }
 
-/// Hidden entries are passed over: editors' backups, `.git`, and the doubles in a mounted ConfigMap.
+/// Skips hidden files: editors' backups, `.git`, and the `..data` copies in a mounted ConfigMap.
 fn manifests_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     paths.retain(|path| {
-        let is_manifest = path
-            .extension()
-            .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)));
-        (is_manifest || path.is_dir())
-            && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        let extension = path.extension().unwrap_or_default();
+        let is_manifest = ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        (is_manifest || path.is_dir()) && !is_hidden
     });
     paths.sort();
     Ok(paths)

@@ -53,7 +53,7 @@ proptest! {
         }
     }
 
-    /// The literal edges are pushed down to the API server, so they must never turn a match away.
+    /// A pattern's literal prefix and suffix become match conditions, so they must never reject a match.
     #[test]
     fn a_pattern_agrees_with_the_regex_engine(
         source in soup(&["a", "b", "ab", ".", "*", "?", "|", "(", ")", "(a|b)", "(?i)", "^", "$", "[ab]", "{2}", "\\b"]),

@@ -44,10 +44,8 @@ fn commands(text: &mut Text) {
         text.section(format!("## orderly {}", command.get_name()));
         text.section(format!("{}.", command.get_about().unwrap_or_default()));
         block("sh", command.get_after_help().unwrap_or_default().to_string().trim_start_matches("Examples:\n"), text);
-        arguments(
-            command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help"),
-            text,
-        );
+        let own = command.get_arguments().filter(|argument| !argument.is_global_set() && argument.get_id() != "help");
+        arguments(own, text);
     }
 }
 
@@ -59,20 +57,14 @@ fn arguments<'a>(arguments: impl Iterator<Item = &'a clap::Arg>, text: &mut Text
         }
         let takes_value = argument.get_action().takes_values();
         let short = argument.get_short().map_or_else(String::new, |letter| format!("-{letter}, "));
-        let default = argument
-            .get_default_values()
-            .first()
-            .filter(|_| takes_value)
-            .map_or_else(String::new, |value| format!("`{}`", value.display()));
+        let default = argument.get_default_values().first().filter(|_| takes_value);
+        let default = default.map_or_else(String::new, |value| format!("`{}`", value.display()));
         let choices: Vec<String> =
             argument.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
         let choices = if choices.is_empty() { String::new() } else { format!(": {}", choices.join(", ")) };
         let help = argument.get_help().unwrap_or_default();
-        text.line(format!(
-            "| `{}` | {default} | {} |",
-            cell(&format!("{short}{argument}")),
-            cell(&format!("{help}{choices}"))
-        ));
+        let (name, meaning) = (cell(&format!("{short}{argument}")), cell(&format!("{help}{choices}")));
+        text.line(format!("| `{name}` | {default} | {meaning} |"));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What users have stored must open whole, and mean the same, in every later version.
+//! Objects that users have stored must parse without loss, and mean the same, in every later version.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,12 +30,9 @@ fn opens_whole<T: DeserializeOwned + Serialize>(file: &str) -> T {
 
 #[test]
 fn rules_and_policies_open_whole_and_are_valid() {
-    for object in [
-        json!(opens_whole::<OwnershipRule>(RULES)),
-        json!(opens_whole::<TeardownPolicy>(include_str!("../../tests/stored/policy.yaml"))),
-    ] {
-        assert_eq!(check(&object).err(), None);
-    }
+    let policy: TeardownPolicy = opens_whole(include_str!("../../tests/stored/policy.yaml"));
+    assert_eq!(check(&json!(opens_whole::<OwnershipRule>(RULES))).err(), None);
+    assert_eq!(check(&json!(policy)).err(), None);
 }
 
 #[test]

@@ -26,7 +26,7 @@ struct Removal {
 pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let server_is_running = has_leader(cluster, own_namespace.unwrap_or(keys::DEFAULT_NAMESPACE)).await;
     let mut removal = Removal { server_is_running, ..Removal::default() };
-    // The configurations go first, since one of their entries puts the label back.
+    // The configurations go first, since one of their webhooks puts the draining label back.
     for resource in [&MUTATING, &VALIDATING] {
         if let Some(configuration) = cluster.meta(resource.named(keys::ORDERLY)).await? {
             cluster.delete(Deletion::of(resource, &configuration, Propagation::Background)).await?;

@@ -15,12 +15,8 @@ pub struct ObjectId {
 
 impl ObjectId {
     pub fn new(resource: &Resource, meta: &Meta) -> Self {
-        Self {
-            namespace: meta.namespace.clone(),
-            kind: resource.kind.kind.clone(),
-            name: meta.name.clone(),
-            api_version: resource.api_version(),
-        }
+        let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
+        Self { namespace, kind: resource.kind.kind.clone(), name, api_version: resource.api_version() }
     }
 
     pub fn label(&self) -> String {

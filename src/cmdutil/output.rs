@@ -1,9 +1,9 @@
-//! Results for people and for programs. All text passes through here, so none can steer a terminal.
+//! Results for people and for programs. All text is escaped here, so none can inject terminal control codes.
 
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -51,11 +51,11 @@ fn json(value: &impl Serialize) -> serde_json::Result<String> {
 
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
     let text = serde_saphyr::to_string(&serde_json::to_value(value)?)?;
-    // The emitter leaves the marks that reverse text as they are. JSON is YAML too, and can escape them anywhere.
+    // The YAML emitter does not escape bidirectional control characters. JSON does, and is valid YAML.
     Ok(if text.contains(is_hidden) { json(value)? + "\n" } else { text })
 }
 
-/// A reader that has gone, as after `| head`, is no error.
+/// A broken pipe, as after `| head`, is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().lock().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error).context("cannot write the result"),
@@ -89,7 +89,7 @@ impl Page {
         }
     }
 
-    /// As kubectl prints one. With no rows it prints nothing.
+    /// A table in kubectl's style. With no rows it prints nothing.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let mut table = comfy_table::Table::new();
         table.load_style(comfy_table::presets::NOTHING).set_header(header);
@@ -107,9 +107,8 @@ impl Page {
 pub fn progress(length: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} [{bar:24}] {pos}/{len} {wide_msg}")
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(length as u64)
-        .with_style(style.progress_chars("=> "))
-        .with_finish(indicatif::ProgressFinish::AndClear);
+    let bar = ProgressBar::new(length as u64).with_style(style.progress_chars("=> "));
+    let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
     if std::io::stderr().is_terminal() {
         bar.enable_steady_tick(Duration::from_millis(120));
     }
@@ -125,8 +124,7 @@ pub fn confirm(preview: &Page, is_confirmed: bool) -> anyhow::Result<()> {
     eprint!("\nGo ahead? [y/N] ");
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;
-    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-        bail!("nothing was changed; answer yes, or pass --yes");
-    }
+    let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+    ensure!(is_yes, "nothing was changed; answer yes, or pass --yes");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use crate::api::rest_mapper::type_and_name;
@@ -37,7 +37,7 @@ impl ObjectName {
         type_and_name(given).map(|(spelling, name)| Self { spelling: spelling.to_owned(), name: name.to_owned() })
     }
 
-    pub fn resource(&self, mapper: &RestMapper) -> anyhow::Result<Arc<Resource>> {
+    pub fn resource(&self, mapper: &RestMapper) -> Result<Arc<Resource>> {
         mapper.spelled(&self.spelling).cloned().map_err(|why| match why {
             NotServed::NotInstalled => anyhow!("the cluster has no resource type {}", self.spelling),
             NotServed::Stale => anyhow!("the APIService that serves {} is down", self.spelling),
@@ -45,12 +45,7 @@ impl ObjectName {
     }
 
     /// Only a custom resource is read whole, for its conditions.
-    pub async fn read(
-        &self,
-        cluster: &Cluster,
-        mapper: &RestMapper,
-        namespace: Option<&str>,
-    ) -> anyhow::Result<Option<Item>> {
+    pub async fn read(&self, cluster: &Cluster, mapper: &RestMapper, namespace: Option<&str>) -> Result<Option<Item>> {
         let resource = self.resource(mapper)?;
         let at = resource.at(namespace.unwrap_or(cluster.default_namespace()), &self.name);
         let found = if resource.is_custom() {
@@ -61,30 +56,23 @@ impl ObjectName {
         Ok(found.map(|(meta, body)| Item { resource, meta, body }))
     }
 
-    pub async fn require(
-        &self,
-        cluster: &Cluster,
-        mapper: &RestMapper,
-        namespace: Option<&str>,
-    ) -> anyhow::Result<Item> {
+    pub async fn require(&self, cluster: &Cluster, mapper: &RestMapper, namespace: Option<&str>) -> Result<Item> {
         let place = if self.resource(mapper)?.namespaced {
             format!(" in namespace {}", namespace.unwrap_or(cluster.default_namespace()))
         } else {
             String::new()
         };
-        self.read(cluster, mapper, namespace)
-            .await?
-            .with_context(|| format!("{}/{} was not found{place}", self.spelling, self.name))
+        let found = self.read(cluster, mapper, namespace).await?;
+        found.with_context(|| format!("{}/{} was not found{place}", self.spelling, self.name))
     }
 }
 
-/// Also as kubectl prints it, `namespace/NAME`.
+/// Accepts `NAME`, or `namespace/NAME` as kubectl prints it.
 pub fn namespace_name(given: &str) -> Result<String, &'static str> {
     let name =
         ["namespace/", "namespaces/", "ns/"].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
-    text::is_namespace_name(name)
-        .then(|| name.to_owned())
-        .ok_or("a namespace's name is at most 63 lower-case letters, digits and '-'")
+    let why = "a namespace's name is at most 63 lower-case letters, digits and '-'";
+    text::is_namespace_name(name).then(|| name.to_owned()).ok_or(why)
 }
 
 /// How a command line names this object.

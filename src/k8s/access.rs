@@ -33,10 +33,7 @@ impl Cluster {
 }
 
 pub fn service_account(namespace: &str, name: &str) -> User {
-    let groups = [
-        "system:serviceaccounts".to_owned(),
-        format!("system:serviceaccounts:{namespace}"),
-        "system:authenticated".to_owned(),
-    ];
+    let in_namespace = format!("system:serviceaccounts:{namespace}");
+    let groups = ["system:serviceaccounts", &in_namespace, "system:authenticated"].map(str::to_owned);
     User { username: format!("system:serviceaccount:{namespace}:{name}"), groups: groups.into(), ..User::default() }
 }

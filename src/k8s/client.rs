@@ -87,7 +87,7 @@ pub(super) struct Call {
     body: Bytes,
 }
 
-pub(super) struct Reply {
+pub(super) struct Response {
     pub is_unchanged: bool,
     pub etag: Option<HeaderValue>,
     pub body: Bytes,
@@ -117,21 +117,18 @@ impl Call {
             let name = format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
             headers.extend(values.iter().map(|value| (name.clone(), value)));
         }
-        // With no name the request would be Orderly's own, and HTTP trims values: either is another user.
+        // An empty name would make the request Orderly's own, and HTTP trims values. Either would change the user.
         let is_faithful = !user.username.is_empty() && headers.iter().all(|(_, value)| value.trim() == *value);
         for (name, value) in headers {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::from_bytes(value.as_bytes()).ok());
-            self.headers.push(
-                header
-                    .filter(|_| is_faithful)
-                    .ok_or(Error::Impossible("the requester cannot be impersonated exactly"))?,
-            );
+            let header = header.filter(|_| is_faithful);
+            self.headers.push(header.ok_or(Error::Impossible("the requester cannot be impersonated exactly"))?);
         }
         Ok(self)
     }
 }
 
-impl Reply {
+impl Response {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.body).map_err(|error| Error::unreadable(&error))
     }
@@ -151,18 +148,15 @@ impl Cluster {
             Err(_) if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => kube::Config::incluster()?,
             Err(error) => {
                 let cause = text::excerpt(error.to_string().lines().next().unwrap_or_default(), 300);
-                return Err(Error::Unreachable(format!(
-                    "no usable kubeconfig ({cause}); set KUBECONFIG or pass --kubeconfig"
-                ))
-                .into());
+                let why = format!("no usable kubeconfig ({cause}); set KUBECONFIG or pass --kubeconfig");
+                return Err(Error::Unreachable(why).into());
             }
         };
         // kube would retry 429s and 503s for minutes, writes included.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        config
-            .headers
-            .push((http::header::USER_AGENT, HeaderValue::from_static(concat!("orderly/", env!("CARGO_PKG_VERSION")))));
+        let agent = HeaderValue::from_static(concat!("orderly/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((http::header::USER_AGENT, agent));
         Self::open(Arc::new(config))
     }
 
@@ -180,46 +174,40 @@ impl Cluster {
         self.client.default_namespace()
     }
 
-    /// The same connection, refusing to write once the fence is passed.
+    /// The same connection, refusing to write once the deadline has passed.
     pub fn with_write_deadline(&self, write_deadline: WriteDeadline) -> Self {
         Self { write_deadline: Some(write_deadline), ..self.clone() }
     }
 
     /// Only reads are tried again, and only briefly.
-    pub(super) async fn send(&self, call: &Call) -> Result<Reply> {
+    pub(super) async fn send(&self, call: &Call) -> Result<Response> {
         let (mut tries, began) = (1, Instant::now());
         loop {
-            match tokio::time::timeout(TIMEOUT, self.send_once(call)).await.unwrap_or(Err(Error::TimedOut)) {
-                Err(error)
-                    if call.method == Method::GET
-                        && tries < READ_TRIES
-                        && error.is_transient()
-                        && began.elapsed() < RETRY_WINDOW =>
-                {
-                    tokio::time::sleep(duration::backoff(tries, Duration::from_millis(100), TIMEOUT)).await;
-                    tries += 1;
-                }
-                result => return result,
+            let result = tokio::time::timeout(TIMEOUT, self.send_once(call)).await.unwrap_or(Err(Error::TimedOut));
+            let may_retry = call.method == Method::GET && tries < READ_TRIES && began.elapsed() < RETRY_WINDOW;
+            if !(may_retry && result.as_ref().is_err_and(Error::is_transient)) {
+                return result;
             }
+            tokio::time::sleep(duration::backoff(tries, Duration::from_millis(100), TIMEOUT)).await;
+            tries += 1;
         }
     }
 
-    async fn send_once(&self, call: &Call) -> Result<Reply> {
-        if call.method != Method::GET
-            && self.write_deadline.as_ref().is_some_and(|write_deadline| Instant::now() >= write_deadline.deadline())
-        {
+    async fn send_once(&self, call: &Call) -> Result<Response> {
+        let has_passed = |limit: &WriteDeadline| Instant::now() >= limit.deadline();
+        if call.method != Method::GET && self.write_deadline.as_ref().is_some_and(has_passed) {
             return Err(Error::Impossible("this replica no longer holds the Lease"));
         }
         let request = http::Request::builder().method(&call.method).uri(&call.path).body(call.body.clone().into());
         let mut request = request.map_err(|_| Error::Impossible("the request has no valid URL"))?;
         request.headers_mut().extend(call.headers.iter().cloned());
         let unreachable = |error: kube::Error| Error::Unreachable(root_cause(&error));
-        let (head, body) = self.client.send(request).await.map_err(unreachable)?.into_parts();
+        let (parts, body) = self.client.send(request).await.map_err(unreachable)?.into_parts();
         let body = body.collect_bytes().await.map_err(unreachable)?;
-        let code = head.status.as_u16();
+        let code = parts.status.as_u16();
         tracing::trace!(method = %call.method, path = call.path, code, "called the API server");
-        if head.status.is_success() || code == 304 {
-            Ok(Reply { is_unchanged: code == 304, etag: head.headers.get(ETAG).cloned(), body })
+        if parts.status.is_success() || code == 304 {
+            Ok(Response { is_unchanged: code == 304, etag: parts.headers.get(ETAG).cloned(), body })
         } else {
             Err(Error::refused(code, &body, call.path.contains("/secrets")))
         }

@@ -1,4 +1,4 @@
-//! Keeps the catalog of served kinds.
+//! Keeps the `RestMapper` up to date with the kinds that the cluster serves.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -39,7 +39,7 @@ struct Fetched {
     begun: Option<Instant>,
     core: Document,
     groups: Document,
-    /// The catalog is just what these documents say, and they are known to show every CRD.
+    /// These documents are known to include every CRD, so the mapper is built from them alone.
     is_confirmed: bool,
 }
 
@@ -64,7 +64,7 @@ impl Discovery {
         self.current.subscribe()
     }
 
-    /// From reads that began after this call did. While nothing changes, they are two empty 304s.
+    /// A mapper from requests sent after this call began. If nothing has changed, that costs two 304s.
     pub async fn fresh(&self) -> Result<Arc<RestMapper>> {
         let asked = Instant::now();
         let mut fetched = self.fetched.lock().await;
@@ -91,7 +91,7 @@ impl Discovery {
     }
 
     /// An API server that has just started shows no custom kinds, and does not say that it is behind. So
-    /// what is missing is taken from the CRDs. True if nothing was.
+    /// what is missing is taken from the CRDs. Returns true if nothing was missing.
     async fn complete(&self, mapper: &mut RestMapper) -> Result<bool> {
         let crds = match self.cluster.metas(&CRDS, &Scope::all()).await {
             // A tenant may run the commands without this right.
@@ -106,25 +106,22 @@ impl Discovery {
         Ok(was_complete)
     }
 
-    /// None if it is as it was.
+    /// None if the document has not changed.
     async fn fetch(&self, path: &str, known: &Document) -> Result<Option<Document>> {
-        let reply = self
-            .cluster
-            .send(&Call::new(Method::GET, path.to_owned(), AGGREGATED).header(IF_NONE_MATCH, known.etag.clone()))
-            .await?;
-        if reply.is_unchanged {
+        let call = Call::new(Method::GET, path.to_owned(), AGGREGATED).header(IF_NONE_MATCH, known.etag.clone());
+        let response = self.cluster.send(&call).await?;
+        if response.is_unchanged {
             return Ok(None);
         }
-        let content: rest_mapper::Discovery = reply.json()?;
+        let content: rest_mapper::Discovery = response.json()?;
         if content.kind != "APIGroupDiscoveryList" {
-            return Err(Error::Impossible(
-                "the cluster has no aggregated discovery; Orderly needs Kubernetes 1.30 or later",
-            ));
+            let why = "the cluster has no aggregated discovery; Orderly needs Kubernetes 1.30 or later";
+            return Err(Error::Impossible(why));
         }
-        Ok(Some(Document { etag: reply.etag, content }))
+        Ok(Some(Document { etag: response.etag, content }))
     }
 
-    /// Refreshes the cached catalog whenever kinds come or go, and reads nothing otherwise.
+    /// Refreshes the cached mapper whenever kinds come or go, and reads nothing otherwise.
     pub async fn follow(self: Arc<Self>) {
         let watches = [&CRDS, &API_SERVICES].map(|resource| self.cluster.watch_metas(resource, &Scope::all()));
         let mut changes = futures::stream::select_all(watches);

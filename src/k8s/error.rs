@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::util::text;
 
-/// Each has a space, which no object's name in a message can.
+/// These mark an error as coming from admission. Each contains a space, so no object's name can match.
 const ADMISSION_WORDS: [&str; 4] =
     ["admission webhook ", "calling webhook ", "conversion webhook ", "ValidatingAdmissionPolicy '"];
 
@@ -81,7 +81,7 @@ impl Error {
         matches!(self, Self::Status(status) if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name))
     }
 
-    /// The API server said no, as opposed to failing to say anything.
+    /// The API server rejected the request itself. Failed authentication, timeouts and throttling do not count.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code(), Some(400..=499)) && !matches!(self.code(), Some(401 | 408 | 429))
     }
@@ -103,9 +103,8 @@ impl Error {
 
 /// A failed patch can quote the whole patched object, and an admission policy can say anything.
 fn without_quotations(status: &Status) -> String {
-    let denial = ["denied the request", "denied request"]
-        .iter()
-        .find_map(|words| Some(status.message.find(words)? + words.len()));
+    let denials = ["denied the request", "denied request"];
+    let denial = denials.iter().find_map(|words| Some(status.message.find(words)? + words.len()));
     // Unless the call itself failed, what follows is the body of the webhook's answer.
     let failure = status.message.split_once(FAILED_CALL).filter(|(_, cause)| !cause.starts_with(": Post \""));
     match denial.into_iter().chain(failure.map(|(start, _)| start.len() + FAILED_CALL.len())).min() {
@@ -135,9 +134,8 @@ mod tests {
 
     #[test]
     fn a_refusal_about_a_secret_quotes_nothing() {
-        for (code, message) in
-            [(422, "patch: Invalid value: MARKER"), (403, "admission webhook x denied the request: MARKER")]
-        {
+        let cases = [(422, "patch: Invalid value: MARKER"), (403, "admission webhook x denied the request: MARKER")];
+        for (code, message) in cases {
             let body = serde_json::json!({"message": message}).to_string();
             assert!(Error::refused(code, body.as_bytes(), false).to_string().contains("MARKER"));
             assert!(!Error::refused(code, body.as_bytes(), true).to_string().contains("MARKER"));

@@ -24,7 +24,7 @@ impl Cluster {
         self.publish_in(event, home).await
     }
 
-    /// As `publish`, but in `default` if the object's own namespace is Terminating or gone, and takes no more.
+    /// As `publish`, but in `default` if the object's own namespace is Terminating or gone and so rejects Events.
     pub async fn publish_anywhere(&self, event: Event<'_>) -> Result<()> {
         match self.publish(event).await {
             Err(_) => self.publish_in(event, "default").await,
@@ -48,8 +48,7 @@ impl Cluster {
             "lastTimestamp": now,
             "count": 1,
         });
-        self.create::<PartialObjectMetadata>(&EVENTS, if home.is_empty() { "default" } else { home }, &body)
-            .await
-            .map(drop)
+        let namespace = if home.is_empty() { "default" } else { home };
+        self.create::<PartialObjectMetadata>(&EVENTS, namespace, &body).await.map(drop)
     }
 }

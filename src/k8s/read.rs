@@ -13,7 +13,7 @@ use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
 
 pub(super) const JSON: &str = "application/json";
 
-// With these, a Secret's data never leaves the API server. Plain JSON is for aggregated APIs that know no better.
+// With these, a Secret's data never leaves the API server. Plain JSON is for aggregated APIs without that format.
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
@@ -38,18 +38,18 @@ struct PageMeta {
 }
 
 impl Cluster {
-    /// None only if the API server says that this very object does not exist.
+    /// None only if the API server reports this object as not found. A kind that is not served is an error.
     pub async fn get<T: DeserializeOwned>(&self, at: ObjectRef<'_>) -> Result<Option<T>> {
         self.get_as(at, JSON).await
     }
 
     pub async fn meta(&self, at: ObjectRef<'_>) -> Result<Option<Meta>> {
-        Ok(self.get_as::<PartialObjectMetadata>(at, METADATA).await?.map(|head| head.metadata))
+        Ok(self.get_as::<PartialObjectMetadata>(at, METADATA).await?.map(|object| object.metadata))
     }
 
     async fn get_as<T: DeserializeOwned>(&self, at: ObjectRef<'_>, accept: &'static str) -> Result<Option<T>> {
         match self.send(&Call::new(Method::GET, at.path()?, accept)).await {
-            Ok(reply) => reply.json().map(Some),
+            Ok(response) => response.json().map(Some),
             Err(error) if error.is_not_found(at.name) => Ok(None),
             Err(error) => Err(error),
         }
@@ -63,7 +63,7 @@ impl Cluster {
 
     /// Holds one page at a time.
     pub async fn each_meta(&self, resource: &Resource, scope: &Scope, mut visit: impl FnMut(Meta)) -> Result<()> {
-        self.each(resource, scope, METADATA_LIST, |head: PartialObjectMetadata| visit(head.metadata)).await
+        self.each(resource, scope, METADATA_LIST, |object: PartialObjectMetadata| visit(object.metadata)).await
     }
 
     pub async fn list<T: DeserializeOwned>(&self, resource: &Resource, scope: &Scope) -> Result<Vec<T>> {

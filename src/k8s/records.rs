@@ -8,14 +8,14 @@ use super::{Cluster, Result};
 use crate::api::{Meta, Resource, Teardown};
 
 impl Cluster {
-    /// The record of this very namespace, and never that of an earlier one of the same name.
+    /// The namespace's Teardown, matched by UID so that an earlier namespace of the same name does not count.
     pub async fn teardown_of(&self, namespace: &Meta) -> Result<Option<Teardown>> {
         let found = self.get::<Teardown>(TEARDOWNS.named(&Teardown::name_for(namespace))).await;
         let found = self.or_not_installed(&TEARDOWNS, found).await?;
         Ok(found.filter(|teardown| teardown.spec.namespace.uid == namespace.uid))
     }
 
-    /// Whether the deletion of this very object has begun or ended. A Namespace's begins with its Teardown.
+    /// Whether the object with this UID is being deleted or is gone. A Namespace counts once it has a Teardown.
     pub async fn is_going(&self, resource: &Resource, object: &Meta) -> Result<bool> {
         let live = self.meta(resource.at(&object.namespace, &object.name)).await?;
         Ok(live.is_none_or(|live| live.uid != object.uid || live.is_deleting())

@@ -1,4 +1,4 @@
-//! Watches. They say when to look again; no deletion rests on one.
+//! Watches. They only trigger reconciles; every deletion is based on a live read.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

@@ -16,7 +16,7 @@ use crate::api::{Meta, PartialObjectMetadata, Propagation, Resource, User, keys}
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const CONFLICT_TRIES: u32 = 10;
 
-/// Calls `attempt` again while another writer gets in between its read and its write. It is told whether it is the first.
+/// Retries a read-modify-write after a conflict. `attempt` is passed true on the first try.
 pub async fn retry_on_conflict<T, F: Future<Output = Result<T>>>(attempt: impl Fn(bool) -> F) -> Result<T> {
     let mut tries = 1;
     loop {
@@ -102,21 +102,13 @@ impl Cluster {
         let operations: Vec<Value> =
             std::iter::once(guard).chain(patch.0.iter().map(|operation| json!(operation))).collect();
         let call = Call::new(Method::PATCH, resource.at(&object.namespace, &object.name).path()?, METADATA);
-        Ok(self
-            .send(&call.body("application/json-patch+json", &operations)?)
-            .await?
-            .json::<PartialObjectMetadata>()?
-            .metadata)
+        let call = call.body("application/json-patch+json", &operations)?;
+        Ok(self.send(&call).await?.json::<PartialObjectMetadata>()?.metadata)
     }
 
     /// As `patch`, with a merge patch.
-    pub async fn merge<T: DeserializeOwned>(
-        &self,
-        at: ObjectRef<'_>,
-        resource_version: &str,
-        patch: Value,
-    ) -> Result<T> {
-        self.merge_path(at.path()?, JSON, resource_version, patch).await
+    pub async fn merge<T: DeserializeOwned>(&self, at: ObjectRef<'_>, version: &str, patch: Value) -> Result<T> {
+        self.merge_path(at.path()?, JSON, version, patch).await
     }
 
     /// As `merge`, for an object whose other fields must not be read.
@@ -129,10 +121,8 @@ impl Cluster {
         let mut status = json!(status);
         let fields = status.as_object_mut().into_iter().flat_map(serde_json::Map::values_mut);
         fields.filter(|field| field.as_array().is_some_and(Vec::is_empty)).for_each(|field| *field = Value::Null);
-        let path = format!("{}/status", at.path()?);
-        self.merge_path::<PartialObjectMetadata>(path, METADATA, resource_version, json!({"status": status}))
-            .await
-            .map(drop)
+        let (path, patch) = (format!("{}/status", at.path()?), json!({"status": status}));
+        self.merge_path::<PartialObjectMetadata>(path, METADATA, resource_version, patch).await.map(drop)
     }
 
     /// Writes the statuses of cluster-scoped objects. A conflict is no failure: the edit that caused it triggers another reconcile.
@@ -161,11 +151,8 @@ impl Cluster {
 
     /// A dry run of a patch that changes nothing, to learn whether the object can be updated at all.
     pub async fn probe_update(&self, at: ObjectRef<'_>) -> Result<()> {
-        self.send(
-            &Call::new(Method::PATCH, format!("{}?dryRun=All", at.path()?), METADATA).body(MERGE_PATCH, &json!({}))?,
-        )
-        .await
-        .map(drop)
+        let call = Call::new(Method::PATCH, format!("{}?dryRun=All", at.path()?), METADATA);
+        self.send(&call.body(MERGE_PATCH, &json!({}))?).await.map(drop)
     }
 
     /// Server-side apply, taking over the fields given and leaving all others.
@@ -175,23 +162,23 @@ impl Cluster {
         Ok(self.send(&call).await?.json::<PartialObjectMetadata>()?.metadata)
     }
 
-    /// Sets or lifts the label that the fail-closed entry selects.
+    /// Sets or removes the draining label, which the webhook with `failurePolicy: Fail` selects.
     pub async fn set_latch(&self, namespace: &Meta, is_on: bool) -> Result<()> {
         let patch = json!({"metadata": {"labels": {keys::DRAINING: is_on.then_some("true")}}});
         self.merge_metadata(NAMESPACES.named(&namespace.name), &namespace.resource_version, patch).await
     }
 
-    /// Removes these finalizers from this very object, if it is being deleted. Success means that they are gone.
+    /// Removes these finalizers from the object with this UID, if it is being deleted. On success they are gone.
     pub async fn remove_finalizers(&self, resource: &Resource, object: &Meta, finalizers: &[String]) -> Result<()> {
         let at = resource.at(&object.namespace, &object.name);
-        // Read again, since a busy operator may have updated the object many times during a look.
+        // Read again, since a busy operator may have updated the object many times since it was listed.
         let Some(live) = self.meta(at).await?.filter(|live| live.uid == object.uid) else { return Ok(()) };
         if !live.is_deleting() {
             return Err(Error::Impossible("the object is not being deleted"));
         }
         let kept: Vec<&String> = live.finalizers.iter().filter(|name| !finalizers.contains(name)).collect();
         self.merge_metadata(at, &live.resource_version, json!({"metadata": {"finalizers": kept}})).await?;
-        // A mutating webhook can put a finalizer back, and the reply to a last removal still shows the old object.
+        // A mutating webhook can put a finalizer back, and the response to removing the last one shows the old object.
         let after = self.meta(at).await?.filter(|after| after.uid == object.uid);
         if after.is_some_and(|after| after.finalizers.iter().any(|name| finalizers.contains(name))) {
             return Err(Error::Impossible("something put the finalizer back"));

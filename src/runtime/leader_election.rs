@@ -23,7 +23,7 @@ pub struct Elector<'a> {
     duration: Duration,
     /// The Lease as last written by this replica, which saves a read for each renewal.
     held: Option<Lease>,
-    /// Another's version, and since when it has been unchanged by this replica's clock. Clocks are never compared.
+    /// Another holder's Lease, and when this replica first saw it so. Clocks of different hosts are never compared.
     observed: Option<(LeaseSpec, Instant)>,
     /// The resource version of the Lease when it was last read or written.
     version: Option<u64>,
@@ -79,7 +79,7 @@ impl<'a> Elector<'a> {
         }
     }
 
-    /// Returns when the Lease is another's, or has not been renewed in time.
+    /// Returns when another replica holds the Lease, or has not been renewed in time.
     async fn keep(&mut self, write_deadline: &WriteDeadline) {
         loop {
             let renewal = async {
@@ -135,7 +135,7 @@ impl<'a> Elector<'a> {
         Ok(Some(began + Duration::from_secs(self.duration.as_secs()) * 2 / 3))
     }
 
-    /// Notes the Lease's resource version. Every replica reads it every few seconds, so it is the first to show a restore.
+    /// Records the Lease's resource version, and returns whether it went down, as it does after a restore of etcd.
     fn has_gone_back(&mut self, lease: Option<&Lease>) -> bool {
         let version = lease.and_then(|lease| lease.metadata.resource_version.as_ref()?.parse().ok());
         std::mem::replace(&mut self.version, version) > version

@@ -40,40 +40,24 @@ impl Metrics {
             || Histogram::new([0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
         let mut registry = Registry::with_prefix("orderly");
         let to = &mut registry;
+        let timings = Family::new_with_constructor(buckets);
+        let last_checks_help = "Deletions by owner reference that were carried out or stopped";
+        let expiry_help = "When the serving certificate expires";
+        let reachable_help = "Whether the API server passed the last probe to Orderly";
         Self {
             reviews: add(to, "reviews", "Admission reviews answered", Family::default()),
-            review_seconds: add(
-                to,
-                "review_duration_seconds",
-                "Time to answer a review",
-                Family::new_with_constructor(buckets),
-            ),
+            review_seconds: add(to, "review_duration_seconds", "Time to answer a review", timings),
             lookups: add(to, "owner_lookups", "Live look-ups of owners", Family::default()),
             adoptions: add(to, "adoptions", "Objects linked to an owner", Family::default()),
             collections: add(to, "collections", "Objects deleted by the collector", Family::default()),
-            last_checks: add(
-                to,
-                "last_checks",
-                "Deletions by owner reference that were carried out or stopped",
-                Family::default(),
-            ),
-            certificate_expiry: add(
-                to,
-                "certificate_expiry_timestamp_seconds",
-                "When the serving certificate expires",
-                Gauge::default(),
-            ),
+            last_checks: add(to, "last_checks", last_checks_help, Family::default()),
+            certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", expiry_help, Gauge::default()),
             leader: add(to, "leader", "Whether this replica runs the controllers", Gauge::default()),
             objects: add(to, "objects", "Objects that a rule matches", Family::default()),
             rule_ready: add(to, "rule_ready", "Whether a rule is in force", Family::default()),
             rule_halted: add(to, "rule_halted", "Whether a rule has passed maxPerHour", Family::default()),
             teardowns: add(to, "teardowns", "Teardown records", Family::default()),
-            reachable: add(
-                to,
-                "webhook_reachable",
-                "Whether the API server passed the last probe to Orderly",
-                Family::default(),
-            ),
+            reachable: add(to, "webhook_reachable", reachable_help, Family::default()),
             registry,
         }
     }

@@ -13,16 +13,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::runtime::metrics::METRICS;
 
-/// Served by the review thread. `/livez` also waits for a turn on `main`, so that it hangs if either is stuck.
+/// Served by the review thread. `/livez` also runs a task on `main`, so that it hangs if either thread is stuck.
 pub fn router(is_ready: Arc<AtomicBool>, stopping: CancellationToken, main: Handle) -> Router {
     let liveness = move || main.spawn(async { "ok\n" }).map_err(|_| StatusCode::SERVICE_UNAVAILABLE);
+    let unready = "the certificates, the rules or the webhook's registration are not there yet\n";
     let readiness = move || {
         std::future::ready(match (stopping.is_cancelled(), is_ready.load(Ordering::Relaxed)) {
             (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
-            (_, false) => (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the certificates, the rules or the webhook's registration are not there yet\n",
-            ),
+            (_, false) => (StatusCode::SERVICE_UNAVAILABLE, unready),
             (_, true) => (StatusCode::OK, "ok\n"),
         })
     };

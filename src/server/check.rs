@@ -27,17 +27,11 @@ pub fn check(object: &Value) -> Result<Checked, FieldErrors> {
     let mut problems = FieldErrors::default();
     problems.require(api_version == keys::API_VERSION, "apiVersion", &format!("must be {}", keys::API_VERSION));
     let name = Meta::name_of(object);
-    problems.require(
-        text::is_domain(name),
-        "metadata.name",
-        "must be a name of lower-case letters, digits, '-' and '.'",
-    );
+    let why = "must be a name of lower-case letters, digits, '-' and '.'";
+    problems.require(text::is_domain(name), "metadata.name", why);
     for key in object.as_object().into_iter().flat_map(serde_json::Map::keys) {
-        problems.require(
-            ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str()),
-            key,
-            "unknown field; is its indentation right?",
-        );
+        let is_known = ["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str());
+        problems.require(is_known, key, "unknown field; is its indentation right?");
     }
     let checked = match kind {
         "OwnershipRule" => Rule::compile(object).map(|rule| Checked::Rule(Box::new(rule))),

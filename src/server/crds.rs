@@ -19,10 +19,8 @@ pub async fn ensure(cluster: &Cluster, may_upgrade: bool) -> anyhow::Result<()> 
             let state = if installed.is_some() { "is older than this server" } else { "is not installed" };
             bail!("the CRD {name} {state}; run: orderly crds | kubectl apply --server-side -f -");
         }
-        cluster
-            .apply(CRDS.named(name), &crd.manifest)
-            .await
-            .with_context(|| format!("cannot upgrade the CRD {name}"))?;
+        let applied = cluster.apply(CRDS.named(name), &crd.manifest).await;
+        applied.with_context(|| format!("cannot upgrade the CRD {name}"))?;
         tracing::info!(name, revision = crds::REVISION, "upgraded a CRD");
     }
     Ok(())

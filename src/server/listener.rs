@@ -30,10 +30,10 @@ const MAX_PER_ADDRESS: usize = 1024;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Longer than the 90 s after which the API server drops an idle connection, so that it is never the one surprised.
+/// Longer than the API server's 90 s idle timeout, so that it never reuses a connection that Orderly is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
-/// One TLS record. Every connection may fill it, and a request's head must fit in it.
+/// One TLS record. Every connection may fill it, and a request's headers must fit in it.
 const MAX_BUFFER_BYTES: usize = 16 << 10;
 
 /// As long as a review may take: to cut off the DELETE of a namespace would let it go undrained.
@@ -90,7 +90,7 @@ impl Listener {
         Self { socket, routes, tls: Some(config.into()) }
     }
 
-    /// Once `stopping`, each reply asks its client to connect anew, and so to another replica. Once `closing`, it ends.
+    /// After `stopping`, responses say `Connection: close`, which moves clients to another replica. `closing` ends it.
     pub async fn serve(self, stopping: CancellationToken, closing: CancellationToken) {
         let (open_connections, connections) = (OpenConnections::default(), TaskTracker::new());
         while let Some(accepted) = closing.run_until_cancelled(self.socket.accept()).await {
@@ -136,11 +136,8 @@ async fn serve_connection(
         })
     });
     let mut builder = http1::Builder::new();
-    builder
-        .timer(TokioTimer::new())
-        .header_read_timeout(IDLE_TIMEOUT)
-        .max_buf_size(MAX_BUFFER_BYTES)
-        .auto_date_header(false);
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    builder.max_buf_size(MAX_BUFFER_BYTES).auto_date_header(false);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     let silence = async {
         tokio::time::sleep(FIRST_REQUEST_TIMEOUT).await;

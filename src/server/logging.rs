@@ -11,19 +11,15 @@ use super::options::{LogFormat, Options};
 
 pub fn init(options: &Options) {
     let layer = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let has_colour =
+        std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let layer = match options.log_format {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
-        LogFormat::Text => layer
-            .with_ansi(
-                std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
-            )
-            .boxed(),
+        LogFormat::Text => layer.with_ansi(has_colour).boxed(),
     };
     // Only Orderly's own lines, at any level: its libraries log whole responses and URLs, and so Secrets and the secret path.
-    let _ = tracing_subscriber::registry()
-        .with(layer)
-        .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level))
-        .try_init();
+    let own_lines = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level);
+    let _ = tracing_subscriber::registry().with(layer).with(own_lines).try_init();
     // For the same reason, a panic's message is left out.
     std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
 }

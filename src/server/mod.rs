@@ -72,9 +72,7 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     // Checked only once: to go unready whenever a configuration is edited would turn every call away.
     tasks::spawn_finite("readiness", async move {
         for mut store in configurations {
-            let _ = store
-                .wait_for(|all| all.iter().flat_map(|all| all.values()).any(|found| !found.webhooks.is_empty()))
-                .await;
+            let _ = store.wait_for(|all| all.iter().flatten().any(|(_, found)| !found.webhooks.is_empty())).await;
         }
         is_ready.store(true, Ordering::Relaxed);
     });
@@ -90,7 +88,7 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Loads all that an answer depends on, and starts the tasks that keep it fresh.
+/// Loads all that the webhooks depend on, and starts the tasks that keep it fresh.
 async fn prepare(
     cluster: &Cluster,
     reviews: &ReviewThread,
@@ -104,12 +102,10 @@ async fn prepare(
     tasks::spawn("discovery", discovery.clone().follow());
     let configurations =
         [&MUTATING, &VALIDATING].map(|resource| tasks::reflect(cluster, resource, &Scope::all().named(keys::ORDERLY)));
-    let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation))
-        .await
-        .context("cannot load the secret path")?;
-    let (tls, ca_bundle) = retry_transient(|| certificates::start(cluster, options, configurations.clone()))
-        .await
-        .context("cannot load the certificates")?;
+    let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation)).await;
+    let secret_paths = secret_paths.context("cannot load the secret path")?;
+    let loaded = retry_transient(|| certificates::start(cluster, options, configurations.clone())).await;
+    let (tls, ca_bundle) = loaded.context("cannot load the certificates")?;
     let rules = tasks::reflect(cluster, &RULES, &Scope::all());
     let rule_set = ownership::rules::start(rules.clone()).await?;
 

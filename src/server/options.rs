@@ -75,13 +75,10 @@ pub enum LogFormat {
 
 impl Options {
     pub fn address(&self) -> Address {
+        let (namespace, name) = (self.namespace.clone(), self.service.clone());
         match &self.url {
             Some(url) => Address::Url(url.to_string().trim_end_matches('/').to_owned()),
-            None => Address::Service {
-                namespace: self.namespace.clone(),
-                name: self.service.clone(),
-                port: self.service_port,
-            },
+            None => Address::Service { namespace, name, port: self.service_port },
         }
     }
 
@@ -93,9 +90,8 @@ impl Options {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    text::is_namespace_name(text)
-        .then(|| text.to_owned())
-        .ok_or("must be at most 63 lower-case letters, digits and '-'")
+    let why = "must be at most 63 lower-case letters, digits and '-'";
+    text::is_namespace_name(text).then(|| text.to_owned()).ok_or(why)
 }
 
 fn url(text: &str) -> Result<http::Uri, &'static str> {
@@ -106,7 +102,6 @@ fn url(text: &str) -> Result<http::Uri, &'static str> {
 }
 
 fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
-    Some(duration::parse(text)?)
-        .filter(|given| given.as_secs() >= SECONDS)
-        .ok_or(format!("must be at least {SECONDS}s"))
+    let given = duration::parse(text)?;
+    (given.as_secs() >= SECONDS).then_some(given).ok_or(format!("must be at least {SECONDS}s"))
 }

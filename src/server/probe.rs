@@ -20,11 +20,8 @@ const ANSWER: &str = "Orderly received its probe";
 /// Refuses the leader's dry run of a labelled Lease. The refusal proves that the API server called.
 pub fn webhook() -> Webhook {
     let configs = |(): &()| {
-        vec![
-            WebhookConfig::new("probe")
-                .rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced")
-                .objects_labelled(keys::PROBE),
-        ]
+        let config = WebhookConfig::new("probe").rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced");
+        vec![config.objects_labelled(keys::PROBE)]
     };
     let handler = async |_, review: Review| {
         Ok(if review.request.dry_run { AdmissionResponse::deny(403, ANSWER) } else { AdmissionResponse::allow() })

@@ -1,4 +1,4 @@
-//! Reviews have a thread to themselves, so that none waits behind the controllers or a look at a namespace.
+//! Reviews have a thread to themselves, so that none waits behind the controllers or a namespace's inventory.
 //!
 //! One is enough, and cheaper than a pool: to hand a review to another thread costs more than to answer it.
 
@@ -18,9 +18,8 @@ impl ReviewThread {
     pub fn start() -> std::io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
-        std::thread::Builder::new()
-            .name("reviews".to_owned())
-            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        let thread = std::thread::Builder::new().name("reviews".to_owned());
+        thread.spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         Ok(Self(handle))
     }
 

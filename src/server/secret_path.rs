@@ -37,12 +37,8 @@ pub async fn start(
                 Ok(mut fresh) => {
                     let registered = sender.borrow().current.clone();
                     retired = if fresh.accepts(&registered) { retired } else { Some((registered, Instant::now())) };
-                    fresh.retired.extend(
-                        retired
-                            .iter()
-                            .filter(|(_, since)| since.elapsed() < RETIREMENT)
-                            .map(|(secret, _)| secret.clone()),
-                    );
+                    let recent = retired.iter().filter(|(_, since)| since.elapsed() < RETIREMENT);
+                    fresh.retired.extend(recent.map(|(secret, _)| secret.clone()));
                     sender.send_if_modified(|known| std::mem::replace(known, fresh.clone()) != fresh);
                 }
                 Err(error) => {
@@ -65,9 +61,8 @@ async fn renew(secret: &mut SharedSecret, period: Duration) -> anyhow::Result<Se
     } else {
         return Ok(stored);
     };
-    let fields: Fields = [("previous", next.previous), ("current", next.current), ("next", next.next)]
-        .map(|(key, value)| (key.to_owned(), value))
-        .into();
+    let fields = [("previous", next.previous), ("current", next.current), ("next", next.next)];
+    let fields = Fields::from(fields.map(|(key, value)| (key.to_owned(), value)));
     secret.store(&fields, Some((keys::ROTATED_AT, now.to_string()))).await?;
     let stored = read(secret);
     ensure!(stored.is_usable(), "the Secret {} was changed by someone else; delete it", keys::PATH_SECRET);

@@ -1,4 +1,4 @@
-//! A Secret that all replicas share. Any of them may write it, and the resource version settles who did.
+//! A Secret that all replicas share. Any of them may write it, and the resource version detects conflicts.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ pub struct SharedSecret {
     namespace: String,
     name: &'static str,
     store: Store<PartialObjectMetadata>,
-    /// As last read or written. None if there is none.
+    /// As last read or written. None if the Secret does not exist.
     object: Option<Secret>,
 }
 
@@ -60,11 +60,8 @@ impl SharedSecret {
         let metadata = ObjectMeta { name: Some(self.name.to_owned()), labels, ..ObjectMeta::default() };
         let mut object = self.object.clone().unwrap_or(Secret { metadata, ..Secret::default() });
         object.data = Some(fields.iter().map(|(key, value)| (key.clone(), ByteString(value.clone().into()))).collect());
-        object
-            .metadata
-            .annotations
-            .get_or_insert_default()
-            .extend(annotation.map(|(key, value)| (key.to_owned(), value)));
+        let annotations = object.metadata.annotations.get_or_insert_default();
+        annotations.extend(annotation.map(|(key, value)| (key.to_owned(), value)));
         let at = SECRETS.at(&self.namespace, self.name);
         match if is_new {
             self.cluster.create(&SECRETS, &self.namespace, &object).await

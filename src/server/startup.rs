@@ -1,4 +1,4 @@
-//! Outlasts a busy API server at start. To exit would add a crash loop's back-off to the outage.
+//! Retries while the API server is busy at startup. Exiting would add a crash loop's back-off to the outage.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ where
     repeat_while(Error::is_transient, step).await
 }
 
-/// The first call. No answer to it more likely means a wrong address than an outage.
+/// The first API call. A failure to connect is not retried: a wrong address is more likely than an outage.
 pub async fn own_user(cluster: &Cluster) -> anyhow::Result<String> {
     repeat_while(|error| error.code().is_some() && error.is_transient(), || cluster.username()).await
 }

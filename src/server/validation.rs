@@ -25,12 +25,8 @@ pub fn webhook(discovery: Arc<Discovery>, rule_set: watch::Receiver<Arc<RuleSet>
     let (route, context) =
         (Route { is_untyped: true, ..Route::new("/check") }, Context { discovery, rule_set, turn: Arc::default() });
     let configs = |_: &Context| {
-        vec![WebhookConfig::new("check").rule(
-            &["CREATE", "UPDATE"],
-            keys::GROUP,
-            &["ownershiprules", "teardownpolicies"],
-            "Cluster",
-        )]
+        let resources = ["ownershiprules", "teardownpolicies"];
+        vec![WebhookConfig::new("check").rule(&["CREATE", "UPDATE"], keys::GROUP, &resources, "Cluster")]
     };
     Webhook::new(AdmissionPhase::Validating, route, &Arc::new(context), configs, review)
 }
@@ -47,13 +43,8 @@ async fn review(context: Arc<Context>, review: Review<Value>) -> Result<Admissio
 
 fn decision(context: &Context, request: &Request<Value>) -> AdmissionResponse {
     // A broken object that was stored while Orderly was down can still be labelled, or lose a finalizer.
-    let Some(object) = request
-        .object
-        .as_ref()
-        .filter(|new| request.old_object.as_ref().is_none_or(|old| spec_of(old) != spec_of(new)))
-    else {
-        return AdmissionResponse::allow();
-    };
+    let has_new_spec = |new: &&Value| request.old_object.as_ref().is_none_or(|old| spec_of(old) != spec_of(new));
+    let Some(object) = request.object.as_ref().filter(has_new_spec) else { return AdmissionResponse::allow() };
     let subject = format!("{} {}", request.kind.kind, Meta::name_of(object));
     match check(object) {
         Err(problems) => AdmissionResponse::deny(400, format!("{subject} can never work: {problems}")),

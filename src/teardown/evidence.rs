@@ -1,14 +1,12 @@
 //! Gathers evidence of why objects do not go. Nothing here changes anything.
 
-use std::collections::HashMap;
-
 use futures::{FutureExt, StreamExt, stream};
 
 use super::decide::Evidence;
 use super::decide::reasons::last_warnings;
 use crate::api::Item;
 use crate::k8s::kinds::EVENTS;
-use crate::k8s::{Cluster, Deletion, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Scope};
 
 const CONCURRENT_PROBES: usize = 8;
 
@@ -25,7 +23,7 @@ pub async fn evidence(cluster: &Cluster, namespace: &str, suspects: &[&Item]) ->
     Evidence {
         lacks_events: events.is_err(),
         warnings: last_warnings(events.unwrap_or_default()),
-        probes: probes.into_iter().flatten().collect::<HashMap<_, _>>(),
+        probes: probes.into_iter().flatten().collect(),
     }
 }
 
@@ -39,8 +37,6 @@ async fn probe(cluster: &Cluster, item: &Item) -> Option<(String, String)> {
     } else {
         return None;
     };
-    result
-        .err()
-        .filter(crate::k8s::Error::is_from_admission)
-        .map(|error| (item.meta.uid.clone(), format!("{what}: {error}")))
+    let error = result.err().filter(Error::is_from_admission)?;
+    Some((item.meta.uid.clone(), format!("{what}: {error}")))
 }

@@ -42,7 +42,7 @@ impl<'a> Lister<'a> {
         Ok(inventory)
     }
 
-    /// Lists only these kinds again. Good for waiting, never for acting.
+    /// Lists only these kinds again. The rest may be stale, so no deletion may be based on the result.
     pub async fn again(&self, inventory: &mut Inventory, resources: HashSet<Arc<Resource>>) {
         inventory.items.retain(|item| !resources.contains(&item.resource));
         inventory.failures.retain(|failure| !resources.contains(&failure.resource));
@@ -66,11 +66,10 @@ impl<'a> Lister<'a> {
                 // Kubernetes' own namespace controller passes over these too.
                 Err(error)
                     if matches!(error.code(), Some(404 | 405)) && !self.expected.contains(&resource.qualified()) => {}
-                Err(error) => inventory.failures.push(Unlisted {
-                    resource,
-                    error: error.to_string(),
-                    is_forbidden: error.code() == Some(403),
-                }),
+                Err(error) => {
+                    let is_forbidden = error.code() == Some(403);
+                    inventory.failures.push(Unlisted { resource, error: error.to_string(), is_forbidden });
+                }
             }
         }
         // Lists end in any order, and a report must not change with it.
@@ -78,7 +77,7 @@ impl<'a> Lister<'a> {
         inventory.failures.sort_by(|a, b| a.resource.kind.cmp(&b.resource.kind));
     }
 
-    /// The hint only spares a list of metadata before the whole one.
+    /// `is_likely_held` is only a hint: it skips the metadata list that would precede the list of whole objects.
     async fn list(&self, resource: &Arc<Resource>, is_likely_held: bool) -> Result<Vec<Item>> {
         let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
         let item =
@@ -97,10 +96,9 @@ impl<'a> Lister<'a> {
             }
             items.clear();
         }
-        self.cluster
-            .each_object(resource, &scope, |body| items.extend(Meta::of(&body).map(|meta| item(meta, body))))
-            .await?;
-        // What a look finds must not depend on which way it listed.
+        let keep = |body| items.extend(Meta::of(&body).map(|meta| item(meta, body)));
+        self.cluster.each_object(resource, &scope, keep).await?;
+        // The result must be the same with or without the hint.
         if !is_read && !is_held(&items) {
             for item in &mut items {
                 item.body = Value::Null;
@@ -123,11 +121,8 @@ impl<'a> Lister<'a> {
                     format!("APIService {version}.{group} is down")
                 });
                 let version = stale.map_or("v1", |(_, version)| version);
-                missing.push(Unlisted {
-                    resource: Arc::new(Resource::new(&format!("{group}/{version}"), kind, plural, true)),
-                    error,
-                    is_forbidden: false,
-                });
+                let resource = Arc::new(Resource::new(&format!("{group}/{version}"), kind, plural, true));
+                missing.push(Unlisted { resource, error, is_forbidden: false });
             }
         }
         Ok(missing)

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
@@ -52,9 +52,7 @@ impl Trust {
             let store = store.borrow();
             let encoded =
                 store.as_ref().and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
-            let registered = encoded.and_then(|encoded| {
-                Bundle::parse(&base64::engine::general_purpose::STANDARD.decode(encoded).ok()?).ok()
-            });
+            let registered = encoded.and_then(|encoded| Bundle::parse(&BASE64_STANDARD.decode(encoded).ok()?).ok());
             registered.is_some_and(|registered| wanted.0.iter().all(|ca| registered.0.contains(ca)))
         })
     }

@@ -19,7 +19,7 @@ pub enum Renewal {
     Stage,
     /// Serve the next pair.
     Promote,
-    /// There is nothing left to overlap with.
+    /// The served pair has expired, so replace it at once.
     Replace,
 }
 

@@ -82,7 +82,7 @@ impl Renewer {
                     step => step,
                 }
             }
-            // A live pair for another host is a newer replica's, and two replicas must not take turns at replacing it.
+            // An unexpired pair for another host belongs to a newer replica. Replacing it would start a tug of war.
             Err(error) if !is_starting && is_unexpired(fields.get(SERVED[0]), now) => return Err(error),
             Err(_) => Renewal::Replace,
         };

@@ -3,9 +3,8 @@
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
-use super::action::edit_spec;
+use super::action::add_abandon;
 use super::on_record::abandon_on_record;
 use super::require;
 use super::status::snapshot::Snapshot;
@@ -44,7 +43,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Receipt {
     namespace: String,
-    /// The record that took the decision. Without one, the finalizers have been removed.
+    /// The Teardown that records this. None if the command removed the finalizers itself.
     teardown: Option<String>,
     by: String,
     reason: String,
@@ -63,10 +62,8 @@ struct Loss {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    ensure!(
-        !args.finalizer.as_deref().is_some_and(is_kubernetes),
-        "that finalizer is Kubernetes' own, and is never removed"
-    );
+    let is_built_in = args.finalizer.as_deref().is_some_and(is_kubernetes);
+    ensure!(!is_built_in, "that finalizer is Kubernetes' own, and is never removed");
     let discovery = Discovery::start(cluster).await?;
     let by = cluster.username().await?;
     let (namespace, teardown, objects) = match &args.target {
@@ -85,7 +82,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     args.output.show(&Receipt { namespace, teardown, by, reason: args.reason, at: Timestamp::now(), objects, is_done })
 }
 
-/// Only adds an entry to the record. The controller writes down each object, and then removes its finalizers.
+/// Only appends to `spec.abandon`. The controller records each object, and then removes its finalizers.
 async fn in_namespace(
     cluster: &Cluster,
     discovery: &Discovery,
@@ -108,19 +105,12 @@ async fn in_namespace(
         object: item.reference(),
         finalizers: third_party(&item.meta).filter(|name| entry.covers(item, name)).cloned().collect(),
     };
-    let covered = snapshot
-        .inventory
-        .items
-        .iter()
-        .chain([&snapshot.namespace])
-        .map(loss)
-        .filter(|loss| !loss.finalizers.is_empty());
+    let items = snapshot.inventory.items.iter().chain([&snapshot.namespace]);
+    let covered = items.map(loss).filter(|loss| !loss.finalizers.is_empty());
     let (now, later): (Vec<Loss>, Vec<Loss>) =
         covered.partition(|loss| step.removal.iter().any(|removal| removal.item.meta.uid == loss.object.uid));
-    ensure!(
-        !now.is_empty() || !later.is_empty() || !snapshot.inventory.is_complete(),
-        "nothing in namespace {name} has such a finalizer; see: orderly status {name}"
-    );
+    let may_match = !now.is_empty() || !later.is_empty() || !snapshot.inventory.is_complete();
+    ensure!(may_match, "nothing in namespace {name} has such a finalizer; see: orderly status {name}");
 
     let mut preview = preview(&now);
     if !later.is_empty() {
@@ -128,29 +118,21 @@ async fn in_namespace(
         preview.section(format!("Also covered, but only if their own cleanup blocks in its turn: {names}"));
     }
     if !snapshot.inventory.is_complete() {
-        preview.section(format!(
-            "{} could not be listed, so there may be more.",
-            counted(snapshot.inventory.failures.len(), "kind")
-        ));
+        let kinds = counted(snapshot.inventory.failures.len(), "kind");
+        preview.section(format!("{kinds} could not be listed, so there may be more."));
     }
     confirm(&preview, args.yes)?;
-    edit_spec(cluster, &teardown, |spec| json!({"abandon": spec.abandon.iter().chain([&entry]).collect::<Vec<_>>()}))
-        .await?;
+    add_abandon(cluster, &teardown, &entry).await?;
     Ok((teardown.name().to_owned(), now))
 }
 
-/// With the caller's own rights, and no server, unless the object's namespace is being deleted under a Teardown.
+/// Removes the finalizers with the caller's own rights, unless the namespace has a Teardown that must record it.
 async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> anyhow::Result<(Option<String>, Loss)> {
     ensure!(item.meta.is_deleting(), "{item} is not being deleted, so there is no cleanup to abandon");
-    let finalizers: Vec<String> = third_party(&item.meta)
-        .filter(|name| args.finalizer.as_ref().is_none_or(|only| only == *name))
-        .cloned()
-        .collect();
-    ensure!(
-        !finalizers.is_empty(),
-        "{item} has no such third-party finalizer; it has: {}",
-        item.meta.finalizers.join(", ")
-    );
+    let is_chosen = |name: &&String| args.finalizer.as_ref().is_none_or(|only| only == *name);
+    let finalizers: Vec<String> = third_party(&item.meta).filter(is_chosen).cloned().collect();
+    let present = item.meta.finalizers.join(", ");
+    ensure!(!finalizers.is_empty(), "{item} has no such third-party finalizer; it has: {present}");
     let loss = Loss { object: item.reference(), finalizers };
     confirm(&preview(std::slice::from_ref(&loss)), args.yes)?;
     let entry = Abandon {
@@ -167,19 +149,9 @@ async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> an
         removal.await.with_context(|| format!("the finalizers of {item} were not removed"))?;
     }
 
-    let message = format!(
-        "{by} removed {} from {item} in namespace {}: {}",
-        loss.finalizers.join(", "),
-        item.meta.namespace,
-        args.reason
-    );
-    let event = Event {
-        resource: &item.resource,
-        object: &item.meta,
-        is_warning: true,
-        reason: "Abandoned",
-        message: &message,
-    };
+    let (Item { resource, meta, .. }, removed) = (item, loss.finalizers.join(", "));
+    let message = format!("{by} removed {removed} from {item} in namespace {}: {}", meta.namespace, args.reason);
+    let event = Event { resource, object: meta, is_warning: true, reason: "Abandoned", message: &message };
     if let Err(error) = cluster.publish_anywhere(event).await {
         eprintln!("warning: no Event could be left, so keep this receipt: {error}");
     }
@@ -193,10 +165,8 @@ impl Loss {
 }
 
 fn write_losses(losses: &[Loss], page: &mut Page) {
-    page.table(
-        ["OBJECT", "FINALIZERS"],
-        losses.iter().take(MAX_SHOWN).map(|loss| [loss.label(), loss.finalizers.join(", ")]),
-    );
+    let rows = losses.iter().take(MAX_SHOWN).map(|loss| [loss.label(), loss.finalizers.join(", ")]);
+    page.table(["OBJECT", "FINALIZERS"], rows);
     if losses.len() > MAX_SHOWN {
         page.line(format!("and {} more", losses.len() - MAX_SHOWN));
     }
@@ -221,10 +191,8 @@ impl Report for Receipt {
         if self.is_done {
             write_losses(&self.objects, page);
         } else {
-            page.line(format!(
-                "Orderly now removes the finalizers. Follow it with: orderly status {} --watch",
-                self.namespace
-            ));
+            let name = &self.namespace;
+            page.line(format!("Orderly now removes the finalizers. Follow it with: orderly status {name} --watch"));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! `orderly hand-over` and `orderly cancel`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::require;
 use super::status::text::write_deletions;
 use crate::api::teardown::Action;
-use crate::api::{Deleted, Teardown, TeardownSpec};
+use crate::api::{Abandon, Deleted, Teardown, TeardownSpec};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
 use crate::k8s::kinds::TEARDOWNS;
@@ -39,13 +39,10 @@ struct Decision {
     deletions: Vec<Deleted>,
 }
 
-pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Result<()> {
+pub async fn run(cluster: &Cluster, action: Action, args: Args) -> Result<()> {
     let (namespace, teardown) = require::teardown(cluster, &args.name).await?;
-    ensure!(
-        !namespace.meta.is_deleting(),
-        "it is too late: namespace {0} is already Terminating. See: orderly status {0}",
-        args.name
-    );
+    let (name, is_active) = (&args.name, !namespace.meta.is_deleting());
+    ensure!(is_active, "it is too late: namespace {name} is already Terminating. See: orderly status {name}");
     let edited = edit_spec(cluster, &teardown, |_| json!({"action": action, "actionReason": args.reason})).await?;
     let (teardown, remaining) = (edited.name().to_owned(), edited.status.as_ref().map_or(0, |status| status.remaining));
     args.output.show(&Decision {
@@ -59,12 +56,17 @@ pub async fn run(cluster: &Cluster, action: Action, args: Args) -> anyhow::Resul
     })
 }
 
-/// Merges fields into the spec of this very record.
-pub async fn edit_spec(
+pub async fn add_abandon(cluster: &Cluster, teardown: &Teardown, entry: &Abandon) -> Result<Teardown> {
+    edit_spec(cluster, teardown, |spec| json!({"abandon": spec.abandon.iter().chain([entry]).collect::<Vec<_>>()}))
+        .await
+}
+
+/// Merges fields into the spec. Fails if the Teardown has been replaced by another of the same name.
+async fn edit_spec(
     cluster: &Cluster,
     teardown: &Teardown,
     fields: impl Fn(&TeardownSpec) -> Value,
-) -> anyhow::Result<Teardown> {
+) -> Result<Teardown> {
     let at = TEARDOWNS.named(teardown.name());
     let edit = async |_| {
         let current =
@@ -84,10 +86,8 @@ impl Report for Decision {
         let Self { namespace, teardown, .. } = self;
         match self.action {
             Action::HandOver => {
-                page.line(format!(
-                    "Namespace {namespace} is handed over to Kubernetes, with {} not cleaned up.",
-                    counted(self.remaining, "object")
-                ));
+                let left = counted(self.remaining, "object");
+                page.line(format!("Namespace {namespace} is handed over to Kubernetes, with {left} not cleaned up."));
                 page.line(format!("Follow it with: orderly status {namespace} --watch"));
             }
             Action::Cancel => {

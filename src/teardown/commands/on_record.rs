@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use serde_json::json;
 
-use super::action::edit_spec;
-use crate::api::{Abandon, Item, Meta, Teardown, TeardownSpec, keys};
+use super::action::add_abandon;
+use crate::api::{Abandon, Item, Meta, Teardown, keys};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error, Result};
@@ -52,7 +52,7 @@ pub async fn abandon_on_record(
     };
     match recorded.await {
         Ok(()) => Ok(Some(Teardown::name_for(&namespace))),
-        // Only a namespace in mid-drain may depend on Orderly.
+        // A Terminating namespace must be able to finish without Orderly.
         Err(error) if namespace.is_deleting() => {
             eprintln!("warning: the Teardown of namespace {name} will not show this: {error:#}");
             Ok(None)
@@ -61,11 +61,10 @@ pub async fn abandon_on_record(
     }
 }
 
-/// An entry in the Teardown is stamped with its author. Whoever may not add one annotates the object instead.
+/// Prefers `spec.abandon`, where the webhook records the author. A caller who may not edit it annotates the object.
 async fn request(cluster: &Cluster, item: &Item, teardown: Option<&Teardown>, entry: Abandon) -> anyhow::Result<()> {
     if let Some(teardown) = teardown {
-        let entries = |spec: &TeardownSpec| json!({"abandon": spec.abandon.iter().chain([&entry]).collect::<Vec<_>>()});
-        match edit_spec(cluster, teardown, entries).await {
+        match add_abandon(cluster, teardown, &entry).await {
             Err(error) if error.downcast_ref().is_some_and(Error::is_forbidden) => {}
             edited => return edited.map(drop),
         }

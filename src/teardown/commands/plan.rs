@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::require;
-use crate::api::ObjectReference;
+use crate::api::{Item, ObjectReference};
 use crate::cmdutil::output::{Format, Output, Page, Report, print};
 use crate::cmdutil::target;
 use crate::k8s::{Cluster, Discovery};
@@ -64,25 +64,18 @@ pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
     notes.extend(inventory.failures.iter().map(|failure| {
         format!("{} cannot be listed, so this plan may be incomplete: {}", failure.resource.kind, failure.error)
     }));
-    notes
-        .extend(inventory.stale.iter().map(|name| format!("APIService {name} is down, so its objects cannot be seen")));
+    let unseen = |name| format!("APIService {name} is down, so its objects cannot be seen");
+    notes.extend(inventory.stale.iter().map(unseen));
     notes.extend(hosting_warnings(cluster, &args.name).await);
     if namespace.meta.is_deleting() {
-        notes.push(format!(
-            "the namespace is already Terminating, so no order applies; see: orderly status {}",
-            args.name
-        ));
+        let name = &args.name;
+        notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));
     } else if TeardownMode::All.treatment(&namespace.meta, crate::api::keys::DEFAULT_NAMESPACE) == Treatment::Ignore {
         notes.push("the namespace is exempt, so Orderly would not drain it".to_owned());
     }
     let stages = plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect();
-    let outline = Outline {
-        namespace: args.name,
-        stages,
-        others: inventory.items.len() - plan.planned.len(),
-        notes,
-        complete: inventory.is_complete(),
-    };
+    let others = inventory.items.len() - plan.planned.len();
+    let outline = Outline { namespace: args.name, stages, others, notes, complete: inventory.is_complete() };
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0),
         PlanFormat::Text => Format::Text,
@@ -94,15 +87,9 @@ pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
 
 impl Entry {
     fn new(place: &Planned<'_>) -> Self {
-        let meta = &place.item.meta;
-        let after = place.after.map(crate::api::item::Item::reference);
-        Self {
-            object: place.item.reference(),
-            finalizers: meta.finalizers.clone(),
-            deleting: meta.is_deleting(),
-            after,
-            why: place.why.clone(),
-        }
+        let (object, meta) = (place.item.reference(), &place.item.meta);
+        let (after, why) = (place.after.map(Item::reference), place.why.clone());
+        Self { object, finalizers: meta.finalizers.clone(), deleting: meta.is_deleting(), after, why }
     }
 
     fn label(&self) -> String {
@@ -127,17 +114,12 @@ impl Outline {
         for (number, stage) in (1..).zip(&self.stages) {
             page.line(format!("  subgraph stage{number} [\"Stage {number}\"]"));
             for entry in stage {
-                page.line(format!(
-                    "    n{}[\"{}\"]",
-                    ids[entry.object.uid.as_str()],
-                    entry.label().chars().map(escape).collect::<String>()
-                ));
+                let label: String = entry.label().chars().map(escape).collect();
+                page.line(format!("    n{}[\"{label}\"]", ids[entry.object.uid.as_str()]));
             }
             page.line("  end");
-            page.line(format!(
-                "  stage{number} --> {}",
-                if number == self.stages.len() { "finish".to_owned() } else { format!("stage{}", number + 1) }
-            ));
+            let next = if number == self.stages.len() { "finish".to_owned() } else { format!("stage{}", number + 1) };
+            page.line(format!("  stage{number} --> {next}"));
         }
         for entry in self.stages.iter().flatten() {
             if let Some(before) = entry.after.as_ref().and_then(|after| ids.get(after.uid.as_str())) {
@@ -152,36 +134,24 @@ impl Outline {
 impl Report for Outline {
     fn write(&self, page: &mut Page) {
         let total: usize = self.stages.iter().map(Vec::len).sum();
-        page.line(match total {
-            0 if !self.complete => {
-                format!("namespace {}: nothing to drain among the kinds that could be listed", self.namespace)
-            }
-            0 => format!("namespace {}: nothing to drain, so a DELETE goes straight through", self.namespace),
-            _ => format!(
-                "namespace {}: {} to drain, in {}",
-                self.namespace,
-                counted(total, "object"),
-                counted(self.stages.len(), "stage")
-            ),
-        });
+        let summary = match total {
+            0 if !self.complete => "nothing to drain among the kinds that could be listed".to_owned(),
+            0 => "nothing to drain, so a DELETE goes straight through".to_owned(),
+            _ => format!("{} to drain, in {}", counted(total, "object"), counted(self.stages.len(), "stage")),
+        };
+        page.line(format!("namespace {}: {summary}", self.namespace));
         let width = self.stages.iter().flatten().map(|entry| entry.label().chars().count()).max().unwrap_or(0).min(60);
         for (number, stage) in (1..).zip(&self.stages) {
-            page.line(format!(
-                "├─ stage {number}{}",
-                if stage.len() > 1 { " (no order between these, so they go together)" } else { "" }
-            ));
+            let aside = if stage.len() > 1 { " (no order between these, so they go together)" } else { "" };
+            page.line(format!("├─ stage {number}{aside}"));
             for (position, entry) in (1..).zip(stage) {
-                let (branch, state) = (
-                    if position == stage.len() { "└─" } else { "├─" },
-                    if entry.deleting { " (being deleted)" } else { "" },
-                );
+                let branch = if position == stage.len() { "└─" } else { "├─" };
+                let state = if entry.deleting { " (being deleted)" } else { "" };
                 page.line(format!("│  {branch} {:width$}  {}{state}", entry.label(), entry.why));
             }
         }
-        page.line(format!(
-            "└─ the namespace, with {} left to their owners or to Kubernetes",
-            counted(self.others, "other object")
-        ));
+        let others = counted(self.others, "other object");
+        page.line(format!("└─ the namespace, with {others} left to their owners or to Kubernetes"));
         page.kind();
         for note in &self.notes {
             page.line(format!("Note: {note}"));

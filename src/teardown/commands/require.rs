@@ -10,7 +10,7 @@ pub async fn namespace(cluster: &Cluster, name: &str) -> anyhow::Result<Item> {
     read_namespace(cluster, name).await?.with_context(|| format!("namespace {name} was not found"))
 }
 
-/// The namespace, and the record without which there is nothing to decide.
+/// The namespace and its Teardown. Fails if either does not exist.
 pub async fn teardown(cluster: &Cluster, name: &str) -> anyhow::Result<(Item, Teardown)> {
     let namespace = namespace(cluster, name).await?;
     let teardown = cluster.teardown_of(&namespace.meta).await?.with_context(|| {

@@ -15,19 +15,18 @@ struct Notice {
 pub async fn record_events(cluster: &Cluster, teardown: &Teardown, step: &Step<'_>, namespace: Option<&Item>) {
     let name = &teardown.spec.namespace.name;
     let before = teardown.status.clone().unwrap_or_default();
-    // The log names each one, even when the record has no more room for names.
+    // The log names each abandoned object, even when the record has no more room for names.
     for entry in step.status.abandoned.iter().filter(|entry| !entry.removed && !before.abandoned.contains(entry)) {
         tracing::warn!(namespace = name, kind = entry.kind, name = entry.name, finalizers = ?entry.finalizers, by = entry.by, reason = entry.reason, "abandoning cleanup");
     }
-    // A Terminating namespace takes no Events, and a namesake must get none.
+    // A Terminating namespace rejects Events, and a new namespace of the same name must not get them.
     let home = namespace
         .filter(|namespace| namespace.meta.uid == teardown.spec.namespace.uid && !namespace.meta.is_deleting());
     for Notice { is_warning, reason, message } in notices(teardown, &before, step) {
         tracing::info!(namespace = name, reason, "{message}");
         let Some(Item { resource, meta, .. }) = home else { continue };
-        if let Err(error) =
-            cluster.publish(Event { resource, object: meta, is_warning, reason, message: &message }).await
-        {
+        let event = Event { resource, object: meta, is_warning, reason, message: &message };
+        if let Err(error) = cluster.publish(event).await {
             tracing::debug!(%error, namespace = name, "cannot leave an Event");
         }
     }
@@ -43,11 +42,12 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
     let requester = teardown.spec.requester.as_ref().map_or("", |user| &user.username);
 
     let began = before.fewest_remaining.is_none() && status.fewest_remaining.is_some();
+    let remaining = counted(status.remaining, "object");
     add(
         began,
         false,
         "DrainStarted",
-        format!("{requester} is deleting this namespace. Orderly first drains {}", counted(status.remaining, "object")),
+        format!("{requester} is deleting this namespace. Orderly first drains {remaining}"),
     );
     let deleting = some_of(&step.delete, 5, step.delete.len());
     let is_evicting = status.evicted_at != before.evicted_at && !step.delete.is_empty();
@@ -57,26 +57,15 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
     add(entered(Phase::Blocked), true, "DrainBlocked", blocked);
     let abandoned = status.abandoned_count.saturating_sub(before.abandoned_count);
     let decision = status.abandoned.last().map(|entry| format!("{} ({})", entry.by, entry.reason)).unwrap_or_default();
-    add(
-        abandoned > 0,
-        true,
-        "Abandoning",
-        format!("Giving up the cleanup of {}, on the word of {decision}", counted(abandoned, "object")),
-    );
+    let message = format!("Giving up the cleanup of {}, on the word of {decision}", counted(abandoned, "object"));
+    add(abandoned > 0, true, "Abandoning", message);
     add(entered(Phase::Cancelled), true, "DrainCancelled", status.message.clone());
     let released = step.finish.is_some() && before.released_at.is_none();
-    add(
-        released && status.unfinished == 0,
-        false,
-        "Drained",
-        "Nothing is left to drain; deleting the namespace".to_owned(),
-    );
-    add(
-        released && status.unfinished > 0,
-        true,
-        "HandedOver",
-        format!("Kubernetes is given the namespace with {} not cleaned up", counted(status.unfinished, "object")),
-    );
+    let message = "Nothing is left to drain; deleting the namespace".to_owned();
+    add(released && status.unfinished == 0, false, "Drained", message);
+    let unfinished = counted(status.unfinished, "object");
+    let message = format!("Kubernetes is given the namespace with {unfinished} not cleaned up");
+    add(released && status.unfinished > 0, true, "HandedOver", message);
     add(status.phase.is_completed(), status.phase == Phase::CompletedWithResidue, "Completed", status.message.clone());
     all
 }

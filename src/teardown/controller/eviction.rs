@@ -8,7 +8,7 @@ use crate::k8s::access::service_account;
 use crate::k8s::{Cluster, Result};
 use crate::teardown::decide::{Plan, evict};
 
-/// If a right cannot be checked, nothing is evicted.
+/// The UIDs of those workloads. If an access review fails, nothing is evicted.
 pub async fn evictable(cluster: &Cluster, teardown: &Teardown, cache: &InventoryCache) -> Result<HashSet<String>> {
     let namespace = &teardown.spec.namespace.name;
     let kinds = evict::kinds_needing_operators(&Plan::new(&cache.inventory, &cache.policies));

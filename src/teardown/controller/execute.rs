@@ -13,7 +13,7 @@ use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Deletion, Result};
 use crate::teardown::decide::drain::Finish;
 use crate::teardown::decide::update::FINISH_REFUSED;
-use crate::teardown::decide::{Failures, Step};
+use crate::teardown::decide::{Failures, RemoveFinalizers, Step};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -42,14 +42,8 @@ impl<'a> Executor<'a> {
         if step.latch {
             cluster.set_latch(&namespace.meta, true).await?;
         }
-        let removals = step.removal.iter().map(|removal| {
-            async move {
-                (
-                    removal.item,
-                    cluster.remove_finalizers(&removal.item.resource, &removal.item.meta, &removal.finalizers).await,
-                )
-            }
-            .boxed()
+        let removals = step.removal.iter().map(|RemoveFinalizers { item, finalizers }| {
+            async move { (*item, cluster.remove_finalizers(&item.resource, &item.meta, finalizers).await) }.boxed()
         });
         self.write_all(removals.collect(), "removing its finalizer failed", failures).await;
         let deletes = step.delete.iter().map(|item| {
@@ -62,7 +56,7 @@ impl<'a> Executor<'a> {
         Ok(())
     }
 
-    /// Whether the last of these go within moments. It is only a hint, which spares listing their whole kinds to learn it.
+    /// Whether the last few deleted objects vanish within moments. Only a hint, but cheaper than listing their kinds.
     pub async fn go_promptly(&self, deleted: &[&Item], refused: &HashSet<String>) -> bool {
         let follow = async {
             for Item { resource, meta, .. } in deleted.iter().rev().take(FOLLOWED) {
@@ -90,13 +84,11 @@ impl<'a> Executor<'a> {
     async fn write_all(&self, writes: Vec<Write<'a>>, failure: &str, failures: &mut Failures) -> Vec<String> {
         let undisturbed = stream::iter(writes).take_while(|_| ready(self.is_undisturbed())).boxed();
         let results: Vec<_> = undisturbed.buffer_unordered(CONCURRENT_WRITES).collect().await;
-        results
-            .into_iter()
-            .filter_map(|(item, result)| note(failures, item, result, failure).then(|| item.meta.uid.clone()))
-            .collect()
+        let failed = |(item, result)| note(failures, item, result, failure).then(|| item.meta.uid.clone());
+        results.into_iter().filter_map(failed).collect()
     }
 
-    /// By UID, and as the requester, so that it is their right and their admission policies that decide.
+    /// Deletes the namespace by impersonating the requester, so that their RBAC and admission policies apply.
     async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
         let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
         let name = &namespace.meta.name;
@@ -117,7 +109,7 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// Whether it was refused. An object that has changed or gone is simply judged again.
+/// Records a failed write, and returns true for one. A conflict or a 404 is left to the next reconcile.
 fn note(failures: &mut Failures, item: &Item, result: Result<()>, failure: &str) -> bool {
     let Some(error) = result.err().filter(|error| !error.is_stale_write()) else {
         failures.clear(&item.meta.uid);

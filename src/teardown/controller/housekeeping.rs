@@ -1,4 +1,4 @@
-//! Around the drains: records for stuck namespaces, stale latches, and the expiry of clean records.
+//! Creates Teardowns for stuck namespaces, removes leftover draining labels, and deletes expired Teardowns.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -26,7 +26,7 @@ pub struct Housekeeping<'a> {
     policies: Store,
     /// By the Teardown's name.
     phases: Mutex<HashMap<String, Phase>>,
-    /// The names of those that are Terminating or have the draining label.
+    /// The namespaces that are Terminating or have the draining label.
     namespaces: Mutex<HashSet<String>>,
     namespace_queue: WorkQueue<String>,
     expiry_queue: WorkQueue<String>,
@@ -35,14 +35,8 @@ pub struct Housekeeping<'a> {
 impl<'a> Housekeeping<'a> {
     pub fn new(context: &'a Context, policies: Store) -> Self {
         let [namespace_queue, expiry_queue] = [BACKOFF; 2].map(WorkQueue::new);
-        Self {
-            context,
-            policies,
-            phases: Mutex::default(),
-            namespaces: Mutex::default(),
-            namespace_queue,
-            expiry_queue,
-        }
+        let (phases, namespaces) = Default::default();
+        Self { context, policies, phases, namespaces, namespace_queue, expiry_queue }
     }
 
     pub fn on_teardown(&self, event: Event<Option<Teardown>>) {
@@ -144,10 +138,8 @@ impl<'a> Housekeeping<'a> {
             return Ok(left);
         }
         let meta = Meta::from(teardown.metadata);
-        cluster
-            .delete(Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version)))
-            .await
-            .map(|()| None)
+        let deletion = Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version));
+        cluster.delete(deletion).await.map(|()| None)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a driver knows of its namespace, and how much of that it lists again.
+//! A reconciler's cached inventory of its namespace, and which kinds to list again.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ const INCOMPLETE_LIST_INTERVAL: Duration = Duration::from_secs(5);
 pub struct InventoryCache {
     pub inventory: Inventory,
     pub policies: Policies,
-    /// Every kind is listed in this pass. Only then may anything be done that cannot be undone.
+    /// Every kind is listed in this reconcile. Only then may anything be done that cannot be undone.
     pub is_fresh: bool,
     at: Instant,
     generation: Option<i64>,
@@ -28,7 +28,7 @@ pub struct InventoryCache {
 }
 
 impl InventoryCache {
-    /// The last look if it is still good for waiting, and else an empty, fresh one.
+    /// Reuses `last` if it is recent enough to wait on. Otherwise gives an empty cache for `refresh` to fill.
     pub async fn recall(
         last: Option<Self>,
         cluster: &Cluster,
@@ -50,14 +50,8 @@ impl InventoryCache {
             Some(namespace) => policies_for(cluster, &namespace.meta).await?,
             None => Policies::default(),
         };
-        Ok(Self {
-            inventory: Inventory::default(),
-            policies,
-            is_fresh: true,
-            at: Instant::now(),
-            generation,
-            is_terminating,
-        })
+        let inventory = Inventory::default();
+        Ok(Self { inventory, policies, is_fresh: true, at: Instant::now(), generation, is_terminating })
     }
 
     pub async fn refresh(&mut self, context: &Context, turns: &Semaphore, teardown: &Teardown) -> Result<()> {
@@ -83,7 +77,7 @@ impl InventoryCache {
     }
 }
 
-/// It must cover every announced deletion, which would otherwise be taken for one that did not happen.
+/// Must include every kind in `status.deleting`, or those deletions would appear not to have happened.
 fn awaited_kinds(teardown: &Teardown, inventory: &Inventory, is_terminating: bool) -> HashSet<Arc<Resource>> {
     let status = teardown.status.as_ref();
     let announced: HashSet<GroupKind> =

@@ -46,13 +46,13 @@ struct OpenTeardown {
     reconciler: Arc<tokio::sync::Mutex<Reconciler>>,
     /// Tells a running reconcile that something other than its own work has changed.
     interrupt: watch::Sender<()>,
-    /// Dropping this entry stops a running reconcile.
+    /// Dropping this stops a running reconcile.
     removal: DropGuard,
 }
 
 struct Controller {
     context: Arc<Context>,
-    /// Of the Teardowns' names.
+    /// Keyed by the Teardown's name.
     queue: WorkQueue<String>,
     open: Mutex<HashMap<String, OpenTeardown>>,
     full_lists: Arc<Semaphore>,
@@ -66,24 +66,16 @@ pub async fn run(context: Context) {
     }
     let housekeeping = Housekeeping::new(&context, policies.clone());
     let full_lists = Arc::new(Semaphore::new(MAX_FULL_LISTS));
-    let controller = Controller {
-        context: Arc::new(context.clone()),
-        queue: WorkQueue::new(BACKOFF),
-        open: Mutex::default(),
-        full_lists,
-    };
+    let (queue, open) = (WorkQueue::new(BACKOFF), Mutex::default());
+    let controller = Controller { context: Arc::new(context.clone()), queue, open, full_lists };
     let reconcile = async |name: &String| {
         let found =
             controller.open.lock().get(name).map(|open| (open.reconciler.clone(), open.removal.token().clone()));
         let Some((reconciler, removal)) = found else { return Ok(None) };
         removal.run_until_cancelled(reconciler.lock().await.reconcile()).await.unwrap_or(Ok(None))
     };
-    tokio::join!(
-        statuses,
-        controller.watch(&housekeeping, policies.clone()),
-        controller.queue.run(usize::MAX, reconcile),
-        housekeeping.run()
-    );
+    let watching = controller.watch(&housekeeping, policies.clone());
+    tokio::join!(statuses, watching, controller.queue.run(usize::MAX, reconcile), housekeeping.run());
 }
 
 impl Controller {

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::{Semaphore, watch};
 
+use super::execute::Executor;
 use super::inventory_cache::InventoryCache;
-use super::{Context, events, eviction, execute};
+use super::{Context, events, eviction};
 use crate::api::{Item, Phase, Teardown};
 use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
@@ -28,13 +29,13 @@ pub struct Reconciler {
     context: Arc<Context>,
     full_lists: Arc<Semaphore>,
     interrupts: watch::Receiver<()>,
-    /// None forces a look at every kind.
+    /// None forces a list of every kind.
     cache: Option<InventoryCache>,
     failures: Failures,
-    /// UIDs whose last refusal was of their DELETE.
+    /// The UIDs of objects whose last failed write was a DELETE.
     undeleted: HashSet<String>,
     evidence: Evidence,
-    /// For which UIDs, and when.
+    /// The UIDs that `evidence` is about, and when it was gathered.
     gathered: Option<(Vec<String>, Instant)>,
     last_change: Instant,
 }
@@ -47,16 +48,15 @@ enum Next {
 
 impl Reconciler {
     pub fn new(name: &str, context: Arc<Context>, full_lists: Arc<Semaphore>, interrupts: watch::Receiver<()>) -> Self {
-        let (failures, evidence) = (Failures::default(), Evidence::default());
         Self {
             name: name.to_owned(),
             context,
             full_lists,
             interrupts,
             cache: None,
-            failures,
+            failures: Failures::default(),
             undeleted: HashSet::new(),
-            evidence,
+            evidence: Evidence::default(),
             gathered: None,
             last_change: Instant::now(),
         }
@@ -97,7 +97,7 @@ impl Reconciler {
             Observed { namespace: namespace.as_ref(), ..self.blank(&teardown, &cache.policies) }.needs_inventory();
         if has_inventory {
             self.refresh(&teardown, &mut cache).await?;
-            // After the lists, so that what they found is known to be this namespace's and no namesake's.
+            // Read again after listing, to be sure that the objects are not those of a new namespace of the same name.
             namespace = read_namespace(cluster, name).await?;
         }
         let is_due =
@@ -107,16 +107,8 @@ impl Reconciler {
         let now = Timestamp::now();
         let decide = |failures: &Failures, evidence: &Evidence| {
             let (namespace, evictable) = (namespace.as_ref(), evictable.as_ref());
-            drain::step(&Observed {
-                teardown: &teardown,
-                namespace,
-                inventory,
-                policies: &cache.policies,
-                failures,
-                evidence,
-                evictable,
-                now,
-            })
+            let (teardown, policies) = (&teardown, &cache.policies);
+            drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, evictable, now })
         };
         let mut step = decide(&self.failures, &self.evidence);
         let is_irreversible = step.is_irreversible(&teardown);
@@ -133,36 +125,23 @@ impl Reconciler {
             cluster.set_status(TEARDOWNS.named(&self.name), teardown.version(), &step.status).await?;
             events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
         }
-        let acting = execute::Executor {
-            cluster,
-            teardown: &teardown,
-            namespace: namespace.as_ref(),
-            interrupts: &self.interrupts,
-        };
-        acting.execute(&step, &mut self.failures, &mut self.undeleted).await?;
+        let executor =
+            Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), interrupts: &self.interrupts };
+        executor.execute(&step, &mut self.failures, &mut self.undeleted).await?;
         let next = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
-        // If the stage has ended already, the next step will need a fresh look anyway.
-        let has_ended = acting.go_promptly(&step.delete, &self.undeleted).await;
+        // If the stage has ended already, the next step will need a full list anyway.
+        let has_ended = executor.go_promptly(&step.delete, &self.undeleted).await;
         drop(step);
         self.cache = (has_inventory && !has_ended).then_some(cache);
         Ok(next)
     }
 
     fn blank<'a>(&'a self, teardown: &'a Teardown, policies: &'a Policies) -> Observed<'a, 'a> {
-        let (failures, evidence) = (&self.failures, &self.evidence);
-        Observed {
-            teardown,
-            namespace: None,
-            inventory: None,
-            policies,
-            failures,
-            evidence,
-            evictable: None,
-            now: Timestamp::now(),
-        }
+        let (failures, evidence, now) = (&self.failures, &self.evidence, Timestamp::now());
+        Observed { teardown, namespace: None, inventory: None, policies, failures, evidence, evictable: None, now }
     }
 
-    /// Looks, and keeps the refusals in step with what was found.
+    /// Refreshes the inventory, and updates `failures` to match it.
     async fn refresh(&mut self, teardown: &Teardown, cache: &mut InventoryCache) -> Result<()> {
         let failed_before: Vec<String> =
             cache.inventory.failures.iter().map(|failure| failure.resource.qualified()).collect();
@@ -181,7 +160,7 @@ impl Reconciler {
         Ok(())
     }
 
-    /// Whether there is new evidence.
+    /// Gathers evidence on the suspects, unless it is recent. Returns whether it did.
     async fn gather(&mut self, namespace: &str, suspects: &[&Item]) -> bool {
         let uids: Vec<String> = suspects.iter().map(|item| item.meta.uid.clone()).collect();
         if self.gathered.as_ref().is_some_and(|(cache, at)| *cache == uids && at.elapsed() < EVIDENCE_INTERVAL) {

@@ -6,11 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::diagnosis::Awaited;
 use super::finalizers::third_party;
-use super::inventory::Inventory;
-use super::observed::Observed;
-use super::record;
 use super::update::MAX_REASON_BYTES;
-use crate::api::{Abandon, Abandoned, Item, TeardownStatus, keys};
+use super::{Inventory, Observed, record};
+use crate::api::{Abandon, Abandoned, Item, ObjectReference, TeardownStatus, keys};
 use crate::util::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.
@@ -31,7 +29,7 @@ impl Abandon {
 /// What somebody who cannot edit the Teardown writes on an object, to have its cleanup abandoned on the record.
 #[derive(Deserialize, Serialize)]
 pub struct AbandonRequest {
-    /// The object's, so that a copy of the annotation means nothing.
+    /// The object's UID, so that the annotation has no effect when copied to another object.
     pub uid: String,
     #[serde(flatten)]
     pub entry: Abandon,
@@ -47,8 +45,8 @@ impl AbandonRequest {
     }
 }
 
-/// A new entry covers what is awaited now, and any object being deleted that it names.
-/// What comes to be awaited later has `blockedAfter` to clean up first.
+/// A new item of `spec.abandon` covers what is awaited now, and any object being deleted that it names.
+/// An object that is awaited only later gets `blockedAfter` to finish its cleanup first.
 pub fn record<'a>(
     status: &mut TeardownStatus,
     awaited: &[Awaited<'a>],
@@ -62,23 +60,13 @@ pub fn record<'a>(
     let named: Vec<Abandon> = new_entries.iter().filter(|entry| entry.name.is_some()).cloned().collect();
     let awaited_uids: HashSet<&String> = awaited.iter().map(|awaited| &awaited.item.meta.uid).collect();
     let others = inventory.items.iter().filter(|item| !awaited_uids.contains(&item.meta.uid));
-    let all = awaited
-        .iter()
-        .map(|awaited| (awaited.item, if awaited.is_blocked { entries } else { new_entries }, awaited.is_blocked))
-        .chain(others.map(|item| (item, named.as_slice(), false)));
+    let applicable = |is_blocked| if is_blocked { entries } else { new_entries };
+    let all = awaited.iter().map(|awaited| (awaited.item, applicable(awaited.is_blocked), awaited.is_blocked));
+    let all = all.chain(others.map(|item| (item, named.as_slice(), false)));
     for (item, entries, is_blocked) in all.filter(|(item, ..)| item.meta.is_deleting()) {
         for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(observed)) {
-            let object = item.reference();
-            let entry = Abandoned {
-                api_version: object.api_version,
-                kind: object.kind,
-                name: object.name,
-                uid: object.uid,
-                finalizers,
-                by,
-                reason,
-                removed: false,
-            };
+            let ObjectReference { api_version, kind, name, uid, .. } = item.reference();
+            let entry = Abandoned { api_version, kind, name, uid, finalizers, by, reason, removed: false };
             all_fitted &= record::record_abandoned(status, entry);
         }
         let finalizers: Vec<String> =

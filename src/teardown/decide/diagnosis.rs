@@ -5,10 +5,8 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::finalizers::has_third_party;
-use super::inventory::{Inventory, Unlisted};
-use super::observed::Observed;
-use super::plan::Plan;
 use super::reasons::{foreign_spec_finalizers, reason};
+use super::{Inventory, Observed, Plan, Unlisted};
 use crate::api::{Blocked, Item};
 use crate::util::{count, text};
 
@@ -21,11 +19,11 @@ pub struct Awaited<'a> {
     pub item: &'a Item,
     pub since: Timestamp,
     pub is_blocked: bool,
-    /// Its position in the plan's front, or that of its owner.
+    /// Its index in the plan's first stage, or that of its owner.
     place: Option<usize>,
 }
 
-/// Something awaited, in the form of the record.
+/// Something that the deletion waits for, as `status.blockedResources` would show it.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub entry: Blocked,
@@ -48,7 +46,7 @@ impl<'a> Awaited<'a> {
     }
 }
 
-/// The plan's front, and the children that those are deleting in their turn.
+/// The objects of the plan's first stage, and their dependents that are being deleted with them.
 pub fn awaited_in_drain<'a>(plan: &Plan<'a>, observed: &Observed<'_, '_>) -> Vec<Awaited<'a>> {
     let start = observed.teardown.spec.requested_at;
     let front = || plan.front().iter().enumerate();
@@ -78,7 +76,7 @@ pub fn awaited_in_terminating<'a>(
     awaited
 }
 
-/// The first of them, blocked ones first.
+/// Up to `MAX_LISTED` of the awaited objects, blocked ones first.
 pub fn foremost<'s, 'a>(awaited: &'s [Awaited<'a>]) -> impl Iterator<Item = &'s Awaited<'a>> {
     let blocked = awaited.iter().filter(|awaited| awaited.is_blocked);
     blocked.chain(awaited.iter().filter(|awaited| !awaited.is_blocked)).take(MAX_LISTED)
@@ -112,16 +110,8 @@ fn bare(api_version: String, kind: &str, name: &str, since: Timestamp, reason: &
     let (kind, name, reason) = (kind.to_owned(), name.to_owned(), text::excerpt(reason, MAX_REASON_BYTES));
     // To the second, as the API server's own times are.
     let since = Timestamp::from_second(since.as_second()).unwrap_or(since);
-    Blocked {
-        api_version,
-        kind,
-        name,
-        finalizers: Vec::new(),
-        since,
-        reason,
-        waiting_behind: Vec::new(),
-        waiting_behind_count: 0,
-    }
+    let (finalizers, waiting_behind) = Default::default();
+    Blocked { api_version, kind, name, finalizers, since, reason, waiting_behind, waiting_behind_count: 0 }
 }
 
 /// Kinds that cannot be listed, which hold up a drain and a Terminating namespace alike.
@@ -129,11 +119,8 @@ pub fn unlisted(inventory: &Inventory, observed: &Observed<'_, '_>) -> Vec<Findi
     let describe = |failure: &Unlisted| {
         let kind = &failure.resource.kind.kind;
         let since = observed.failures.get(&failure.resource.qualified()).map_or(observed.now, |refusal| refusal.since);
-        let since = observed.first_reported(
-            kind,
-            "*",
-            observed.namespace.and_then(|namespace| namespace.meta.deletion_timestamp).unwrap_or(since),
-        );
+        let terminating_since = observed.namespace.and_then(|namespace| namespace.meta.deletion_timestamp);
+        let since = observed.first_reported(kind, "*", terminating_since.unwrap_or(since));
         let entry =
             bare(failure.resource.api_version(), kind, "*", since, &format!("cannot be listed: {}", failure.error));
         Finding { entry, is_blocked: observed.is_overdue(since) }
@@ -147,10 +134,8 @@ pub fn dead_api_services(inventory: &Inventory, since: Timestamp, observed: &Obs
         let reason = format!(
             "it is down, and Kubernetes finishes no namespace until it is repaired or removed (kubectl describe apiservice {name})"
         );
-        Finding {
-            entry: bare("apiregistration.k8s.io/v1".to_owned(), "APIService", name, since, &reason),
-            is_blocked: observed.is_overdue(since),
-        }
+        let entry = bare("apiregistration.k8s.io/v1".to_owned(), "APIService", name, since, &reason);
+        Finding { entry, is_blocked: observed.is_overdue(since) }
     };
     inventory.stale.iter().map(describe).collect()
 }

@@ -1,4 +1,4 @@
-//! The drain as a step function: from a record and a look at the namespace, to the next record and the next acts.
+//! The drain as a step function: from a Teardown and an inventory, to the next status and the writes to make.
 
 use std::collections::HashSet;
 
@@ -6,15 +6,12 @@ use jiff::Timestamp;
 
 use super::abandon::{self, RemoveFinalizers};
 use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
-use super::inventory::Inventory;
-use super::observed::Observed;
-use super::plan::Plan;
-use super::{evict, grants, record, summary};
+use super::{Inventory, Observed, Plan, evict, grants, record, summary};
 use crate::api::teardown::Action;
 use crate::api::{Item, Phase, Teardown, TeardownStatus, keys};
 use crate::util::{count, duration};
 
-/// The status must be stored before any act is carried out.
+/// The status must be stored before any of the writes is made.
 #[derive(Default)]
 pub struct Step<'a> {
     pub status: TeardownStatus,
@@ -38,7 +35,7 @@ pub enum Finish {
 }
 
 impl Step<'_> {
-    /// Such a step may rest only on a fresh look at every kind.
+    /// An irreversible step must be based on a fresh list of every kind.
     pub fn is_irreversible(&self, before: &Teardown) -> bool {
         let newly_released = self.status.released_at.is_some() && !before.is_released();
         !self.delete.is_empty()
@@ -61,7 +58,7 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
         record::settle(&mut step.status, inventory, namespace, is_draining);
     }
     match (namespace, observed.inventory) {
-        // The verdict is final, so a list that has only just failed is tried again first.
+        // A completed phase is final, so first retry any list that has only just failed.
         (None, Some(inventory)) if diagnosis::unlisted(inventory, observed).iter().any(|found| !found.is_blocked) => {
             return step;
         }
@@ -88,10 +85,8 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     note_inventory(&mut step.status, &plan, inventory, now);
     extend(&mut step.status.grants_at_risk, grants::at_risk(inventory, &plan, requester), grants::MAX_GRANTS);
 
-    let is_out_of_time = observed
-        .policies
-        .hand_over_after()
-        .is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
+    let time_limit = observed.policies.hand_over_after();
+    let is_out_of_time = time_limit.is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
     if (plan.is_empty() && inventory.is_complete()) || is_out_of_time || teardown.spec.action == Some(Action::HandOver)
     {
         step.status.unfinished = count(plan.cleanups() + inventory.failures.len());
@@ -100,7 +95,7 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     (step.status.released_at, step.status.unfinished) = (None, 0);
 
     let awaited = diagnosis::awaited_in_drain(&plan, observed);
-    // Nothing is touched until the latch is seen, for only then can no crash let the namespace go Terminating.
+    // Wait until the draining label is seen: without it, the namespace could go Terminating while Orderly is down.
     step.latch = namespace.meta.label(keys::DRAINING) != Some("true");
     if !step.latch {
         step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
@@ -108,10 +103,8 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
         if inventory.is_complete() && !is_applying_entry {
             let front = plan.front().iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
             let evicted = evictions(&mut step.status, inventory, observed);
-            step.delete = record::announce(
-                &mut step.status,
-                front.chain(evicted).filter(|item| failures.may_try(&item.meta.uid, now)),
-            );
+            let due = front.chain(evicted).filter(|item| failures.may_try(&item.meta.uid, now));
+            step.delete = record::announce(&mut step.status, due);
         }
     }
     diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
@@ -141,7 +134,7 @@ fn evictions<'a>(status: &mut TeardownStatus, inventory: &'a Inventory, observed
         return Vec::new();
     };
     let workloads: Vec<&Item> = inventory.items.iter().filter(|item| evictable.contains(&item.meta.uid)).collect();
-    // More than one batch stays due, so that the rest follow at once.
+    // If the workloads do not fit in one batch, eviction stays due, so that the rest follow at once.
     if workloads.len() < record::MAX_DELETING {
         status.evicted_at = Some(observed.now);
     }
@@ -150,15 +143,12 @@ fn evictions<'a>(status: &mut TeardownStatus, inventory: &'a Inventory, observed
 
 fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, observed: &Observed<'_, '_>) {
     step.status.released_at.get_or_insert(observed.now);
-    // These can hold a Terminating namespace, and a manual /finalize would strand them: its end then needs a look.
+    // A manual /finalize would strand these objects. Counting them makes the reconciler list again at the end.
     let can_linger = |item: &&Item| !item.meta.finalizers.is_empty() || item.kind().is("", "Pod");
     step.status.remaining = count(inventory.items.iter().filter(can_linger).count());
     if observed.failures.may_try(&namespace.meta.uid, observed.now) {
-        step.finish = Some(if grants::were_taken(&step.status, inventory) {
-            Finish::AsRequesterOrOrderly
-        } else {
-            Finish::AsRequester
-        });
+        let lost_rights = grants::were_taken(&step.status, inventory);
+        step.finish = Some(if lost_rights { Finish::AsRequesterOrOrderly } else { Finish::AsRequester });
     }
     let refused = observed.failures.get(&namespace.meta.uid).map(|refusal| Finding {
         entry: diagnosis::entry(namespace, refusal.since, &refusal.reason),
@@ -183,7 +173,7 @@ fn follow<'a>(step: &mut Step<'a>, namespace: &'a Item, observed: &Observed<'a, 
     diagnose(step, Phase::Terminating, &awaited, others, None, observed);
 }
 
-/// A namespace that left Active before its release had its latch lifted by hand, or never got one.
+/// A namespace that left Active before its release had its draining label removed by hand, or never got one.
 /// Operators may then drop their finalizers without cleaning up, so what was left counts as unfinished.
 fn note_if_cut_short(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
     if status.released_at.is_none() && observed.teardown.spec.requester.is_some() {
@@ -193,16 +183,13 @@ fn note_if_cut_short(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
     status.released_at.get_or_insert(observed.now);
 }
 
-/// The namespace is gone. Anything still listed under its name was stranded, unless a namesake made it.
+/// The namespace is gone. Objects still listed in it were stranded, unless they are in a new one of the same name.
 fn complete(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
     note_if_cut_short(status, &Observed { inventory: None, ..*observed });
     if let Some(inventory) = observed.inventory {
         let namesake_since = observed.namespace.and_then(|namesake| namesake.meta.creation_timestamp);
-        let stranded = inventory
-            .items
-            .iter()
-            .filter(|item| namesake_since.is_none() || item.meta.creation_timestamp < namesake_since);
-        status.unfinished = status.unfinished.max(count(stranded.count()));
+        let is_stranded = |item: &&Item| namesake_since.is_none() || item.meta.creation_timestamp < namesake_since;
+        status.unfinished = status.unfinished.max(count(inventory.items.iter().filter(is_stranded).count()));
         let failed = inventory.failures.iter().map(|failure| failure.resource.qualified());
         extend(&mut status.unseen, failed.chain(inventory.stale.iter().cloned()), MAX_LISTED);
     }
@@ -239,8 +226,6 @@ fn report(step: &mut Step<'_>, phase: Phase, mut findings: Vec<Finding>, blocked
 
 /// A clean record expires after a day. One with residue stays.
 pub fn expires_at(status: &TeardownStatus) -> Option<Timestamp> {
-    status
-        .completed_at
-        .filter(|_| status.phase == Phase::Completed)
-        .map(|at| duration::after(at, std::time::Duration::from_hours(24)))
+    let completed_at = status.completed_at.filter(|_| status.phase == Phase::Completed);
+    completed_at.map(|at| duration::after(at, std::time::Duration::from_hours(24)))
 }

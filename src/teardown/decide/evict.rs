@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::inventory::{Inventory, OwnerGraph, is_workload};
-use super::plan::Plan;
-use super::policy::Policies;
+use super::inventory::is_workload;
+use super::{Inventory, OwnerGraph, Plan, Policies};
 use crate::api::builtin::spec_of;
 use crate::api::{Item, Resource, Teardown, TeardownStatus};
 use crate::util::duration;
@@ -17,7 +16,7 @@ pub fn is_due(status: &TeardownStatus, policies: &Policies, now: Timestamp) -> b
     status.released_at.is_none() && last.is_some_and(|last| duration::between(last, now) >= policies.evict_after())
 }
 
-/// The workloads that no other workload owns, each with its ServiceAccount. Cleanup may have made those created since the drain began.
+/// Top-level workloads with their ServiceAccounts. Those newer than the drain are spared: cleanup may need them.
 pub fn candidates<'a>(teardown: &Teardown, inventory: &'a Inventory) -> Vec<(&'a Item, String)> {
     let began = teardown.metadata.creation_timestamp.as_ref().map(|time| time.0);
     let family = OwnerGraph::new(&inventory.items);
@@ -41,11 +40,8 @@ fn service_account(workload: &Item) -> String {
 
 /// A workload that may update one of these is probably its operator. That covers the operators of later stages too.
 pub fn kinds_needing_operators<'a>(plan: &Plan<'a>) -> Vec<&'a Resource> {
-    let children = plan
-        .planned
-        .iter()
-        .flat_map(|place| plan.owned_by(place))
-        .filter(|child| child.resource.is_custom() && !child.meta.finalizers.is_empty());
+    let owned = plan.planned.iter().flat_map(|place| plan.owned_by(place));
+    let children = owned.filter(|child| child.resource.is_custom() && !child.meta.finalizers.is_empty());
     let targets =
         plan.planned.iter().filter(|place| place.stage == 0 || place.item.resource.is_custom()).map(|place| place.item);
     let mut seen = BTreeSet::new();

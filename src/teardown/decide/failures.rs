@@ -18,7 +18,7 @@ pub struct Failures(HashMap<String, Failure>);
 pub struct Failure {
     pub since: Timestamp,
     pub reason: String,
-    /// The answer was a no, not a failure to answer.
+    /// The API server rejected the request, as opposed to timing out or being unavailable.
     pub is_refusal: bool,
     count: u32,
     retry_at: Timestamp,
@@ -26,13 +26,10 @@ pub struct Failure {
 
 impl Failures {
     pub fn note(&mut self, key: &str, reason: &str, is_refusal: bool, now: Timestamp) {
-        let (since, failures) =
-            self.get(key).map_or((now, 1), |earlier| (earlier.since, earlier.count.saturating_add(1)));
-        let retry_at = duration::after(now, duration::backoff(failures, FIRST_RETRY, LONGEST_RETRY));
-        self.0.insert(
-            key.to_owned(),
-            Failure { since, reason: text::excerpt(reason, 500), is_refusal, count: failures, retry_at },
-        );
+        let (since, count) = self.get(key).map_or((now, 1), |earlier| (earlier.since, earlier.count.saturating_add(1)));
+        let retry_at = duration::after(now, duration::backoff(count, FIRST_RETRY, LONGEST_RETRY));
+        let reason = text::excerpt(reason, 500);
+        self.0.insert(key.to_owned(), Failure { since, reason, is_refusal, count, retry_at });
     }
 
     pub fn clear(&mut self, key: &str) {

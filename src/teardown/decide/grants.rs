@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 
-use super::inventory::Inventory;
-use super::plan::Plan;
 use super::tier::is_installer;
+use super::{Inventory, Plan};
 use crate::api::builtin::view;
 use crate::api::{GroupKind, Item, TeardownStatus, User};
 
@@ -18,7 +17,7 @@ pub fn is_binding(kind: &GroupKind) -> bool {
 }
 
 /// The requester's bindings and their Roles, as far as the drain can take them: directly, through
-/// an owner, or through an installer's uninstall. One that goes any other way was revoked.
+/// an owner, or through an installer's uninstall. Any other removal counts as a revocation.
 pub fn at_risk(inventory: &Inventory, plan: &Plan<'_>, requester: &User) -> Vec<String> {
     let mut grants: Vec<&Item> = Vec::new();
     for item in inventory.items.iter().filter(|item| is_binding(item.kind())) {
@@ -34,17 +33,10 @@ pub fn at_risk(inventory: &Inventory, plan: &Plan<'_>, requester: &User) -> Vec<
         return Vec::new();
     }
     let uninstalls = plan.planned.iter().any(|place| is_installer(place.item.kind()));
-    let taken: HashSet<&str> = plan
-        .planned
-        .iter()
-        .flat_map(|place| plan.owned_by(place).chain([place.item]))
-        .map(|item| item.meta.uid.as_str())
-        .collect();
-    grants
-        .into_iter()
-        .map(|grant| grant.meta.uid.clone())
-        .filter(|uid| uninstalls || taken.contains(uid.as_str()))
-        .collect()
+    let deleted = plan.planned.iter().flat_map(|place| plan.owned_by(place).chain([place.item]));
+    let taken: HashSet<&str> = deleted.map(|item| item.meta.uid.as_str()).collect();
+    let uids = grants.into_iter().map(|grant| grant.meta.uid.clone());
+    uids.filter(|uid| uninstalls || taken.contains(uid.as_str())).collect()
 }
 
 fn is_subject(Subject { kind, name, namespace, .. }: &Subject, binding: &Item, user: &User) -> bool {

@@ -51,18 +51,16 @@ impl Graph {
             groups.of[edge.from] == groups.of[edge.to] && upset.contains(&groups.of[edge.from])
         };
 
-        // First only those that say the opposite of stronger ones; then any still in a cycle with them.
+        // First drop the weaker edges that directly oppose stronger ones, then any still in a cycle with them.
         let groups = self.groups(&weaker);
         let conflicts = upset(&groups);
         if !conflicts.is_empty() {
             let successors = self.successors();
             let mut later: HashMap<usize, HashSet<usize>> = HashMap::new();
             weaker.retain(|edge| {
+                let find_later = || reachable(&successors, edge.to).into_iter().collect();
                 !is_inside(edge, &groups, &conflicts)
-                    || !later
-                        .entry(edge.to)
-                        .or_insert_with(|| reachable(&successors, edge.to).into_iter().collect())
-                        .contains(&edge.from)
+                    || !later.entry(edge.to).or_insert_with(find_later).contains(&edge.from)
             });
             let groups = self.groups(&weaker);
             let conflicts = upset(&groups);
@@ -77,11 +75,8 @@ impl Graph {
             graph.add_node(());
         }
         graph.extend_with_edges(self.edges.iter().chain(extra).map(|edge| (edge.from, edge.to)));
-        let members: Vec<Vec<usize>> = kosaraju_scc(&graph)
-            .into_iter()
-            .rev()
-            .map(|group| group.into_iter().map(NodeIndex::index).collect())
-            .collect();
+        let cycles = kosaraju_scc(&graph).into_iter().rev();
+        let members: Vec<Vec<usize>> = cycles.map(|group| group.into_iter().map(NodeIndex::index).collect()).collect();
         let mut of = vec![0; self.nodes];
         for (group, nodes) in members.iter().enumerate() {
             for node in nodes {

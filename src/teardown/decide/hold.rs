@@ -17,16 +17,13 @@ const PERIOD: Duration = Duration::from_secs(26);
 pub const UNHELD_RETRY_SECONDS: u32 = 4;
 pub const HELD_RETRY_SECONDS: u32 = 2;
 
-/// Creation times have whole seconds, so this covers at least the first one.
+/// Creation times have whole seconds, so this covers at least a Teardown's first second.
 const JUST_BEGUN: SignedDuration = SignedDuration::from_secs(2);
 
-/// The label makes the API server run admission again for the very request that set it. That request is not held.
+/// Setting the draining label makes the API server rerun admission for the first DELETE, which must not be held.
 pub fn has_just_begun(teardown: &Teardown, now: Timestamp) -> bool {
-    teardown
-        .metadata
-        .creation_timestamp
-        .as_ref()
-        .is_some_and(|created| now.duration_since(created.0).abs() < JUST_BEGUN)
+    let created = teardown.metadata.creation_timestamp.as_ref();
+    created.is_some_and(|created| now.duration_since(created.0).abs() < JUST_BEGUN)
 }
 
 pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
@@ -34,7 +31,7 @@ pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
     HOLD.saturating_sub(Duration::from_millis(u64::try_from(into_period).unwrap_or_default()))
 }
 
-/// The garbage collector has few workers, and obeys retry times: to hold them would stop all collection.
+/// The garbage collector has few workers, and honours Retry-After. Holding its requests would stop all collection.
 pub fn is_control_plane(user: &User) -> bool {
     user.username == "system:kube-controller-manager" || user.username.starts_with("system:serviceaccount:kube-system:")
 }
@@ -87,11 +84,8 @@ mod tests {
             let first = hold_for(&teardown, at(start));
             assert!(first <= HOLD);
             let end = duration::after(at(start), first);
-            assert_eq!(
-                hold_for(&teardown, duration::after(end, Duration::from_millis(900))),
-                Duration::ZERO,
-                "from {start}"
-            );
+            let second = hold_for(&teardown, duration::after(end, Duration::from_millis(900)));
+            assert_eq!(second, Duration::ZERO, "from {start}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What one look at a namespace found.
+//! The objects in a namespace, as listed once.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl OwnerGraph {
         family
     }
 
-    /// Nearest first. An item in a cycle of owners is among its own.
+    /// Nearest first. An item in a cycle of owners is its own ancestor.
     pub fn ancestors(&self, item: usize) -> Vec<usize> {
         reachable(&self.parents, item)
     }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Inventory + Policies ─→ Plan ─┐
-//! Teardown, namespace, time ────┴→ drain::step ─→ a status to store, then acts to carry out
+//! Teardown, namespace, time ────┴→ drain::step ─→ a status to store, then writes to make
 //! ```
 
 pub mod abandon;
@@ -32,10 +32,11 @@ pub mod tests;
 mod tier;
 pub mod update;
 
+pub use self::abandon::RemoveFinalizers;
 pub use self::diagnosis::Finding;
 pub use self::drain::Step;
 pub use self::failures::Failures;
-pub use self::inventory::Inventory;
+pub use self::inventory::{Inventory, OwnerGraph, Unlisted};
 pub use self::mode::{TeardownMode, Treatment};
 pub use self::observed::Observed;
 pub use self::plan::Plan;

@@ -40,7 +40,7 @@ mod tests {
     use crate::api::fixtures::parse;
 
     #[test]
-    fn labels_and_mode_set_the_reach() {
+    fn labels_and_mode_choose_the_treatment() {
         use Treatment::{Drain, Ignore, Warn};
         for (name, label, expected) in [
             ("team", "", [Drain, Ignore, Warn, Ignore]),

@@ -1,14 +1,10 @@
-//! All that one step of a drain goes by.
+//! The inputs to one step of a drain.
 
 use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::failures::Failures;
-use super::inventory::Inventory;
-use super::policy::Policies;
-use super::reasons::Evidence;
-use super::record;
+use super::{Evidence, Failures, Inventory, Policies, record};
 use crate::api::{Item, Phase, Teardown};
 use crate::util::duration;
 
@@ -16,7 +12,7 @@ use crate::util::duration;
 #[derive(Clone, Copy)]
 pub struct Observed<'a, 'b> {
     pub teardown: &'b Teardown,
-    /// Whatever has the name now, read after the inventory. It may be a namesake.
+    /// Read after the inventory. It may be a new namespace of the same name.
     pub namespace: Option<&'a Item>,
     /// None if `needs_inventory` said so.
     pub inventory: Option<&'a Inventory>,
@@ -53,7 +49,7 @@ impl<'a> Observed<'a, '_> {
         duration::between(since, self.now) >= self.policies.blocked_after()
     }
 
-    /// Refusals are forgotten with a change of leader, but the record remembers since when they block.
+    /// The earlier of `since` and the time in the status, which survives a change of leader as `Failures` does not.
     pub(super) fn first_reported(&self, kind: &str, name: &str, since: Timestamp) -> Timestamp {
         let mut reported = self.teardown.status.iter().flat_map(|status| &status.blocked_resources);
         reported.find(|entry| entry.kind == kind && entry.name == name).map_or(since, |entry| entry.since.min(since))

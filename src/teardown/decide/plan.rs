@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::finalizers::has_third_party;
 use super::graph::{Edge, Graph};
 use super::inventory::{Inventory, OwnerGraph, reachable};
-use super::policy::{Policies, Policy};
-use super::references;
 use super::targets::Targets;
 use super::tier::Tier;
+use super::{Policies, Policy, references};
 use crate::api::{Item, keys};
 use crate::util::text;
 
@@ -119,15 +118,8 @@ impl<'a> Plan<'a> {
                 };
                 let why = if wave == 0 { why } else { format!("annotated wave {wave}; {why}") };
                 let index = members[node];
-                self.planned.push(Planned {
-                    item: &items[index],
-                    stage,
-                    after: after.map(|(item, _)| item),
-                    why,
-                    index,
-                    node,
-                    rank: (wave, tier),
-                });
+                let (item, after) = (&items[index], after.map(|(item, _)| item));
+                self.planned.push(Planned { item, stage, after, why, index, node, rank: (wave, tier) });
                 next_free = next_free.max(stage + 1);
             }
         }
@@ -150,12 +142,12 @@ impl<'a> Plan<'a> {
         self.planned.chunk_by(|a, b| a.stage == b.stage)
     }
 
-    /// What goes now.
+    /// The first stage, which is deleted now.
     pub fn front(&self) -> &[Planned<'a>] {
         self.stages().next().unwrap_or_default()
     }
 
-    /// What cannot go until this has.
+    /// The objects that must wait until this one is gone.
     pub fn behind(&self, place: &Planned<'_>) -> Vec<&'a Item> {
         let linked: HashSet<usize> = reachable(&self.successors[&place.rank.0], place.node).into_iter().collect();
         let waits = |other: &&Planned<'a>| {
@@ -183,11 +175,8 @@ impl<'a> Plan<'a> {
 fn annotated_wave(item: &Item, notes: &mut Vec<String>) -> i64 {
     let Some(value) = item.meta.annotation(keys::WAVE) else { return 0 };
     value.trim().parse().unwrap_or_else(|_| {
-        notes.push(format!(
-            "{item} has {}: {}, which is not a whole number; 0 is used",
-            keys::WAVE,
-            text::quoted(value)
-        ));
+        let value = text::quoted(value);
+        notes.push(format!("{item} has {}: {value}, which is not a whole number; 0 is used", keys::WAVE));
         0
     })
 }
@@ -200,17 +189,12 @@ struct Constraints {
 }
 
 impl Constraints {
-    /// Strongest first.
+    /// Adds the constraints among `members` to a graph, strongest first.
     fn graph(&self, items: &[Item], members: &[usize], policies: &Policies) -> Graph {
         let node: HashMap<usize, usize> = members.iter().enumerate().map(|(node, index)| (*index, node)).collect();
-        let among = |edges: &[Edge]| -> Vec<Edge> {
-            edges
-                .iter()
-                .filter_map(|edge| {
-                    Some(Edge { from: *node.get(&edge.from)?, to: *node.get(&edge.to)?, why: edge.why.clone() })
-                })
-                .collect()
-        };
+        let renumber =
+            |edge: &Edge| Some(Edge { from: *node.get(&edge.from)?, to: *node.get(&edge.to)?, why: edge.why.clone() });
+        let among = |edges: &[Edge]| -> Vec<Edge> { edges.iter().filter_map(renumber).collect() };
         let mut graph = Graph { nodes: members.len(), edges: Vec::new() };
         graph.add_weaker(among(&self.by_policy));
         let members: Vec<&Item> = members.iter().map(|index| &items[*index]).collect();

@@ -58,11 +58,8 @@ impl KindPattern {
     fn validate(&self, field: &str, problems: &mut FieldErrors) {
         let is_group = matches!(self.group.as_str(), "" | ANY)
             || (text::is_domain(&self.group) && self.group != "v1" && self.group != "core");
-        problems.require(
-            is_group,
-            &format!("{field}.group"),
-            "must be an API group with no version, '' for the core group, or '*'",
-        );
+        let why = "must be an API group with no version, '' for the core group, or '*'";
+        problems.require(is_group, &format!("{field}.group"), why);
         if self.kind != ANY {
             problems.kind(&format!("{field}.kind"), &self.kind);
         }
@@ -84,16 +81,10 @@ impl Policy {
         problems.at_most(spec.stale_finalizers.len(), MAX_ENTRIES, "spec.staleFinalizers");
         for (index, finalizer) in spec.stale_finalizers.iter().take(MAX_ENTRIES).enumerate() {
             let field = format!("spec.staleFinalizers[{index}]");
-            problems.require(
-                !finalizer.is_empty() && !finalizer.contains(['*', ' ']),
-                &field,
-                "must be one finalizer's exact name",
-            );
-            problems.require(
-                !finalizers::is_kubernetes(finalizer),
-                &field,
-                "Kubernetes' own finalizers are never removed",
-            );
+            let is_exact = !finalizer.is_empty() && !finalizer.contains(['*', ' ']);
+            problems.require(is_exact, &field, "must be one finalizer's exact name");
+            let is_third_party = !finalizers::is_kubernetes(finalizer);
+            problems.require(is_third_party, &field, "Kubernetes' own finalizers are never removed");
         }
         let mut period = |field: &str, given: &Option<String>| {
             let period = problems.duration(field, given.as_deref())?;
@@ -114,14 +105,10 @@ impl Policy {
 
     /// The wave of the most exact pattern that matches, and whether that pattern singles the kind out.
     pub fn wave_of(&self, kind: &GroupKind) -> Option<(usize, bool)> {
-        let patterns = self
-            .waves
-            .iter()
-            .enumerate()
-            .flat_map(|(wave, patterns)| patterns.iter().map(move |pattern| (wave, pattern)));
-        let best = patterns
-            .filter(|(_, pattern)| pattern.matches(kind))
-            .min_by_key(|(_, pattern)| (pattern.kind == ANY, pattern.group == ANY));
+        let waves = self.waves.iter().enumerate();
+        let patterns = waves.flat_map(|(wave, patterns)| patterns.iter().map(move |pattern| (wave, pattern)));
+        let matching = patterns.filter(|(_, pattern)| pattern.matches(kind));
+        let best = matching.min_by_key(|(_, pattern)| (pattern.kind == ANY, pattern.group == ANY));
         best.map(|(wave, pattern)| (wave, pattern.singles_out(kind)))
     }
 }
@@ -154,7 +141,7 @@ fn reference(field: &str, given: &spec::Reference, problems: &mut FieldErrors) -
     Some(Reference { from: given.from.clone(), path, field: given.path.clone(), to: given.to.clone(), to_path })
 }
 
-/// The policies that select one namespace. Their orders add up; of their times, the longest wins.
+/// The policies that select one namespace. All their orderings apply, and for each duration the longest wins.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
     pub selected: Vec<Policy>,
@@ -192,10 +179,8 @@ impl Policies {
 
     /// The name of a policy that calls this finalizer stale.
     pub fn calls_stale(&self, finalizer: &str) -> Option<&str> {
-        self.selected
-            .iter()
-            .find(|policy| policy.stale_finalizers.iter().any(|stale| stale == finalizer))
-            .map(|policy| policy.name.as_str())
+        let lists_it = |policy: &&Policy| policy.stale_finalizers.iter().any(|stale| stale == finalizer);
+        Some(&self.selected.iter().find(lists_it)?.name)
     }
 
     /// Whether a reference reads a field of this kind.

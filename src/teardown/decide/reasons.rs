@@ -21,7 +21,7 @@ pub struct Evidence {
     pub probes: HashMap<String, String>,
 }
 
-/// A refusal is the cause itself. Conditions and events are the operator's word, and both may help.
+/// Prefers a rejected write, which is the cause itself. Otherwise reports the operator's conditions and Events.
 pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace: Option<&Item>) -> String {
     if let Some(refusal) = refusal.or(evidence.probes.get(&item.meta.uid).map(String::as_str)) {
         return refusal.to_owned();
@@ -35,9 +35,8 @@ pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace
     let held_by = item.meta.finalizers.first();
     match held_by {
         _ if !item.meta.is_deleting() => {
-            let failure = namespace
-                .filter(|namespace| namespace.meta.is_deleting())
-                .and_then(|namespace| troubled_condition(&namespace.body));
+            let terminating = namespace.filter(|namespace| namespace.meta.is_deleting());
+            let failure = terminating.and_then(|namespace| troubled_condition(&namespace.body));
             failure.unwrap_or_else(|| "its deletion has not begun".to_owned())
         }
         _ if !said.is_empty() => said.join("; "),
@@ -73,9 +72,8 @@ fn namespace_reason(namespace: &Item) -> String {
 /// Conditions come in both polarities: `Ready=False` and `DeprovisionFailed=True` both mean trouble.
 fn troubled_condition(object: &Value) -> Option<String> {
     let severity = |condition: &CommonCondition| {
-        let names_trouble = ["Fail", "Error", "Stalled", "Degraded", "Blocked", "Unreachable"]
-            .iter()
-            .any(|bad| condition.r#type.contains(bad));
+        let words = ["Fail", "Error", "Stalled", "Degraded", "Blocked", "Unreachable"];
+        let names_trouble = words.iter().any(|bad| condition.r#type.contains(bad));
         match (names_trouble, condition.status.as_str()) {
             (true, "True") => Some(2),
             (false, "False") if !condition.r#type.starts_with("Namespace") => Some(1),
@@ -95,9 +93,8 @@ fn troubled_condition(object: &Value) -> Option<String> {
 pub fn last_warnings(mut warnings: Vec<Event>) -> HashMap<String, String> {
     warnings.sort_by_key(|event| {
         let in_series = event.series.as_ref().and_then(|series| Some(series.last_observed_time.as_ref()?.0));
-        let time = in_series
-            .or(event.last_timestamp.as_ref().map(|time| time.0))
-            .or(event.event_time.as_ref().map(|time| time.0));
+        let time = in_series.or(event.last_timestamp.as_ref().map(|time| time.0));
+        let time = time.or(event.event_time.as_ref().map(|time| time.0));
         time.or(event.metadata.creation_timestamp.as_ref().map(|time| time.0))
     });
     let said = |event: Event| Some((event.involved_object.uid?, text::excerpt(&event.message?, 400)));

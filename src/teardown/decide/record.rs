@@ -1,5 +1,5 @@
 //! The record of what was deleted and abandoned. An intent is stored first, and becomes a fact only
-//! once a later look shows it, so that no crash makes the record untrue.
+//! once a later list confirms it, so that no crash makes the record untrue.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use crate::util::text;
 pub const MAX_DELETING: usize = 500;
 pub const MAX_ABANDONED: usize = 500;
 
-/// A custom kind is refused whole, so its names are only for people. A built-in one is refused by name.
+/// These names are only for people: `would_undo` refuses any object of a drained custom kind, whatever its name.
 const MAX_CUSTOM_NAMES: usize = 100;
 
 // With the lists above, these keep a record far below etcd's 1.5 MiB.
@@ -21,7 +21,7 @@ const DELETED_NAME_BYTES: usize = 96 << 10;
 const ABANDONED_NAME_BYTES: usize = 192 << 10;
 const MAX_ABANDONED_GROUPS: usize = 100;
 
-/// Turns the intents that this look confirms into facts. `namespace` is the Namespace, while it exists.
+/// Turns the intents that this inventory confirms into facts. `namespace` is the Namespace, while it exists.
 pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Option<&Item>, is_draining: bool) {
     let mut present = inventory.by_uid();
     present.extend(namespace.map(|item| (item.meta.uid.as_str(), item)));
@@ -38,9 +38,8 @@ pub fn settle(status: &mut TeardownStatus, inventory: &Inventory, namespace: Opt
         }
     }
     for entry in status.abandoned.iter_mut().filter(|entry| !entry.removed) {
-        let still_held = present
-            .get(entry.uid.as_str())
-            .is_some_and(|item| entry.finalizers.iter().any(|name| item.meta.finalizers.contains(name)));
+        let is_held = |item: &&Item| entry.finalizers.iter().any(|name| item.meta.finalizers.contains(name));
+        let still_held = present.get(entry.uid.as_str()).is_some_and(is_held);
         entry.removed = !still_held && inventory.has_listed(&GroupKind::of(&entry.api_version, &entry.kind));
     }
 }
@@ -82,7 +81,7 @@ fn record_deleted(deleted: &mut Vec<Deleted>, object: ObjectReference, room: &mu
     }
 }
 
-/// False if the list is full of entries whose finalizers have yet to go.
+/// False if `status.abandoned` is full of objects whose finalizers have yet to be removed.
 pub fn record_abandoned(status: &mut TeardownStatus, entry: Abandoned) -> bool {
     if status.abandoned.len() >= MAX_ABANDONED {
         let Some(oldest) = status.abandoned.iter().position(|earlier| earlier.removed) else { return false };
@@ -110,7 +109,7 @@ fn archive(groups: &mut Vec<AbandonedGroup>, entry: Abandoned) {
     }
 }
 
-/// Announces the next deletions, as many as fit, and gives those that may now be made.
+/// Adds as many items as fit to `status.deleting`, and returns those that are in it, which may be deleted.
 pub fn announce<'a>(status: &mut TeardownStatus, items: impl Iterator<Item = &'a Item>) -> Vec<&'a Item> {
     let mut announced: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
     let (mut seen, mut batch) = (HashSet::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! Which objects name which others: by a policy's word, or by the convention of `…Ref` fields.
+//! Which objects name which others: by a policy's `references`, or by the convention of `…Ref` fields.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::api::builtin::{spec_of, view};
 use crate::util::field_path::{each_field, one_or_many};
 use crate::util::text;
 
-/// From the item that names to the item that is named.
+/// Each edge goes from the referring item to the item that it names.
 pub fn by_policy(items: &[Item], policies: &Policies) -> Vec<Edge> {
     let mut edges = Vec::new();
     for policy in &policies.selected {
@@ -54,11 +54,8 @@ pub fn in_specs(items: &[Item]) -> Vec<Edge> {
                     namespace.is_none_or(|namespace| namespace.is_empty() || namespace == item.meta.namespace);
                 let Some(namesakes) = named.get(name.as_str()).filter(|_| is_local) else { continue };
                 let why: Arc<str> = format!("which refers to it in {}", text::excerpt(key, 60)).into();
-                edges.extend(meant(items, namesakes, stem, &kind).into_iter().map(|to| Edge {
-                    from,
-                    to,
-                    why: why.clone(),
-                }));
+                let targets = meant(items, namesakes, stem, &kind);
+                edges.extend(targets.into_iter().map(|to| Edge { from, to, why: why.clone() }));
             }
         });
     }

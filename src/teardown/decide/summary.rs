@@ -3,7 +3,7 @@
 use crate::api::{Blocked, Phase, TeardownSpec, TeardownStatus};
 use crate::util::text::{self, counted};
 
-/// It holds no running time, so that it changes only when the facts do.
+/// It contains no elapsed time, so that it changes only when the facts do.
 /// `first` is the first object that the drain waits for.
 pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &TeardownSpec) -> String {
     let deleted: u32 = status.deleted.iter().map(|kind| kind.count).sum();
@@ -15,11 +15,8 @@ pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &Teardown
         (Phase::Completed, _) => format!("gone, after draining {}", counted(deleted, "object")),
         (Phase::CompletedWithResidue, _) => format!("gone, but {}", residue(status)),
         (Phase::Cancelled, _) => {
-            format!(
-                "cancelled by {} after deleting {}",
-                spec.action_by.as_deref().unwrap_or("unknown"),
-                counted(deleted, "object")
-            )
+            let by = spec.action_by.as_deref().unwrap_or("unknown");
+            format!("cancelled by {by} after deleting {}", counted(deleted, "object"))
         }
         (Phase::Blocked, Some(entry)) => {
             format!("blocked by {}: {}", text::some_of([name], 1, status.blocked_count as usize), entry.reason)

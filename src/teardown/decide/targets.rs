@@ -2,8 +2,7 @@
 
 use super::finalizers::has_third_party;
 use super::graph::Edge;
-use super::inventory::OwnerGraph;
-use super::policy::Policies;
+use super::{OwnerGraph, Policies};
 use crate::api::Item;
 
 pub struct Targets<'a> {
@@ -12,18 +11,15 @@ pub struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    /// `references` are those of the policies, which reach owned objects too.
+    /// `references` are those of the policies, which can select owned objects too.
     pub fn choose(items: &[Item], family: &'a OwnerGraph, policies: &Policies, references: &[Edge]) -> Self {
         let is_top = |index: usize| {
             let ancestors = family.ancestors(index);
             ancestors.contains(&index) || !ancestors.iter().any(|ancestor| needs_cleanup(&items[*ancestor]))
         };
         let is_listed = |item: &Item| {
-            !is_as_good_as_gone(item)
-                && policies
-                    .selected
-                    .iter()
-                    .any(|policy| policy.wave_of(item.kind()).is_some_and(|(_, singled_out)| singled_out))
+            let mut waves = policies.selected.iter().filter_map(|policy| policy.wave_of(item.kind()));
+            !is_as_good_as_gone(item) && waves.any(|(_, singled_out)| singled_out)
         };
         let chosen =
             items.iter().enumerate().map(|(index, item)| (needs_cleanup(item) && is_top(index)) || is_listed(item));
@@ -35,10 +31,8 @@ impl<'a> Targets<'a> {
             targets.chosen[edge.to] = true;
         }
         loop {
-            let pulled: Vec<usize> = references()
-                .filter(|edge| !targets.chosen[edge.from] && targets.carrier(edge.to).is_some())
-                .map(|edge| edge.from)
-                .collect();
+            let is_pulled = |edge: &&Edge| !targets.chosen[edge.from] && targets.carrier(edge.to).is_some();
+            let pulled: Vec<usize> = references().filter(is_pulled).map(|edge| edge.from).collect();
             if pulled.is_empty() {
                 return targets;
             }
@@ -62,7 +56,7 @@ impl<'a> Targets<'a> {
     }
 }
 
-/// Pods and claims are left to Kubernetes: operators run in the one and keep their state in the other.
+/// Pods and PersistentVolumeClaims are left to Kubernetes, because operators need them to run.
 fn needs_cleanup(item: &Item) -> bool {
     let is_still_going = item.resource.is_custom() && item.meta.is_deleting() && !item.meta.finalizers.is_empty();
     // What a Crossplane Usage protects cannot go before it does.

@@ -5,14 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::drain::step;
-use super::failures::Failures;
-use super::inventory::{Inventory, Unlisted};
-use super::observed::Observed;
-use super::plan::Plan;
-use super::policy::{Policies, Policy};
-use super::reasons::Evidence;
-use super::record;
 use super::update::validate_update;
+use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, Unlisted, record};
 use crate::api::fixtures::{at, parse};
 use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, User};
 
@@ -234,10 +228,9 @@ fn the_record_stays_small_however_much_is_abandoned_and_its_count_stays_true() {
     for number in 0..3000 {
         let (name, finalizers) = (format!("{number:0>253}"), vec!["x.io/cleanup".to_owned()]);
         let (api_version, kind, by, reason) = ("x.io/v1".into(), "A".into(), "me".into(), "r".repeat(400));
-        assert!(record::record_abandoned(
-            &mut status,
-            Abandoned { api_version, kind, name, uid: number.to_string(), finalizers, by, reason, removed: true }
-        ));
+        let entry =
+            Abandoned { api_version, kind, name, uid: number.to_string(), finalizers, by, reason, removed: true };
+        assert!(record::record_abandoned(&mut status, entry));
     }
     assert_eq!((status.abandoned_count, status.abandoned.len(), status.abandoned_earlier[0].count), (3000, 500, 2500));
     assert!(json!(status).to_string().len() < 700 << 10);
@@ -246,12 +239,8 @@ fn the_record_stays_small_however_much_is_abandoned_and_its_count_stays_true() {
 #[test]
 fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
     let mut teardown = Teardown::of(&Meta::default(), Some(User::default()), at(0));
-    teardown.status = Some(TeardownStatus {
-        phase: Phase::Terminating,
-        released_at: Some(at(0)),
-        remaining: 1,
-        ..TeardownStatus::default()
-    });
+    let status = teardown.status.insert(TeardownStatus::default());
+    (status.phase, status.released_at, status.remaining) = (Phase::Terminating, Some(at(0)), 1);
     let failure = Unlisted { resource: item("A/a").resource, error: "500".into(), is_forbidden: false };
     let mut failures = Failures::default();
     failures.note(&failure.resource.qualified(), "500", false, at(10));

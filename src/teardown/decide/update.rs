@@ -27,27 +27,20 @@ pub fn validate_update(old: &Teardown, new: &Teardown, user: &str) -> Result<Tea
     if kept + added.len() > MAX_ENTRIES {
         return Err(format!("spec.abandon is limited to {MAX_ENTRIES} entries; add one that covers a whole kind"));
     }
-    let acts = spec.action != old.spec.action;
-    if acts || !added.is_empty() {
-        check_still_open(old, spec.action.filter(|_| acts))?;
+    let has_new_action = spec.action != old.spec.action;
+    if has_new_action || !added.is_empty() {
+        check_still_open(old, spec.action.filter(|_| has_new_action))?;
     }
-    spec.abandon = old
-        .spec
-        .abandon
-        .iter()
-        .cloned()
-        .chain(added.into_iter().map(|entry| Abandon { by: Some(user.to_owned()), ..entry }))
-        .collect();
+    let stamped = added.into_iter().map(|entry| Abandon { by: Some(user.to_owned()), ..entry });
+    spec.abandon = old.spec.abandon.iter().cloned().chain(stamped).collect();
     spec.warnings.clone_from(&old.spec.warnings);
-    if !acts {
+    if !has_new_action {
         (spec.action_by, spec.action_reason) = (old.spec.action_by.clone(), old.spec.action_reason.clone());
     } else if spec.action.is_none() {
         return Err("spec.action cannot be taken back".to_owned());
     } else {
-        spec.action_reason
-            .as_deref()
-            .map_or(Ok(()), check_reason)
-            .map_err(|why| format!("spec.actionReason: {why}"))?;
+        let checked = spec.action_reason.as_deref().map_or(Ok(()), check_reason);
+        checked.map_err(|why| format!("spec.actionReason: {why}"))?;
         spec.action_by = Some(user.to_owned());
     }
     Ok(spec)
@@ -55,13 +48,10 @@ pub fn validate_update(old: &Teardown, new: &Teardown, user: &str) -> Result<Tea
 
 fn check_still_open(old: &Teardown, action: Option<Action>) -> Result<(), String> {
     let is_released = old.is_released() || old.spec.requester.is_none();
-    // A release whose final DELETE is refused leaves the namespace Active, and blocked by itself.
+    // If the drain's final DELETE was refused, the namespace is still Active, so a Cancel is still possible.
+    let mut blocked = old.status.iter().flat_map(|status| &status.blocked_resources);
     let is_refused = old.spec.requester.is_some()
-        && old
-            .status
-            .iter()
-            .flat_map(|status| &status.blocked_resources)
-            .any(|entry| entry.kind == "Namespace" && entry.reason.starts_with(FINISH_REFUSED));
+        && blocked.any(|entry| entry.kind == "Namespace" && entry.reason.starts_with(FINISH_REFUSED));
     if old.is_cancelled() {
         Err(format!("this deletion was cancelled; to start another, first run: kubectl delete teardown {}", old.name()))
     } else if old.phase().is_completed() {
@@ -99,13 +89,8 @@ pub fn check_reason(reason: &str) -> Result<(), String> {
 
 /// As Go's `ParseBool` reads it.
 fn says_abandon(teardown: &Teardown) -> Result<bool, String> {
-    match teardown
-        .metadata
-        .annotations
-        .as_ref()
-        .and_then(|annotations| annotations.get(keys::ABANDON))
-        .map(String::as_str)
-    {
+    let annotation = teardown.metadata.annotations.as_ref().and_then(|all| all.get(keys::ABANDON));
+    match annotation.map(String::as_str) {
         Some("1" | "t" | "T" | "true" | "TRUE" | "True") => Ok(true),
         Some("0" | "f" | "F" | "false" | "FALSE" | "False") | None => Ok(false),
         Some(other) => {

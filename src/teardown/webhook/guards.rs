@@ -10,7 +10,7 @@ use super::{Context, deleted_namespace, hold, not_yet, preflight};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::builtin::{spec_of, view};
-use crate::api::{FailurePolicy, Meta, OwnerRef, PartialObjectMetadata, Selector, Teardown, TypeRef, keys};
+use crate::api::{FailurePolicy, Meta, OwnerRef, PartialObjectMetadata, Selector, TypeRef, keys};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
 use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, waiting_message};
@@ -44,9 +44,8 @@ pub fn label_webhook(context: &Arc<Context>) -> Webhook {
 pub fn create_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let config = WebhookConfig::new("drain").rule(&["CREATE"], "*", &["*"], "Namespaced");
-        context.unless_off(
-            config.namespaces_labelled(keys::DRAINING).when("not-events", "request.resource.resource != 'events'"),
-        )
+        let config = config.namespaces_labelled(keys::DRAINING);
+        context.unless_off(config.when("not-events", "request.resource.resource != 'events'"))
     };
     Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| {
         guard_create(&context, review).await
@@ -58,14 +57,13 @@ pub fn finalize_webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { timeout_seconds: 10, is_untyped: true, ..Route::new("/namespaces/finalize") };
     let configs = |context: &Context| {
         let config = WebhookConfig::new("finalize").rule(&["UPDATE"], "", &["namespaces/finalize"], "Cluster");
-        context.unless_off(
-            config.unprotected_namespaces(Selector::default(), &context.own_namespace).when("by-hand", BY_HAND),
-        )
+        let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
+        context.unless_off(config.when("by-hand", BY_HAND))
     };
     Webhook::new(Validating, route, context, configs, async |context, review| warn_of_finalize(&context, review).await)
 }
 
-/// Reached when the `teardown` webhook let the DELETE through, or could not be called.
+/// Called when the `teardown` webhook let the DELETE through, or could not be called.
 async fn latch(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let Some(namespace) = deleted_namespace(&review).filter(|_| !review.request.dry_run) else {
         return Ok(AdmissionResponse::allow());
@@ -82,15 +80,10 @@ async fn latch(context: &Context, review: Review) -> Result<AdmissionResponse> {
 /// Puts the label back rather than refusing, so that a tool which replaces the whole Namespace keeps working.
 async fn keep_label(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
-    let (Some(PartialObjectMetadata { metadata: old, .. }), Some(PartialObjectMetadata { metadata: new, .. })) =
-        (&request.old_object, &request.object)
-    else {
-        return Ok(AdmissionResponse::allow());
-    };
-    if new.label(keys::DRAINING) == Some("true")
-        || old.is_deleting()
-        || context.cluster.teardown_of(old).await?.is_none()
-    {
+    let (Some(old), Some(new)) = (&request.old_object, &request.object) else { return Ok(AdmissionResponse::allow()) };
+    let (old, new) = (&old.metadata, &new.metadata);
+    let has_label = new.label(keys::DRAINING) == Some("true");
+    if has_label || old.is_deleting() || context.cluster.teardown_of(old).await?.is_none() {
         return Ok(AdmissionResponse::allow());
     }
     let operation = if new.labels.is_empty() {
@@ -99,11 +92,9 @@ async fn keep_label(context: &Context, review: Review) -> Result<AdmissionRespon
         json!({"op": "add", "path": PointerBuf::from_tokens(["metadata", "labels", keys::DRAINING]), "value": "true"})
     };
     let patch = serde_json::from_value(json!([operation])).unwrap_or_default();
-    Ok(AdmissionResponse::patch(patch).warning([format!(
-        "the label {} stays while the namespace has a Teardown; see: orderly status {}",
-        keys::DRAINING,
-        old.name
-    )]))
+    let (label, name) = (keys::DRAINING, &old.name);
+    let warning = format!("the label {label} stays while the namespace has a Teardown; see: orderly status {name}");
+    Ok(AdmissionResponse::patch(patch).warning([warning]))
 }
 
 /// Refuses what would undo the drain, and lets cleanup create all else.
@@ -115,12 +106,8 @@ async fn guard_create(context: &Context, review: Review) -> Result<AdmissionResp
     let Some(namespace) = context.cluster.meta(NAMESPACES.named(&request.namespace)).await? else {
         return Ok(AdmissionResponse::allow());
     };
-    let status = context
-        .cluster
-        .teardown_of(&namespace)
-        .await?
-        .filter(|teardown| !Teardown::is_cancelled(teardown))
-        .and_then(|teardown| teardown.status);
+    let teardown = context.cluster.teardown_of(&namespace).await?;
+    let status = teardown.filter(|teardown| !teardown.is_cancelled()).and_then(|teardown| teardown.status);
     match status.and_then(|status| record::would_undo(&status, &request.kind, &object.name)) {
         Some(why) if !belongs_to_deletion(context, object, &namespace.name).await? => Ok(AdmissionResponse::deny(
             403,
@@ -150,16 +137,11 @@ async fn belongs_to_deletion(context: &Context, object: &Meta, namespace: &str) 
 async fn warn_of_finalize(context: &Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let request = &review.request;
     let has_finalizer = |namespace: &Value| {
-        view::<NamespaceSpec>(spec_of(namespace))
-            .finalizers
-            .iter()
-            .flatten()
-            .any(|name| name == finalizers::NAMESPACE_CONTENT)
+        let spec: NamespaceSpec = view(spec_of(namespace));
+        spec.finalizers.iter().flatten().any(|name| name == finalizers::NAMESPACE_CONTENT)
     };
-    let old = request
-        .old_object
-        .as_ref()
-        .filter(|old| has_finalizer(old) && !request.object.as_ref().is_some_and(has_finalizer));
+    let is_kept = request.object.as_ref().is_some_and(has_finalizer);
+    let old = request.old_object.as_ref().filter(|old| has_finalizer(old) && !is_kept);
     // An empty name would mean every namespace.
     let Some(Meta { name, .. }) = old.and_then(Meta::of).filter(|old| is_namespace_name(&old.name)) else {
         return Ok(AdmissionResponse::allow());

@@ -9,8 +9,7 @@ use crate::admission::{AdmissionResponse, Review};
 use crate::api::{Meta, Teardown};
 use crate::k8s::Result;
 use crate::teardown::decide::hold::{
-    HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, cancelled_message, has_just_begun, hold_for, is_control_plane,
-    waiting_message,
+    self, HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, is_control_plane, waiting_message,
 };
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -19,13 +18,13 @@ const SLOWEST_POLL: Duration = Duration::from_millis(500);
 /// How long the first request waits for the controller's first status, so that its answer can say what is awaited.
 const FIRST_STATUS: Duration = Duration::from_secs(3);
 
-/// Kept back from the deadline for the last read.
+/// Reserved before the deadline for the last read.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 
 /// The answer that needs no waiting, if there is one.
 pub fn settled(teardown: &Teardown) -> Option<AdmissionResponse> {
     if teardown.is_cancelled() {
-        Some(AdmissionResponse::deny(409, cancelled_message(teardown)))
+        Some(AdmissionResponse::deny(409, hold::cancelled_message(teardown)))
     } else {
         teardown.is_released().then(|| AdmissionResponse::allow().warning(teardown.spec.warnings.clone()))
     }
@@ -40,19 +39,18 @@ pub async fn hold(
 ) -> Result<AdmissionResponse> {
     let request = &review.request;
     if request.dry_run && !teardown.is_cancelled() {
-        return Ok(
-            AdmissionResponse::allow().warning((!teardown.is_released()).then(|| waiting_message(&teardown, true)))
-        );
+        let warning = (!teardown.is_released()).then(|| waiting_message(&teardown, true));
+        return Ok(AdmissionResponse::allow().warning(warning));
     }
     let permit = context.limits.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
-    let wanted = if permit.is_some() { hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
-    let is_first = has_just_begun(&teardown, review.arrived);
+    let wanted = if permit.is_some() { hold::hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
+    let is_first = hold::has_just_begun(&teardown, review.arrived);
     let wanted = if is_first { wanted.min(FIRST_STATUS) } else { wanted };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut pause = FIRST_POLL;
     loop {
-        if let Some(reply) = settled(&teardown) {
-            return Ok(reply);
+        if let Some(response) = settled(&teardown) {
+            return Ok(response);
         }
         let poll = async {
             tokio::time::sleep(pause).await;

@@ -18,7 +18,7 @@ use crate::admission::{AdmissionResponse, Background, Review, Webhook, WebhookCo
 use crate::api::{Meta, User, keys};
 use crate::k8s::{Cluster, Discovery};
 
-/// Each held request takes a seat from the API server's other clients.
+/// Each held request occupies a seat in API Priority and Fairness, which other clients then lack.
 const MAX_HOLDS: usize = 8;
 
 pub struct Context {
@@ -35,7 +35,7 @@ pub struct Context {
     pub limits: Limits,
 }
 
-/// What bounds this replica's share of the API server.
+/// Limits on the load that this replica puts on the API server.
 pub struct Limits {
     holds: Semaphore,
     preflights: preflight::Preflights,
@@ -68,12 +68,12 @@ impl Context {
     }
 }
 
-/// None if there is nothing to decide: it is already Terminating, or this is Orderly's own rehearsal.
+/// The namespace to be deleted. None if it is already Terminating, or if this is Orderly's own dry run.
 fn deleted_namespace(review: &Review) -> Option<&Meta> {
     let request = &review.request;
     let is_rehearsal = request.dry_run && request.user_info.extra.contains_key(keys::REHEARSAL);
     let is_delete = request.operation == "DELETE" && request.kind.is("", "Namespace") && !is_rehearsal;
-    request.old_object.as_ref().map(|head| &head.metadata).filter(|namespace| is_delete && !namespace.is_deleting())
+    request.old_object.as_ref().map(|old| &old.metadata).filter(|namespace| is_delete && !namespace.is_deleting())
 }
 
 /// The control plane's controllers get a conflict, which they queue again without stopping a worker.

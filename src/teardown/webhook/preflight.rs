@@ -1,4 +1,4 @@
-//! The look at a namespace that is about to be deleted, and the dry run of its drain.
+//! Lists a namespace that is about to be deleted, and dry-runs its drain.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -17,15 +17,15 @@ use crate::teardown::decide::{Inventory, Plan, Policies};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
 use crate::util::text;
 
-/// A look is one list for each kind, so hundreds of namespaces at once would swamp the API server.
+/// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.
 const MAX_RUNNING: usize = 2;
 const MAX_ADMITTED: usize = 8;
 const CONCURRENT_DRY_RUNS: usize = 16;
 
-/// How long a survey that outlasted its request waits for the client's retry.
+/// How long the result of a preflight that outlasted its request is kept for the client's retry.
 const KEPT_FOR: Duration = Duration::from_secs(45);
 
-/// The window in which requests that were turned away count as a crowd.
+/// The count of requests turned away is halved after this long.
 const CROWD_WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -36,30 +36,28 @@ pub struct Preflight {
     pub first_stage: String,
     pub objects: usize,
     pub warnings: Vec<String>,
-    /// What would stop the drain, and the API server's answer if it gave one.
-    pub obstacle: Option<(String, Option<Error>)>,
+    pub obstacle: Option<Obstacle>,
 }
+
+/// What would stop the drain, and the API server's error if it gave one.
+type Obstacle = (String, Option<Error>);
 
 type Running = Shared<BoxFuture<'static, (Instant, Result<Preflight>)>>;
 
 pub struct Preflights {
     admitted: Arc<Semaphore>,
     running: Semaphore,
-    /// By namespace UID. A retry joins the survey that its first try began.
+    /// By namespace UID. A retry joins the preflight that its first try began.
     begun: Mutex<HashMap<String, Running>>,
-    /// Since when, and how many.
+    /// When the current window began, and how many requests have been turned away.
     turned_away: Mutex<(Instant, u32)>,
 }
 
 impl Default for Preflights {
     fn default() -> Self {
         let admitted = Arc::new(Semaphore::new(MAX_ADMITTED));
-        Self {
-            admitted,
-            running: Semaphore::new(MAX_RUNNING),
-            begun: Mutex::default(),
-            turned_away: Mutex::new((Instant::now(), 0)),
-        }
+        let turned_away = Mutex::new((Instant::now(), 0));
+        Self { admitted, running: Semaphore::new(MAX_RUNNING), begun: Mutex::default(), turned_away }
     }
 }
 
@@ -68,7 +66,7 @@ impl Preflights {
         self.admitted.clone().try_acquire_owned().ok()
     }
 
-    /// Seconds after which a client that was turned away should be back. A crowd is spread out, so that its few retries last.
+    /// The Retry-After for a client that is turned away. It grows with their number, since each has few retries.
     pub fn retry_seconds(&self) -> u32 {
         let mut crowd = self.turned_away.lock();
         if crowd.0.elapsed() > CROWD_WINDOW {
@@ -87,7 +85,7 @@ pub async fn preflight(context: &Arc<Context>, namespace: &Meta, rehearse: bool)
     let key = format!("{}/{rehearse}", namespace.uid);
     let running = {
         let mut begun = preflights.begun.lock();
-        // That there was nothing to drain is never taken from an earlier request.
+        // Never reuse an empty result: objects may have been created since, and would go undrained.
         let is_usable = |(ended, result): &(Instant, Result<Preflight>)| {
             ended.elapsed() < KEPT_FOR && result.as_ref().is_ok_and(|preflight| preflight.objects > 0)
         };
@@ -104,7 +102,7 @@ pub async fn preflight(context: &Arc<Context>, namespace: &Meta, rehearse: bool)
             });
             let failed = |_| (Instant::now(), Err(Error::PANICKED));
             let running = task.unwrap_or_else(failed).boxed().shared();
-            // Polled to its end, so that `peek` shows when that was.
+            // Polled to completion even if the client gives up, so that `peek` sees the result and it can expire.
             tasks::spawn_finite("preflight", running.clone());
             begun.insert(key.clone(), running.clone());
             running
@@ -128,9 +126,9 @@ pub async fn contents(context: &Arc<Context>, name: &str) -> Option<Inventory> {
 async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Preflight> {
     let cluster = &context.background.cluster;
     let policies = policies_for(cluster, namespace).await?;
-    let look = Lister::new(cluster, &namespace.name, &policies);
+    let lister = Lister::new(cluster, &namespace.name, &policies);
     let (inventory, mut warnings) =
-        tokio::join!(look.list_all(&context.discovery), hosting_warnings(cluster, &namespace.name));
+        tokio::join!(lister.list_all(&context.discovery), hosting_warnings(cluster, &namespace.name));
     let inventory = inventory?;
     let plan = Plan::new(&inventory, &policies);
     if !inventory.stale.is_empty() {
@@ -146,30 +144,19 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Pref
     Ok(Preflight { outline: plan.outline(), first_stage, objects: plan.planned.len(), warnings, obstacle })
 }
 
-fn unlisted(inventory: &Inventory) -> Option<(String, Option<Error>)> {
-    inventory
-        .failures
-        .first()
-        .map(|failure| (format!("{} cannot be listed: {}", failure.resource.kind, failure.error), None))
+fn unlisted(inventory: &Inventory) -> Option<Obstacle> {
+    let failure = inventory.failures.first()?;
+    Some((format!("{} cannot be listed: {}", failure.resource.kind, failure.error), None))
 }
 
-async fn refused_delete(
-    cluster: &Cluster,
-    plan: &Plan<'_>,
-    aggregated_apis: &HashSet<String>,
-) -> Option<(String, Option<Error>)> {
-    let items = plan
-        .planned
-        .iter()
-        .map(|place| place.item)
-        .filter(|item| !item.meta.is_deleting() && item.allows_dry_run(aggregated_apis));
-    let dry_runs: Vec<_> = items
-        .map(|item| {
-            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, None).dry_run()).await) }
-                .boxed()
-        })
-        .collect();
-    let mut dry_runs = stream::iter(dry_runs).buffer_unordered(CONCURRENT_DRY_RUNS);
+async fn refused_delete(cluster: &Cluster, plan: &Plan<'_>, aggregated: &HashSet<String>) -> Option<Obstacle> {
+    let items = plan.planned.iter().map(|place| place.item);
+    let items = items.filter(|item| !item.meta.is_deleting() && item.allows_dry_run(aggregated));
+    let dry_runs = items.map(|item| {
+        let deletion = Deletion::of(&item.resource, &item.meta, None).dry_run();
+        async move { (item, cluster.delete(deletion).await) }.boxed()
+    });
+    let mut dry_runs = stream::iter(dry_runs.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_DRY_RUNS);
     while let Some((item, result)) = dry_runs.next().await {
         if let Some(error) = result.err().filter(|error| !error.is_stale_write()) {
             return Some((format!("{item} cannot be deleted: {error}"), Some(error)));

@@ -23,12 +23,8 @@ pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
 pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
         let config = WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns"], "Cluster");
-        vec![
-            config
-                .rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster")
-                .on_failure(Fail)
-                .unless_by(&context.own_user),
-        ]
+        let config = config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster");
+        vec![config.on_failure(Fail).unless_by(&context.own_user)]
     };
     Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| {
         Ok(protect(&context, &review))
@@ -39,10 +35,8 @@ fn protect(context: &Context, review: &Review) -> AdmissionResponse {
     if review.request.user_info.username == context.own_user {
         return AdmissionResponse::allow();
     }
-    AdmissionResponse::deny(
-        403,
-        "only Orderly can create a Teardown or write its status. To start one, delete the namespace",
-    )
+    let why = "only Orderly can create a Teardown or write its status. To start one, delete the namespace";
+    AdmissionResponse::deny(403, why)
 }
 
 fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
@@ -52,14 +46,12 @@ fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
         Ok(spec) => {
             // Field by field, with `add`, so that fields of later versions survive and absent ones do not matter.
             let (given, wanted) = (json!(new.spec), json!(spec));
-            let changed = ["abandon", "actionBy", "actionReason", "warnings"]
-                .into_iter()
-                .filter(|field| given[field] != wanted[field]);
+            let fields = ["abandon", "actionBy", "actionReason", "warnings"];
+            let changed = fields.into_iter().filter(|field| given[field] != wanted[field]);
             let operations =
                 changed.map(|field| json!({"op": "add", "path": format!("/spec/{field}"), "value": wanted[field]}));
-            AdmissionResponse::patch(Patch(
-                operations.filter_map(|operation| serde_json::from_value(operation).ok()).collect(),
-            ))
+            let operations = operations.filter_map(|operation| serde_json::from_value(operation).ok());
+            AdmissionResponse::patch(Patch(operations.collect()))
         }
         Err(why) => AdmissionResponse::deny(400, why),
     }

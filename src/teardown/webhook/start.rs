@@ -1,4 +1,4 @@
-//! The first DELETE of a namespace: look, rehearse, latch.
+//! The first DELETE of a namespace: run the preflight, dry-run the DELETE, then create the Teardown and the label.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::teardown::decide::hold::waiting_message;
 use crate::util::text::counted;
 
-/// Kept back from the deadline for the rehearsal and the latch.
+/// Reserved before the deadline for the dry-run DELETE, and for writing the Teardown and the label.
 const TIME_TO_LATCH: Duration = Duration::from_secs(2);
 
 /// A preview never refuses, so it must end well before the deadline does.
@@ -34,9 +34,8 @@ pub async fn preview(context: &Arc<Context>, namespace: &Meta, would: &str) -> A
         format!("{would} drained {} from namespace {name}, in this order:", counted(preflight.objects, "object"))
     });
     let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN);
-    AdmissionResponse::allow().warning(
-        heading.into_iter().chain(stages).chain(preflight.obstacle.map(|(why, _)| why)).chain(preflight.warnings),
-    )
+    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(|(why, _)| why));
+    AdmissionResponse::allow().warning(lines.chain(preflight.warnings))
 }
 
 pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) -> Result<AdmissionResponse> {
@@ -45,19 +44,14 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         not_yet(user, seconds, format!("namespace {name} was not deleted, and nothing in it was: {why}"))
     };
     let left = review.deadline.saturating_duration_since(std::time::Instant::now());
-    let Preflight { objects, first_stage, warnings, obstacle, .. } = match tokio::time::timeout(
-        left.saturating_sub(TIME_TO_LATCH).max(left / 2),
-        preflight(context, namespace, true),
-    )
-    .await
-    {
+    let limit = left.saturating_sub(TIME_TO_LATCH).max(left / 2);
+    let result = tokio::time::timeout(limit, preflight(context, namespace, true)).await;
+    let Preflight { objects, first_stage, warnings, obstacle, .. } = match result {
         Ok(Some(Ok(preflight))) => preflight,
         Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
         Ok(None) => {
-            return Ok(again(
-                context.limits.preflights.retry_seconds(),
-                "Orderly is busy with other namespaces. Try again",
-            ));
+            let seconds = context.limits.preflights.retry_seconds();
+            return Ok(again(seconds, "Orderly is busy with other namespaces. Try again"));
         }
         Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
     };
@@ -65,7 +59,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         return Ok(AdmissionResponse::allow().warning(warnings));
     }
 
-    // Crossplane would take the rehearsal for a real attempt, and carry it out later.
+    // Crossplane would take the dry-run DELETE for a real attempt, and carry it out later.
     if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
         let why = format!("namespace {name} is labelled {}, so Orderly does not drain it", keys::CROSSPLANE_IN_USE);
         return Ok(AdmissionResponse::allow().warning([why]));
@@ -80,10 +74,8 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
             return Ok(AdmissionResponse::deny(error.code().unwrap_or(403), why));
         }
         (_, Some((why, Some(error)))) if error.is_refusal() => {
-            return Ok(AdmissionResponse::deny(
-                403,
-                format!("namespace {name} was not deleted, and nothing in it was: {why}. {skip}"),
-            ));
+            let message = format!("namespace {name} was not deleted, and nothing in it was: {why}. {skip}");
+            return Ok(AdmissionResponse::deny(403, message));
         }
         (_, Some((why, _))) => return Ok(again(2, &format!("{why}. Try again once that is mended. {skip}"))),
         (_, None) => {}
@@ -93,11 +85,11 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
     teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), first_stage)].into());
     teardown.spec.warnings.clone_from(&warnings);
     teardown.spec.propagation_policy = review.request.options.as_ref().and_then(Options::propagation);
-    // In a task of its own, so that a client that gives up cannot part the record from its label.
+    // In a task of its own, so that a client that gives up cannot leave the Teardown without its label.
     let latched = Handle::current().spawn(latch(cluster.clone(), namespace.clone(), teardown.clone()));
     latched.await.unwrap_or(Err(Error::TimedOut))?;
     tracing::info!(namespace = name, requester = user.username, objects, "began a teardown");
-    // At once: the label makes the API server run admission again, within the same time limit.
+    // Respond at once: the label makes the API server run admission again, within the same time limit.
     Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))
 }
 

@@ -7,7 +7,7 @@ pub mod text;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 
 use self::report::{NamespaceReport, Stage};
 use self::snapshot::Snapshot;
@@ -36,7 +36,7 @@ pub struct Args {
     output: Output,
 }
 
-pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
     let discovery = Discovery::start(cluster).await?;
     match &args.target {
         Target::Object(name) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
@@ -50,17 +50,16 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     }
 }
 
-/// With `uid`, it is about that namespace and no namesake. Without `looks`, a record is taken at its word.
+/// With `uid`, ignores other namespaces of the same name. Without `lists`, reports a Teardown's status as stored.
 async fn read(
     cluster: &Cluster,
     discovery: &Discovery,
     name: &str,
     uid: Option<&str>,
-    looks: bool,
-) -> anyhow::Result<Option<NamespaceReport>> {
-    let Some(namespace) =
-        read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid))
-    else {
+    lists: bool,
+) -> Result<Option<NamespaceReport>> {
+    let namespace = read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid));
+    let Some(namespace) = namespace else {
         let records = cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
         let records = match cluster.or_not_installed(&TEARDOWNS, records).await {
             Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
@@ -69,9 +68,8 @@ async fn read(
             }
         };
         let records = records.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
-        let latest = records
-            .filter(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid))
-            .max_by_key(|record| record.spec.requested_at);
+        let records = records.filter(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid));
+        let latest = records.max_by_key(|record| record.spec.requested_at);
         return Ok(latest.map(|record| NamespaceReport::recorded(&record, false)));
     };
     let is_going = namespace.meta.is_deleting() || namespace.meta.labels.contains_key(keys::DRAINING);
@@ -85,41 +83,32 @@ async fn read(
         }
         Err(error) => return Err(error.into()),
         Ok(None) if !namespace.meta.is_deleting() => NamespaceReport::unrecorded(&namespace.meta, Stage::Active),
-        Ok(Some(record)) if !looks || record.is_cancelled() => {
+        Ok(Some(record)) if !lists || record.is_cancelled() => {
             NamespaceReport::recorded(&record, namespace.meta.is_deleting())
         }
         Ok(record) => Snapshot::take(cluster, discovery, namespace, record).await?.report(cluster).await,
     }))
 }
 
-async fn watch(
-    cluster: &Cluster,
-    discovery: &Discovery,
-    mut shown: NamespaceReport,
-    output: Output,
-) -> anyhow::Result<()> {
+async fn watch(cluster: &Cluster, discovery: &Discovery, mut shown: NamespaceReport, output: Output) -> Result<()> {
     let (bar, mut total) = (progress(0), 0);
     while !shown.is_over() {
         total = total.max(shown.remaining);
         bar.set_length(total.into());
         bar.set_position((total - shown.remaining).into());
         bar.set_message(printable(&shown.message));
-        tokio::time::sleep(if shown.teardown.is_some() || shown.phase == Stage::Active {
-            POLL
-        } else {
-            UNRECORDED_POLL
-        })
-        .await;
+        let is_cheap = shown.teardown.is_some() || shown.phase == Stage::Active;
+        tokio::time::sleep(if is_cheap { POLL } else { UNRECORDED_POLL }).await;
         let report =
             read(cluster, discovery, &shown.namespace, Some(&shown.uid), false).await?.unwrap_or_else(|| shown.gone());
-        let is_news = report.is_over() || report.blocked_resources != shown.blocked_resources;
+        let is_notable = report.is_over() || report.blocked_resources != shown.blocked_resources;
         let has_moved = (&report.message, report.phase) != (&shown.message, shown.phase);
         let separator = match output.format {
             Format::Text => "\n",
             Format::Yaml => "---\n",
             Format::Json => "",
         };
-        if is_news || (has_moved && output.format != Format::Text) {
+        if is_notable || (has_moved && output.format != Format::Text) {
             bar.suspend(|| crate::cmdutil::output::print(separator).and_then(|()| output.show(&report)))?;
         } else if has_moved && bar.is_hidden() {
             crate::cmdutil::output::print(&format!("{}: {}\n", report.phase, printable(&report.message)))?;

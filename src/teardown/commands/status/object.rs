@@ -63,19 +63,13 @@ async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
 impl Report for ObjectReport {
     fn write(&self, page: &mut Page) {
         let ObjectId { namespace, kind, name, api_version } = &self.object;
-        page.line(format!(
-            "{} is {}{}",
-            self.object.label(),
-            self.phase,
-            if self.phase == "Active" { ": it is not being deleted" } else { "" }
-        ));
+        let aside = if self.phase == "Active" { ": it is not being deleted" } else { "" };
+        page.line(format!("{} is {}{aside}", self.object.label(), self.phase));
         self.blocked.iter().for_each(|entry| write_entry(entry, page));
         if self.can_be_abandoned {
             let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
-            page.section(format!(
-                "To give up on its cleanup: orderly abandon {}{place} --reason '...'",
-                spelled(api_version, kind, name)
-            ));
+            let target = spelled(api_version, kind, name);
+            page.section(format!("To give up on its cleanup: orderly abandon {target}{place} --reason '...'"));
         }
     }
 }

@@ -45,7 +45,7 @@ pub struct NamespaceReport {
     pub remaining: u32,
     pub blocked_count: u32,
     pub blocked_resources: Vec<Blocked>,
-    /// Not yet for long enough to count as blocked.
+    /// Objects that are waited for, but not yet long enough to count as blocked.
     pub awaited: Vec<Blocked>,
     pub abandoned_count: u32,
     pub abandoned: Vec<Abandoned>,
@@ -57,13 +57,11 @@ pub struct NamespaceReport {
 
 impl NamespaceReport {
     pub fn unrecorded(namespace: &Meta, phase: Stage) -> Self {
-        let (name, uid, message) =
-            (namespace.name.clone(), namespace.uid.clone(), "it is not being deleted".to_owned());
         Self {
-            namespace: name,
-            uid,
+            namespace: namespace.name.clone(),
+            uid: namespace.uid.clone(),
             phase,
-            message,
+            message: "it is not being deleted".to_owned(),
             since: namespace.deletion_timestamp,
             terminating: namespace.is_deleting(),
             ..Self::default()
@@ -71,11 +69,8 @@ impl NamespaceReport {
     }
 
     pub fn diagnosed(namespace: &Meta, status: &TeardownStatus) -> Self {
-        Self {
-            abandoned_count: 0,
-            abandoned: Vec::new(),
-            ..Self::unrecorded(namespace, Stage::Deleting(Phase::Terminating)).with_status(status)
-        }
+        let report = Self::unrecorded(namespace, Stage::Deleting(Phase::Terminating)).with_status(status);
+        Self { abandoned_count: 0, abandoned: Vec::new(), ..report }
     }
 
     /// For a caller who sees only a part of the namespace, or not its record.
@@ -122,13 +117,8 @@ impl NamespaceReport {
     }
 
     pub fn gone(&self) -> Self {
-        Self {
-            namespace: self.namespace.clone(),
-            uid: self.uid.clone(),
-            phase: Stage::Gone,
-            message: "it no longer exists".to_owned(),
-            ..Self::default()
-        }
+        let (namespace, uid) = (self.namespace.clone(), self.uid.clone());
+        Self { namespace, uid, phase: Stage::Gone, message: "it no longer exists".to_owned(), ..Self::default() }
     }
 
     fn with_status(self, status: &TeardownStatus) -> Self {
@@ -146,7 +136,7 @@ impl NamespaceReport {
         }
     }
 
-    /// The record's own entries stand, since only the controller knows what it was refused.
+    /// Adds what the Teardown does not list. Its own findings win: only the controller knows which writes failed.
     pub fn with_findings(self, findings: Vec<Finding>) -> Self {
         let is_new = |entry: &Blocked| {
             !self.blocked_resources.iter().any(|known| (&known.kind, &known.name) == (&entry.kind, &entry.name))
@@ -155,9 +145,7 @@ impl NamespaceReport {
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(
-            self.phase,
-            Stage::Deleting(Phase::Cancelled | Phase::Completed | Phase::CompletedWithResidue) | Stage::Gone
-        )
+        use Phase::{Cancelled, Completed, CompletedWithResidue};
+        matches!(self.phase, Stage::Deleting(Cancelled | Completed | CompletedWithResidue) | Stage::Gone)
     }
 }

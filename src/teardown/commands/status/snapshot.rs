@@ -1,4 +1,4 @@
-//! A live look at a namespace that is being deleted, put through the controller's own step function.
+//! A live inventory of a namespace that is being deleted, put through the controller's own step function.
 
 use jiff::Timestamp;
 
@@ -36,21 +36,12 @@ impl Snapshot {
     /// What the controller would do now, if its record were this one.
     pub fn step(&self, teardown: &Teardown, evidence: &Evidence) -> Step<'_> {
         let (namespace, inventory) = (Some(&self.namespace), Some(&self.inventory));
-        let failures = &Failures::default();
-        drain::step(&Observed {
-            teardown,
-            namespace,
-            inventory,
-            policies: &self.policies,
-            failures,
-            evidence,
-            evictable: None,
-            now: Timestamp::now(),
-        })
+        let (policies, failures, now) = (&self.policies, &Failures::default(), Timestamp::now());
+        drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, evictable: None, now })
     }
 
     pub async fn report(mut self, cluster: &Cluster) -> NamespaceReport {
-        // What the caller may not list is the caller's blind spot, and blocks nothing.
+        // A kind that only this caller may not list does not block the drain.
         let failures = std::mem::take(&mut self.inventory.failures);
         let (hidden, failures): (Vec<_>, Vec<_>) = failures.into_iter().partition(|failure| failure.is_forbidden);
         self.inventory.failures = failures;
@@ -66,7 +57,7 @@ impl Snapshot {
         unseen.extend(self.lacks_policies.then(|| POLICIES.qualified()));
         let is_partial = !unseen.is_empty() || (self.record.is_none() && !meta.is_deleting());
         unseen.extend(evidence.lacks_events.then(|| EVENTS.qualified()));
-        // From a part of the namespace it cannot be told what is next, nor that nothing is left. Only what is deleted is sure.
+        // A partial inventory cannot show what goes next or that nothing is left, so keep only deletions under way.
         let is_sure = |finding: &Finding| {
             let is_it = |item: &&Item| item.kind().kind == finding.entry.kind && item.meta.name == finding.entry.name;
             match self.inventory.items.iter().find(is_it) {

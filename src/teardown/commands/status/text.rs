@@ -23,10 +23,8 @@ pub fn write_entry(entry: &Blocked, page: &mut Page) {
         page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
     }
     if entry.waiting_behind_count > 0 {
-        page.line(format!(
-            "    behind it:  {}",
-            some_of(&entry.waiting_behind, usize::MAX, entry.waiting_behind_count as usize)
-        ));
+        let behind = some_of(&entry.waiting_behind, usize::MAX, entry.waiting_behind_count as usize);
+        page.line(format!("    behind it:  {behind}"));
     }
 }
 
@@ -45,22 +43,15 @@ impl Report for NamespaceReport {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
         page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
         let at_least = if self.hidden_kinds > 0 && self.teardown.is_none() { "At least " } else { "" };
-        let left = if self.is_over() {
-            String::new()
-        } else {
-            format!(" {at_least}{} to go.", counted(self.remaining, "object"))
-        };
+        let remaining = counted(self.remaining, "object");
+        let left = if self.is_over() { String::new() } else { format!(" {at_least}{remaining} to go.") };
         if let Some(since) = self.since.filter(|_| self.is_record_hidden()) {
             page.line(format!("Terminating for {}.{left}", ago(since)));
         } else if let Some(since) = self.since {
-            let by = self
-                .requester
-                .as_ref()
-                .map_or("Deleted without a drain".to_owned(), |user| format!("Deletion requested by {user}"));
-            let record = self
-                .teardown
-                .as_ref()
-                .map_or("It has no Teardown".to_owned(), |name| format!("Record: teardown/{name}"));
+            let by = self.requester.as_ref().map(|user| format!("Deletion requested by {user}"));
+            let by = by.as_deref().unwrap_or("Deleted without a drain");
+            let record = self.teardown.as_ref().map(|name| format!("Record: teardown/{name}"));
+            let record = record.as_deref().unwrap_or("It has no Teardown");
             page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
         }
         for (title, entries, total) in [
@@ -82,12 +73,8 @@ impl Report for NamespaceReport {
             page.section(format!("Abandoned, so what they managed may still exist ({}):", self.abandoned_count));
             let rows = self.abandoned.iter().take(MAX_SHOWN * 2).map(|entry| {
                 let state = if entry.removed { "removed" } else { "NOT removed" };
-                [
-                    format!("{}/{}", entry.kind, entry.name),
-                    format!("{} ({state})", entry.finalizers.join(", ")),
-                    entry.by.clone(),
-                    entry.reason.clone(),
-                ]
+                let finalizers = format!("{} ({state})", entry.finalizers.join(", "));
+                [format!("{}/{}", entry.kind, entry.name), finalizers, entry.by.clone(), entry.reason.clone()]
             });
             page.table(["OBJECT", "FINALIZERS", "BY", "REASON"], rows);
         }
@@ -113,48 +100,24 @@ impl NamespaceReport {
         let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
         let (is_open, is_blocked) =
             (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
-        let (is_recorded, is_draining) =
-            (self.teardown.is_some(), is_open && !self.terminating && self.teardown.is_some());
-        let object = abandonable.clone().unwrap_or_default();
+        let is_recorded = self.teardown.is_some();
         let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
-        let commands = [
-            (self.phase == Stage::Active, format!("orderly plan {name}"), "see how it would be drained"),
-            (
-                is_open,
-                format!("orderly status {name} --watch"),
-                if is_blocked { "mend the cause, and it goes on by itself" } else { "follow it" },
-            ),
-            (
-                may_abandon && is_recorded,
-                format!("orderly abandon {name} --object {object} --reason '...'"),
-                "give up on that object's cleanup",
-            ),
-            (
-                may_abandon && is_recorded,
-                format!("orderly abandon {name} --reason '...'"),
-                "give up on all that is stuck",
-            ),
-            (
-                may_abandon && !is_recorded,
-                format!("orderly abandon {object} -n {name} --reason '...'"),
-                "give up on that object's cleanup",
-            ),
-            (
-                is_draining && is_blocked,
-                format!("orderly hand-over {name}"),
-                "let it go Terminating; its credentials stop working",
-            ),
-            (is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted"),
-            (
-                self.phase == Stage::Deleting(Phase::Cancelled),
-                format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default()),
-                "allow its deletion again",
-            ),
-        ];
+        let is_draining = is_open && !self.terminating && is_recorded;
+        let (object, mut commands) = (abandonable.unwrap_or_default(), Vec::new());
+        let mut add = |applies: bool, command, effect: &str| commands.extend(applies.then(|| [command, effect.into()]));
+        add(self.phase == Stage::Active, format!("orderly plan {name}"), "see how it would be drained");
+        let effect = if is_blocked { "mend the cause, and it goes on by itself" } else { "follow it" };
+        add(is_open, format!("orderly status {name} --watch"), effect);
+        let abandon = |target: &str| format!("orderly abandon {target} --reason '...'");
+        let effect = "give up on that object's cleanup";
+        add(may_abandon && is_recorded, abandon(&format!("{name} --object {object}")), effect);
+        add(may_abandon && is_recorded, abandon(name), "give up on all that is stuck");
+        add(may_abandon && !is_recorded, abandon(&format!("{object} -n {name}")), effect);
+        let effect = "let it go Terminating; its credentials stop working";
+        add(is_draining && is_blocked, format!("orderly hand-over {name}"), effect);
+        add(is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted");
+        let delete = format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default());
+        add(self.phase == Stage::Deleting(Phase::Cancelled), delete, "allow its deletion again");
         commands
-            .into_iter()
-            .filter(|(applies, ..)| *applies)
-            .map(|(_, command, effect)| [command, effect.to_owned()])
-            .collect()
     }
 }

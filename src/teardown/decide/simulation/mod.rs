@@ -1,4 +1,4 @@
-//! Two leaders, a client and an administrator at work on that namespace, one read or write at a time.
+//! Two leaders, a client and an administrator at work on one namespace, one read or write at a time.
 
 mod world;
 
@@ -6,12 +6,9 @@ use fastrand::Rng;
 
 use self::world::{BLOCKED_AFTER, Object, Parts, World};
 use super::drain::step;
-use super::failures::Failures;
-use super::inventory::Inventory;
-use super::observed::Observed;
-use super::reasons::Evidence;
 use super::record::would_undo;
 use super::update::validate_update;
+use super::{Evidence, Failures, Inventory, Observed};
 use crate::api::fixtures::at;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Phase, Teardown, TeardownStatus, keys};
@@ -20,13 +17,13 @@ use crate::util::simulation::{Checked, Tally, one_in, play, require};
 const EVENTS: usize = 90;
 const CALM_ROUNDS: usize = 400;
 
-/// Where a leader is in its pass. The world goes on between these.
+/// How far a leader's reconcile has come. The cluster can change between these states.
 #[derive(Default)]
 enum Leader {
     #[default]
     Idle,
     HasRecord(Box<Teardown>, u32),
-    HasLooked(Box<Teardown>, u32, Inventory),
+    HasListed(Box<Teardown>, u32, Inventory),
     HasDecided(Box<TeardownStatus>, u32, Vec<Act>),
     Executor(Vec<Act>),
 }
@@ -83,19 +80,17 @@ impl History<'_> {
         *leader = match std::mem::take(leader) {
             Leader::Idle => Leader::HasRecord(self.world.teardown.clone().into(), self.world.version),
             Leader::HasRecord(teardown, version) => {
-                Leader::HasLooked(teardown, version, self.world.look(self.parts, !self.is_calm, self.rng))
+                Leader::HasListed(teardown, version, self.world.list(self.parts, !self.is_calm, self.rng))
             }
-            Leader::HasLooked(teardown, version, inventory) => self.decide(&teardown, version, &inventory),
+            Leader::HasListed(teardown, version, inventory) => self.decide(&teardown, version, &inventory),
             Leader::HasDecided(_, version, _) if version != self.world.version => {
                 self.tally.note("stale write refused");
                 Leader::Idle
             }
             Leader::HasDecided(..) if self.fails() => Leader::Idle,
             Leader::HasDecided(status, _, acts) => {
-                require(
-                    status.phase != Phase::Completed || self.world.uncleaned == 0,
-                    "cleanup that did not happen was reported as done",
-                )?;
+                let is_accurate = status.phase != Phase::Completed || self.world.uncleaned == 0;
+                require(is_accurate, "cleanup that did not happen was reported as done")?;
                 (self.world.teardown.status, self.world.version) = (Some(*status), self.world.version + 1);
                 Leader::Executor(acts)
             }
@@ -110,16 +105,9 @@ impl History<'_> {
     fn decide(&mut self, teardown: &Teardown, version: u32, inventory: &Inventory) -> Leader {
         let (failures, evidence, world) = (&Failures::default(), &Evidence::default(), &self.world);
         let (namespace, policies) = (world.namespace.as_ref(), &self.parts.policies[usize::from(world.has_waves)]);
-        let blind = Observed {
-            teardown,
-            namespace,
-            inventory: None,
-            policies,
-            failures,
-            evidence,
-            evictable: None,
-            now: at(world.now),
-        };
+        let now = at(world.now);
+        let blind =
+            Observed { teardown, namespace, inventory: None, policies, failures, evidence, evictable: None, now };
         let step = step(&Observed { inventory: blind.needs_inventory().then_some(inventory), ..blind });
         let mut acts: Vec<Act> = step.delete.iter().map(|item| Act::Delete(item.meta.uid.clone())).collect();
         acts.extend(step.removal.iter().map(|strip| Act::RemoveFinalizers(strip.item.meta.uid.clone())));
@@ -134,11 +122,11 @@ impl History<'_> {
         }
         let find = |uid: &str| self.world.objects.iter().position(|object| object.item.meta.uid == uid);
         match act {
-            Act::Latch => self
-                .world
-                .own_namespace()
-                .into_iter()
-                .for_each(|meta| drop(meta.labels.insert(keys::DRAINING.into(), "true".into()))),
+            Act::Latch => {
+                if let Some(meta) = self.world.own_namespace() {
+                    meta.labels.insert(keys::DRAINING.into(), "true".into());
+                }
+            }
             Act::Finish => self.delete_namespace(true)?,
             Act::Delete(uid) => find(&uid).map_or(Ok(()), |index| self.delete(index))?,
             Act::RemoveFinalizers(uid) => find(&uid).map_or(Ok(()), |index| self.strip(index))?,
@@ -151,10 +139,8 @@ impl History<'_> {
         let object = &world.objects[index];
         require(object.item.meta.uid != "namesake", "a namesake's object was deleted")?;
         if !object.item.meta.is_deleting() {
-            require(
-                !world.objects.iter().any(|other| world.must_precede(other, object)),
-                "an object went before one that must precede it",
-            )?;
+            let is_early = world.objects.iter().any(|other| world.must_precede(other, object));
+            require(!is_early, "an object went before one that must precede it")?;
             world.objects[index].item.meta.deletion_timestamp = Some(at(world.now));
             self.has_deleted = true;
             self.tally.note("deleted");
@@ -165,11 +151,8 @@ impl History<'_> {
     fn strip(&mut self, index: usize) -> Checked {
         let meta = self.world.objects.remove(index).item.meta;
         let teardown = &self.world.teardown;
-        let is_recorded = teardown
-            .status
-            .iter()
-            .flat_map(|status| &status.abandoned)
-            .any(|entry| entry.uid == meta.uid && entry.finalizers == meta.finalizers);
+        let mut abandoned = teardown.status.iter().flat_map(|status| &status.abandoned);
+        let is_recorded = abandoned.any(|entry| entry.uid == meta.uid && entry.finalizers == meta.finalizers);
         let is_wanted =
             teardown.spec.abandon.iter().any(|entry| entry.name.as_ref().is_none_or(|name| *name == meta.name));
         self.world.uncleaned += 1;
@@ -192,10 +175,8 @@ impl History<'_> {
             return Ok(());
         }
         namespace.deletion_timestamp = Some(now);
-        require(
-            is_drained || is_handed_over || !(is_orderly_up || self.has_deleted),
-            "a namespace went Terminating before its drain ended",
-        )
+        let is_allowed = is_drained || is_handed_over || !(is_orderly_up || self.has_deleted);
+        require(is_allowed, "a namespace went Terminating before its drain ended")
     }
 
     fn decide_as_a_person(&mut self) {
@@ -220,17 +201,12 @@ impl History<'_> {
             !original.is_owned()
                 && self.world.objects.iter().all(|object| object.item.meta.uid != original.item.meta.uid)
         };
-        let Some(Object { item, .. }) =
-            originals.iter().find(is_missing).filter(|_| self.world.is_active() && !self.world.teardown.is_cancelled())
-        else {
-            return Ok(());
-        };
+        let is_guarded = self.world.is_active() && !self.world.teardown.is_cancelled();
+        let Some(Object { item, .. }) = originals.iter().find(is_missing).filter(|_| is_guarded) else { return Ok(()) };
         self.tally.note("comeback refused");
         let status = self.world.teardown.status.as_ref();
-        require(
-            status.is_some_and(|status| would_undo(status, item.kind(), &item.meta.name).is_some()),
-            "what the drain deleted could come back",
-        )
+        let is_refused = status.is_some_and(|status| would_undo(status, item.kind(), &item.meta.name).is_some());
+        require(is_refused, "what the drain deleted could come back")
     }
 
     /// The faults stop. With working operators, or with the rest abandoned, the deletion must end with no client waiting.
@@ -261,17 +237,7 @@ impl History<'_> {
 #[test]
 fn drains_keep_their_order_and_their_record_and_end() {
     let parts = world::Parts::new();
-    play(
-        |rng, tally| history(&parts, rng, tally),
-        &[
-            "deleted",
-            "abandoned",
-            "completed",
-            "with residue",
-            "cancelled",
-            "stale write refused",
-            "crashed",
-            "comeback refused",
-        ],
-    );
+    let outcomes = ["deleted", "abandoned", "completed", "with residue", "cancelled"];
+    let faults = ["stale write refused", "crashed", "comeback refused"];
+    play(|rng, tally| history(&parts, rng, tally), &[&outcomes[..], &faults].concat());
 }

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 
 use crate::api::fixtures::at;
 use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, User};
-use crate::teardown::decide::inventory::{Inventory, Unlisted};
-use crate::teardown::decide::policy::Policies;
 use crate::teardown::decide::tests::{item, policies};
+use crate::teardown::decide::{Inventory, Policies, Unlisted};
 use crate::util::simulation::one_in;
 
 const KINDS: [&str; 4] = ["A", "B", "C", "Secret"];
@@ -41,7 +40,7 @@ pub struct Object {
 
 pub struct World {
     pub now: i64,
-    /// None once it is gone, until a namesake comes.
+    /// None once it is gone, until a new one of the same name is created.
     pub namespace: Option<Item>,
     pub objects: Vec<Object>,
     pub has_waves: bool,
@@ -66,22 +65,15 @@ impl World {
         let mut objects: Vec<Object> = Vec::new();
         for (index, kind) in kinds.iter().copied().enumerate() {
             let (name, wave) = (format!("o{index}"), u8::from(one_in(rng, 4)));
-            let mut meta = Meta {
-                name: name.clone(),
-                uid: name,
-                finalizers: vec!["x.io/cleanup".into()],
-                creation_timestamp: Some(at(-1)),
-                ..Meta::default()
-            };
+            let (uid, finalizers) = (name.clone(), vec!["x.io/cleanup".into()]);
+            let mut meta = Meta { name, uid, finalizers, creation_timestamp: Some(at(-1)), ..Meta::default() };
             meta.annotations.extend((wave > 0).then(|| (crate::api::keys::WAVE.into(), wave.to_string())));
             let owner = rng.choice(&objects).filter(|_| !has_waves && one_in(rng, 5));
             meta.owner_references
                 .extend(owner.map(|owner| OwnerRef { uid: owner.item.meta.uid.clone(), ..OwnerRef::default() }));
-            // Only forwards, so that no order contradicts another and the model needs no tie-break.
-            let refers_to = rng
-                .choice(index + 1..kinds.len())
-                .filter(|_| kind < 3 && owner.is_none() && rng.bool())
-                .map(|other| format!("o{other}"));
+            // References point only to later objects, so no orders conflict and the model needs no tie-break.
+            let target = rng.choice(index + 1..kinds.len()).filter(|_| kind < 3 && owner.is_none() && rng.bool());
+            let refers_to = target.map(|other| format!("o{other}"));
             let body = refers_to.as_ref().map_or(Value::Null, |name| json!({"spec": {"targetRef": {"name": name}}}));
             let item = Item { resource: parts.resources[kind].clone(), meta, body };
             objects.push(Object { item, kind, wave, refers_to, has_operator: all_work || !one_in(rng, 3) });
@@ -95,11 +87,8 @@ impl World {
         }
         let meta = Meta { name: "team".into(), uid: "first".into(), ..Meta::default() };
         let teardown = Teardown::of(&meta, Some(User::default()), at(0));
-        let namespace = Some(Item {
-            resource: Arc::new(Resource::new("v1", "Namespace", "namespaces", false)),
-            meta,
-            body: Value::Null,
-        });
+        let resource = Arc::new(Resource::new("v1", "Namespace", "namespaces", false));
+        let namespace = Some(Item { resource, meta, body: Value::Null });
         Self { now: 0, namespace, objects, has_waves, teardown, version: 0, uncleaned: 0 }
     }
 
@@ -112,13 +101,10 @@ impl World {
     }
 
     /// With `may_fail`, one kind sometimes cannot be listed.
-    pub fn look(&self, parts: &Parts, may_fail: bool, rng: &mut Rng) -> Inventory {
+    pub fn list(&self, parts: &Parts, may_fail: bool, rng: &mut Rng) -> Inventory {
         let failed = rng.choice(0..4).filter(|_| may_fail && one_in(rng, 6));
-        let failures = failed.map(|kind| Unlisted {
-            resource: parts.resources[kind].clone(),
-            error: String::new(),
-            is_forbidden: false,
-        });
+        let resource = failed.map(|kind| parts.resources[kind].clone());
+        let failures = resource.map(|resource| Unlisted { resource, error: String::new(), is_forbidden: false });
         let items = self.objects.iter().filter(|object| Some(object.kind) != failed).map(|object| object.item.clone());
         Inventory { items: items.collect(), failures: failures.into_iter().collect(), stale: Vec::new() }
     }
@@ -130,10 +116,8 @@ impl World {
             return self.create_namesake(parts);
         }
         // Without credentials an operator drops its finalizer all the same, as Hive and Flux do.
-        if let Some(index) = rng
-            .choice(0..self.objects.len())
-            .filter(|index| self.objects[*index].item.meta.is_deleting() && self.objects[*index].has_operator)
-        {
+        let can_go = |object: &Object| object.item.meta.is_deleting() && object.has_operator;
+        if let Some(index) = rng.choice(0..self.objects.len()).filter(|index| can_go(&self.objects[*index])) {
             self.objects.remove(index);
             self.uncleaned += u32::from(!is_active);
         }
@@ -151,11 +135,8 @@ impl World {
     fn create_namesake(&mut self, parts: &Parts) {
         if self.namespace.is_none() {
             let meta = Meta { uid: "namesake".into(), creation_timestamp: Some(at(self.now)), ..Meta::default() };
-            let item = Item {
-                resource: parts.resources[0].clone(),
-                meta: Meta { finalizers: vec!["x.io/cleanup".into()], ..meta.clone() },
-                body: Value::Null,
-            };
+            let held = Meta { finalizers: vec!["x.io/cleanup".into()], ..meta.clone() };
+            let item = Item { resource: parts.resources[0].clone(), meta: held, body: Value::Null };
             self.namespace = Some(Item { meta, ..item.clone() });
             self.objects.push(Object { item, kind: 0, wave: 0, refers_to: None, has_operator: true });
         }
