@@ -76,10 +76,18 @@ fn decisions_have_no_client_clock_or_async() {
 #[test]
 fn files_of_one_folder_do_not_import_each_other_in_a_circle() {
     let (import, word) = (Regex::new(r"super::(\{[^;]*\}|\w+)").unwrap(), Regex::new(r"\w+").unwrap());
+    let export = Regex::new(r"pub use self::(\w+)::([^;]+)").unwrap();
     let mut imports: BTreeMap<PathBuf, BTreeSet<PathBuf>> = BTreeMap::new();
     for (path, code) in sources("src").into_iter().filter(|(path, _)| !path.ends_with("mod.rs")) {
         let names = import.find_iter(&code).flat_map(|found| word.find_iter(found.as_str()));
-        let siblings = names.map(|name| path.with_file_name(format!("{}.rs", name.as_str()))).collect();
+        let parent = fs::read_to_string(path.with_file_name("mod.rs")).unwrap_or_default();
+        // A type may come through a re-export in `mod.rs`.
+        let home = |name: &str| {
+            let mut exports = export.captures_iter(&parent);
+            let found = exports.find(|export| word.find_iter(&export[2]).any(|item| item.as_str() == name));
+            found.map_or(name.to_owned(), |export| export[1].to_owned())
+        };
+        let siblings = names.map(|name| path.with_file_name(format!("{}.rs", home(name.as_str())))).collect();
         imports.insert(path, siblings);
     }
     // Take away each file that imports none of those left. What remains is in a circle, or imports one.

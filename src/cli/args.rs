@@ -10,7 +10,7 @@ use crate::ownership::commands::{audit, explain, release};
 use crate::server::options::Options;
 use crate::teardown::commands::{abandon, action, plan, status};
 
-pub const EXIT_CODES: &str = "Exit codes:
+const EXIT_CODES: &str = "Exit codes:
   0  done
   1  failed, or check found a problem
   2  the command line is wrong

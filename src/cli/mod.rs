@@ -97,7 +97,7 @@ fn offline(command: Offline) -> anyhow::Result<()> {
             clap_complete::generate(shell, &mut Cli::command(), "orderly", &mut script);
             output::print(&String::from_utf8_lossy(&script))
         }
-        Offline::Reference { page } => output::print(&reference::page(page)),
+        Offline::Reference { page } => output::print(&reference::page(page, Cli::command())),
     }
 }
 
