@@ -29,7 +29,7 @@ type Received<'a, T> = Result<(T, Reservation<'a>), Rejection>;
 
 pub struct BodyLimiter(Semaphore);
 
-/// A review's part of the shared memory, given back when this is dropped.
+/// The bytes that one review holds of the `SHARED_BYTES` budget. Dropping it gives them back.
 #[derive(Default)]
 pub struct Reservation<'a>(Option<SemaphorePermit<'a>>);
 

@@ -26,7 +26,7 @@ struct Envelope<O> {
     request: Request<O>,
 }
 
-/// `O` is how much of the objects the route needs.
+/// `O` is the type that `object` and `old_object` are parsed as; by default, only their metadata.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request<O = PartialObjectMetadata> {

@@ -95,7 +95,7 @@ impl<'a> Elector<'a> {
     }
 
     /// Takes or renews the Lease, and gives the time until which this replica may write. That is
-    /// counted from before the request, and ends a third of the duration before another may start.
+    /// two thirds of the Lease's duration after this call began; other replicas wait the whole duration.
     async fn claim(&mut self) -> Result<Option<Instant>> {
         let began = Instant::now();
         let at = LEASES.at(self.namespace, keys::ORDERLY);

@@ -84,7 +84,7 @@ pub fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
 }
 
-/// Whether this is worth looking up as a name.
+/// Whether an object of some kind could have this name. Most kinds are stricter.
 pub fn is_object_name(name: &str) -> bool {
     is_path_segment(name) && name.len() <= 253 && !name.contains(char::is_control)
 }

@@ -13,7 +13,7 @@ use crate::k8s::{Cluster, Result};
 use crate::teardown::decide::{Inventory, Policies, evict};
 use crate::teardown::inventory::{Lister, policies_for};
 
-/// While it only waits, a drain lists just the kinds that it waits for, and every kind this often.
+/// How often a waiting drain lists every kind. In between, it lists only the kinds that it waits for.
 const FULL_LIST_INTERVAL: Duration = Duration::from_secs(30);
 const INCOMPLETE_LIST_INTERVAL: Duration = Duration::from_secs(5);
 

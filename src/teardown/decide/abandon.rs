@@ -1,4 +1,4 @@
-//! Giving up on cleanup: which finalizers go, and the record that comes first.
+//! Giving up on cleanup: which finalizers to remove. Each is recorded in the Teardown's status before it is removed.
 
 use std::collections::HashSet;
 

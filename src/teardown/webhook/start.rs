@@ -59,7 +59,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         return Ok(AdmissionResponse::allow().warning(warnings));
     }
 
-    // Crossplane would take the dry-run DELETE for a real attempt, and carry it out later.
+    // A drain begins with a dry-run DELETE. Crossplane would record that as a real attempt, and carry it out later.
     if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
         let why = format!("namespace {name} is labelled {}, so Orderly does not drain it", keys::CROSSPLANE_IN_USE);
         return Ok(AdmissionResponse::allow().warning([why]));
@@ -87,7 +87,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
     teardown.spec.propagation_policy = review.request.options.as_ref().and_then(Options::propagation);
     // In a task of its own, so that a client that gives up cannot leave the Teardown without its label.
     let latched = Handle::current().spawn(latch(cluster.clone(), namespace.clone(), teardown.clone()));
-    latched.await.unwrap_or(Err(Error::TimedOut))?;
+    latched.await.unwrap_or(Err(Error::PANICKED))?;
     tracing::info!(namespace = name, requester = user.username, objects, "began a teardown");
     // Respond at once: the label makes the API server run admission again, within the same time limit.
     Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))

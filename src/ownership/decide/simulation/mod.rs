@@ -253,7 +253,7 @@ impl History<'_> {
         require(is_named, "an object was linked to an owner that it does not name")
     }
 
-    /// The API server credits a new reference to the client that patched it in.
+    /// Applies Orderly's patch and, as the API server would, names Orderly in `managedFields` for a new reference.
     fn patch(&mut self, index: usize, patch: &json_patch::Patch) -> Checked {
         let before = self.world.secrets[index].object.clone();
         let mut object = before.clone();
