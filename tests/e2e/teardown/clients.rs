@@ -10,10 +10,7 @@ fn needing_a_token(api: &Api) -> Operator {
 }
 
 fn start_as_tenant(ns: &Namespace) {
-    eventually("the drain starts", || {
-        ns.as_user("tenant").try_delete(&ns.target()).refused(429, "");
-        ns.exists(&ns.teardown())
-    });
+    ns.start_teardown_as(&ns.as_user("tenant"), "{}");
 }
 
 #[test]

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::{
     discovery::{self, Kind},
-    http::{Http, Reply},
+    http::{Http, RUNTIME, Reply},
     object::{Manifest, Object},
     sandbox::scratch_file,
     wait::{eventually, eventually_within, secs},
 };
 
-const JSON: &str = "application/json";
+pub(crate) const JSON: &str = "application/json";
 
 struct Endpoint {
     url: String,
@@ -100,6 +100,16 @@ impl Api {
     }
 
     fn send(&self, method: &str, path: &str, header: (&str, &str), body: &Value) -> Reply {
+        RUNTIME.block_on(self.call(method, path, header, body))
+    }
+
+    pub(crate) fn call(
+        &self,
+        method: &str,
+        path: &str,
+        header: (&str, &str),
+        body: &Value,
+    ) -> impl Future<Output = Reply> + use<> {
         let bearer = format!("Bearer {}", self.token);
         let mut headers = vec![header, ("authorization", &bearer), ("user-agent", "e2e")];
         if let Some((name, groups)) = &self.user {
@@ -107,7 +117,7 @@ impl Api {
             headers.extend(groups.iter().map(|group| ("impersonate-group", group.as_str())));
         }
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        self.endpoint.http.send(method, &format!("{}{path}", self.url()), &headers, body)
+        self.endpoint.http.call(method, &format!("{}{path}", self.url()), &headers, body)
     }
 
     /// Waits a little for a kind that is not known yet, since its CRD may be new.

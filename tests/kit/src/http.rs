@@ -70,15 +70,27 @@ impl Http {
     }
 
     pub fn send(&self, method: &str, url: &str, headers: &[(&str, &str)], body: Vec<u8>) -> Reply {
+        RUNTIME.block_on(self.call(method, url, headers, body))
+    }
+
+    /// Nothing is sent until this is polled, and dropping it hangs up.
+    pub(crate) fn call(
+        &self,
+        method: &str,
+        url: &str,
+        headers: &[(&str, &str)],
+        body: Vec<u8>,
+    ) -> impl Future<Output = Reply> + use<> {
         let mut request = http::Request::builder().method(method).uri(url);
         for (name, value) in headers {
             request = request.header(*name, *value);
         }
-        let request = request.body(Full::from(body)).unwrap();
-        let (code, headers, text) = RUNTIME
-            .block_on(self.exchange(request, TIMEOUT))
-            .unwrap_or_else(|error| (0, HeaderMap::new(), format!("{error:#}")));
-        Reply { request: format!("{method} {url}"), code, headers, text }
+        let (http, request, line) = (self.clone(), request.body(Full::from(body)).unwrap(), format!("{method} {url}"));
+        async move {
+            let exchanged = http.exchange(request, TIMEOUT).await;
+            let (code, headers, text) = exchanged.unwrap_or_else(|error| (0, HeaderMap::new(), format!("{error:#}")));
+            Reply { request: line, code, headers, text }
+        }
     }
 
     /// Sends a request, and leaves the body to be read as it comes.

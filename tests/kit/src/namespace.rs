@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    api::Api,
-    http::Reply,
+    api::{Api, JSON},
+    http::{RUNTIME, Reply},
     object::{Manifest, Object},
     sandbox::unique,
     wait::eventually,
@@ -74,19 +74,44 @@ impl Namespace {
         text.replace(&self.uid[..8], "UID").replace(&self.name, "NAMESPACE")
     }
 
-    /// Sends one DELETE of the namespace.
+    /// Sends one DELETE of the namespace. During a drain it is held for up to 24 seconds.
     pub fn try_delete_namespace(&self) -> Reply {
         self.try_delete(&self.target())
+    }
+
+    /// The same from a client with little patience, which is held for 3 seconds at most.
+    pub fn try_delete_namespace_briefly(&self) -> Reply {
+        self.request("DELETE", &format!("{}?timeout=4s", self.path(&self.target())), &Value::Null)
     }
 
     /// Deletes the namespace as a client that does not wait, and returns the Teardown this starts.
     #[track_caller]
     pub fn start_teardown(&self) -> Value {
-        // A busy Orderly asks for a retry before it has started anything.
-        eventually("a Teardown starts", || {
-            let message = self.try_delete_namespace().refused(429, "");
-            self.find(&self.teardown()).ok_or(message)
-        })
+        self.start_teardown_as(self, "propagationPolicy: Background")
+    }
+
+    /// The same as another user, or with other `DeleteOptions`. The client hangs up once the drain has begun.
+    #[track_caller]
+    pub fn start_teardown_as(&self, client: &Api, options: impl Manifest) -> Value {
+        let (path, options) = (self.path(&self.target()), options.document());
+        let send = || RUNTIME.spawn(client.call("DELETE", &path, ("content-type", JSON), &options));
+        let (mut request, mut answer) = (send(), String::new());
+        let teardown = eventually("a Teardown starts", || {
+            let reply = request.is_finished().then(|| RUNTIME.block_on(&mut request).unwrap());
+            // After a short drain the namespace may be gone already.
+            let is_latched = |namespace: Value| namespace.label("orderly.dev/draining") == "true";
+            let teardown = self.find(&self.teardown());
+            if let Some(teardown) = teardown.filter(|_| self.find(&self.target()).is_none_or(is_latched)) {
+                return Ok(teardown);
+            }
+            // A busy Orderly asks for a retry before it has started anything.
+            if let Some(reply) = reply {
+                (answer, request) = (reply.refused(429, ""), send());
+            }
+            Err(answer.clone())
+        });
+        request.abort();
+        teardown
     }
 
     /// Waits until its Teardown is in this phase, and returns it.
