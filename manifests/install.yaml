@@ -13,7 +13,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "2"
+    orderly.dev/schema-revision: "3"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -508,7 +508,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "2"
+    orderly.dev/schema-revision: "3"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -540,8 +540,8 @@ spec:
                 type: string
               evictAfter:
                 description: >-
-                  After this long with no progress, the namespace's workloads are deleted.
-                  Default `10m`.
+                  After this long with no progress, the drain deletes everything but credentials
+                  and operators. Default `10m`.
                 type: string
               handOverAfter:
                 description: >-
@@ -658,6 +658,11 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   type: array
                 type: array
+              widenAfter:
+                description: >-
+                  After this long with no progress, the drain also deletes what the awaited
+                  objects are likely to wait for. Default `30s`.
+                type: string
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:
@@ -709,7 +714,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "2"
+    orderly.dev/schema-revision: "3"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1065,7 +1070,7 @@ spec:
                   type: object
                 type: array
               evictedAt:
-                description: When `evictAfter` last fell due, and any workloads that could be evicted were.
+                description: When `evictAfter` last fell due.
                 type: string
               fewestRemaining:
                 description: The lowest `remaining` so far. Progress is a new low.
@@ -1083,6 +1088,57 @@ spec:
               message:
                 description: What is awaited, or how it ended, in one line.
                 type: string
+              nextStep:
+                description: >-
+                  What the drain will delete next if it makes no progress. Set only while it
+                  makes none.
+                properties:
+                  at:
+                    description: When it falls due.
+                    type: string
+                  count:
+                    description: How many objects it would delete as things stand.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  objects:
+                    description: The first 10 of them.
+                    items:
+                      type: string
+                    type: array
+                  step:
+                    description: "`Widen` follows `widenAfter`, and `Evict` follows `evictAfter`."
+                    enum:
+                    - Widen
+                    - Evict
+                    type: string
+                required:
+                - at
+                - count
+                - step
+                type: object
+              owners:
+                description: The awaited objects that own custom resources with finalizers.
+                items:
+                  description: >-
+                    Shows whether an object's operator deletes its dependents, or leaves them to
+                    the garbage collector.
+                  properties:
+                    dependents:
+                      description: >-
+                        How many custom resources with finalizers it owned when it was deleted. 0 once
+                        the drain deletes them itself.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - dependents
+                  - uid
+                  type: object
+                type: array
               phase:
                 default: Draining
                 description: "`Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen."
@@ -1094,6 +1150,21 @@ spec:
                 - Completed
                 - CompletedWithResidue
                 type: string
+              preexisting:
+                description: >-
+                  UIDs of objects that existed before the drain, although their creation times,
+                  in whole seconds, do not show it.
+                items:
+                  type: string
+                type: array
+              recreations:
+                default: 0
+                description: >-
+                  How many times since the last progress the drain has deleted objects that were
+                  created after it began.
+                format: uint32
+                minimum: 0.0
+                type: integer
               releasedAt:
                 description: >-
                   When the drain ended or was handed over. From then on the namespace may go
@@ -1123,6 +1194,41 @@ spec:
                 items:
                   type: string
                 type: array
+              widened:
+                description: >-
+                  What `widenAfter` and `evictAfter` added to the drain, and why. `deleted` shows
+                  what has really gone.
+                items:
+                  description: Objects that one step took for one reason.
+                  properties:
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    objects:
+                      description: The first 50 of them.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why they were taken.
+                      type: string
+                    step:
+                      description: "`Widen` follows `widenAfter`, and `Evict` follows `evictAfter`."
+                      enum:
+                      - Widen
+                      - Evict
+                      type: string
+                  required:
+                  - count
+                  - reason
+                  - step
+                  type: object
+                type: array
+              widenedAt:
+                description: When `widenAfter` last led to a deletion.
+                type: string
             type: object
         required:
         - spec

@@ -11,7 +11,7 @@ use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
 /// Raised with every change of schema, so that an old replica never downgrades the CRDs.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 

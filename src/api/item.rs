@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::details::Details;
 use super::keys;
 use super::meta::{GroupKind, Meta};
 use super::resource::Resource;
@@ -16,11 +17,17 @@ use crate::util::text;
 pub struct Item {
     pub resource: Arc<Resource>,
     pub meta: Meta,
-    /// The whole object where a decision needs it, and else null. Always null for a Secret.
+    /// The whole object if it was read by name, or the fields that a policy reads if it was listed.
+    /// Always null for a Secret.
     pub body: Value,
+    pub details: Details,
 }
 
 impl Item {
+    pub fn new(resource: Arc<Resource>, meta: Meta, body: Value) -> Self {
+        Self { resource, meta, body, details: Details::default() }
+    }
+
     pub fn kind(&self) -> &GroupKind {
         &self.resource.kind
     }

@@ -2,6 +2,7 @@
 
 pub mod builtin;
 pub mod crds;
+pub mod details;
 #[cfg(test)]
 pub mod fixtures;
 pub mod item;

@@ -33,7 +33,10 @@ pub struct TeardownPolicySpec {
     /// An object awaited this long is reported as blocked. Default `2m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_after: Option<String>,
-    /// After this long with no progress, the namespace's workloads are deleted. Default `10m`.
+    /// After this long with no progress, the drain also deletes what the awaited objects are likely to wait for. Default `30s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub widen_after: Option<String>,
+    /// After this long with no progress, the drain deletes everything but credentials and operators. Default `10m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evict_after: Option<String>,
     /// After this long, Kubernetes is given whatever is left. With no value, a person decides.

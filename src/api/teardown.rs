@@ -177,7 +177,20 @@ pub struct TeardownStatus {
     pub resources: Vec<String>,
     /// UIDs of the requester's RoleBindings and Roles that the drain may take with it.
     pub grants_at_risk: Vec<String>,
-    /// When `evictAfter` last fell due, and any workloads that could be evicted were.
+    /// What the drain will delete next if it makes no progress. Set only while it makes none.
+    pub next_step: Option<NextStep>,
+    /// What `widenAfter` and `evictAfter` added to the drain, and why. `deleted` shows what has really gone.
+    pub widened: Vec<Widened>,
+    /// UIDs of objects that existed before the drain, although their creation times, in whole seconds, do not show it.
+    pub preexisting: Vec<String>,
+    /// The awaited objects that own custom resources with finalizers.
+    pub owners: Vec<AwaitedOwner>,
+    /// How many times since the last progress the drain has deleted objects that were created after it began.
+    pub recreations: u32,
+    /// When `widenAfter` last led to a deletion.
+    #[schemars(with = "Option<String>")]
+    pub widened_at: Option<Timestamp>,
+    /// When `evictAfter` last fell due.
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
     /// When the drain ended or was handed over. From then on the namespace may go Terminating.
@@ -186,6 +199,51 @@ pub struct TeardownStatus {
     /// When the namespace was seen to be gone.
     #[schemars(with = "Option<String>")]
     pub completed_at: Option<Timestamp>,
+}
+
+/// The two steps by which a drain that makes no progress deletes more.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Escalation {
+    Widen,
+    Evict,
+}
+
+/// The step that comes next.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct NextStep {
+    /// `Widen` follows `widenAfter`, and `Evict` follows `evictAfter`.
+    pub step: Escalation,
+    /// When it falls due.
+    #[schemars(with = "String")]
+    pub at: Timestamp,
+    /// How many objects it would delete as things stand.
+    pub count: u32,
+    /// The first 10 of them.
+    #[serde(default)]
+    pub objects: Vec<String>,
+}
+
+/// Objects that one step took for one reason.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct Widened {
+    /// `Widen` follows `widenAfter`, and `Evict` follows `evictAfter`.
+    pub step: Escalation,
+    /// Why they were taken.
+    pub reason: String,
+    /// How many.
+    pub count: u32,
+    /// The first 50 of them.
+    #[serde(default)]
+    pub objects: Vec<String>,
+}
+
+/// Shows whether an object's operator deletes its dependents, or leaves them to the garbage collector.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct AwaitedOwner {
+    /// Its UID.
+    pub uid: String,
+    /// How many custom resources with finalizers it owned when it was deleted. 0 once the drain deletes them itself.
+    pub dependents: u32,
 }
 
 /// Something that the deletion has awaited for too long.

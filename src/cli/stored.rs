@@ -76,3 +76,10 @@ fn the_fields_of_the_second_schema_revision_open_whole() {
     assert_eq!(stripped.attached(&stored[1]).unwrap().owner.uid, "c1");
     assert_eq!(tracked.tracking.unwrap().owner.unwrap().kind, "Certificate");
 }
+
+#[test]
+fn the_fields_of_widening_open_whole() {
+    let policy: TeardownPolicy = opens_whole(include_str!("../../tests/stored/policy-widen.yaml"));
+    assert_eq!(check(&json!(policy)).err(), None);
+    opens_whole::<Teardown>(include_str!("../../tests/stored/teardown-widened.yaml"));
+}

@@ -53,7 +53,7 @@ impl ObjectName {
         } else {
             cluster.meta(at).await?.map(|meta| (meta, Value::Null))
         };
-        Ok(found.map(|(meta, body)| Item { resource, meta, body }))
+        Ok(found.map(|(meta, body)| Item::new(resource, meta, body)))
     }
 
     pub async fn require(&self, cluster: &Cluster, mapper: &RestMapper, namespace: Option<&str>) -> Result<Item> {

@@ -4,9 +4,10 @@ use http::Method;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::client::{Call, Cluster, ObjectRef};
-use super::error::Result;
+use super::error::{Error, Result};
 use super::scope::Scope;
 use crate::api::meta::nullable;
 use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
@@ -20,15 +21,18 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 /// Enough to hide the round trips, and few enough to leave the API server's concurrency to other clients.
 pub const CONCURRENT_LISTS: usize = 16;
 
-const PAGE: u32 = 500;
+// A page is held whole, so its length follows the size of the objects seen so far.
+const FIRST_PAGE: usize = 100;
+const LONGEST_PAGE: usize = 500;
+const PAGE_BYTES: usize = 2 << 20;
 
 #[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
+struct Page<'a> {
     #[serde(default)]
     metadata: PageMeta,
-    #[serde(deserialize_with = "nullable")]
-    items: Vec<T>,
+    /// Parsed one at a time: as a `Value`, an object takes many times the room of its text.
+    #[serde(borrow, deserialize_with = "nullable")]
+    items: Vec<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -89,15 +93,19 @@ impl Cluster {
         accept: &'static str,
         mut visit: impl FnMut(T),
     ) -> Result<()> {
-        let mut next = String::new();
+        let (mut next, mut limit) = (String::new(), FIRST_PAGE);
         loop {
             let given = [("labelSelector", &scope.labels), ("fieldSelector", &scope.fields), ("continue", &next)];
             let query = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(given.iter().filter(|(_, value)| !value.is_empty()))
                 .finish();
-            let path = format!("{}?limit={PAGE}&{query}", resource.path(&scope.namespace));
-            let page: Page<T> = self.send(&Call::new(Method::GET, path, accept)).await?.json()?;
-            page.items.into_iter().for_each(&mut visit);
+            let path = format!("{}?limit={limit}&{query}", resource.path(&scope.namespace));
+            let body = self.send(&Call::new(Method::GET, path, accept)).await?.body;
+            let page: Page<'_> = serde_json::from_slice(&body).map_err(|error| Error::unreadable(&error))?;
+            for item in &page.items {
+                visit(serde_json::from_str(item.get()).map_err(|error| Error::unreadable(&error))?);
+            }
+            limit = (PAGE_BYTES * page.items.len().max(1) / body.len()).clamp(1, LONGEST_PAGE);
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(());

@@ -8,9 +8,9 @@ use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
 use super::decide::inventory::{Unlisted, is_workload};
-use super::decide::{Inventory, Policies, grants, hosting};
+use super::decide::{Inventory, Policies, hosting, transform};
 use crate::api::builtin::Crd;
-use crate::api::{Item, Meta, Resource, RestMapper, keys};
+use crate::api::{Item, Meta, Resource, RestMapper};
 use crate::k8s::kinds::{CRDS, MUTATING, NAMESPACES, POLICIES, VALIDATING};
 use crate::k8s::read::CONCURRENT_LISTS;
 use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
@@ -19,17 +19,15 @@ pub struct Lister<'a> {
     pub cluster: &'a Cluster,
     pub namespace: &'a str,
     pub policies: &'a Policies,
-    /// Read RoleBindings whole, to learn which are the requester's.
-    pub bindings: bool,
-    /// Read workloads whole, to learn their ServiceAccounts.
-    pub workloads: bool,
+    /// Also read workloads, Services and custom resources with no finalizer, which only widening looks into.
+    pub thorough: bool,
     /// Resources, as `plural.group`, that are known to have had objects here.
     pub expected: &'a [String],
 }
 
 impl<'a> Lister<'a> {
     pub fn new(cluster: &'a Cluster, namespace: &'a str, policies: &'a Policies) -> Self {
-        Self { cluster, namespace, policies, bindings: false, workloads: false, expected: &[] }
+        Self { cluster, namespace, policies, thorough: false, expected: &[] }
     }
 
     /// Every kind, by fresh discovery.
@@ -80,30 +78,21 @@ impl<'a> Lister<'a> {
     /// `is_likely_held` is only a hint: it skips the metadata list that would precede the list of whole objects.
     async fn list(&self, resource: &Arc<Resource>, is_likely_held: bool) -> Result<Vec<Item>> {
         let (scope, kind) = (Scope::within(self.namespace), &resource.kind);
-        let item =
-            |meta: Meta, body: Value| Item { resource: resource.clone(), meta: without_unused_fields(meta), body };
-        let is_read = self.policies.reads(kind)
-            || (self.bindings && grants::is_binding(kind))
-            || (self.workloads && is_workload(kind));
-        // The specs and conditions of custom resources with finalizers give the order and the reasons.
-        let is_held =
-            |items: &[Item]| resource.is_custom() && items.iter().any(|item| !item.meta.finalizers.is_empty());
+        let widening_reads = resource.is_custom() || is_workload(kind) || kind.is("", "Service");
+        let is_read = !self.policies.paths_in(kind).is_empty()
+            || (self.thorough && widening_reads)
+            || (is_likely_held && resource.is_custom());
         let mut items = Vec::new();
-        if !(is_read || (is_likely_held && resource.is_custom())) {
-            self.cluster.each_meta(resource, &scope, |meta| items.push(item(meta, Value::Null))).await?;
-            if !is_held(&items) {
+        if !is_read {
+            self.cluster.each_meta(resource, &scope, |meta| items.push(transform::metadata(resource, meta))).await?;
+            // The specs of custom resources with finalizers give the order.
+            if !resource.is_custom() || items.iter().all(|item| item.meta.finalizers.is_empty()) {
                 return Ok(items);
             }
             items.clear();
         }
-        let keep = |body| items.extend(Meta::of(&body).map(|meta| item(meta, body)));
+        let keep = |object| items.extend(transform::whole(resource, object, self.policies));
         self.cluster.each_object(resource, &scope, keep).await?;
-        // The result must be the same with or without the hint.
-        if !is_read && !is_held(&items) {
-            for item in &mut items {
-                item.body = Value::Null;
-            }
-        }
         Ok(items)
     }
 
@@ -129,18 +118,11 @@ impl<'a> Lister<'a> {
     }
 }
 
-fn without_unused_fields(mut meta: Meta) -> Meta {
-    meta.annotations.retain(|key, _| key == keys::WAVE || key == keys::ABANDON_REQUEST);
-    meta.labels.retain(|key, _| key == keys::CROSSPLANE_IN_USE);
-    meta.managed_fields = Vec::new();
-    meta
-}
-
 /// With its body, for `spec.finalizers` and the conditions.
 pub async fn read_namespace(cluster: &Cluster, name: &str) -> Result<Option<Item>> {
     let Some(body) = cluster.get::<Value>(NAMESPACES.named(name)).await? else { return Ok(None) };
     let meta = Meta::of(&body).ok_or(Error::Impossible("the Namespace has no metadata"))?;
-    Ok(Some(Item { resource: NAMESPACES.clone(), meta, body }))
+    Ok(Some(Item::new(NAMESPACES.clone(), meta, body)))
 }
 
 pub async fn policies_for(cluster: &Cluster, namespace: &Meta) -> Result<Policies> {

@@ -5,4 +5,5 @@ pub mod controller;
 pub mod decide;
 mod evidence;
 mod inventory;
+mod operators;
 pub mod webhook;

@@ -60,6 +60,30 @@ impl FieldPath {
     }
 }
 
+/// Drops every field that is on none of the paths.
+pub fn retain(object: &mut Value, paths: &[&FieldPath]) {
+    retain_steps(object, &paths.iter().map(|path| path.0.as_slice()).collect::<Vec<_>>());
+}
+
+fn retain_steps(value: &mut Value, paths: &[&[Step]]) {
+    let after = |step: &Step| -> Vec<&[Step]> {
+        paths.iter().filter_map(|path| path.strip_prefix(std::slice::from_ref(step))).collect()
+    };
+    match value {
+        _ if paths.iter().any(|path| path.is_empty()) => {}
+        Value::Object(fields) => {
+            let kept = std::mem::take(fields).into_iter().filter_map(|(key, mut child)| {
+                let rest = after(&Step::Field(key.clone()));
+                retain_steps(&mut child, &rest);
+                (!rest.is_empty()).then_some((key, child))
+            });
+            *fields = kept.collect();
+        }
+        Value::Array(items) => items.iter_mut().for_each(|item| retain_steps(item, &after(&Step::Each))),
+        _ => {}
+    }
+}
+
 pub fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
@@ -94,6 +118,14 @@ mod tests {
         ] {
             assert_eq!(FieldPath::parse(path).unwrap().strings(&object), expected, "{path}");
         }
+    }
+
+    #[test]
+    fn retains_only_what_the_paths_lead_to() {
+        let mut object: Value = parse("{spec: {one: [a], big: b, nested: [{to: c, big: d}]}, status: {}}");
+        let paths = ["spec.one", "spec.nested[].to"].map(|path| FieldPath::parse(path).unwrap());
+        retain(&mut object, &paths.each_ref());
+        assert_eq!(object, parse::<Value>("{spec: {one: [a], nested: [{to: c}]}}"));
     }
 
     #[test]

@@ -49,10 +49,13 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
         "DrainStarted",
         format!("{requester} is deleting this namespace. Orderly first drains {remaining}"),
     );
-    let deleting = some_of(&step.delete, 5, step.delete.len());
-    let is_evicting = status.evicted_at != before.evicted_at && !step.delete.is_empty();
-    add(is_evicting, true, "Evicting", format!("No progress for a long time, so workloads are deleted: {deleting}"));
-    add(!step.delete.is_empty() && !is_evicting, false, "Draining", format!("Deleting {deleting}"));
+    let (widened, ordered): (Vec<&Item>, Vec<&Item>) =
+        step.delete.iter().partition(|item| step.propagation.contains_key(&*item.meta.uid));
+    let names = |items: &[&Item]| some_of(items, 5, items.len());
+    add(!ordered.is_empty(), false, "Draining", format!("Deleting {}", names(&ordered)));
+    let reason = if status.evicted_at == before.evicted_at { "Widening" } else { "Evicting" };
+    let message = format!("The drain makes no progress, so it also deletes {}", names(&widened));
+    add(!widened.is_empty(), true, reason, message);
     let blocked = format!("{} See: orderly status {name}", sentence(&status.message));
     add(entered(Phase::Blocked), true, "DrainBlocked", blocked);
     let abandoned = status.abandoned_count.saturating_sub(before.abandoned_count);

@@ -47,7 +47,8 @@ impl<'a> Executor<'a> {
         });
         self.write_all(removals.collect(), "removing its finalizer failed", failures).await;
         let deletes = step.delete.iter().map(|item| {
-            async move { (*item, cluster.delete(Deletion::of(&item.resource, &item.meta, None)).await) }.boxed()
+            let deletion = Deletion::of(&item.resource, &item.meta, step.propagation.get(&*item.meta.uid).copied());
+            async move { (*item, cluster.delete(deletion).await) }.boxed()
         });
         undeleted.extend(self.write_all(deletes.collect(), "deleting it failed", failures).await);
         if let Some(finish) = step.finish {

@@ -4,13 +4,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use tokio::sync::Semaphore;
 
 use super::Context;
 use crate::api::{GroupKind, Item, ObjectReference, Resource, Teardown};
 use crate::k8s::{Cluster, Result};
-use crate::teardown::decide::{Inventory, Policies, evict};
+use crate::teardown::decide::{Inventory, Policies};
 use crate::teardown::inventory::{Lister, policies_for};
 
 /// How often a waiting drain lists every kind. In between, it lists only the kinds that it waits for.
@@ -41,7 +40,6 @@ impl InventoryCache {
             let is_complete = cache.inventory.is_complete();
             (cache.generation, cache.is_terminating) == (generation, is_terminating)
                 && cache.at.elapsed() < if is_complete { FULL_LIST_INTERVAL } else { INCOMPLETE_LIST_INTERVAL }
-                && !(is_complete && cache.is_eviction_due(teardown))
         };
         if let Some(cache) = last.filter(is_good) {
             return Ok(Self { is_fresh: false, ..cache });
@@ -54,10 +52,15 @@ impl InventoryCache {
         Ok(Self { inventory, policies, is_fresh: true, at: Instant::now(), generation, is_terminating })
     }
 
-    pub async fn refresh(&mut self, context: &Context, turns: &Semaphore, teardown: &Teardown) -> Result<()> {
+    pub async fn refresh(
+        &mut self,
+        context: &Context,
+        turns: &Semaphore,
+        teardown: &Teardown,
+        thorough: bool,
+    ) -> Result<()> {
         let lister = Lister {
-            bindings: true,
-            workloads: self.is_fresh && self.is_eviction_due(teardown),
+            thorough,
             expected: teardown.resources(),
             ..Lister::new(&context.cluster, &teardown.spec.namespace.name, &self.policies)
         };
@@ -70,10 +73,6 @@ impl InventoryCache {
             lister.again(&mut self.inventory, awaited).await;
         }
         Ok(())
-    }
-
-    pub fn is_eviction_due(&self, teardown: &Teardown) -> bool {
-        teardown.status.as_ref().is_some_and(|status| evict::is_due(status, &self.policies, Timestamp::now()))
     }
 }
 

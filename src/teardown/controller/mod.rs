@@ -1,7 +1,6 @@
 //! The controller that takes each open Teardown to its end.
 
 mod events;
-mod eviction;
 mod execute;
 mod housekeeping;
 mod inventory_cache;

@@ -9,13 +9,14 @@ use tokio::sync::{Semaphore, watch};
 
 use super::execute::Executor;
 use super::inventory_cache::InventoryCache;
-use super::{Context, events, eviction};
+use super::{Context, events};
 use crate::api::{Item, Phase, Teardown};
 use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
-use crate::teardown::decide::{Evidence, Failures, Inventory, Observed, Policies, drain};
+use crate::teardown::decide::{Evidence, Failures, Inventory, Observed, Operators, Policies, drain};
 use crate::teardown::evidence::evidence;
 use crate::teardown::inventory::read_namespace;
+use crate::teardown::operators::review_access;
 
 // While nothing changes, the pause is a quarter of the time since something did, so polls thin out exponentially.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -23,6 +24,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const CANCELLED_PAUSE: Duration = Duration::from_mins(1);
 
 const EVIDENCE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How long access reviews are reused to say what the next step is. A deletion is always based on new ones.
+const OPERATORS_TTL: Duration = Duration::from_mins(5);
+const OPERATORS_RETRY: Duration = Duration::from_secs(10);
 
 pub struct Reconciler {
     name: String,
@@ -37,6 +42,12 @@ pub struct Reconciler {
     evidence: Evidence,
     /// The UIDs that `evidence` is about, and when it was gathered.
     gathered: Option<(Vec<String>, Instant)>,
+    /// The next list must be thorough, because widening has something to decide.
+    needs_operators: bool,
+    /// The answers so far, and when the first was given.
+    operators: Option<(Operators, Instant)>,
+    /// When an access review last failed.
+    review_failed: Option<Instant>,
     last_change: Instant,
 }
 
@@ -58,6 +69,9 @@ impl Reconciler {
             undeleted: HashSet::new(),
             evidence: Evidence::default(),
             gathered: None,
+            needs_operators: false,
+            operators: None,
+            review_failed: None,
             last_change: Instant::now(),
         }
     }
@@ -95,26 +109,34 @@ impl Reconciler {
 
         let has_inventory =
             Observed { namespace: namespace.as_ref(), ..self.blank(&teardown, &cache.policies) }.needs_inventory();
+        let is_stalled = teardown.status.as_ref().is_some_and(|status| status.next_step.is_some());
+        let thorough = has_inventory && cache.is_fresh && (std::mem::take(&mut self.needs_operators) || is_stalled);
         if has_inventory {
-            self.refresh(&teardown, &mut cache).await?;
+            self.refresh(&teardown, &mut cache, thorough).await?;
             // Read again after listing, to be sure that the objects are not those of a new namespace of the same name.
             namespace = read_namespace(cluster, name).await?;
         }
-        let is_due =
-            has_inventory && cache.is_fresh && cache.inventory.is_complete() && cache.is_eviction_due(&teardown);
-        let evictable = if is_due { Some(eviction::evictable(cluster, &teardown, &cache).await?) } else { None };
+        self.operators.take_if(|(_, asked)| asked.elapsed() > OPERATORS_TTL);
+        let reuses_reviews = self.operators.is_some();
+        let operators = if thorough { self.operators(&cache.inventory).await } else { None };
         let inventory = has_inventory.then_some(&cache.inventory);
         let now = Timestamp::now();
         let decide = |failures: &Failures, evidence: &Evidence| {
-            let (namespace, evictable) = (namespace.as_ref(), evictable.as_ref());
+            let (namespace, operators) = (namespace.as_ref(), operators.as_ref());
             let (teardown, policies) = (&teardown, &cache.policies);
-            drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, evictable, now })
+            drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, operators, now })
         };
         let mut step = decide(&self.failures, &self.evidence);
         let is_irreversible = step.is_irreversible(&teardown);
         if is_irreversible && !cache.is_fresh {
             return Ok(Next::AtOnce);
         }
+        if reuses_reviews && !step.propagation.is_empty() {
+            (self.operators, self.needs_operators) = (None, true);
+            return Ok(Next::AtOnce);
+        }
+        self.needs_operators =
+            step.needs_operators && self.review_failed.is_none_or(|at| at.elapsed() > OPERATORS_RETRY);
         if step.status.phase == Phase::Blocked && self.gather(name, &step.suspects).await {
             step = decide(&self.failures, &self.evidence);
         }
@@ -128,24 +150,36 @@ impl Reconciler {
         let executor =
             Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), interrupts: &self.interrupts };
         executor.execute(&step, &mut self.failures, &mut self.undeleted).await?;
-        let next = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
+        let wait = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
+        let next = if self.needs_operators { Next::AtOnce } else { wait };
         // If the stage has ended already, the next step will need a full list anyway.
         let has_ended = executor.go_promptly(&step.delete, &self.undeleted).await;
         drop(step);
-        self.cache = (has_inventory && !has_ended).then_some(cache);
+        self.cache = (has_inventory && !has_ended && !self.needs_operators).then_some(cache);
         Ok(next)
     }
 
     fn blank<'a>(&'a self, teardown: &'a Teardown, policies: &'a Policies) -> Observed<'a, 'a> {
         let (failures, evidence, now) = (&self.failures, &self.evidence, Timestamp::now());
-        Observed { teardown, namespace: None, inventory: None, policies, failures, evidence, evictable: None, now }
+        Observed { teardown, namespace: None, inventory: None, policies, failures, evidence, operators: None, now }
+    }
+
+    /// None if an access review fails: any workload could then be an operator.
+    async fn operators(&mut self, inventory: &Inventory) -> Option<Operators> {
+        let (operators, _) = self.operators.get_or_insert_with(|| (Operators::default(), Instant::now()));
+        if let Err(error) = review_access(&self.context.cluster, &inventory.items, operators).await {
+            tracing::warn!(%error, teardown = self.name, "cannot tell which workloads are operators, so the drain does not widen");
+            self.review_failed = Some(Instant::now());
+            return None;
+        }
+        Some(operators.clone())
     }
 
     /// Refreshes the inventory, and updates `failures` to match it.
-    async fn refresh(&mut self, teardown: &Teardown, cache: &mut InventoryCache) -> Result<()> {
+    async fn refresh(&mut self, teardown: &Teardown, cache: &mut InventoryCache, thorough: bool) -> Result<()> {
         let failed_before: Vec<String> =
             cache.inventory.failures.iter().map(|failure| failure.resource.qualified()).collect();
-        cache.refresh(&self.context, &self.full_lists, teardown).await?;
+        cache.refresh(&self.context, &self.full_lists, teardown, thorough).await?;
         let Inventory { items, failures, .. } = &cache.inventory;
         let failed: HashMap<String, &str> =
             failures.iter().map(|failure| (failure.resource.qualified(), failure.error.as_str())).collect();

@@ -1,14 +1,17 @@
 //! The drain as a step function: from a Teardown and an inventory, to the next status and the writes to make.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
 use super::abandon::{self, RemoveFinalizers};
 use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
-use super::{Inventory, Observed, Plan, evict, grants, record, summary};
+use super::finalizers::is_only_in_use;
+use super::inventory::is_credential;
+use super::widen::{self, Widening};
+use super::{Inventory, Observed, Plan, grants, record, summary};
 use crate::api::teardown::Action;
-use crate::api::{Item, Phase, Teardown, TeardownStatus, keys};
+use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, keys};
 use crate::util::{count, duration};
 
 /// The status must be stored before any of the writes is made.
@@ -18,6 +21,10 @@ pub struct Step<'a> {
     /// Label the namespace as draining.
     pub latch: bool,
     pub delete: Vec<&'a Item>,
+    /// By UID, for the objects that widening added to `delete`.
+    pub propagation: HashMap<&'a str, Propagation>,
+    /// Widening has something to decide, and needs `Observed::operators` for that.
+    pub needs_operators: bool,
     pub removal: Vec<RemoveFinalizers<'a>>,
     /// Delete the namespace.
     pub finish: Option<Finish>,
@@ -71,6 +78,9 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
         (Some(namespace), Some(inventory)) => drain(&mut step, namespace, inventory, observed),
         (Some(_), None) => {}
     }
+    if step.status.released_at.is_some() || observed.teardown.is_cancelled() {
+        step.status.next_step = None;
+    }
     step.status.message =
         summary::message(&step.status, step.findings.first().map(|finding| &finding.entry), &observed.teardown.spec);
     step
@@ -82,14 +92,19 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     // A record with no requester was made for a namespace already Terminating. It never starts a deletion.
     let Some(requester) = &teardown.spec.requester else { return };
     let plan = Plan::new(inventory, observed.policies);
-    note_inventory(&mut step.status, &plan, inventory, now);
+    note_inventory(&mut step.status, &plan, inventory, observed);
+    let widening = Widening::new(&step.status, &plan, observed);
     extend(&mut step.status.grants_at_risk, grants::at_risk(inventory, &plan, requester), grants::MAX_GRANTS);
 
     let time_limit = observed.policies.hand_over_after();
     let is_out_of_time = time_limit.is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
-    if (plan.is_empty() && inventory.is_complete()) || is_out_of_time || teardown.spec.action == Some(Action::HandOver)
-    {
-        step.status.unfinished = count(plan.cleanups() + inventory.failures.len());
+    let is_drained = plan.is_empty() && inventory.is_complete();
+    let is_futile = !plan.is_empty() && inventory.is_complete() && widening.is_futile(&step.status);
+    if is_drained || is_futile || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
+        // A credential that is only marked as in use has no cleanup to leave unfinished.
+        let is_only_held = |item: &Item| is_credential(item.kind()) && is_only_in_use(&item.meta);
+        let cleanups = plan.to_go().into_iter().filter(|index| !is_only_held(&inventory.items[*index]));
+        step.status.unfinished = count(cleanups.count() + inventory.failures.len());
         return release(step, namespace, inventory, observed);
     }
     (step.status.released_at, step.status.unfinished) = (None, 0);
@@ -102,22 +117,30 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
         let is_applying_entry = teardown.spec.abandon.len() > step.status.abandon_entries_applied as usize;
         if inventory.is_complete() && !is_applying_entry {
             let front = plan.front().iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
-            let evicted = evictions(&mut step.status, inventory, observed);
-            let due = front.chain(evicted).filter(|item| failures.may_try(&item.meta.uid, now));
-            step.delete = record::announce(&mut step.status, due);
+            let front = front.filter(|item| failures.may_try(&item.meta.uid, now));
+            step.delete = widening.announce(&mut step.status, front.collect());
+            let widened = widening.advance(&mut step.status);
+            step.needs_operators = widened.needs_operators;
+            step.delete.extend(widened.taken.iter().map(|taken| taken.item));
+            step.propagation = widened.taken.iter().map(|taken| (&*taken.item.meta.uid, taken.propagation)).collect();
+            widening.note_owners(&mut step.status, &step.delete);
         }
     }
     diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 
-fn note_inventory(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inventory, now: Timestamp) {
+fn note_inventory(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inventory, observed: &Observed<'_, '_>) {
     status.unseen.clone_from(&inventory.stale);
     let resources: HashSet<_> = plan.planned.iter().map(|place| &place.item.resource).collect();
     extend(&mut status.resources, resources.into_iter().map(|resource| resource.qualified()), usize::MAX);
     if inventory.is_complete() {
         status.remaining = count(plan.cleanups());
+        if status.fewest_remaining.is_none() {
+            widen::note_preexisting(status, observed.teardown, &inventory.items);
+        }
         if status.fewest_remaining.is_none_or(|fewest| status.remaining < fewest) {
-            (status.fewest_remaining, status.last_progress_at) = (Some(status.remaining), Some(now));
+            (status.fewest_remaining, status.last_progress_at) = (Some(status.remaining), Some(observed.now));
+            status.recreations = 0;
         }
     }
 }
@@ -127,18 +150,6 @@ fn extend(list: &mut Vec<String>, more: impl IntoIterator<Item = String>, limit:
     list.sort();
     list.dedup();
     list.truncate(limit);
-}
-
-fn evictions<'a>(status: &mut TeardownStatus, inventory: &'a Inventory, observed: &Observed<'_, '_>) -> Vec<&'a Item> {
-    let Some(evictable) = observed.evictable.filter(|_| evict::is_due(status, observed.policies, observed.now)) else {
-        return Vec::new();
-    };
-    let workloads: Vec<&Item> = inventory.items.iter().filter(|item| evictable.contains(&item.meta.uid)).collect();
-    // If the workloads do not fit in one batch, eviction stays due, so that the rest follow at once.
-    if workloads.len() < record::MAX_DELETING {
-        status.evicted_at = Some(observed.now);
-    }
-    workloads
 }
 
 fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, observed: &Observed<'_, '_>) {
@@ -197,6 +208,7 @@ fn complete(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
     status.phase = if has_residue { Phase::CompletedWithResidue } else { Phase::Completed };
     (status.remaining, status.blocked_count, status.completed_at) = (0, 0, Some(observed.now));
     status.blocked_resources.clear();
+    (status.preexisting, status.owners) = Default::default();
 }
 
 fn diagnose<'a>(

@@ -32,7 +32,8 @@ pub fn has_third_party(object: &Meta) -> bool {
     third_party(object).next().is_some()
 }
 
-/// Such a finalizer cleans nothing up. It holds its object until the object's users are gone.
-pub fn only_says_in_use(finalizer: &str) -> bool {
-    ["in-use", "inuse", "as-source-protection", "cloning-protection"].iter().any(|word| finalizer.contains(word))
+/// Whether its third-party finalizers clean nothing up, and only hold it until its users are gone.
+pub fn is_only_in_use(object: &Meta) -> bool {
+    let words = ["in-use", "inuse", "as-source-protection", "cloning-protection"];
+    has_third_party(object) && third_party(object).all(|name| words.iter().any(|word| name.contains(word)))
 }

@@ -56,6 +56,14 @@ impl OwnerGraph {
         family
     }
 
+    pub fn owners(&self, item: usize) -> &[usize] {
+        &self.parents[item]
+    }
+
+    pub fn dependents(&self, item: usize) -> &[usize] {
+        &self.children[item]
+    }
+
     /// Nearest first. An item in a cycle of owners is its own ancestor.
     pub fn ancestors(&self, item: usize) -> Vec<usize> {
         reachable(&self.parents, item)
@@ -84,4 +92,10 @@ pub fn is_workload(kind: &GroupKind) -> bool {
         "apps" => kind.kind != "ControllerRevision",
         group => group == "batch",
     }
+}
+
+/// Secrets, ConfigMaps, ServiceAccounts and RBAC.
+pub fn is_credential(kind: &GroupKind) -> bool {
+    kind.group == "rbac.authorization.k8s.io"
+        || kind.is_any(&[("", "Secret"), ("", "ConfigMap"), ("", "ServiceAccount")])
 }

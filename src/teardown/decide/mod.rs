@@ -8,7 +8,6 @@
 pub mod abandon;
 pub mod diagnosis;
 pub mod drain;
-pub mod evict;
 pub mod failures;
 pub mod finalizers;
 pub mod grants;
@@ -18,11 +17,12 @@ pub mod hosting;
 pub mod inventory;
 pub mod mode;
 pub mod observed;
+pub mod operators;
 pub mod plan;
 pub mod policy;
 pub mod reasons;
 pub mod record;
-mod references;
+pub mod references;
 #[cfg(test)]
 mod simulation;
 mod summary;
@@ -30,7 +30,9 @@ mod targets;
 #[cfg(test)]
 pub mod tests;
 mod tier;
+pub mod transform;
 pub mod update;
+pub mod widen;
 
 pub use self::abandon::RemoveFinalizers;
 pub use self::diagnosis::Finding;
@@ -39,6 +41,7 @@ pub use self::failures::Failures;
 pub use self::inventory::{Inventory, OwnerGraph, Unlisted};
 pub use self::mode::{TeardownMode, Treatment};
 pub use self::observed::Observed;
+pub use self::operators::Operators;
 pub use self::plan::Plan;
 pub use self::policy::{Policies, Policy};
 pub use self::reasons::Evidence;

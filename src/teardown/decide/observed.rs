@@ -1,10 +1,8 @@
 //! The inputs to one step of a drain.
 
-use std::collections::HashSet;
-
 use jiff::Timestamp;
 
-use super::{Evidence, Failures, Inventory, Policies, record};
+use super::{Evidence, Failures, Inventory, Operators, Policies, record};
 use crate::api::{Item, Phase, Teardown};
 use crate::util::duration;
 
@@ -19,8 +17,8 @@ pub struct Observed<'a, 'b> {
     pub policies: &'b Policies,
     pub failures: &'b Failures,
     pub evidence: &'b Evidence,
-    /// The UIDs of the workloads that may be evicted, once that is due and has been worked out.
-    pub evictable: Option<&'b HashSet<String>>,
+    /// Given only with a thorough inventory. Without it, the drain does not widen.
+    pub operators: Option<&'b Operators>,
     pub now: Timestamp,
 }
 

@@ -1,6 +1,6 @@
 //! The drain's order, and the reason for each place in it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::finalizers::has_third_party;
@@ -13,8 +13,8 @@ use crate::api::{Item, keys};
 use crate::util::text;
 
 pub struct Plan<'a> {
-    items: &'a [Item],
-    family: OwnerGraph,
+    pub(super) items: &'a [Item],
+    pub(super) family: OwnerGraph,
     /// By stage, then by kind and name.
     pub planned: Vec<Planned<'a>>,
     /// Cycles, broken policies and unreadable annotations.
@@ -30,7 +30,10 @@ pub struct Planned<'a> {
     /// The object that it follows most closely, if it follows one in particular.
     pub after: Option<&'a Item>,
     pub why: String,
-    index: usize,
+    /// An annotation or a policy puts it after an object that is still there.
+    pub(super) is_ordered_later: bool,
+    /// Its place in the inventory.
+    pub(super) index: usize,
     node: usize,
     rank: (i64, Tier),
 }
@@ -64,8 +67,8 @@ impl<'a> Plan<'a> {
         }
         let mut plan = Self { items, family, planned: Vec::new(), notes, successors: BTreeMap::new() };
         for (wave, members) in waves {
-            let graph = constraints.graph(items, &members, policies);
-            plan.place(wave, &members, &graph);
+            let (graph, ordered_later) = constraints.graph(items, &members, policies);
+            plan.place(wave, &members, &graph, &ordered_later);
         }
         plan.planned.sort_by(|a, b| {
             (a.stage, a.item.kind(), &a.item.meta.name).cmp(&(b.stage, b.item.kind(), &b.item.meta.name))
@@ -74,8 +77,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Gives stages to one wave's members, which are the graph's first nodes. Any other node is a barrier.
-    fn place(&mut self, wave: i64, members: &[usize], graph: &Graph) {
-        let items = self.items;
+    fn place(&mut self, wave: i64, members: &[usize], graph: &Graph, ordered_later: &HashSet<usize>) {
+        let (items, is_later_wave) = (self.items, !self.planned.is_empty());
         let own: Vec<Tier> = members.iter().map(|index| Tier::of(*index, items, &self.family)).collect();
         let tiers = graph.push_later(|node| own.get(node).copied().unwrap_or_default());
         let groups = graph.groups(&[]);
@@ -119,7 +122,17 @@ impl<'a> Plan<'a> {
                 let why = if wave == 0 { why } else { format!("annotated wave {wave}; {why}") };
                 let index = members[node];
                 let (item, after) = (&items[index], after.map(|(item, _)| item));
-                self.planned.push(Planned { item, stage, after, why, index, node, rank: (wave, tier) });
+                let is_ordered_later = is_later_wave || ordered_later.contains(&node);
+                self.planned.push(Planned {
+                    item,
+                    stage,
+                    after,
+                    why,
+                    is_ordered_later,
+                    index,
+                    node,
+                    rank: (wave, tier),
+                });
                 next_free = next_free.max(stage + 1);
             }
         }
@@ -132,10 +145,20 @@ impl<'a> Plan<'a> {
 
     /// How many cleanups are to come: the drain's own objects, and what those remove in their turn.
     pub fn cleanups(&self) -> usize {
-        let owned =
-            self.planned.iter().flat_map(|place| self.owned_by(place)).filter(|item| has_third_party(&item.meta));
-        let all = self.planned.iter().map(|place| place.item).chain(owned);
-        all.map(|item| &item.meta.uid).collect::<HashSet<_>>().len()
+        self.to_go().len()
+    }
+
+    /// Those objects, by their place in the inventory.
+    pub(super) fn to_go(&self) -> BTreeSet<usize> {
+        let planned = || self.planned.iter().map(|place| place.index);
+        let owned = planned().flat_map(|index| self.family.descendants(index));
+        planned().chain(owned.filter(|index| has_third_party(&self.items[*index].meta))).collect()
+    }
+
+    /// Whether the object's annotation puts it in a later wave than the first stage.
+    pub(super) fn is_in_later_wave(&self, item: &Item) -> bool {
+        let wave = item.meta.annotation(keys::WAVE).and_then(|wave| wave.trim().parse::<i64>().ok());
+        wave > self.planned.first().map(|place| place.rank.0)
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &[Planned<'a>]> {
@@ -190,7 +213,8 @@ struct Constraints {
 
 impl Constraints {
     /// Adds the constraints among `members` to a graph, strongest first.
-    fn graph(&self, items: &[Item], members: &[usize], policies: &Policies) -> Graph {
+    /// Also gives the nodes that a policy puts after another.
+    fn graph(&self, items: &[Item], members: &[usize], policies: &Policies) -> (Graph, HashSet<usize>) {
         let node: HashMap<usize, usize> = members.iter().enumerate().map(|(node, index)| (*index, node)).collect();
         let renumber =
             |edge: &Edge| Some(Edge { from: *node.get(&edge.from)?, to: *node.get(&edge.to)?, why: edge.why.clone() });
@@ -201,8 +225,12 @@ impl Constraints {
         let waves = policies.selected.iter().flat_map(|policy| wave_edges(policy, &members, &mut graph)).collect();
         graph.add_weaker(waves);
         graph.add_weaker(among(&self.children_first));
+        let groups = graph.groups(&[]);
+        let crossing = graph.edges.iter().filter(|edge| groups.of[edge.from] != groups.of[edge.to]);
+        let later_groups: HashSet<usize> = crossing.map(|edge| groups.of[edge.to]).collect();
+        let ordered_later = (0..members.len()).filter(|node| later_groups.contains(&groups.of[*node])).collect();
         graph.add_weaker(among(&self.in_specs));
-        graph
+        (graph, ordered_later)
     }
 }
 

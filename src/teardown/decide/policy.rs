@@ -1,10 +1,12 @@
 //! TeardownPolicies, checked, compiled and combined.
 
+use crate::api::teardown::Escalation;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::finalizers;
+use super::inventory::is_credential;
 use crate::api::policy::{self as spec, KindPattern, TeardownPolicySpec};
 use crate::api::resource::is_built_in;
 use crate::api::validation::parse_spec;
@@ -13,6 +15,7 @@ use crate::util::field_path::FieldPath;
 use crate::util::text;
 
 const DEFAULT_BLOCKED_AFTER: Duration = Duration::from_mins(2);
+const DEFAULT_WIDEN_AFTER: Duration = Duration::from_secs(30);
 const DEFAULT_EVICT_AFTER: Duration = Duration::from_mins(10);
 const MAX_ENTRIES: usize = 128;
 const ANY: &str = "*";
@@ -24,6 +27,7 @@ pub struct Policy {
     pub waves: Vec<Vec<KindPattern>>,
     pub references: Vec<Reference>,
     blocked_after: Option<Duration>,
+    widen_after: Option<Duration>,
     evict_after: Option<Duration>,
     hand_over_after: Option<Duration>,
     stale_finalizers: Vec<String>,
@@ -44,10 +48,14 @@ impl KindPattern {
         (self.group == ANY || self.group == kind.group) && (self.kind == ANY || self.kind == kind.kind)
     }
 
-    /// Whether it asks for this kind to be drained even with no finalizer. A wildcard does so only
-    /// within one custom group: it must not take credentials.
+    /// Whether it asks for this kind to be drained even with no finalizer. A wildcard does so only within one custom group.
     fn singles_out(&self, kind: &GroupKind) -> bool {
         self.kind != ANY || (self.group != ANY && !is_built_in(&kind.group))
+    }
+
+    /// A wildcard never puts credentials in a wave, where they could go before the objects that need them.
+    fn covers(&self, kind: &GroupKind) -> bool {
+        self.matches(kind) && (self.kind != ANY || !is_credential(kind))
     }
 
     /// Whether objects of this kind are read whole for it. Secrets never are.
@@ -93,6 +101,7 @@ impl Policy {
         let policy = Self {
             name: Meta::name_of(object).to_owned(),
             blocked_after: period("spec.blockedAfter", &spec.blocked_after),
+            widen_after: period("spec.widenAfter", &spec.widen_after),
             evict_after: period("spec.evictAfter", &spec.evict_after),
             hand_over_after: period("spec.handOverAfter", &spec.hand_over_after),
             selector,
@@ -107,7 +116,7 @@ impl Policy {
     pub fn wave_of(&self, kind: &GroupKind) -> Option<(usize, bool)> {
         let waves = self.waves.iter().enumerate();
         let patterns = waves.flat_map(|(wave, patterns)| patterns.iter().map(move |pattern| (wave, pattern)));
-        let matching = patterns.filter(|(_, pattern)| pattern.matches(kind));
+        let matching = patterns.filter(|(_, pattern)| pattern.covers(kind));
         let best = matching.min_by_key(|(_, pattern)| (pattern.kind == ANY, pattern.group == ANY));
         best.map(|(wave, pattern)| (wave, pattern.singles_out(kind)))
     }
@@ -169,8 +178,19 @@ impl Policies {
         self.longest(|policy| policy.blocked_after).unwrap_or(DEFAULT_BLOCKED_AFTER)
     }
 
+    pub fn widen_after(&self) -> Duration {
+        self.longest(|policy| policy.widen_after).unwrap_or(DEFAULT_WIDEN_AFTER)
+    }
+
     pub fn evict_after(&self) -> Duration {
         self.longest(|policy| policy.evict_after).unwrap_or(DEFAULT_EVICT_AFTER)
+    }
+
+    pub fn wait_before(&self, step: Escalation) -> Duration {
+        match step {
+            Escalation::Widen => self.widen_after(),
+            Escalation::Evict => self.evict_after(),
+        }
     }
 
     pub fn hand_over_after(&self) -> Option<Duration> {
@@ -183,11 +203,12 @@ impl Policies {
         Some(&self.selected.iter().find(lists_it)?.name)
     }
 
-    /// Whether a reference reads a field of this kind.
-    pub fn reads(&self, kind: &GroupKind) -> bool {
-        let mut references = self.selected.iter().flat_map(|policy| &policy.references);
-        references
-            .any(|reference| reference.from.reads(kind) || (reference.to_path.is_some() && reference.to.reads(kind)))
+    /// The fields of this kind that references read.
+    pub fn paths_in(&self, kind: &GroupKind) -> Vec<&FieldPath> {
+        let references = || self.selected.iter().flat_map(|policy| &policy.references);
+        let from = references().filter(|reference| reference.from.reads(kind)).map(|reference| &reference.path);
+        let to = references().filter(|reference| reference.to.reads(kind)).flat_map(|reference| &reference.to_path);
+        from.chain(to).collect()
     }
 
     fn longest(&self, time: impl Fn(&Policy) -> Option<Duration>) -> Option<Duration> {

@@ -6,32 +6,44 @@ use serde_json::{Value, json};
 
 use super::drain::step;
 use super::update::validate_update;
-use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, Unlisted, record};
+use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, Unlisted, record, transform};
 use crate::api::fixtures::{at, parse};
 use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, User};
 
 /// `Kind/name`, then words: `!` has a finalizer, `!NAME` this one, `<name` is owned, `@N` is in a wave; then `{spec}`.
+/// The kind may be `Kind.group`. `-` marks it as being deleted, and `+` as created after the drain began.
 pub fn item(line: &str) -> Item {
+    item_under(line, &Policies::default())
+}
+
+fn item_under(line: &str, policies: &Policies) -> Item {
     let (words, spec) = line.find('{').map_or((line, "{}"), |start| line.split_at(start));
     let mut words = words.split_whitespace();
     let (kind, name) = words.next().unwrap().split_once('/').unwrap();
+    let (kind, group) = kind.split_once('.').unwrap_or((kind, "x.io"));
     let api_version = match kind {
-        "Secret" | "Service" | "Pod" | "PersistentVolumeClaim" => "v1",
-        "Deployment" => "apps/v1",
-        "HelmRelease" => "helm.toolkit.fluxcd.io/v2",
-        _ => "x.io/v1",
+        "Secret" | "ConfigMap" | "Service" | "Pod" | "PersistentVolumeClaim" => "v1".to_owned(),
+        "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1".to_owned(),
+        "Job" | "CronJob" => "batch/v1".to_owned(),
+        "Lease" => "coordination.k8s.io/v1".to_owned(),
+        "HelmRelease" => "helm.toolkit.fluxcd.io/v2".to_owned(),
+        _ => format!("{group}/v1"),
     };
-    let mut meta = Meta { name: name.into(), uid: name.into(), namespace: "team".into(), ..Meta::default() };
+    let mut meta = json!({"name": name, "uid": name, "namespace": "team", "creationTimestamp": at(-60)});
+    let (mut finalizers, mut owners) = (Vec::new(), Vec::new());
     for word in words {
         match word.split_at(1) {
-            ("!", "") => meta.finalizers.push("x.io/cleanup".into()),
-            ("!", finalizer) => meta.finalizers.push(finalizer.into()),
-            ("<", owner) => meta.owner_references.push(parse(&format!("{{uid: {owner}}}"))),
-            (_, wave) => drop(meta.annotations.insert("orderly.dev/teardown-wave".into(), wave.into())),
+            ("!", "") => finalizers.push("x.io/cleanup"),
+            ("!", finalizer) => finalizers.push(finalizer),
+            ("<", owner) => owners.push(json!({"uid": owner})),
+            ("-", _) => meta["deletionTimestamp"] = json!(at(0)),
+            ("+", _) => meta["creationTimestamp"] = json!(at(0)),
+            (_, wave) => meta["annotations"] = json!({"orderly.dev/teardown-wave": wave}),
         }
     }
-    let resource = Arc::new(Resource::new(api_version, kind, &format!("{}s", kind.to_lowercase()), true));
-    Item { resource, meta, body: json!({"spec": parse::<Value>(spec)}) }
+    (meta["finalizers"], meta["ownerReferences"]) = (json!(finalizers), json!(owners));
+    let resource = Arc::new(Resource::new(&api_version, kind, &format!("{}s", kind.to_lowercase()), true));
+    transform::whole(&resource, json!({"metadata": meta, "spec": parse::<Value>(spec)}), policies).unwrap()
 }
 
 /// `<A>` in a spec is short for that kind of `x.io`.
@@ -49,13 +61,18 @@ pub fn policies(specs: &[&str]) -> Policies {
 }
 
 fn inventory(lines: &str) -> Inventory {
-    Inventory { items: lines.split(';').map(item).collect(), ..Inventory::default() }
+    inventory_under(lines, &Policies::default())
+}
+
+pub fn inventory_under(lines: &str, policies: &Policies) -> Inventory {
+    Inventory { items: lines.split(';').map(|line| item_under(line, policies)).collect(), ..Inventory::default() }
 }
 
 /// Names, with `>` between stages.
 fn order(lines: &str, specs: &[&str]) -> String {
-    let inventory = inventory(lines);
-    let plan = Plan::new(&inventory, &policies(specs));
+    let policies = policies(specs);
+    let inventory = inventory_under(lines, &policies);
+    let plan = Plan::new(&inventory, &policies);
     let names = |stage: &[super::plan::Planned<'_>]| {
         stage.iter().map(|place| place.item.meta.name.clone()).collect::<Vec<_>>().join(" ")
     };
@@ -121,6 +138,8 @@ fn policies_reach_owned_and_unfinalized_objects_but_no_wildcard_takes_credential
         ("A/a; B/b; Secret/s", "{waves: [[<B>], [<*>]]}", "b > a"),
         ("C/parent !; A/a ! <parent; B/b ! <parent", "{waves: [[<A>], [<B>]]}", "a > b > parent"),
         ("A/a !; Secret/s; B/b", "{waves: [[{group: '*', kind: '*'}], [{group: '', kind: '*'}]]}", "a"),
+        ("A/a !; B/b !; Secret/s !", "{waves: [[{group: '*', kind: '*'}], [<B>]]}", "a > b > s"),
+        ("A/a !; Secret/s !", "{waves: [[{group: '', kind: Secret}], [<A>]]}", "s > a"),
         ("A/a !; C/c {uses: a}", "{references: [{from: <C>, path: spec.uses, to: <A>}]}", "c > a"),
     ] {
         assert_eq!(order(lines, &[spec]), expected, "{lines}");
@@ -257,7 +276,7 @@ fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
             policies: &Policies::default(),
             failures: &failures,
             evidence: &Evidence::default(),
-            evictable: None,
+            operators: None,
             now: at(now),
         };
         assert_eq!(step(&observed).status.phase, expected, "at {now}");

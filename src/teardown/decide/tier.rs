@@ -1,7 +1,7 @@
 //! The default order: what others may still need goes later.
 
-use super::finalizers::{only_says_in_use, third_party};
-use super::inventory::{OwnerGraph, is_workload};
+use super::finalizers::is_only_in_use;
+use super::inventory::{OwnerGraph, is_credential, is_workload};
 use crate::api::{GroupKind, Item};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,16 +21,13 @@ impl Tier {
         let item = &items[index];
         let owned = family.descendants(index);
         let owns = |test: fn(&GroupKind) -> bool| owned.iter().any(|child| test(items[*child].kind()));
-        let mut finalizers = third_party(&item.meta).peekable();
         if is_credential(item.kind()) {
             Self::Credential
         } else if !item.resource.is_custom() {
             Self::BuiltIn
         } else if is_installer(item.kind()) {
             Self::Installer
-        } else if item.is_in_use()
-            || (finalizers.peek().is_some() && finalizers.all(|finalizer| only_says_in_use(finalizer)))
-        {
+        } else if item.is_in_use() || is_only_in_use(&item.meta) {
             Self::InUse
         } else if owns(is_workload) {
             Self::OwnsWorkloads
@@ -52,11 +49,6 @@ impl Tier {
             Self::Credential => "credentials and configuration go last",
         }
     }
-}
-
-fn is_credential(kind: &GroupKind) -> bool {
-    kind.group == "rbac.authorization.k8s.io"
-        || kind.is_any(&[("", "Secret"), ("", "ConfigMap"), ("", "ServiceAccount")])
 }
 
 /// Flux, Argo CD, kapp and OLM. Argo's Workflows and Rollouts share a group with Argo CD, and install nothing.

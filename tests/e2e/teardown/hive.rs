@@ -7,7 +7,7 @@ const DEPROVISION: &str = "hive.openshift.io/deprovision";
 const CLUSTER: &str = "clusterdeployment/prod";
 
 /// A `ClusterDeployment` and its operator, which is done once the uninstall Job is complete.
-fn provision(ns: &Namespace) -> Operator {
+pub fn provision(ns: &Namespace) -> Operator {
     ns.make("secret/aws");
     let spec = "spec: {platform: {aws: {credentialsSecretRef: {name: aws}}}}";
     ns.make_with(CLUSTER, merged(with_finalizers(&[DEPROVISION]), spec));

@@ -21,4 +21,5 @@ mod record;
 mod status;
 mod steps;
 mod terminating;
+mod widening;
 mod wording;

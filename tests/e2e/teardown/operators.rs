@@ -3,11 +3,6 @@
 use super::steps::*;
 use crate::support::{cases::Vault, *};
 
-fn alive(api: &Api, target: &str) -> Result<(), String> {
-    let object = api.try_get(target).result()?;
-    if object.is_deleting() { Err(format!("{target} is being deleted")) } else { Ok(()) }
-}
-
 #[test]
 fn kuberay_and_tofu_controller_create_a_job_and_a_bare_pod() {
     let ns = shared().namespace("runners");

@@ -3,46 +3,6 @@
 use super::steps::*;
 use crate::support::*;
 
-fn running_as(account: &str) -> Value {
-    json!({"spec": {"template": {"spec": {"serviceAccountName": account}}}})
-}
-
-#[test]
-fn a_finalizer_that_waits_for_pods_is_freed_by_evicting_all_but_the_operator() {
-    let ns = shared().namespace("evict");
-    let skip_ahead = ns.slow_clock(&["evictAfter"]);
-    ns.make("serviceaccount/operator");
-    ns.grant(&format!("system:serviceaccount:{ns}:operator"), "update", "widgets");
-    ns.make_with("deployment/operator", running_as("operator"));
-    ns.make("deployment/app");
-    ns.make("statefulset/database");
-    ns.make("secret/credentials");
-    ns.make("persistentvolumeclaim/data");
-    let youngest = ns.make("pod/bare");
-    ns.finalized("widget/volume");
-    ns.finalized_with("widget/last", in_wave("1"));
-    let operator = ns.operator("widget", |api, widget| {
-        let users = api.try_select("pod", "app notin (operator),!job-name")?;
-        if users.is_empty() && widget.name() == "volume" { Ok(()) } else { Err("still mounted".into()) }
-    });
-    // Creation times have whole seconds, and a tie counts as created during the drain.
-    let created: jiff::Timestamp = youngest.text("/metadata/creationTimestamp").parse().unwrap();
-    eventually("the next second begins", || jiff::Timestamp::now() > created + secs(1));
-
-    ns.start_teardown();
-    ns.make("job/cleanup");
-
-    ns.wait_deleting("widget/volume");
-    ns.assert_spared(&["deployment/app", "pod/bare"]);
-    skip_ahead();
-    ns.wait_gone("widget/volume");
-    assert_eq!(operator.cleaned(), ["Widget/volume"]);
-    assert!(!ns.exists("deployment/app") && !ns.exists("statefulset/database") && !ns.exists("pod/bare"));
-    ns.assert_spared(&["deployment/operator", "job/cleanup", "secret/credentials", "persistentvolumeclaim/data"]);
-    assert_eq!(ns.select("pod", "app=operator").len(), 1);
-    assert!(ns.get(&ns.teardown())["status"]["evictedAt"].is_string());
-}
-
 #[test]
 fn after_hand_over_after_kubernetes_gets_the_rest_and_the_record_says_so() {
     let ns = shared().namespace("deadline");

@@ -16,6 +16,16 @@ pub fn with_finalizers(finalizers: &[&str]) -> Value {
     json!({"metadata": {"finalizers": finalizers}})
 }
 
+pub fn running_as(account: &str) -> Value {
+    json!({"spec": {"template": {"spec": {"serviceAccountName": account}}}})
+}
+
+/// For an operator's cleanup: the object exists, and is not being deleted.
+pub fn alive(api: &Api, target: &str) -> Result<(), String> {
+    let object = api.try_get(target).result()?;
+    if object.is_deleting() { Err(format!("{target} is being deleted")) } else { Ok(()) }
+}
+
 /// `Kind/name` of each entry of a list in a Teardown's status.
 pub fn listed(teardown: &Value, list: &str) -> Vec<String> {
     let id = |entry: &Value| format!("{}/{}", entry.text("/kind"), entry.text("/name"));

@@ -101,7 +101,9 @@ async fn watch(cluster: &Cluster, discovery: &Discovery, mut shown: NamespaceRep
         tokio::time::sleep(if is_cheap { POLL } else { UNRECORDED_POLL }).await;
         let report =
             read(cluster, discovery, &shown.namespace, Some(&shown.uid), false).await?.unwrap_or_else(|| shown.gone());
-        let is_notable = report.is_over() || report.blocked_resources != shown.blocked_resources;
+        let is_notable = report.is_over()
+            || report.blocked_resources != shown.blocked_resources
+            || report.next_step != shown.next_step;
         let has_moved = (&report.message, report.phase) != (&shown.message, shown.phase);
         let separator = match output.format {
             Format::Text => "\n",

@@ -1,5 +1,6 @@
 //! What `status` says of a namespace.
 
+use crate::api::teardown::{NextStep, Widened};
 use std::fmt;
 
 use jiff::Timestamp;
@@ -47,6 +48,10 @@ pub struct NamespaceReport {
     pub blocked_resources: Vec<Blocked>,
     /// Objects that are waited for, but not yet long enough to count as blocked.
     pub awaited: Vec<Blocked>,
+    /// What the drain will delete next if it makes no progress.
+    pub next_step: Option<NextStep>,
+    /// What it has deleted ahead of its order, and why.
+    pub widened: Vec<Widened>,
     pub abandoned_count: u32,
     pub abandoned: Vec<Abandoned>,
     /// How many kinds the caller may not list.
@@ -130,6 +135,8 @@ impl NamespaceReport {
             remaining: status.remaining,
             blocked_count: status.blocked_count,
             blocked_resources: status.blocked_resources.clone(),
+            next_step: status.next_step.clone(),
+            widened: status.widened.clone(),
             abandoned_count: status.abandoned_count,
             abandoned: status.abandoned.clone(),
             ..self

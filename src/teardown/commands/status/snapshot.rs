@@ -37,7 +37,7 @@ impl Snapshot {
     pub fn step(&self, teardown: &Teardown, evidence: &Evidence) -> Step<'_> {
         let (namespace, inventory) = (Some(&self.namespace), Some(&self.inventory));
         let (policies, failures, now) = (&self.policies, &Failures::default(), Timestamp::now());
-        drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, evictable: None, now })
+        drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, operators: None, now })
     }
 
     pub async fn report(mut self, cluster: &Cluster) -> NamespaceReport {

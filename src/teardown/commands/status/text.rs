@@ -1,5 +1,6 @@
 //! A namespace's status for people: what is awaited, why, what waits behind it, and the next command.
 
+use crate::api::teardown::{Escalation, NextStep, Widened};
 use jiff::Timestamp;
 
 use super::report::{NamespaceReport, Stage};
@@ -66,6 +67,7 @@ impl Report for NamespaceReport {
                 page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
             }
         }
+        self.write_widening(page);
         if self.phase == Stage::Deleting(Phase::Cancelled) {
             write_deletions(&self.deletions, page);
         }
@@ -93,6 +95,23 @@ impl Report for NamespaceReport {
 }
 
 impl NamespaceReport {
+    fn write_widening(&self, page: &mut Page) {
+        if !self.widened.is_empty() {
+            page.section("Because it made no progress, the drain also deleted:");
+            let row = |group: &Widened| [some_of(&group.objects, 3, group.count as usize), group.reason.clone()];
+            page.table(["OBJECTS", "BECAUSE EACH"], self.widened.iter().map(row));
+        }
+        let Some(NextStep { step, at, count, objects }) = &self.next_step else { return };
+        if *count == 0 {
+            return page.section(
+                "If nothing changes, the drain deletes nothing more: what is left may be needed for cleanup.",
+            );
+        }
+        let (left, names) = (duration::between(Timestamp::now(), *at), some_of(objects, MAX_SHOWN, *count as usize));
+        let field = if *step == Escalation::Widen { "widenAfter" } else { "evictAfter" };
+        page.section(format!("If nothing changes in {} ({field}), the drain deletes {names}.", duration::format(left)));
+    }
+
     fn next_commands(&self) -> Vec<[String; 2]> {
         let name = &self.namespace;
         let mut stuck = self.blocked_resources.iter().chain(&self.awaited);

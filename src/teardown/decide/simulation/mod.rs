@@ -107,7 +107,7 @@ impl History<'_> {
         let (namespace, policies) = (world.namespace.as_ref(), &self.parts.policies[usize::from(world.has_waves)]);
         let now = at(world.now);
         let blind =
-            Observed { teardown, namespace, inventory: None, policies, failures, evidence, evictable: None, now };
+            Observed { teardown, namespace, inventory: None, policies, failures, evidence, operators: None, now };
         let step = step(&Observed { inventory: blind.needs_inventory().then_some(inventory), ..blind });
         let mut acts: Vec<Act> = step.delete.iter().map(|item| Act::Delete(item.meta.uid.clone())).collect();
         acts.extend(step.removal.iter().map(|strip| Act::RemoveFinalizers(strip.item.meta.uid.clone())));
@@ -166,7 +166,8 @@ impl History<'_> {
         let (is_orderly_up, now) = (is_leader || !one_in(self.rng, 3), at(self.world.now));
         let (is_released, is_handed_over) =
             (self.world.teardown.is_released(), self.world.teardown.spec.action == Some(Action::HandOver));
-        let is_drained = self.world.objects.is_empty();
+        // Secrets alone are not waited for: no other cleanup needs them.
+        let is_drained = self.world.objects.iter().all(|object| object.item.kind().kind == "Secret");
         let Some(namespace) = self.world.own_namespace().filter(|namespace| !namespace.is_deleting()) else {
             return Ok(());
         };

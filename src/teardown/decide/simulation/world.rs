@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::fixtures::at;
 use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, User};
@@ -74,8 +74,8 @@ impl World {
             // References point only to later objects, so no orders conflict and the model needs no tie-break.
             let target = rng.choice(index + 1..kinds.len()).filter(|_| kind < 3 && owner.is_none() && rng.bool());
             let refers_to = target.map(|other| format!("o{other}"));
-            let body = refers_to.as_ref().map_or(Value::Null, |name| json!({"spec": {"targetRef": {"name": name}}}));
-            let item = Item { resource: parts.resources[kind].clone(), meta, body };
+            let spec = refers_to.as_ref().map(|name| format!("{{targetRef: {{name: {name}}}}}")).unwrap_or_default();
+            let item = Item { resource: parts.resources[kind].clone(), meta, ..item(&format!("A/a {spec}")) };
             objects.push(Object { item, kind, wave, refers_to, has_operator: all_work || !one_in(rng, 3) });
         }
         let owned: Vec<String> =
@@ -83,12 +83,13 @@ impl World {
         for object in
             objects.iter_mut().filter(|object| object.refers_to.as_ref().is_some_and(|name| owned.contains(name)))
         {
-            (object.refers_to, object.item.body) = (None, Value::Null);
+            object.refers_to = None;
+            object.item.details.mentions.clear();
         }
         let meta = Meta { name: "team".into(), uid: "first".into(), ..Meta::default() };
         let teardown = Teardown::of(&meta, Some(User::default()), at(0));
         let resource = Arc::new(Resource::new("v1", "Namespace", "namespaces", false));
-        let namespace = Some(Item { resource, meta, body: Value::Null });
+        let namespace = Some(Item::new(resource, meta, Value::Null));
         Self { now: 0, namespace, objects, has_waves, teardown, version: 0, uncleaned: 0 }
     }
 
@@ -136,7 +137,7 @@ impl World {
         if self.namespace.is_none() {
             let meta = Meta { uid: "namesake".into(), creation_timestamp: Some(at(self.now)), ..Meta::default() };
             let held = Meta { finalizers: vec!["x.io/cleanup".into()], ..meta.clone() };
-            let item = Item { resource: parts.resources[0].clone(), meta: held, body: Value::Null };
+            let item = Item::new(parts.resources[0].clone(), held, Value::Null);
             self.namespace = Some(Item { meta, ..item.clone() });
             self.objects.push(Object { item, kind: 0, wave: 0, refers_to: None, has_operator: true });
         }

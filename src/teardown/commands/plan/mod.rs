@@ -1,5 +1,8 @@
 //! `orderly plan`.
 
+mod widening;
+
+use crate::teardown::decide::widen::forecast::MAX_STAGES;
 use std::collections::HashMap;
 
 use serde::Serialize;
@@ -39,6 +42,8 @@ struct Outline {
     stages: Vec<Vec<Entry>>,
     /// How many other objects are left to their owners, or to Kubernetes.
     others: usize,
+    /// What a stage that makes no progress leads to.
+    widening: Vec<widening::Entry>,
     notes: Vec<String>,
     /// Whether every kind could be listed.
     complete: bool,
@@ -57,7 +62,8 @@ struct Entry {
 pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
     let namespace = require::namespace(cluster, &args.name).await?;
     let (discovery, policies) = (Discovery::start(cluster).await?, policies_for(cluster, &namespace.meta).await?);
-    let inventory = Lister::new(cluster, &args.name, &policies).list_all(&discovery).await?;
+    let inventory =
+        Lister { thorough: true, ..Lister::new(cluster, &args.name, &policies) }.list_all(&discovery).await?;
     let plan = Plan::new(&inventory, &policies);
 
     let mut notes = plan.notes.clone();
@@ -73,9 +79,13 @@ pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
     } else if TeardownMode::All.treatment(&namespace.meta, crate::api::keys::DEFAULT_NAMESPACE) == Treatment::Ignore {
         notes.push("the namespace is exempt, so Orderly would not drain it".to_owned());
     }
+    let widening = widening::entries(cluster, &inventory, &policies, &mut notes).await;
+    if plan.stages().count() > MAX_STAGES {
+        notes.push(format!("what a stage with no progress leads to is shown only for the first {MAX_STAGES} stages"));
+    }
     let stages = plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect();
     let others = inventory.items.len() - plan.planned.len();
-    let outline = Outline { namespace: args.name, stages, others, notes, complete: inventory.is_complete() };
+    let outline = Outline { namespace: args.name, stages, others, widening, notes, complete: inventory.is_complete() };
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0),
         PlanFormat::Text => Format::Text,
@@ -152,6 +162,7 @@ impl Report for Outline {
         }
         let others = counted(self.others, "other object");
         page.line(format!("└─ the namespace, with {others} left to their owners or to Kubernetes"));
+        widening::write(&self.widening, page);
         page.kind();
         for note in &self.notes {
             page.line(format!("Note: {note}"));

@@ -1,0 +1,42 @@
+//! Which ServiceAccounts could be running an operator: those that may remove a finalizer.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::finalizers::has_third_party;
+use crate::api::{GroupKind, Item};
+
+/// For a ServiceAccount of the namespace and a kind, whether the account may update that kind.
+#[derive(Clone, Debug, Default)]
+pub struct Operators(HashMap<(String, GroupKind), bool>);
+
+impl Operators {
+    /// What has yet to be asked: each workload's account, with one object of each kind that has finalizers.
+    pub fn unknown<'a>(&self, items: &'a [Item]) -> Vec<(&'a str, &'a Item)> {
+        let kinds = finalized_kinds(items);
+        let pairs = accounts(items).into_iter().flat_map(|account| kinds.values().map(move |item| (account, *item)));
+        pairs.filter(|(account, item)| self.get(account, item.kind()).is_none()).collect()
+    }
+
+    pub fn insert(&mut self, account: &str, kind: &GroupKind, may_update: bool) {
+        self.0.insert((account.to_owned(), kind.clone()), may_update);
+    }
+
+    /// The accounts that may update any of these items that has a finalizer. One that was not asked about counts too.
+    pub fn among<'a>(&self, items: &'a [Item]) -> BTreeSet<&'a str> {
+        let kinds = finalized_kinds(items);
+        let is_operator = |account: &&str| kinds.keys().any(|kind| self.get(account, kind) != Some(false));
+        accounts(items).into_iter().filter(is_operator).collect()
+    }
+
+    fn get(&self, account: &str, kind: &GroupKind) -> Option<bool> {
+        self.0.get(&(account.to_owned(), kind.clone())).copied()
+    }
+}
+
+fn accounts(items: &[Item]) -> BTreeSet<&str> {
+    items.iter().filter_map(|item| Some(item.details.pods.as_ref()?.service_account.as_str())).collect()
+}
+
+fn finalized_kinds(items: &[Item]) -> BTreeMap<&GroupKind, &Item> {
+    items.iter().filter(|item| has_third_party(&item.meta)).map(|item| (item.kind(), item)).collect()
+}

@@ -1,0 +1,208 @@
+//! While a drain makes no progress, it deletes more of what the namespace's deletion would take anyway.
+//!
+//! Kubernetes deletes everything at once, which satisfies a finalizer that waits for another object to go. A drain
+//! deletes one stage at a time, and would wait for ever. But a healthy cleanup can be silent for minutes too, so the
+//! first step takes only what such a cleanup is unlikely to need. This file says when; `steps` says what.
+
+pub mod forecast;
+mod history;
+mod spared;
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use self::history::History;
+use self::spared::Stall;
+use super::finalizers::is_only_in_use;
+use super::inventory::is_credential;
+use super::{Observed, Operators, Plan, record};
+use crate::api::teardown::{Escalation, NextStep, Widened};
+use crate::api::{Item, TeardownStatus};
+use crate::util::{count, duration};
+
+pub use self::history::note_preexisting;
+pub use self::steps::Taken;
+
+/// Most cleanups end sooner. After this long, the next step is worked out and shown.
+const QUIET: Duration = Duration::from_secs(5);
+const MAX_SHOWN: usize = 10;
+const MAX_RECORDED: usize = 50;
+
+/// The state of one drain that widening needs.
+pub struct Widening<'a, 'b> {
+    plan: &'b Plan<'a>,
+    observed: &'b Observed<'a, 'b>,
+    history: History,
+    /// Each object that has been deleted and is not gone, and since when.
+    awaited: BTreeMap<usize, Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Outcome<'a> {
+    /// Already announced in the status.
+    pub taken: Vec<Taken<'a>>,
+    /// A step is due or must be worked out, and `Observed::operators` is not given.
+    pub needs_operators: bool,
+}
+
+impl<'a, 'b> Widening<'a, 'b> {
+    pub fn new(status: &TeardownStatus, plan: &'b Plan<'a>, observed: &'b Observed<'a, 'b>) -> Self {
+        let history = History::new(observed.teardown, status);
+        let front: HashSet<usize> = plan.front().iter().map(|place| place.index).collect();
+        let since = |index: usize| {
+            let item = &plan.items[index];
+            let refused = observed.failures.get(&item.meta.uid).filter(|_| front.contains(&index));
+            // Each replacement would otherwise start the wait anew.
+            let recreated = history.is_recreated(item).then_some(Timestamp::MIN);
+            Some((index, recreated.or(item.meta.deletion_timestamp).or(refused.map(|refusal| refusal.since))?))
+        };
+        let awaited = plan.to_go().into_iter().filter_map(since).collect();
+        Self { plan, observed, history, awaited }
+    }
+
+    /// Whether to give Kubernetes the namespace, because waiting protects nothing: all that is left is credentials,
+    /// which no other cleanup needs any more, or objects that keep coming back.
+    pub fn is_futile(&self, status: &TeardownStatus) -> bool {
+        let left: Vec<&Item> = self.plan.to_go().into_iter().map(|index| &self.plan.items[index]).collect();
+        let is_past = |wait: Duration| self.due(status, None, wait).is_some_and(|due| due <= self.observed.now);
+        if !left.iter().all(|item| is_credential(item.kind()) || self.history.is_recreated(item)) {
+            false
+        } else if status.released_at.is_some() {
+            true
+        } else if left.iter().all(|item| is_credential(item.kind())) {
+            left.iter().all(|item| is_only_in_use(&item.meta)) || is_past(QUIET)
+        } else {
+            // Step 1 first has its turn, since deleting an owner may end the loop.
+            status.next_step.as_ref().is_some_and(|next| next.step == Escalation::Evict)
+                && is_past(self.observed.policies.widen_after())
+        }
+    }
+
+    /// Announces the first stage's deletions, and returns those that may be sent.
+    pub fn announce(&self, status: &mut TeardownStatus, front: Vec<&'a Item>) -> Vec<&'a Item> {
+        let before = status.deleting.len();
+        let announced = record::announce(status, front.into_iter());
+        let added: HashSet<&String> = status.deleting[before..].iter().map(|intent| &intent.uid).collect();
+        let has_new = announced.iter().any(|item| added.contains(&item.meta.uid) && self.history.is_new(item));
+        status.recreations += u32::from(has_new);
+        announced
+    }
+
+    pub fn note_owners(&self, status: &mut TeardownStatus, deleted: &[&Item]) {
+        self.history.note_owners(status, self.plan, deleted);
+    }
+
+    /// Takes the step that is due, or else says in the status which comes next.
+    pub fn advance(&self, status: &mut TeardownStatus) -> Outcome<'a> {
+        let Observed { policies, operators, now, .. } = *self.observed;
+        let quiet = QUIET.min(policies.widen_after()).min(policies.evict_after());
+        if self.due(status, None, quiet).is_none_or(|due| now < due) {
+            status.next_step = None;
+            return Outcome::default();
+        }
+        let Some(operators) = operators else {
+            let needs_operators = status.next_step.as_ref().is_none_or(|next| next.at <= now);
+            return Outcome { needs_operators, ..Outcome::default() };
+        };
+        let step = [Escalation::Evict, Escalation::Widen].into_iter().find(|step| self.due_at(status, *step) <= now);
+        let mut wanted = step.map_or_else(Vec::new, |step| self.take(step, operators, self.overdue_before(step)));
+        if step != Some(Escalation::Evict) && status.evicted_at.is_some() {
+            // A DELETE that was refused, or lost with a leader, need not wait for `evictAfter` again.
+            let unsent: HashSet<&String> = status.deleting.iter().map(|intent| &intent.uid).collect();
+            let evicted = self.take(Escalation::Evict, operators, now);
+            wanted.extend(evicted.into_iter().filter(|taken| unsent.contains(&taken.item.meta.uid)));
+        }
+        let total = wanted.len();
+        let taken = self.record(status, wanted);
+        // If they did not all fit in the record, the step stays due, so that the rest follow at once.
+        match step.filter(|_| taken.len() == total) {
+            Some(Escalation::Evict) => status.evicted_at = Some(now),
+            Some(Escalation::Widen) if total > 0 => status.widened_at = Some(now),
+            _ => {}
+        }
+        status.next_step = taken.is_empty().then(|| self.next_step(status, operators));
+        Outcome { taken, needs_operators: false }
+    }
+
+    /// `wait` after the last progress, or after `restart` if that is later. None while nothing is awaited.
+    fn due(&self, status: &TeardownStatus, restart: Option<Timestamp>, wait: Duration) -> Option<Timestamp> {
+        let first = *self.awaited.values().min()?;
+        Some(duration::after(status.last_progress_at.max(restart)?.max(first), wait))
+    }
+
+    fn due_at(&self, status: &TeardownStatus, step: Escalation) -> Timestamp {
+        let restart = status.evicted_at.max(status.widened_at.filter(|_| step == Escalation::Widen));
+        self.due(status, restart, self.wait(step)).unwrap_or(Timestamp::MAX)
+    }
+
+    fn wait(&self, step: Escalation) -> Duration {
+        self.observed.policies.wait_before(step)
+    }
+
+    fn overdue_before(&self, step: Escalation) -> Timestamp {
+        self.observed.now.checked_sub(self.wait(step)).unwrap_or(Timestamp::MIN)
+    }
+
+    /// What a step takes for the objects that were deleted by this time.
+    fn take(&self, step: Escalation, operators: &Operators, deleted_by: Timestamp) -> Vec<Taken<'a>> {
+        let Observed { policies, failures, now, .. } = *self.observed;
+        let awaited = self.awaited.iter().filter(|(_, since)| **since <= deleted_by).map(|(index, _)| *index).collect();
+        let mut taken = Stall { plan: self.plan, awaited, policies, operators, history: &self.history }.take(step);
+        taken.retain(|taken| failures.may_try(&taken.item.meta.uid, now));
+        taken
+    }
+
+    fn next_step(&self, status: &TeardownStatus, operators: &Operators) -> NextStep {
+        let now = self.observed.now;
+        // A step that is due and took nothing can only be waiting for an object that was deleted lately.
+        let latest = duration::after(self.awaited.values().copied().max().unwrap_or(now), self.wait(Escalation::Widen));
+        let due = |step| Some(self.due_at(status, step)).filter(|due| *due > now);
+        let retry = duration::after(now, self.wait(Escalation::Widen));
+        let evict = due(Escalation::Evict).unwrap_or(retry);
+        let widen = due(Escalation::Widen).or(Some(latest).filter(|latest| *latest > now)).filter(|at| *at < evict);
+        let widen = widen.map(|at| (Escalation::Widen, at, self.take(Escalation::Widen, operators, now)));
+        let (step, at, taken) = widen
+            .filter(|(.., taken)| !taken.is_empty())
+            .unwrap_or_else(|| (Escalation::Evict, evict, self.take(Escalation::Evict, operators, now)));
+        let objects = taken.iter().take(MAX_SHOWN).map(|taken| taken.item.to_string()).collect();
+        NextStep { step, at, count: count(taken.len()), objects }
+    }
+
+    /// Announces as many as fit, with their reasons, and returns those.
+    fn record(&self, status: &mut TeardownStatus, mut wanted: Vec<Taken<'a>>) -> Vec<Taken<'a>> {
+        let earlier: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
+        let announced = record::announce(status, wanted.iter().map(|taken| taken.item));
+        let announced: HashSet<&String> = announced.into_iter().map(|item| &item.meta.uid).collect();
+        wanted.retain(|taken| announced.contains(&taken.item.meta.uid));
+        for Taken { item, step, why, .. } in wanted.iter().filter(|taken| !earlier.contains(&taken.item.meta.uid)) {
+            let known = status.widened.iter().position(|group| group.step == *step && group.reason == *why);
+            let index = known.unwrap_or_else(|| {
+                status.widened.push(Widened { step: *step, reason: (*why).to_owned(), count: 0, objects: Vec::new() });
+                status.widened.len() - 1
+            });
+            let group = &mut status.widened[index];
+            group.count += 1;
+            group.objects.extend((group.objects.len() < MAX_RECORDED).then(|| item.to_string()));
+            // An owner that was deleted may have ended the loop.
+            status.recreations = 0;
+        }
+        self.note_own_deletions(status, &wanted);
+        wanted
+    }
+
+    /// Dependents that the drain deletes must not look as if their owner's operator had deleted them.
+    fn note_own_deletions(&self, status: &mut TeardownStatus, taken: &[Taken<'_>]) {
+        let Plan { items, family, .. } = self.plan;
+        let taken: HashSet<&String> = taken.iter().map(|taken| &taken.item.meta.uid).collect();
+        let indices = (0..items.len()).filter(|index| taken.contains(&items[*index].meta.uid));
+        let finalized = indices.filter(|index| history::is_finalized_custom(&items[*index]));
+        let owners: HashSet<&String> =
+            finalized.flat_map(|index| family.ancestors(index)).map(|owner| &items[owner].meta.uid).collect();
+        status.owners.iter_mut().filter(|owner| owners.contains(&owner.uid)).for_each(|owner| owner.dependents = 0);
+    }
+}
