@@ -111,21 +111,25 @@ impl<'a, 'b> Widening<'a, 'b> {
         };
         let step = [Escalation::Evict, Escalation::Widen].into_iter().find(|step| self.due_at(status, *step) <= now);
         let mut wanted = step.map_or_else(Vec::new, |step| self.take(step, operators, self.overdue_before(step)));
-        if step != Some(Escalation::Evict) && status.evicted_at.is_some() {
-            // A DELETE that was refused, or lost with a leader, need not wait for `evictAfter` again.
-            let unsent: HashSet<&String> = status.deleting.iter().map(|intent| &intent.uid).collect();
-            let evicted = self.take(Escalation::Evict, operators, now);
-            wanted.extend(evicted.into_iter().filter(|taken| unsent.contains(&taken.item.meta.uid)));
+        // A DELETE that was refused, or lost with a leader, need not wait for its step to fall due again.
+        let announced: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
+        for (earlier, at) in [(Escalation::Widen, status.widened_at), (Escalation::Evict, status.evicted_at)] {
+            let again = at.map_or_else(Vec::new, |_| self.take(earlier, operators, now));
+            wanted.extend(again.into_iter().filter(|taken| announced.contains(&taken.item.meta.uid)));
         }
+        let mut seen = HashSet::new();
+        wanted.retain(|taken| seen.insert(&taken.item.meta.uid));
         let total = wanted.len();
-        let taken = self.record(status, wanted);
+        let taken = self.record(status, wanted, &announced);
         // If they did not all fit in the record, the step stays due, so that the rest follow at once.
         match step.filter(|_| taken.len() == total) {
             Some(Escalation::Evict) => status.evicted_at = Some(now),
             Some(Escalation::Widen) if total > 0 => status.widened_at = Some(now),
             _ => {}
         }
-        status.next_step = taken.is_empty().then(|| self.next_step(status, operators));
+        // What comes next can be told only once these deletions have had their effect.
+ let is_settled = status.deleting.len() == announced.len();
+ status.next_step = is_settled.then(|| self.next_step(status, operators));
         Outcome { taken, needs_operators: false }
     }
 
@@ -174,8 +178,7 @@ impl<'a, 'b> Widening<'a, 'b> {
     }
 
     /// Announces as many as fit, with their reasons, and returns those.
-    fn record(&self, status: &mut TeardownStatus, mut wanted: Vec<Taken<'a>>) -> Vec<Taken<'a>> {
-        let earlier: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
+    fn record(&self, status: &mut TeardownStatus, mut wanted: Vec<Taken<'a>>, earlier: &HashSet<String>) -> Vec<Taken<'a>> {
         let announced = record::announce(status, wanted.iter().map(|taken| taken.item));
         let announced: HashSet<&String> = announced.into_iter().map(|item| &item.meta.uid).collect();
         wanted.retain(|taken| announced.contains(&taken.item.meta.uid));

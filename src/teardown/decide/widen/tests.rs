@@ -193,10 +193,10 @@ fn progress_restarts_the_wait_and_the_status_says_what_comes_next_and_what_went(
     assert_eq!(next(&drain), Some((Escalation::Widen, at(30), "Pod/p".into())));
     assert_eq!((drain.deletes(29, one), next(&drain)), (String::new(), None));
     assert_eq!([drain.deletes(58, one), drain.deletes(59, one)], ["", "p"]);
-    drain.deletes(60, "A/a ! -; C/c");
+    assert_eq!(drain.deletes(60, one), "p", "the leader died before it sent that DELETE");
+    drain.deletes(61, "A/a ! -; C/c");
     assert_eq!(next(&drain), Some((Escalation::Evict, at(629), "C/c".into())));
     assert_eq!([drain.deletes(628, "A/a ! -; C/c"), drain.deletes(629, "A/a ! -; C/c")], ["", "c"]);
-    // The leader died before it sent that DELETE.
     assert_eq!(drain.deletes(640, "A/a ! -; C/c"), "c");
     let widened = drain.status().widened.iter().map(|group| (group.step, group.count, group.objects.join(" ")));
     assert_eq!(

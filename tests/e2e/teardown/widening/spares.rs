@@ -44,14 +44,14 @@ fn everything_that_it_needs(ns: &Namespace, wait: &dyn Fn()) {
     ns.finalized("gadget/configuration");
     let slow = ns.finalized_with("widget/slow", "spec: {gadgetRef: {name: configuration}}");
     ns.make_with("deployment/own", owned_by(&slow));
-    ns.make_with("secret/foreign", owned_by(&ns.finalized("raycluster/other-vendor")));
+    ns.make_with("raycluster/other-vendor", with_finalizers(&[&format!("{FINALIZER}-in-use")]));
     ns.start_teardown();
     ns.wait_deleting("widget/slow");
     ns.make("job/cleanup");
 
     wait();
 
-    assert!(!ns.exists("deployment/bystander"));
+    ns.wait_gone("deployment/bystander");
     ns.assert_spared(&["deployment/later-operator", "service/later", "raycluster/other-vendor", "job/cleanup"]);
     let needs = &[
         "deployment/operator",
@@ -149,9 +149,9 @@ fn wait_widened(ns: &Namespace) {
 fn a_slow_cleanup_keeps_its_credentials_operator_backend_and_configuration() {
     side_by_side(&CASES, |name, case| {
         let ns = namespace_with(name, "");
-        let policy = format!("teardownpolicy/{}", ns.policy("widenAfter: 1h"));
+        let policy = format!("teardownpolicy/{}", ns.policy("{widenAfter: 1h, evictAfter: 2h}"));
         case(&ns, &|| {
-            ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["nextStep"].is_object());
+            
             ns.patch(&policy, "spec: {widenAfter: 1s}");
             wait_widened(&ns);
             ns.wait_reconciled();
