@@ -17,6 +17,12 @@ kinds! {
     SECRETS = "v1", "Secret", "secrets", true;
     CONFIG_MAPS = "v1", "ConfigMap", "configmaps", true;
     EVENTS = "v1", "Event", "events", true;
+    PODS = "v1", "Pod", "pods", true;
+    SERVICE_ACCOUNTS = "v1", "ServiceAccount", "serviceaccounts", true;
+    ROLES = "rbac.authorization.k8s.io/v1", "Role", "roles", true;
+    ROLE_BINDINGS = "rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", true;
+    CLUSTER_ROLES = "rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", false;
+    CLUSTER_ROLE_BINDINGS = "rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", false;
     LEASES = "coordination.k8s.io/v1", "Lease", "leases", true;
     CRDS = "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false;
     API_SERVICES = "apiregistration.k8s.io/v1", "APIService", "apiservices", false;

@@ -1,30 +1,148 @@
 //! Gathers evidence of why objects do not go. Nothing here changes anything.
 
+use futures::future::BoxFuture;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
 use futures::{FutureExt, StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::decide::Evidence;
-use super::decide::reasons::last_warnings;
-use crate::api::Item;
-use crate::k8s::kinds::EVENTS;
-use crate::k8s::{Cluster, Deletion, Error, Scope};
+use super::decide::finalizers::has_third_party;
+use super::decide::reasons::Symptoms;
+use super::decide::reasons::events::{Warning, keep_latest};
+use super::decide::reasons::named::{Credential, Kind};
+use super::decide::reasons::operator::{self, Account, Binding, Operators, Role};
+use crate::api::builtin::view;
+use crate::api::{Item, Meta, Resource};
+use crate::k8s::kinds::{
+    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, EVENTS, PODS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
+};
+use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::util::duration;
 
-const CONCURRENT_PROBES: usize = 8;
+/// Also the most objects that are held whole at one time.
+const CONCURRENT_READS: usize = 8;
+const MAX_CREDENTIALS: usize = 64;
+const MAX_ACCOUNTS: usize = 32;
+
+/// All of a cluster's roles and bindings are the largest read here, and seldom change.
+const ROLES_INTERVAL: Duration = Duration::from_mins(1);
 
 /// What cannot be read is left out: the report is then only less precise.
-pub async fn evidence(cluster: &Cluster, namespace: &str, suspects: &[&Item]) -> Evidence {
-    let scope = Scope::within(namespace).with_fields("type=Warning");
-    let (events, aggregated) = tokio::join!(cluster.list(&EVENTS, &scope), cluster.aggregated_apis());
+pub async fn evidence(cluster: &Cluster, namespace: &str, suspects: &[&Item], previous: &Evidence) -> Evidence {
+    let deleting: Vec<&Item> = suspects.iter().copied().filter(|item| item.meta.is_deleting()).collect();
+    let objects: HashMap<_, _> = in_batches(deleting.iter().map(|item| symptoms(cluster, item))).await;
+    let (missing, warnings, probes, operators) = tokio::join!(
+        missing(cluster, &objects),
+        warnings(cluster, namespace, &deleting),
+        probes(cluster, suspects),
+        operators(cluster, namespace, &deleting, &previous.operators),
+    );
+    let lacks_events = warnings.is_err();
+    Evidence { objects, missing, warnings: warnings.unwrap_or_default(), lacks_events, probes, operators }
+}
+
+/// Not async itself: a future that holds the iterator's closure cannot be shown to be `Send`.
+fn in_batches<'a, T: Send + 'a, C: Default + Extend<T> + Send + 'a>(
+    reads: impl Iterator<Item = impl Future<Output = Option<T>> + Send + 'a>,
+) -> BoxFuture<'a, C> {
+    let reads: Vec<_> = reads.map(FutureExt::boxed).collect();
+    stream::iter(reads).buffer_unordered(CONCURRENT_READS).filter_map(std::future::ready).collect().boxed()
+}
+
+async fn symptoms(cluster: &Cluster, item: &Item) -> Option<(String, Symptoms)> {
+    let at = item.resource.at(&item.meta.namespace, &item.meta.name);
+    let (meta, body) = if item.kind().is("", "Secret") {
+        (cluster.meta(at).await.ok()??, Value::Null)
+    } else {
+        let body: Value = cluster.get(at).await.ok()??;
+        (Meta::of(&body)?, body)
+    };
+    (meta.uid == item.meta.uid).then(|| (item.meta.uid.clone(), Symptoms::of(&meta, &body)))
+}
+
+async fn missing(cluster: &Cluster, objects: &HashMap<String, Symptoms>) -> Vec<Credential> {
+    let named: BTreeSet<_> = objects.values().flat_map(|found| &found.named).map(|named| &named.credential).collect();
+    in_batches(named.into_iter().take(MAX_CREDENTIALS).map(|credential| if_absent(cluster, credential))).await
+}
+
+async fn if_absent(cluster: &Cluster, credential: &Credential) -> Option<Credential> {
+    let resource = match credential.kind {
+        Kind::Secret => &SECRETS,
+        Kind::ServiceAccount => &SERVICE_ACCOUNTS,
+    };
+    let found = cluster.meta(resource.at(&credential.namespace, &credential.name)).await.ok()?;
+    found.is_none().then(|| credential.clone())
+}
+
+async fn warnings(cluster: &Cluster, namespace: &str, suspects: &[&Item]) -> Result<HashMap<String, Warning>> {
+    let mut latest = HashMap::new();
+    let keep = |event: Value| {
+        let event: Event = view(&event);
+        if suspects.iter().any(|item| event.involved_object.uid.as_ref() == Some(&item.meta.uid)) {
+            keep_latest(&mut latest, event);
+        }
+    };
+    cluster.each_object(&EVENTS, &Scope::within(namespace).with_fields("type!=Normal"), keep).await?;
+    Ok(latest)
+}
+
+/// Only for custom kinds: who may update a built-in kind says nothing about whose finalizer it has.
+async fn operators(cluster: &Cluster, namespace: &str, suspects: &[&Item], previous: &Operators) -> Operators {
+    let finalized = suspects.iter().filter(|item| item.resource.is_custom() && has_third_party(&item.meta));
+    let resources: BTreeSet<&Resource> = finalized.map(|item| &*item.resource).collect();
+    if resources.is_empty() {
+        return Operators::default();
+    }
+    let now = Timestamp::now();
+    let is_recent = previous.read_at.is_some_and(|then| duration::between(then, now) < ROLES_INTERVAL);
+    let (accounts, read_at) = if is_recent && resources.iter().all(|it| previous.accounts.contains_key(&it.kind)) {
+        (previous.accounts.clone(), previous.read_at)
+    } else {
+        let rbac = tokio::try_join!(
+            list_both::<Role>(cluster, &CLUSTER_ROLES, &ROLES, namespace),
+            list_both::<Binding>(cluster, &CLUSTER_ROLE_BINDINGS, &ROLE_BINDINGS, namespace),
+        );
+        let of =
+            |resource| rbac.as_ref().ok().and_then(|(roles, bindings)| operator::accounts(resource, roles, bindings));
+        (resources.iter().map(|resource| (resource.kind.clone(), of(resource))).collect(), Some(now))
+    };
+    let all: BTreeSet<&Account> = accounts.values().flatten().flatten().collect();
+    let idle = in_batches(all.into_iter().take(MAX_ACCOUNTS).map(|account| if_idle(cluster, account))).await;
+    Operators { accounts, read_at, idle }
+}
+
+/// A cluster-scoped object has no namespace, and so only the first kind applies to it.
+async fn list_both<T: DeserializeOwned>(
+    cluster: &Cluster,
+    cluster_wide: &Resource,
+    local: &Resource,
+    namespace: &str,
+) -> Result<Vec<T>> {
+    let mut all = cluster.list(cluster_wide, &Scope::all()).await?;
+    if !namespace.is_empty() {
+        all.extend(cluster.list(local, &Scope::within(namespace)).await?);
+    }
+    Ok(all)
+}
+
+async fn if_idle(cluster: &Cluster, account: &Account) -> Option<(Account, Option<String>)> {
+    let fields = format!("spec.serviceAccountName={},status.phase!=Succeeded", account.name);
+    let pods = cluster.list(&PODS, &Scope::within(&account.namespace).with_fields(fields)).await.ok()?;
+    operator::idle(account.clone(), &pods)
+}
+
+async fn probes(cluster: &Cluster, suspects: &[&Item]) -> HashMap<String, String> {
+    let aggregated = cluster.aggregated_apis().await;
     let allows_dry_run = |item: &&&Item| match &aggregated {
         Ok(aggregated) => item.allows_dry_run(aggregated),
         Err(_) => !item.resource.is_custom() && !item.is_in_use(),
     };
-    let probes: Vec<_> = suspects.iter().filter(allows_dry_run).map(|item| probe(cluster, item).boxed()).collect();
-    let probes = stream::iter(probes).buffer_unordered(CONCURRENT_PROBES).collect::<Vec<_>>().await;
-    Evidence {
-        lacks_events: events.is_err(),
-        warnings: last_warnings(events.unwrap_or_default()),
-        probes: probes.into_iter().flatten().collect(),
-    }
+    in_batches(suspects.iter().filter(allows_dry_run).map(|item| probe(cluster, item))).await
 }
 
 /// A dry run of the write that the object is waiting for shows a dead or refusing webhook by name.

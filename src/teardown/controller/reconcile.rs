@@ -200,7 +200,7 @@ impl Reconciler {
         if self.gathered.as_ref().is_some_and(|(cache, at)| *cache == uids && at.elapsed() < EVIDENCE_INTERVAL) {
             return false;
         }
-        self.evidence = evidence(&self.context.cluster, namespace, suspects).await;
+        self.evidence = evidence(&self.context.cluster, namespace, suspects, &self.evidence).await;
         self.gathered = Some((uids, Instant::now()));
         true
     }

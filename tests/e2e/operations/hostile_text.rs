@@ -106,12 +106,12 @@ fn names_annotations_and_events_cannot_steer_a_terminal() {
     // RBAC's names may hold nearly anything.
     ns.finalized_with("role/a", json!({"metadata": {"name": ESCAPES, "annotations": annotations}}));
     let widget = ns.finalized("widget/stuck");
+    ns.delete("widget/stuck");
     let involved = merged(widget.reference(), json!({"namespace": ns.name}));
     ns.make_with(
         "event/a",
         json!({"type": "Warning", "reason": "Failed", "message": ESCAPES, "involvedObject": involved}),
     );
-    ns.delete("widget/stuck");
 
     let commands =
         [format!("audit -n {ns} --all"), "explain secret/a".into(), format!("plan {ns}"), "status widget/stuck".into()];

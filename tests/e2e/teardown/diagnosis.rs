@@ -34,22 +34,111 @@ fn a_blocked_object_is_listed_with_its_condition_and_what_waits_behind_it() {
 }
 
 #[test]
-fn with_no_condition_the_last_warning_event_is_the_reason() {
+fn the_last_event_that_is_not_normal_is_the_reason_and_nothing_from_before_the_deletion() {
     let ns = impatient_namespace("warned");
-    let widget = merged(ns.finalized("widget/stuck").reference(), json!({"namespace": ns.name}));
-    for (name, kind, message, time) in [
-        ("a", "Warning", "an old failure", "2020-01-01T00:00:00Z"),
-        ("b", "Warning", "the token has expired", "2020-01-02T00:00:00Z"),
-        ("c", "Warning", "an older failure", "2019-01-01T00:00:00Z"),
-        ("d", "Normal", "trying again", "2020-01-03T00:00:00Z"),
+    let [stuck, quiet] = ["widget/stuck", "widget/quiet"].map(|target| ns.finalized(target).reference());
+    for (name, object, kind, message, time) in [
+        ("a", &stuck, "Warning", "an earlier failure", "2120-01-01T00:00:00Z"),
+        ("b", &stuck, "Error", "the token has expired", "2120-01-02T00:00:00Z"),
+        ("c", &stuck, "Normal", "trying again", "2120-01-03T00:00:00Z"),
+        ("d", &quiet, "Warning", "an old failure", "2020-01-01T00:00:00Z"),
     ] {
-        let event = json!({"involvedObject": widget, "type": kind, "message": message, "lastTimestamp": time});
+        let object = merged(object.clone(), json!({"namespace": ns.name}));
+        let event = json!({"involvedObject": object, "type": kind, "message": message, "lastTimestamp": time});
         ns.make_with(&format!("event/{name}"), event);
     }
+    let complain = |message: &str, generation: &Value| {
+        let condition = json!({
+            "type": "Ready", "status": "False", "message": message,
+            "lastTransitionTime": "2020-01-01T00:00:00Z", "observedGeneration": generation,
+        });
+        ns.patch("widget/quiet/status", json!({"status": {"conditions": [condition]}}));
+    };
+    complain("it could not be created", &ns.get("widget/quiet")["metadata"]["generation"]);
 
     ns.start_teardown();
 
     ns.wait_blocked("Widget/stuck", "the token has expired");
+    ns.wait_blocked("Widget/quiet", "reports no error");
+    complain("it cannot be erased", &ns.get("widget/quiet")["metadata"]["generation"]);
+    assert_eq!(reason_of(&ns, "widget/quiet"), "Ready=False: it cannot be erased");
+}
+
+fn reason_of(api: &Api, target: &str) -> String {
+    api.orderly(format!("status {target} -o json")).json().text("/blocked/reason").to_owned()
+}
+
+#[test]
+fn a_missing_secret_or_service_account_is_named_but_not_one_that_is_only_hidden() {
+    let ns = impatient_namespace("missing");
+    ns.make("secret/present");
+    ns.finalized_with(
+        "widget/stuck",
+        "spec: {secretRef: {name: present}, aws: {credentialsSecretRef: {name: lost}}, serviceAccountName: nobody}",
+    );
+    ns.grant("tenant", "get,list", "widgets,events");
+
+    ns.start_teardown();
+
+    let blocked = ns.wait_blocked("Widget/stuck", "do not exist");
+    let reason = blocked.text("/reason");
+    assert_mentions(reason, &["Secret/lost (credentialsSecretRef)", "ServiceAccount/nobody (serviceAccountName)"]);
+    assert!(!reason.contains("present"), "{reason}");
+    assert_mentions(&reason_of(&ns.as_user("tenant"), "widget/stuck"), &["reports no error; is it running?"]);
+}
+
+#[test]
+fn an_operator_with_no_running_pod_is_named() {
+    let (ns, home) = (impatient_namespace("down"), shared().namespace("operator"));
+    home.make("serviceaccount/manager");
+    ns.make_with("role/manager", "rules: [{apiGroups: [ray.io], resources: [rayclusters], verbs: [update]}]");
+    let account = json!({"kind": "ServiceAccount", "name": "manager", "namespace": home.name});
+    ns.make_with("rolebinding/manager", json!({"roleRef": {"kind": "Role", "name": "manager"}, "subjects": [account]}));
+    ns.finalized("raycluster/stuck");
+
+    ns.start_teardown();
+
+    ns.wait_blocked("RayCluster/stuck", &format!("no running Pod has the ServiceAccount {home}/manager"));
+    home.make_with("pod/manager", "spec: {serviceAccountName: manager}");
+    assert_mentions(&reason_of(&ns, "raycluster/stuck"), &["seems to be down", "Pod/manager is Pending"]);
+    home.patch("pod/manager/status", "status: {phase: Running}");
+    assert_mentions(&reason_of(&ns, "raycluster/stuck"), &["reports no error; is it running?"]);
+}
+
+#[test]
+fn a_real_kopf_operators_failure_is_the_reason() {
+    let ns = impatient_namespace("kopf");
+    let code = "
+import kopf
+
+@kopf.on.create('secrets')
+def note(**_): pass
+
+@kopf.on.delete('secrets')
+@kopf.on.delete('widgets')
+def erase(**_): raise kopf.TemporaryError('the bucket is not empty', delay=1)
+";
+    ns.make("widget/stuck");
+    ns.make_with("secret/stuck", "stringData: {password: hunter2}");
+    let kopf = Run::new("/tmp/kopf-venv/bin/kopf").line(format!("run --standalone --namespace {ns}"));
+    let kopf = kopf.arg(scratch_file("operator.py", code)).env("KUBECONFIG", ns.kubeconfig()).spawn();
+    for target in ["widget/stuck", "secret/stuck"] {
+        kopf.wait_until("kopf has added its finalizer", || !ns.get(target).finalizers().is_empty());
+    }
+    ns.wait_for("secret/stuck", |secret| secret["metadata"]["annotations"].to_string().contains("aHVudGVyMg"));
+    ns.delete("secret/stuck");
+
+    ns.start_teardown();
+
+    let blocked = ns.wait_blocked("Widget/stuck", "kopf handler erase has failed");
+    for reason in [blocked.text("/reason"), &reason_of(&ns, "secret/stuck")] {
+        assert!(reason.starts_with("kopf handler erase") && reason.ends_with(": the bucket is not empty"), "{reason}");
+    }
+    std::fs::write(
+        "/tmp/kopf-wrote.json",
+        json!([ns.get("widget/stuck"), ns.get("secret/stuck"), ns.list("event"), blocked]).to_string(),
+    )
+    .unwrap();
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::{ObjectName, spelled};
 use crate::k8s::Cluster;
 use crate::teardown::decide::finalizers::has_third_party;
-use crate::teardown::decide::{diagnosis, reasons};
+use crate::teardown::decide::{Evidence, diagnosis, reasons};
 use crate::teardown::evidence::evidence;
 
 #[derive(Serialize, PartialEq)]
@@ -55,7 +55,7 @@ async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
     let Some(since) = item.meta.deletion_timestamp else {
         return ObjectReport { object, phase: "Active", blocked: None, can_be_abandoned: false };
     };
-    let evidence = evidence(cluster, &item.meta.namespace, &[item]).await;
+    let evidence = evidence(cluster, &item.meta.namespace, &[item], &Evidence::default()).await;
     let blocked = Some(diagnosis::entry(item, since, &reasons::reason(item, None, &evidence, None)));
     ObjectReport { object, phase: "Terminating", blocked, can_be_abandoned: has_third_party(&item.meta) }
 }

@@ -50,7 +50,8 @@ impl Snapshot {
         let requester = (!meta.is_deleting()).then(User::default);
         let stand_in = Teardown::of(meta, requester, meta.deletion_timestamp.unwrap_or_default());
         let teardown = self.record.as_ref().unwrap_or(&stand_in);
-        let evidence = evidence(cluster, &meta.name, &self.step(teardown, &Evidence::default()).suspects).await;
+        let none = Evidence::default();
+        let evidence = evidence(cluster, &meta.name, &self.step(teardown, &none).suspects, &none).await;
         let step = self.step(teardown, &evidence);
 
         let mut unseen: Vec<String> = hidden.iter().map(|failure| failure.resource.qualified()).collect();
