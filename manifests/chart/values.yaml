@@ -10,10 +10,14 @@ imagePullSecrets: []
 
 # Which namespaces are drained before they are deleted:
 #   all      every one that is not labelled orderly.dev/teardown=skip
-#   opt-in   those labelled orderly.dev/teardown=enabled
+#   opt-in   those labelled orderly.dev/teardown=enabled or required
 #   observe  none; a DELETE gets warnings. No right to impersonate
 #   "off"    none (quote it: YAML reads a bare off as false). No right to impersonate
 teardown: all
+
+# The right to impersonate, which equals cluster-admin. It is used only where another validating
+# webhook sees a namespace's DELETE. Without it, such a namespace is left to Kubernetes, with a warning.
+impersonate: true
 
 # Ready-made rules and policies, by their file name in manifests/presets:
 #   cert-manager: {enabled: true}

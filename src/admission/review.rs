@@ -66,7 +66,6 @@ impl Options {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Preconditions {
-    pub uid: Option<String>,
     pub resource_version: Option<String>,
 }
 
@@ -116,6 +115,7 @@ struct Refusal {
     code: u16,
     message: String,
     retry_seconds: Option<u32>,
+    causes: Vec<Value>,
 }
 
 impl AdmissionResponse {
@@ -128,13 +128,18 @@ impl AdmissionResponse {
     }
 
     pub fn deny(code: u16, message: impl Into<String>) -> Self {
-        Self { refusal: Some(Refusal { code, message: message.into(), retry_seconds: None }), ..Self::default() }
+        Refusal { code, message: message.into(), retry_seconds: None, causes: Vec::new() }.into()
+    }
+
+    /// As Kubernetes refuses new content in a Terminating namespace. Operators know the cause, and stop trying.
+    pub fn namespace_terminating(namespace: &str, message: String) -> Self {
+        let cause = json!({"reason": "NamespaceTerminating", "message": format!("namespace {namespace} is being terminated"), "field": "metadata.namespace"});
+        Refusal { code: 403, message, retry_seconds: None, causes: vec![cause] }.into()
     }
 
     /// client-go, and so kubectl, tries such a request again by itself.
     pub fn retry(seconds: u32, message: impl Into<String>) -> Self {
-        let refusal = Refusal { code: 429, message: message.into(), retry_seconds: Some(seconds) };
-        Self { refusal: Some(refusal), ..Self::default() }
+        Refusal { code: 429, message: message.into(), retry_seconds: Some(seconds), causes: Vec::new() }.into()
     }
 
     pub fn warning(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
@@ -166,6 +171,12 @@ impl AdmissionResponse {
     }
 }
 
+impl From<Refusal> for AdmissionResponse {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal: Some(refusal), ..Self::default() }
+    }
+}
+
 impl Refusal {
     fn status(&self) -> Value {
         let reason = match self.code {
@@ -177,6 +188,7 @@ impl Refusal {
             _ => "BadRequest",
         };
         let details = self.retry_seconds.map(|seconds| json!({"retryAfterSeconds": seconds}));
+        let details = details.or_else(|| (!self.causes.is_empty()).then(|| json!({"causes": self.causes})));
         json!({"status": "Failure", "code": self.code, "reason": reason, "message": text::printable(&self.message), "details": details})
     }
 }

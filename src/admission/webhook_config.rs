@@ -42,8 +42,13 @@ impl WebhookConfig {
     }
 
     /// `scope` is `Cluster`, `Namespaced` or `*`.
-    pub fn rule(mut self, operations: &[&str], group: &str, resources: &[&str], scope: &str) -> Self {
-        let rule = json!({"operations": operations, "apiGroups": [group], "apiVersions": ["*"], "resources": resources, "scope": scope});
+    pub fn rule(self, operations: &[&str], group: &str, resources: &[&str], scope: &str) -> Self {
+        self.rule_for_groups(operations, &[group], resources, scope)
+    }
+
+    /// GKE Autopilot rejects a rule with `*` for both groups and resources, so "every kind" has to name the groups.
+    pub fn rule_for_groups(mut self, operations: &[&str], groups: &[&str], resources: &[&str], scope: &str) -> Self {
+        let rule = json!({"operations": operations, "apiGroups": groups, "apiVersions": ["*"], "resources": resources, "scope": scope});
         self.rules.push(rule);
         self
     }
@@ -54,6 +59,11 @@ impl WebhookConfig {
 
     pub fn objects_labelled(self, key: &str) -> Self {
         Self { object_selector: Some(Selector::labelled(key)), ..self }
+    }
+
+    pub fn objects_with_label(self, key: &str, value: &str) -> Self {
+        let selector = Selector { match_labels: [(key.to_owned(), value.to_owned())].into(), ..Selector::default() };
+        Self { object_selector: Some(selector), ..self }
     }
 
     pub fn namespaces_labelled(self, key: &str) -> Self {

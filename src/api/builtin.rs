@@ -1,9 +1,11 @@
 //! The few fields that Orderly reads of some large built-in kinds. k8s-openapi's types would hold all the rest too.
 
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Selector;
 use super::meta::{Meta, nullable};
 
 /// Reads some fields of an untyped object. An object that does not fit reads as empty.
@@ -69,6 +71,10 @@ pub struct RegisteredWebhook {
     pub name: String,
     pub failure_policy: String,
     pub client_config: Backend,
+    #[serde(deserialize_with = "nullable")]
+    pub rules: Vec<RuleWithOperations>,
+    pub namespace_selector: Selector,
+    pub object_selector: Selector,
 }
 
 /// Where a webhook or an APIService is served.

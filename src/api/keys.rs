@@ -14,6 +14,7 @@ pub const KEEP: &str = "orderly.dev/keep";
 pub const OWNER: &str = "orderly.dev/owner";
 pub const WAVE: &str = "orderly.dev/teardown-wave";
 pub const ABANDON: &str = "orderly.dev/abandon";
+pub const PROTECT: &str = "orderly.dev/protect";
 
 // Annotations that Orderly writes.
 pub const RULE: &str = "orderly.dev/rule";
@@ -22,6 +23,7 @@ pub const TRACKING: &str = "orderly.dev/tracking";
 pub const OWNERSHIP: [&str; 3] = [RULE, REFERENCE, TRACKING];
 pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
 pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
+pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
 pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
 

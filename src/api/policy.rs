@@ -33,6 +33,9 @@ pub struct TeardownPolicySpec {
     /// An object awaited this long is reported as blocked. Default `2m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_after: Option<String>,
+    /// The drain waits this long before its first deletion, and `orderly cancel` in that time loses nothing. By default it does not wait.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_after: Option<String>,
     /// After this long with no progress, the drain also deletes what the awaited objects are likely to wait for. Default `30s`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub widen_after: Option<String>,

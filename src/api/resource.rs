@@ -4,7 +4,7 @@ use super::meta::GroupKind;
 use crate::util::text;
 
 /// An exact list: add-ons define groups under `k8s.io` too.
-const BUILT_IN_GROUPS: [&str; 23] = [
+const BUILT_IN_GROUPS: [&str; 25] = [
     "",
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
@@ -21,6 +21,7 @@ const BUILT_IN_GROUPS: [&str; 23] = [
     "extensions",
     "flowcontrol.apiserver.k8s.io",
     "internal.apiserver.k8s.io",
+    "lifecycle.k8s.io",
     "networking.k8s.io",
     "node.k8s.io",
     "policy",
@@ -28,6 +29,7 @@ const BUILT_IN_GROUPS: [&str; 23] = [
     "resource.k8s.io",
     "scheduling.k8s.io",
     "storage.k8s.io",
+    "storagemigration.k8s.io",
 ];
 
 pub fn is_built_in(group: &str) -> bool {

@@ -175,7 +175,7 @@ pub struct TeardownStatus {
     pub unfinished: u32,
     /// The resources that the drain waits for, as `plural.group`.
     pub resources: Vec<String>,
-    /// UIDs of the requester's RoleBindings and Roles that the drain may take with it.
+    /// Unused. Records of earlier releases have it.
     pub grants_at_risk: Vec<String>,
     /// What the drain will delete next if it makes no progress. Set only while it makes none.
     pub next_step: Option<NextStep>,
@@ -187,6 +187,9 @@ pub struct TeardownStatus {
     pub owners: Vec<AwaitedOwner>,
     /// How many times since the last progress the drain has deleted objects that were created after it began.
     pub recreations: u32,
+    /// When the drain makes its first deletion. Set only while it waits for `startAfter`.
+    #[schemars(with = "Option<String>")]
+    pub starts_at: Option<Timestamp>,
     /// When `widenAfter` last led to a deletion.
     #[schemars(with = "Option<String>")]
     pub widened_at: Option<Timestamp>,
@@ -389,6 +392,10 @@ impl Teardown {
 
     pub fn is_cancelled(&self) -> bool {
         self.spec.action == Some(Action::Cancel)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
     /// Whether the namespace may go Terminating.

@@ -76,6 +76,11 @@ impl Error {
         self.code() == Some(403) && !self.is_from_admission()
     }
 
+    /// The caller's rights or credentials are gone, which no retry will mend.
+    pub fn is_lasting(&self) -> bool {
+        self.is_forbidden() || self.code() == Some(401)
+    }
+
     /// A 404 for a kind that is not served looks the same, except that it names no object.
     pub fn is_not_found(&self, name: &str) -> bool {
         matches!(self, Self::Status(status) if status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == name))

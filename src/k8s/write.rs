@@ -71,7 +71,7 @@ impl Cluster {
         }
         let call = Call::new(Method::DELETE, deletion.at.path()?, METADATA).body(JSON, &deletion.options)?;
         let call = match deletion.user {
-            Some(user) => call.impersonating(user)?,
+            Some(user) => call.impersonating(&user.for_impersonation())?,
             None => call,
         };
         self.send(&call).await.map(drop)

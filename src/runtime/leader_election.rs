@@ -174,8 +174,29 @@ fn duration_of(spec: &LeaseSpec) -> Option<Duration> {
 
 /// Whether a replica seems to hold the Lease. It compares clocks, so it is only good for a warning.
 pub async fn has_leader(cluster: &Cluster, namespace: &str) -> bool {
-    let lease = cluster.get::<Lease>(LEASES.at(namespace, keys::ORDERLY)).await.ok().flatten();
-    let spec = lease.and_then(|lease| lease.spec).unwrap_or_default();
+    read(cluster, namespace).await.is_ok_and(|spec| seems_held(&spec))
+}
+
+/// Waits out a change of leader. A renewal shows a leader whatever its clock says.
+pub async fn wait_for_leader(cluster: &Cluster, namespace: &str) -> Result<bool> {
+    let (first, end) = (read(cluster, namespace).await?, Instant::now() + LONGEST_RETRY * 2);
+    let mut spec = first.clone();
+    while !seems_held(&spec) && spec.renew_time == first.renew_time {
+        if Instant::now() > end {
+            return Ok(false);
+        }
+        tokio::time::sleep(LONGEST_RETRY / 10).await;
+        spec = read(cluster, namespace).await?;
+    }
+    Ok(true)
+}
+
+async fn read(cluster: &Cluster, namespace: &str) -> Result<LeaseSpec> {
+    let lease = cluster.get::<Lease>(LEASES.at(namespace, keys::ORDERLY)).await?;
+    Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())
+}
+
+fn seems_held(spec: &LeaseSpec) -> bool {
     let age = spec.renew_time.as_ref().map(|time| duration::between(time.0, Timestamp::now()));
-    spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()) && age.is_some() && age < duration_of(&spec)
+    spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()) && age.is_some() && age < duration_of(spec)
 }

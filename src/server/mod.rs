@@ -129,6 +129,7 @@ async fn prepare(
         own_namespace: own_namespace.clone(),
         own_user,
         mode,
+        may_impersonate: options.impersonate,
         stopping: stopping.clone(),
         limits: teardown::webhook::Limits::default(),
     }));
@@ -141,6 +142,7 @@ async fn prepare(
         discovery: discovery.clone(),
         own_namespace: own_namespace.clone(),
         mode,
+        may_impersonate: options.impersonate,
     };
     let ownership =
         ownership::controller::Context { cluster: cluster.clone(), discovery, owners, rules, rule_set, own_namespace };

@@ -32,6 +32,9 @@ pub struct Options {
     /// Which namespaces are drained before they are deleted
     #[arg(long, value_name = "REACH", default_value = "all")]
     pub teardown: TeardownMode,
+    /// Impersonate the requester where another validating webhook sees a namespace's DELETE. With false, such a namespace is not drained
+    #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set)]
+    pub impersonate: bool,
     /// Serve this PEM certificate chain instead of a self-managed one. It is reloaded when it changes
     #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_ca"])]
     pub tls_cert: Option<PathBuf>,

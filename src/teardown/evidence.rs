@@ -40,7 +40,7 @@ pub async fn evidence(cluster: &Cluster, namespace: &str, suspects: &[&Item], pr
         missing(cluster, &objects),
         warnings(cluster, namespace, &deleting),
         probes(cluster, suspects),
-        operators(cluster, namespace, &deleting, &previous.operators),
+        Box::pin(operators(cluster, namespace, &deleting, &previous.operators)),
     );
     let lacks_events = warnings.is_err();
     Evidence { objects, missing, warnings: warnings.unwrap_or_default(), lacks_events, probes, operators }

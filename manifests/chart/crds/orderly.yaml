@@ -628,6 +628,11 @@ spec:
                 items:
                   type: string
                 type: array
+              startAfter:
+                description: >-
+                  The drain waits this long before its first deletion, and `orderly cancel` in
+                  that time loses nothing. By default it does not wait.
+                type: string
               waves:
                 description: >-
                   Lists of kinds, deleted one list after another. Orders only the kinds it lists,
@@ -1068,7 +1073,7 @@ spec:
                 minimum: 0.0
                 type: integer
               grantsAtRisk:
-                description: UIDs of the requester's RoleBindings and Roles that the drain may take with it.
+                description: Unused. Records of earlier releases have it.
                 items:
                   type: string
                 type: array
@@ -1171,6 +1176,11 @@ spec:
                 items:
                   type: string
                 type: array
+              startsAt:
+                description: >-
+                  When the drain makes its first deletion. Set only while it waits for
+                  `startAfter`.
+                type: string
               unfinished:
                 default: 0
                 description: >-

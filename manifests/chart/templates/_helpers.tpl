@@ -50,3 +50,8 @@ app.kubernetes.io/name: orderly
 {{- if and $names (not (has "last-check.orderly.dev" $names)) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
+
+{{/* An upgrade with --reuse-values has no such value, and keeps the right. */}}
+{{- define "orderly.impersonates" -}}
+{{- if ne (toString .Values.impersonate) "false" }}true{{ end -}}
+{{- end -}}

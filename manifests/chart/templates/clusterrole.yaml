@@ -103,12 +103,14 @@ rules:
   - apiGroups: [orderly.dev]
     resources: [teardowns]
     verbs: [create, delete]
-  # Ask whether the requester may still delete the namespace.
+  # Ask which workloads are operators, and what a requester may delete.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Rehearse and finish a namespace's deletion as its requester, so that nothing is drained
-  # for someone who would be refused. This right equals cluster-admin.
+  {{- end }}
+  {{- if and $drains (include "orderly.impersonates" .) }}
+  # Where another validating webhook sees a namespace's DELETE, send it as the requester, so that
+  # nothing is drained for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]

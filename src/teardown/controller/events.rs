@@ -63,7 +63,7 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
     let message = format!("Giving up the cleanup of {}, on the word of {decision}", counted(abandoned, "object"));
     add(abandoned > 0, true, "Abandoning", message);
     add(entered(Phase::Cancelled), true, "DrainCancelled", status.message.clone());
-    let released = step.finish.is_some() && before.released_at.is_none();
+    let released = status.released_at.is_some() && before.released_at.is_none();
     let message = "Nothing is left to drain; deleting the namespace".to_owned();
     add(released && status.unfinished == 0, false, "Drained", message);
     let unfinished = counted(status.unfinished, "object");

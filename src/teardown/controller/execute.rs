@@ -9,11 +9,10 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::api::{Item, Teardown};
-use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Deletion, Result};
-use crate::teardown::decide::drain::Finish;
+use crate::k8s::kinds::{NAMESPACES, VALIDATING};
+use crate::k8s::{Cluster, Deletion, Result, Scope};
 use crate::teardown::decide::update::FINISH_REFUSED;
-use crate::teardown::decide::{Failures, RemoveFinalizers, Step};
+use crate::teardown::decide::{Failures, RemoveFinalizers, Step, webhooks};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -26,6 +25,7 @@ pub struct Executor<'a> {
     pub cluster: &'a Cluster,
     pub teardown: &'a Teardown,
     pub namespace: Option<&'a Item>,
+    pub may_impersonate: bool,
     pub interrupts: &'a watch::Receiver<()>,
 }
 
@@ -51,8 +51,8 @@ impl<'a> Executor<'a> {
             async move { (*item, cluster.delete(deletion).await) }.boxed()
         });
         undeleted.extend(self.write_all(deletes.collect(), "deleting it failed", failures).await);
-        if let Some(finish) = step.finish {
-            note(failures, namespace, self.finish(namespace, finish).await, FINISH_REFUSED);
+        if step.finish {
+            note(failures, namespace, self.finish(namespace).await, FINISH_REFUSED);
         }
         Ok(())
     }
@@ -89,23 +89,28 @@ impl<'a> Executor<'a> {
         results.into_iter().filter_map(failed).collect()
     }
 
-    /// Deletes the namespace by impersonating the requester, so that their RBAC and admission policies apply.
-    async fn finish(&self, namespace: &Item, finish: Finish) -> Result<()> {
-        let Some(requester) = &self.teardown.spec.requester else { return Ok(()) };
-        let name = &namespace.meta.name;
+    /// The requester's DELETE passed authorization and policies when the drain began. Only other validating
+    /// webhooks have yet to see a real one, so only for those is the requester impersonated.
+    async fn finish(&self, namespace: &Item) -> Result<()> {
         let deletion = || Deletion::of(&NAMESPACES, &namespace.meta, self.teardown.spec.propagation_policy);
-        match self.cluster.delete(deletion().on_behalf_of(requester)).await {
-            Err(error) if error.code() == Some(403) && finish == Finish::AsRequesterOrOrderly => {
-                if self.cluster.is_allowed(requester, "delete", &NAMESPACES, name, name).await? {
-                    return Err(error);
-                }
-                tracing::info!(
-                    namespace = name,
-                    "the drain took the requester's RoleBinding, so Orderly deletes the namespace itself"
-                );
-                self.cluster.delete(deletion()).await
+        let as_itself = || self.cluster.delete(deletion());
+        let Some(requester) = self.teardown.spec.requester.as_ref().filter(|_| self.may_impersonate) else {
+            return as_itself().await;
+        };
+        let as_requester = || self.cluster.delete(deletion().on_behalf_of(requester));
+        let validating = self.cluster.list(&VALIDATING, &Scope::all()).await?;
+        if webhooks::first_matching(&validating, &namespace.meta).is_some() {
+            match as_requester().await {
+                // The cleanup may have removed the requester's own RoleBinding.
+                Err(error) if error.is_forbidden() => as_itself().await,
+                result => result,
             }
-            result => result,
+        } else {
+            match as_itself().await {
+                // A policy may let only certain users delete the namespace.
+                Err(error) if error.is_refusal() && error.is_from_admission() => as_requester().await.or(Err(error)),
+                result => result,
+            }
         }
     }
 }

@@ -37,6 +37,7 @@ pub struct Context {
     pub discovery: Arc<Discovery>,
     pub own_namespace: String,
     pub mode: TeardownMode,
+    pub may_impersonate: bool,
 }
 
 struct OpenTeardown {

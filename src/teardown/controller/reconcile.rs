@@ -147,8 +147,9 @@ impl Reconciler {
             cluster.set_status(TEARDOWNS.named(&self.name), teardown.version(), &step.status).await?;
             events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
         }
+        let (may_impersonate, interrupts) = (context.may_impersonate, &self.interrupts);
         let executor =
-            Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), interrupts: &self.interrupts };
+            Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), may_impersonate, interrupts };
         executor.execute(&step, &mut self.failures, &mut self.undeleted).await?;
         let wait = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
         let next = if self.needs_operators { Next::AtOnce } else { wait };

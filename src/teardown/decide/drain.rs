@@ -9,7 +9,7 @@ use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
 use super::finalizers::is_only_in_use;
 use super::inventory::is_credential;
 use super::widen::{self, Widening};
-use super::{Inventory, Observed, Plan, grants, record, summary};
+use super::{Inventory, Observed, Plan, hold, record, summary};
 use crate::api::teardown::Action;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, keys};
 use crate::util::{count, duration};
@@ -27,18 +27,11 @@ pub struct Step<'a> {
     pub needs_operators: bool,
     pub removal: Vec<RemoveFinalizers<'a>>,
     /// Delete the namespace.
-    pub finish: Option<Finish>,
+    pub finish: bool,
     /// The first things awaited, blocked or not.
     pub findings: Vec<Finding>,
     /// The objects among those, for which evidence is worth gathering.
     pub suspects: Vec<&'a Item>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finish {
-    AsRequester,
-    /// The drain took a RoleBinding of the requester's. If they are no longer authorized, Orderly stands in.
-    AsRequesterOrOrderly,
 }
 
 impl Step<'_> {
@@ -47,7 +40,7 @@ impl Step<'_> {
         let newly_released = self.status.released_at.is_some() && !before.is_released();
         !self.delete.is_empty()
             || !self.removal.is_empty()
-            || self.finish.is_some()
+            || self.finish
             || newly_released
             || self.status.phase.is_completed()
     }
@@ -58,6 +51,7 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
     if step.status.phase.is_completed() {
         return step;
     }
+    step.status.starts_at = None;
     let namespace = observed.own_namespace();
     if let Some(inventory) = observed.inventory {
         let is_draining =
@@ -90,14 +84,23 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
 fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory, observed: &Observed<'a, '_>) {
     let Observed { teardown, failures, now, .. } = *observed;
     // A record with no requester was made for a namespace already Terminating. It never starts a deletion.
-    let Some(requester) = &teardown.spec.requester else { return };
+    if teardown.spec.requester.is_none() {
+        return;
+    }
+    let starts_at = duration::after(teardown.spec.requested_at, observed.policies.start_after());
+    let has_started = step.status.fewest_remaining.is_some() || teardown.spec.action.is_some();
+    if !has_started && now < starts_at && starts_at > teardown.spec.requested_at {
+        step.latch = namespace.meta.label(keys::DRAINING) != Some("true");
+        step.status.remaining = count(Plan::new(inventory, observed.policies).cleanups());
+        step.status.starts_at = Some(starts_at);
+        return;
+    }
     let plan = Plan::new(inventory, observed.policies);
     note_inventory(&mut step.status, &plan, inventory, observed);
     let widening = Widening::new(&step.status, &plan, observed);
-    extend(&mut step.status.grants_at_risk, grants::at_risk(inventory, &plan, requester), grants::MAX_GRANTS);
 
     let time_limit = observed.policies.hand_over_after();
-    let is_out_of_time = time_limit.is_some_and(|limit| duration::between(teardown.spec.requested_at, now) >= limit);
+    let is_out_of_time = time_limit.is_some_and(|limit| duration::between(starts_at, now) >= limit);
     let is_drained = plan.is_empty() && inventory.is_complete();
     let is_futile = !plan.is_empty() && inventory.is_complete() && widening.is_futile(&step.status);
     if is_drained || is_futile || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
@@ -157,10 +160,8 @@ fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, 
     // A manual /finalize would strand these objects. Counting them makes the reconciler list again at the end.
     let can_linger = |item: &&Item| !item.meta.finalizers.is_empty() || item.kind().is("", "Pod");
     step.status.remaining = count(inventory.items.iter().filter(can_linger).count());
-    if observed.failures.may_try(&namespace.meta.uid, observed.now) {
-        let lost_rights = grants::were_taken(&step.status, inventory);
-        step.finish = Some(if lost_rights { Finish::AsRequesterOrOrderly } else { Finish::AsRequester });
-    }
+    step.finish = observed.failures.may_try(&namespace.meta.uid, observed.now)
+        && !hold::awaits_client(observed.teardown, observed.now);
     let refused = observed.failures.get(&namespace.meta.uid).map(|refusal| Finding {
         entry: diagnosis::entry(namespace, refusal.since, &refusal.reason),
         is_blocked: refusal.is_refusal || observed.is_overdue(refusal.since),

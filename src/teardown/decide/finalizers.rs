@@ -3,7 +3,7 @@
 use crate::api::Meta;
 
 /// An exact list: add-ons use `kubernetes.io` names too, and some operators use no domain at all.
-const KUBERNETES: [&str; 11] = [
+const KUBERNETES: [&str; 12] = [
     "orphan",
     "foregroundDeletion",
     "kubernetes.io/pvc-protection",
@@ -14,6 +14,7 @@ const KUBERNETES: [&str; 11] = [
     "service.kubernetes.io/load-balancer-cleanup",
     "resource.kubernetes.io/delete-protection",
     "networking.k8s.io/service-cidr-finalizer",
+    "scheduling.k8s.io/podgroup-protection",
     "customresourcecleanup.apiextensions.k8s.io",
 ];
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use crate::api::{Phase, Teardown, User, keys};
 use crate::util::{duration, text};
@@ -13,17 +13,44 @@ use crate::util::{duration, text};
 const HOLD: Duration = Duration::from_secs(24);
 const PERIOD: Duration = Duration::from_secs(26);
 
-/// A namespace takes at least 5 s to go once Terminating. A retry after that would end in "not found".
-pub const UNHELD_RETRY_SECONDS: u32 = 4;
+/// A namespace takes at least 5 s to go once Terminating, so a client that is back within this time still finds it.
+pub const SHORT_RETRY_SECONDS: u32 = 4;
 pub const HELD_RETRY_SECONDS: u32 = 2;
+const LONGEST_RETRY_SECONDS: u32 = 120;
 
-/// Creation times have whole seconds, so this covers at least a Teardown's first second.
-const JUST_BEGUN: SignedDuration = SignedDuration::from_secs(2);
+/// How late a client may be, before Orderly sends the final DELETE itself.
+const LATENESS: Duration = Duration::from_secs(3);
 
-/// Setting the draining label makes the API server rerun admission for the first DELETE, which must not be held.
-pub fn has_just_begun(teardown: &Teardown, now: Timestamp) -> bool {
-    let created = teardown.metadata.creation_timestamp.as_ref();
-    created.is_some_and(|created| now.duration_since(created.0).abs() < JUST_BEGUN)
+/// client-go gives up after 11 tries, so the pauses grow until those last ten minutes.
+pub fn retry_seconds(teardown: &Teardown, was_held: bool, now: Timestamp) -> u32 {
+    let age = u32::try_from(duration::between(teardown.spec.requested_at, now).as_secs()).unwrap_or(u32::MAX);
+    let skipped_holds = match age {
+        // No client that began with the drain is left. Later ones would only delay the final DELETE.
+        620.. => return if was_held { HELD_RETRY_SECONDS } else { SHORT_RETRY_SECONDS },
+        _ if !was_held => return age.clamp(SHORT_RETRY_SECONDS, LONGEST_RETRY_SECONDS),
+        ..60 => 0,
+        60..150 => 1,
+        150..350 => 2,
+        350..620 => 3,
+    };
+    HELD_RETRY_SECONDS + skipped_holds * u32::try_from(PERIOD.as_secs()).unwrap_or_default()
+}
+
+/// Until when the final DELETE is left to a client that was told to pause this long. None if it need not be.
+pub fn client_deadline(retry_seconds: u32, now: Timestamp) -> Option<Timestamp> {
+    let pause = Duration::from_secs(retry_seconds.into());
+    (retry_seconds > SHORT_RETRY_SECONDS).then(|| duration::after(now, pause + LATENESS))
+}
+
+pub fn stored_client_deadline(teardown: &Teardown) -> Option<Timestamp> {
+    teardown.annotation(keys::CLIENT_EXPECTED)?.parse().ok()
+}
+
+/// Whether a client is expected back, to send the final DELETE and see it succeed. Anyone who may edit
+/// the record can edit the annotation, so a time further off than any pause does not count.
+pub fn awaits_client(teardown: &Teardown, now: Timestamp) -> bool {
+    let deadline = stored_client_deadline(teardown);
+    teardown.spec.action.is_none() && deadline > Some(now) && deadline <= client_deadline(LONGEST_RETRY_SECONDS, now)
 }
 
 pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
@@ -33,7 +60,11 @@ pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
 
 /// The garbage collector has few workers, and honours Retry-After. Holding its requests would stop all collection.
 pub fn is_control_plane(user: &User) -> bool {
-    user.username == "system:kube-controller-manager" || user.username.starts_with("system:serviceaccount:kube-system:")
+    // Other accounts in kube-system, such as argocd-manager, are clients.
+    const ACCOUNTS: [&str; 4] =
+        ["generic-garbage-collector", "namespace-controller", "token-cleaner", "legacy-service-account-token-cleaner"];
+    let account = user.username.strip_prefix("system:serviceaccount:kube-system:");
+    user.username == "system:kube-controller-manager" || account.is_some_and(|name| ACCOUNTS.contains(&name))
 }
 
 /// With `detailed`, it names objects, so only a caller known to be the API server may see it.
@@ -41,7 +72,8 @@ pub fn waiting_message(teardown: &Teardown, detailed: bool) -> String {
     let name = &teardown.spec.namespace.name;
     let reported = teardown.status.as_ref().map(|status| status.message.clone()).filter(|message| !message.is_empty());
     // A busy leader may take a while to write the first status.
-    let planned = || Some(format!("waiting for {}", teardown.metadata.annotations.as_ref()?.get(keys::FIRST_STAGE)?));
+    let planned =
+        || Some(format!("waiting for {}", teardown.annotation(keys::FIRST_STAGE).filter(|stage| !stage.is_empty())?));
     let awaited = reported.or_else(planned).filter(|_| detailed);
     let awaited = awaited.as_deref().unwrap_or("waiting for objects with finalizers to be cleaned up");
     let outlook =
@@ -75,6 +107,39 @@ mod tests {
 
         teardown.status.get_or_insert_default().message = "waiting for Gadget/b".to_owned();
         assert!(waiting_message(&teardown, true).contains("waiting for Gadget/b."));
+    }
+
+    #[test]
+    fn the_tries_of_client_go_last_ten_minutes_whether_or_not_they_are_held() {
+        let teardown = Teardown::of(&Meta::default(), None, at(0));
+        for is_held in [true, false] {
+            let (mut now, mut answered) = (at(0), at(0));
+            for _ in 0..11 {
+                answered = if is_held { duration::after(now, hold_for(&teardown, now)) } else { now };
+                now =
+                    duration::after(answered, Duration::from_secs(retry_seconds(&teardown, is_held, answered).into()));
+            }
+            assert!(answered >= at(600), "held: {is_held}, last answer at {answered}");
+        }
+    }
+
+    #[test]
+    fn the_final_delete_waits_for_a_client_only_as_long_as_any_pause_can_be() {
+        for (deadline, awaits) in [(99, false), (100, false), (101, true), (223, true), (224, false)] {
+            let mut teardown = Teardown::of(&Meta::default(), None, at(0));
+            teardown.metadata.annotations = Some([(keys::CLIENT_EXPECTED.to_owned(), at(deadline).to_string())].into());
+            assert_eq!(awaits_client(&teardown, at(100)), awaits, "{deadline}");
+        }
+        assert_eq!(client_deadline(SHORT_RETRY_SECONDS, at(0)), None);
+    }
+
+    #[test]
+    fn not_every_account_in_kube_system_is_the_control_plane() {
+        for (account, expected) in [("generic-garbage-collector", true), ("argocd-manager", false), ("default", false)]
+        {
+            let user = User { username: format!("system:serviceaccount:kube-system:{account}"), ..User::default() };
+            assert_eq!(is_control_plane(&user), expected, "{account}");
+        }
     }
 
     #[test]

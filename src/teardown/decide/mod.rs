@@ -6,11 +6,11 @@
 //! ```
 
 pub mod abandon;
+pub mod creation;
 pub mod diagnosis;
 pub mod drain;
 pub mod failures;
 pub mod finalizers;
-pub mod grants;
 mod graph;
 pub mod hold;
 pub mod hosting;
@@ -20,6 +20,7 @@ pub mod observed;
 pub mod operators;
 pub mod plan;
 pub mod policy;
+pub mod protect;
 pub mod reasons;
 pub mod record;
 pub mod references;
@@ -32,6 +33,7 @@ pub mod tests;
 mod tier;
 pub mod transform;
 pub mod update;
+pub mod webhooks;
 pub mod widen;
 
 pub use self::abandon::RemoveFinalizers;

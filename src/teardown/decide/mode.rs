@@ -7,7 +7,7 @@ use crate::api::keys::{self, is_protected};
 pub enum TeardownMode {
     /// Drain every namespace that is not exempt
     All,
-    /// Drain only namespaces labelled orderly.dev/teardown=enabled
+    /// Drain only namespaces labelled orderly.dev/teardown=enabled or required
     OptIn,
     /// Drain nothing, and warn of what would have been drained
     Observe,
@@ -22,13 +22,21 @@ pub enum Treatment {
     Ignore,
 }
 
+pub fn requires_drain(namespace: &Meta) -> bool {
+    namespace.label(keys::TEARDOWN) == Some("required")
+}
+
 impl TeardownMode {
+    pub fn drains(self) -> bool {
+        matches!(self, Self::All | Self::OptIn)
+    }
+
     pub fn treatment(self, namespace: &Meta, own_namespace: &str) -> Treatment {
         match (self, namespace.label(keys::TEARDOWN)) {
             _ if is_protected(&namespace.name, own_namespace) || namespace.name == "default" => Treatment::Ignore,
             (_, Some("skip")) | (Self::Off, _) => Treatment::Ignore,
             (Self::Observe, _) => Treatment::Warn,
-            (Self::All, _) | (Self::OptIn, Some("enabled")) => Treatment::Drain,
+            (Self::All, _) | (Self::OptIn, Some("enabled" | "required")) => Treatment::Drain,
             (Self::OptIn, _) => Treatment::Ignore,
         }
     }

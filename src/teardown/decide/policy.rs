@@ -27,6 +27,7 @@ pub struct Policy {
     pub waves: Vec<Vec<KindPattern>>,
     pub references: Vec<Reference>,
     blocked_after: Option<Duration>,
+    start_after: Option<Duration>,
     widen_after: Option<Duration>,
     evict_after: Option<Duration>,
     hand_over_after: Option<Duration>,
@@ -101,6 +102,7 @@ impl Policy {
         let policy = Self {
             name: Meta::name_of(object).to_owned(),
             blocked_after: period("spec.blockedAfter", &spec.blocked_after),
+            start_after: period("spec.startAfter", &spec.start_after),
             widen_after: period("spec.widenAfter", &spec.widen_after),
             evict_after: period("spec.evictAfter", &spec.evict_after),
             hand_over_after: period("spec.handOverAfter", &spec.hand_over_after),
@@ -176,6 +178,10 @@ impl Policies {
 
     pub fn blocked_after(&self) -> Duration {
         self.longest(|policy| policy.blocked_after).unwrap_or(DEFAULT_BLOCKED_AFTER)
+    }
+
+    pub fn start_after(&self) -> Duration {
+        self.longest(|policy| policy.start_after).unwrap_or_default()
     }
 
     pub fn widen_after(&self) -> Duration {

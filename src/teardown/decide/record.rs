@@ -7,13 +7,12 @@ use super::inventory::Inventory;
 use crate::api::resource::is_built_in;
 use crate::api::teardown::AbandonedGroup;
 use crate::api::{Abandoned, Deleted, GroupKind, Item, ObjectReference, TeardownStatus};
-use crate::util::text;
 
 /// How many deletions are announced at once.
 pub const MAX_DELETING: usize = 500;
 pub const MAX_ABANDONED: usize = 500;
 
-/// These names are only for people: `would_undo` refuses any object of a drained custom kind, whatever its name.
+/// These names are only for people: no object of a drained custom kind can be created, whatever its name.
 const MAX_CUSTOM_NAMES: usize = 100;
 
 // With the lists above, these keep a record far below etcd's 1.5 MiB.
@@ -120,18 +119,4 @@ pub fn announce<'a>(status: &mut TeardownStatus, items: impl Iterator<Item = &'a
         batch.extend(announced.contains(&item.meta.uid).then_some(item));
     }
     batch
-}
-
-/// Why creating this object would undo the drain.
-pub fn would_undo(status: &TeardownStatus, kind: &GroupKind, name: &str) -> Option<String> {
-    let done = || status.deleted.iter().filter(|deleted| GroupKind::of(&deleted.api_version, &deleted.kind) == *kind);
-    let announced = || status.deleting.iter().filter(|intent| intent.group_kind() == *kind);
-    if done().any(|deleted| deleted.names.iter().any(|known| known == name))
-        || announced().any(|intent| intent.name == name)
-    {
-        Some(format!("{}/{} was deleted by the drain, and cannot come back", kind.kind, text::printable(name)))
-    } else {
-        let is_drained = !is_built_in(&kind.group) && (done().next().is_some() || announced().next().is_some());
-        is_drained.then(|| format!("{kind} is being drained, so no new one can be created"))
-    }
 }

@@ -83,7 +83,6 @@ pub fn links(items: &[Item]) -> impl Iterator<Item = Link<'_>> {
 
 impl Inventory {
     /// Whether another object refers to this one, or names it. The inventory must be thorough.
-    #[expect(dead_code, reason = "for the preflight")]
     pub fn is_named_by_others(&self, item: &Item) -> bool {
         links(&self.items).any(|link| self.items[link.to].meta.uid == item.meta.uid && link.is_use(&self.items))
     }

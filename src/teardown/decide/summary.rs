@@ -21,6 +21,12 @@ pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &Teardown
         (Phase::Blocked, Some(entry)) => {
             format!("blocked by {}: {}", text::some_of([name], 1, status.blocked_count as usize), entry.reason)
         }
+        (Phase::Draining, _) if let Some(at) = status.starts_at => {
+            format!(
+                "nothing is deleted before {at:.0} (startAfter); to stop it: orderly cancel {}",
+                spec.namespace.name
+            )
+        }
         (Phase::Terminating, _) => "Kubernetes is removing what is left".to_owned(),
         (_, Some(entry)) if entry.name == "*" || status.released_at.is_some() => {
             format!("retrying {name}: {}", entry.reason)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::creation;
 use super::drain::step;
 use super::update::validate_update;
 use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, Unlisted, record, transform};
@@ -225,7 +226,10 @@ fn a_deletion_is_recorded_only_once_it_is_seen_and_then_cannot_be_undone() {
     let mut status = TeardownStatus::default();
     record::announce(&mut status, before.items.iter());
     record::settle(&mut status, &inventory("Secret/refused !"), None, false);
-    let is_refused = |group, kind, name| record::would_undo(&status, &GroupKind::new(group, kind), name).is_some();
+    let is_refused = |group, kind, name| {
+        let object = Meta { name: String::from(name), ..Meta::default() };
+        creation::verdict(&status, &GroupKind::new(group, kind), &object) != creation::Verdict::Allow
+    };
     assert!(is_refused("x.io", "A", "another") && is_refused("", "Secret", "gone"));
     assert!(!is_refused("", "Secret", "refused") && !is_refused("", "Secret", "new") && !is_refused("x.io", "B", "a"));
 }

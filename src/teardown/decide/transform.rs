@@ -21,7 +21,7 @@ const MAX_FIELD_BYTES: usize = 60;
 pub fn metadata(resource: &Arc<Resource>, mut meta: Meta) -> Item {
     // Built anew, because an emptied map keeps its allocation.
     let only = |map: Labels, kept: &[&str]| map.into_iter().filter(|(key, _)| kept.contains(&key.as_str())).collect();
-    meta.annotations = only(meta.annotations, &[keys::WAVE, keys::ABANDON_REQUEST]);
+    meta.annotations = only(meta.annotations, &[keys::WAVE, keys::ABANDON_REQUEST, keys::PROTECT]);
     meta.labels = only(meta.labels, &[keys::CROSSPLANE_IN_USE]);
     meta.managed_fields = Vec::new();
     Item::new(resource.clone(), meta, Value::Null)

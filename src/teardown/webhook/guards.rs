@@ -10,15 +10,11 @@ use super::{Context, deleted_namespace, hold, not_yet, preflight};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::builtin::{spec_of, view};
-use crate::api::{FailurePolicy, Meta, OwnerRef, PartialObjectMetadata, Selector, TypeRef, keys};
+use crate::api::{FailurePolicy, Meta, Selector, keys};
 use crate::k8s::Result;
-use crate::k8s::kinds::NAMESPACES;
+use crate::teardown::decide::finalizers;
 use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, waiting_message};
-use crate::teardown::decide::{finalizers, record};
 use crate::util::text::{counted, is_namespace_name};
-
-/// How many owners are read in search of one that is being deleted.
-const MAX_OWNERS_READ: usize = 12;
 
 /// It fails closed, so that a draining namespace cannot go Terminating while Orderly is down.
 pub fn latch_webhook(context: &Arc<Context>) -> Webhook {
@@ -41,15 +37,16 @@ pub fn label_webhook(context: &Arc<Context>) -> Webhook {
     })
 }
 
-pub fn create_webhook(context: &Arc<Context>) -> Webhook {
+/// It fails closed, so a failed call shows its URL. That is why it has no secret path, and starts nothing.
+pub fn required_webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { timeout_seconds: 10, on_error: OnError::Retry, ..Route::new("/namespaces/required") };
     let configs = |context: &Context| {
-        let config = WebhookConfig::new("drain").rule(&["CREATE"], "*", &["*"], "Namespaced");
-        let config = config.namespaces_labelled(keys::DRAINING);
-        context.unless_off(config.when("not-events", "request.resource.resource != 'events'"))
+        let config = WebhookConfig::new("required").rule(&["DELETE"], "", &["namespaces"], "Cluster");
+        let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
+        let config = config.objects_with_label(keys::TEARDOWN, "required").on_failure(FailurePolicy::Fail);
+        context.mode.drains().then_some(config).into_iter().collect()
     };
-    Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| {
-        guard_create(&context, review).await
-    })
+    Webhook::new(Validating, route, context, configs, async |context, review| require_drain(&context, review).await)
 }
 
 pub fn finalize_webhook(context: &Arc<Context>) -> Webhook {
@@ -77,6 +74,20 @@ async fn latch(context: &Context, review: Review) -> Result<AdmissionResponse> {
     })
 }
 
+async fn require_drain(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let Some(namespace) = deleted_namespace(&review).filter(|_| !review.request.dry_run) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    if context.cluster.teardown_of(namespace).await?.is_some_and(|teardown| teardown.is_released()) {
+        return Ok(AdmissionResponse::allow());
+    }
+    let (name, label) = (&namespace.name, keys::TEARDOWN);
+    let message = format!(
+        "namespace {name} is labelled {label}=required, and has not been drained. To delete it without a drain: kubectl label --overwrite namespace {name} {label}=skip"
+    );
+    Ok(not_yet(&review.request.user_info, 1, message))
+}
+
 /// Puts the label back rather than refusing, so that a tool which replaces the whole Namespace keeps working.
 async fn keep_label(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
@@ -95,42 +106,6 @@ async fn keep_label(context: &Context, review: Review) -> Result<AdmissionRespon
     let (label, name) = (keys::DRAINING, &old.name);
     let warning = format!("the label {label} stays while the namespace has a Teardown; see: orderly status {name}");
     Ok(AdmissionResponse::patch(patch).warning([warning]))
-}
-
-/// Refuses what would undo the drain, and lets cleanup create all else.
-async fn guard_create(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let request = &review.request;
-    let Some(PartialObjectMetadata { metadata: object, .. }) = &request.object else {
-        return Ok(AdmissionResponse::allow());
-    };
-    let Some(namespace) = context.cluster.meta(NAMESPACES.named(&request.namespace)).await? else {
-        return Ok(AdmissionResponse::allow());
-    };
-    let teardown = context.cluster.teardown_of(&namespace).await?;
-    let status = teardown.filter(|teardown| !teardown.is_cancelled()).and_then(|teardown| teardown.status);
-    match status.and_then(|status| record::would_undo(&status, &request.kind, &object.name)) {
-        Some(why) if !belongs_to_deletion(context, object, &namespace.name).await? => Ok(AdmissionResponse::deny(
-            403,
-            format!("namespace {0} is being deleted: {why}. See: orderly status {0}", namespace.name),
-        )),
-        _ => Ok(AdmissionResponse::allow()),
-    }
-}
-
-/// Whether any owner of the object, near or far, is being deleted.
-async fn belongs_to_deletion(context: &Context, object: &Meta, namespace: &str) -> Result<bool> {
-    let mapper = context.discovery.cached();
-    let mut owners: Vec<OwnerRef> = object.owner_references.clone();
-    for _ in 0..MAX_OWNERS_READ {
-        let Some(owner) = owners.pop() else { break };
-        let Ok(resource) = mapper.resolve(&TypeRef::new(&owner.api_version, &owner.kind)) else { continue };
-        match context.cluster.meta(resource.at(namespace, &owner.name)).await?.filter(|found| found.uid == owner.uid) {
-            Some(found) if found.is_deleting() => return Ok(true),
-            Some(found) => owners.extend(found.owner_references),
-            None => {}
-        }
-    }
-    Ok(false)
 }
 
 /// Removing `kubernetes` by hand ends the namespace and leaves its objects in etcd, out of everybody's sight.

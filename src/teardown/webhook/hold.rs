@@ -3,20 +3,17 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::{Context, not_yet};
 use crate::admission::{AdmissionResponse, Review};
-use crate::api::{Meta, Teardown};
+use crate::api::{Meta, Teardown, keys};
 use crate::k8s::Result;
-use crate::teardown::decide::hold::{
-    self, HELD_RETRY_SECONDS, UNHELD_RETRY_SECONDS, is_control_plane, waiting_message,
-};
+use crate::k8s::kinds::TEARDOWNS;
+use crate::teardown::decide::hold::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
-
-/// How long the first request waits for the controller's first status, so that its answer can say what is awaited.
-const FIRST_STATUS: Duration = Duration::from_secs(3);
 
 /// Reserved before the deadline for the last read.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
@@ -44,8 +41,6 @@ pub async fn hold(
     }
     let permit = context.limits.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
     let wanted = if permit.is_some() { hold::hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
-    let is_first = hold::has_just_begun(&teardown, review.arrived);
-    let wanted = if is_first { wanted.min(FIRST_STATUS) } else { wanted };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut pause = FIRST_POLL;
     loop {
@@ -66,11 +61,23 @@ pub async fn hold(
                 Err(_) => {}
             },
         }
-        if is_first && teardown.status.is_some() && !teardown.is_cancelled() {
-            break;
-        }
         pause = (pause * 2).min(SLOWEST_POLL);
     }
-    let seconds = if permit.is_some() { HELD_RETRY_SECONDS } else { UNHELD_RETRY_SECONDS };
+    let seconds = if context.stopping.is_cancelled() || is_control_plane(&request.user_info) {
+        hold::HELD_RETRY_SECONDS
+    } else {
+        announce_retry(context, &teardown, hold::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
+    };
     Ok(not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone()))
+}
+
+/// Tells the controller to leave the final DELETE to this client. If that fails, the client gets a short pause instead.
+async fn announce_retry(context: &Context, teardown: &Teardown, seconds: u32) -> u32 {
+    let deadline = hold::client_deadline(seconds, Timestamp::now());
+    if deadline <= hold::stored_client_deadline(teardown) {
+        return seconds;
+    }
+    let patch = json!({"metadata": {"annotations": {keys::CLIENT_EXPECTED: deadline}}});
+    let write = context.cluster.merge_metadata(TEARDOWNS.named(teardown.name()), teardown.version(), patch);
+    if matches!(tokio::time::timeout(TIME_TO_ANSWER, write).await, Ok(Ok(()))) { seconds } else { SHORT_RETRY_SECONDS }
 }

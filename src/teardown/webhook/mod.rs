@@ -1,5 +1,6 @@
 //! The webhooks that start a drain, hold the namespace's DELETE until it ends, and guard it meanwhile.
 
+mod create;
 mod delete;
 mod guards;
 mod hold;
@@ -30,6 +31,7 @@ pub struct Context {
     /// The name under which Orderly's own requests arrive.
     pub own_user: String,
     pub mode: TeardownMode,
+    pub may_impersonate: bool,
     /// Ends all holds.
     pub stopping: CancellationToken,
     pub limits: Limits,
@@ -53,10 +55,12 @@ pub fn all(context: Context) -> Vec<Webhook> {
     let all = [
         record::stamp_webhook,
         record::protect_webhook,
-        delete::webhook,
+        delete::hold_webhook,
+        delete::start_webhook,
+        guards::required_webhook,
         guards::latch_webhook,
         guards::label_webhook,
-        guards::create_webhook,
+        create::webhook,
         guards::finalize_webhook,
     ];
     all.map(|webhook| webhook(&context)).into()

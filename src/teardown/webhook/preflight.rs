@@ -1,6 +1,6 @@
 //! Lists a namespace that is about to be deleted, and dry-runs its drain.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,9 +11,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Context;
 use crate::api::Meta;
-use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::k8s::{Deletion, Error, Result};
 use crate::runtime::tasks;
-use crate::teardown::decide::{Inventory, Plan, Policies};
+use crate::teardown::decide::{Inventory, Plan, Policies, protect};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
 use crate::util::text;
 
@@ -37,10 +37,27 @@ pub struct Preflight {
     pub objects: usize,
     pub warnings: Vec<String>,
     pub obstacle: Option<Obstacle>,
+    /// The refusal, if an object is annotated as protected.
+    pub protection: Option<String>,
+    /// A policy sets `startAfter`.
+    pub is_delayed: bool,
 }
 
-/// What would stop the drain, and the API server's error if it gave one.
-type Obstacle = (String, Option<Error>);
+/// What would stop the drain.
+#[derive(Clone)]
+pub enum Obstacle {
+    /// Orderly lacks a right. Kubernetes' own controller has it.
+    NoRight(String),
+    Refused(String),
+    Failed(String),
+}
+
+impl Obstacle {
+    pub fn into_reason(self) -> String {
+        let (Self::NoRight(why) | Self::Refused(why) | Self::Failed(why)) = self;
+        why
+    }
+}
 
 type Running = Shared<BoxFuture<'static, (Instant, Result<Preflight>)>>;
 
@@ -87,7 +104,8 @@ pub async fn preflight(context: &Arc<Context>, namespace: &Meta, rehearse: bool)
         let mut begun = preflights.begun.lock();
         // Never reuse an empty result: objects may have been created since, and would go undrained.
         let is_usable = |(ended, result): &(Instant, Result<Preflight>)| {
-            ended.elapsed() < KEPT_FOR && result.as_ref().is_ok_and(|preflight| preflight.objects > 0)
+            let is_go_ahead = |preflight: &Preflight| preflight.objects > 0 && preflight.protection.is_none();
+            ended.elapsed() < KEPT_FOR && result.as_ref().is_ok_and(is_go_ahead)
         };
         begun.retain(|_, running| running.peek().is_none_or(is_usable));
         if let Some(running) = begun.get(&key) {
@@ -136,31 +154,56 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Pref
         warnings.push(format!("APIService {names} is down: its objects cannot be seen, and Kubernetes finishes no namespace until it is back or removed"));
     }
     let obstacle = match unlisted(&inventory) {
-        None if rehearse && !plan.is_empty() => refused_delete(cluster, &plan, &cluster.aggregated_apis().await?).await,
+        None if rehearse && !plan.is_empty() => refused_delete(context, lister, &plan).await?,
         obstacle => obstacle,
     };
     let front = plan.front();
     let first_stage = text::some_of(front.iter().map(|place| place.item), 3, front.len());
-    Ok(Preflight { outline: plan.outline(), first_stage, objects: plan.planned.len(), warnings, obstacle })
+    Ok(Preflight {
+        outline: plan.outline(),
+        first_stage,
+        objects: plan.planned.len(),
+        warnings,
+        obstacle,
+        protection: protect::of_contents(&namespace.name, &inventory.items),
+        is_delayed: !policies.start_after().is_zero(),
+    })
 }
 
 fn unlisted(inventory: &Inventory) -> Option<Obstacle> {
-    let failure = inventory.failures.first()?;
-    Some((format!("{} cannot be listed: {}", failure.resource.kind, failure.error), None))
+    let failure = inventory.failures.iter().min_by_key(|failure| !failure.is_forbidden)?;
+    let why = format!("{} cannot be listed: {}", failure.resource.kind, failure.error);
+    Some(if failure.is_forbidden { Obstacle::NoRight(why) } else { Obstacle::Failed(why) })
 }
 
-async fn refused_delete(cluster: &Cluster, plan: &Plan<'_>, aggregated: &HashSet<String>) -> Option<Obstacle> {
-    let items = plan.planned.iter().map(|place| place.item);
-    let items = items.filter(|item| !item.meta.is_deleting() && item.allows_dry_run(aggregated));
-    let dry_runs = items.map(|item| {
-        let deletion = Deletion::of(&item.resource, &item.meta, None).dry_run();
-        async move { (item, cluster.delete(deletion).await) }.boxed()
+async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) -> Result<Option<Obstacle>> {
+    let (cluster, mut thorough) = (lister.cluster, None);
+    let aggregated = cluster.aggregated_apis().await?;
+    let places =
+        plan.planned.iter().filter(|place| !place.item.meta.is_deleting() && place.item.allows_dry_run(&aggregated));
+    let dry_runs = places.map(|place| {
+        let deletion = Deletion::of(&place.item.resource, &place.item.meta, None).dry_run();
+        async move { (place, cluster.delete(deletion).await) }.boxed()
     });
     let mut dry_runs = stream::iter(dry_runs.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_DRY_RUNS);
-    while let Some((item, result)) = dry_runs.next().await {
-        if let Some(error) = result.err().filter(|error| !error.is_stale_write()) {
-            return Some((format!("{item} cannot be deleted: {error}"), Some(error)));
+    while let Some((place, result)) = dry_runs.next().await {
+        let Some(error) = result.err().filter(|error| !error.is_stale_write()) else { continue };
+        let why = format!("{} cannot be deleted: {error}", place.item);
+        if error.is_lasting() {
+            return Ok(Some(Obstacle::NoRight(why)));
+        } else if !error.is_refusal() {
+            return Ok(Some(Obstacle::Failed(why)));
+        } else if place.after.is_some() {
+            continue;
+        }
+        // Many webhooks refuse to delete an object only while it has users, and those go too.
+        let inventory = match &thorough {
+            Some(inventory) => inventory,
+            None => thorough.insert(Lister { thorough: true, ..lister }.list_all(&context.discovery).await?),
+        };
+        if !inventory.is_named_by_others(place.item) {
+            return Ok(Some(Obstacle::Refused(why)));
         }
     }
-    None
+    Ok(None)
 }

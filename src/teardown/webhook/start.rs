@@ -1,53 +1,89 @@
-//! The first DELETE of a namespace: run the preflight, dry-run the DELETE, then create the Teardown and the label.
+//! The first DELETE of a namespace: run the preflight, then create the Teardown and the label.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
-use super::preflight::{Preflight, preflight};
+use super::preflight::{Obstacle, Preflight, preflight};
 use super::{Context, not_yet};
 use crate::admission::review::Options;
 use crate::admission::{AdmissionResponse, Request, Review};
 use crate::api::{Meta, PartialObjectMetadata, Teardown, keys};
-use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
-use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::k8s::kinds::{NAMESPACES, TEARDOWNS, VALIDATING};
+use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::runtime::leader_election::wait_for_leader;
 use crate::teardown::decide::hold::waiting_message;
-use crate::util::text::counted;
+use crate::teardown::decide::mode::requires_drain;
+use crate::teardown::decide::{protect, webhooks};
+use crate::util::text::{self, counted};
 
-/// Reserved before the deadline for the dry-run DELETE, and for writing the Teardown and the label.
+/// Reserved before the deadline for the last checks, and for writing the Teardown and the label.
 const TIME_TO_LATCH: Duration = Duration::from_secs(2);
 
-/// A preview never refuses, so it must end well before the deadline does.
+/// A preview that cannot look allows the request, so it must end well before the deadline does.
 const PREVIEW_LIMIT: Duration = Duration::from_secs(15);
 const MAX_STAGES_SHOWN: usize = 10;
 
-/// Starts nothing. `would` completes "… drained 3 objects".
-pub async fn preview(context: &Arc<Context>, namespace: &Meta, would: &str) -> AdmissionResponse {
+/// What a DELETE has passed when it reaches a route.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Checked {
+    OnlyAuthorization,
+    AllButValidatingWebhooks,
+}
+
+/// For a dry run, and for a server that only observes. Starts nothing.
+pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionResponse {
     let name = &namespace.name;
     let Ok(Some(Ok(preflight))) = tokio::time::timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await
     else {
         return AdmissionResponse::allow()
             .warning([format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}")]);
     };
+    let would = match protect::of_namespace(namespace).or(preflight.protection) {
+        Some(why) if context.mode.drains() => return refuse(namespace, why),
+        Some(why) => {
+            return AdmissionResponse::allow()
+                .warning([format!("Orderly only observes; it would have refused: {why}")]);
+        }
+        None if context.mode.drains() => "Orderly would first have",
+        None => "Orderly only observes; it would have",
+    };
     let heading = (preflight.objects > 0).then(|| {
         format!("{would} drained {} from namespace {name}, in this order:", counted(preflight.objects, "object"))
     });
     let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN);
-    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(|(why, _)| why));
+    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(Obstacle::into_reason));
     AdmissionResponse::allow().warning(lines.chain(preflight.warnings))
 }
 
-pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) -> Result<AdmissionResponse> {
-    let (cluster, user, name) = (&context.cluster, &review.request.user_info, &namespace.name);
-    let again = |seconds: u32, why: &str| {
-        not_yet(user, seconds, format!("namespace {name} was not deleted, and nothing in it was: {why}"))
-    };
-    let left = review.deadline.saturating_duration_since(std::time::Instant::now());
+/// Leaves the namespace to Kubernetes.
+pub fn undrained(namespace: &Meta, why: &str) -> AdmissionResponse {
+    tracing::warn!(namespace = namespace.name, why, "left a namespace undrained");
+    AdmissionResponse::allow().warning([format!("Orderly does not drain namespace {}: {why}", namespace.name)])
+}
+
+pub fn refuse(namespace: &Meta, message: String) -> AdmissionResponse {
+    // A client sees only the first refusal, and the webhook for `required` is quicker.
+    let warning = requires_drain(namespace).then(|| message.clone());
+    AdmissionResponse::deny(403, message).warning(warning)
+}
+
+pub async fn start(
+    context: &Arc<Context>,
+    review: &Review,
+    namespace: &Meta,
+    checked: Checked,
+) -> Result<AdmissionResponse> {
+    let (user, name) = (&review.request.user_info, &namespace.name);
+    let untouched = |why: &str| format!("namespace {name} was not deleted, and nothing in it was: {why}");
+    let again = |seconds: u32, why: &str| not_yet(user, seconds, untouched(why));
+    let left = review.deadline.saturating_duration_since(Instant::now());
     let limit = left.saturating_sub(TIME_TO_LATCH).max(left / 2);
     let result = tokio::time::timeout(limit, preflight(context, namespace, true)).await;
-    let Preflight { objects, first_stage, warnings, obstacle, .. } = match result {
+    let Preflight { objects, first_stage, warnings, obstacle, protection, is_delayed, .. } = match result {
         Ok(Some(Ok(preflight))) => preflight,
+        Ok(Some(Err(error))) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string())),
         Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
         Ok(None) => {
             let seconds = context.limits.preflights.retry_seconds();
@@ -55,42 +91,76 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         }
         Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
     };
-    if objects == 0 && obstacle.is_none() {
-        return Ok(AdmissionResponse::allow().warning(warnings));
-    }
-
-    // A drain begins with a dry-run DELETE. Crossplane would record that as a real attempt, and carry it out later.
-    if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
-        let why = format!("namespace {name} is labelled {}, so Orderly does not drain it", keys::CROSSPLANE_IN_USE);
-        return Ok(AdmissionResponse::allow().warning([why]));
-    }
-
-    // Validating admission runs after this webhook, so the DELETE at hand may yet be refused.
-    let rehearsal =
-        rehearse(cluster, &review.request, namespace).await.err().map(|error| (error.to_string(), Some(error)));
     let skip = format!("To delete it without a drain: kubectl label namespace {name} {}=skip", keys::TEARDOWN);
-    match (rehearsal.is_some(), rehearsal.or(obstacle)) {
-        (true, Some((why, Some(error)))) if error.is_refusal() => {
-            return Ok(AdmissionResponse::deny(error.code().unwrap_or(403), why));
+    match (protection, obstacle) {
+        (Some(why), _) => return Ok(refuse(namespace, why)),
+        (_, Some(Obstacle::NoRight(why))) => return Ok(undrained(namespace, &why)),
+        (_, Some(Obstacle::Refused(why))) => return Ok(refuse(namespace, untouched(&format!("{why}. {skip}")))),
+        (_, Some(Obstacle::Failed(why))) => {
+            return Ok(again(2, &format!("{why}. Try again once that is mended. {skip}")));
         }
-        (_, Some((why, Some(error)))) if error.is_refusal() => {
-            let message = format!("namespace {name} was not deleted, and nothing in it was: {why}. {skip}");
-            return Ok(AdmissionResponse::deny(403, message));
+        _ if objects == 0 && !is_delayed && !requires_drain(namespace) => {
+            return Ok(AdmissionResponse::allow().warning(warnings));
         }
-        (_, Some((why, _))) => return Ok(again(2, &format!("{why}. Try again once that is mended. {skip}"))),
-        (_, None) => {}
+        _ => {}
+    }
+    match reason_to_leave(context, &review.request, namespace, checked).await {
+        Ok(None) => {}
+        Ok(Some(why)) => return Ok(undrained(namespace, &why).warning(warnings)),
+        Err(error) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string()).warning(warnings)),
+        Err(error) => return Ok(again(2, &format!("{error}. Try again once that is mended. {skip}"))),
     }
 
-    let mut teardown = Teardown::of(namespace, Some(user.clone()), review.arrived);
+    let mut teardown = Teardown::of(namespace, Some(user.for_record()), review.arrived);
     teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), first_stage)].into());
     teardown.spec.warnings.clone_from(&warnings);
     teardown.spec.propagation_policy = review.request.options.as_ref().and_then(Options::propagation);
     // In a task of its own, so that a client that gives up cannot leave the Teardown without its label.
-    let latched = Handle::current().spawn(latch(cluster.clone(), namespace.clone(), teardown.clone()));
-    latched.await.unwrap_or(Err(Error::PANICKED))?;
+    let latched = Handle::current().spawn(latch(context.cluster.clone(), namespace.clone(), teardown.clone()));
+    match latched.await.unwrap_or(Err(Error::PANICKED)) {
+        Err(error) if error.is_refusal() => {
+            return Ok(undrained(namespace, &format!("it cannot record the drain ({error})")));
+        }
+        result => result?,
+    }
     tracing::info!(namespace = name, requester = user.username, objects, "began a teardown");
-    // Respond at once: the label makes the API server run admission again, within the same time limit.
+    // Respond at once: the label makes the API server run admission again, and that run is held.
     Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))
+}
+
+/// Why no drain may start, although there is something to drain.
+async fn reason_to_leave(
+    context: &Context,
+    request: &Request,
+    namespace: &Meta,
+    checked: Checked,
+) -> Result<Option<String>> {
+    let cluster = &context.cluster;
+    // Crossplane refuses this DELETE, and would record a dry run as a real attempt, to be carried out later.
+    if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
+        return Ok(Some(format!("it is labelled {}", keys::CROSSPLANE_IN_USE)));
+    }
+    let all = Scope::all();
+    let (validating, has_leader) =
+        tokio::try_join!(cluster.list(&VALIDATING, &all), wait_for_leader(cluster, &context.own_namespace))?;
+    if !has_leader {
+        return Ok(Some("no replica holds its Lease".to_owned()));
+    }
+    let other = match webhooks::first_matching(&validating, namespace) {
+        Some(name) => format!("admission webhook {}", text::excerpt(name, 120)),
+        None if checked == Checked::AllButValidatingWebhooks => return Ok(None),
+        None => "later admission".to_owned(),
+    };
+    if !context.may_impersonate {
+        return Ok(Some(format!("{other} may refuse this DELETE, and to find out takes --impersonate")));
+    }
+    match rehearse(cluster, request, namespace).await {
+        // If the real DELETE is refused too, its client gets that refusal first hand.
+        Err(error) if error.is_refusal() || matches!(error, Error::Impossible(_)) => {
+            Ok(Some(format!("a dry run of this DELETE as the requester failed: {error}")))
+        }
+        result => result.map(|()| None),
+    }
 }
 
 async fn rehearse(cluster: &Cluster, request: &Request, namespace: &Meta) -> Result<()> {
@@ -98,23 +168,24 @@ async fn rehearse(cluster: &Cluster, request: &Request, namespace: &Meta) -> Res
     user.extra.insert(keys::REHEARSAL.to_owned(), vec!["true".to_owned()]);
     let options = request.options.as_ref();
     let preconditions = options.and_then(|options| options.preconditions.as_ref());
-    let uid = preconditions.and_then(|given| given.uid.clone()).filter(|uid| *uid != namespace.uid);
-    if uid.is_some() {
-        return Err(Error::Impossible("the request's UID precondition names another namespace"));
-    }
     let deletion = Deletion::of(&NAMESPACES, namespace, options.and_then(Options::propagation))
         .if_version(preconditions.and_then(|given| given.resource_version.as_deref()));
     cluster.delete(deletion.dry_run().on_behalf_of(&user)).await
 }
 
 async fn latch(cluster: Cluster, namespace: Meta, teardown: Teardown) -> Result<()> {
-    match cluster.create::<PartialObjectMetadata>(&TEARDOWNS, "", &teardown).await {
-        Err(error) if !error.is_conflict() => return Err(error),
-        _ => {}
-    }
+    let created = match cluster.create::<PartialObjectMetadata>(&TEARDOWNS, "", &teardown).await {
+        Err(error) if error.is_conflict() => None,
+        result => Some(result?.metadata),
+    };
     // The controller sets the label too, and deletes nothing until it sees it.
-    if let Err(error) = cluster.set_latch(&namespace, true).await {
-        tracing::debug!(%error, namespace = namespace.name, "left the label to the controller");
+    match (cluster.set_latch(&namespace, true).await, created) {
+        (Err(error), Some(record)) if error.is_refusal() && !error.is_stale_write() => {
+            cluster.delete(Deletion::of(&TEARDOWNS, &record, None)).await?;
+            return Err(error);
+        }
+        (Err(error), _) => tracing::debug!(%error, namespace = namespace.name, "left the label to the controller"),
+        (Ok(()), _) => {}
     }
     Ok(())
 }

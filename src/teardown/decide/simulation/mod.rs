@@ -5,8 +5,8 @@ mod world;
 use fastrand::Rng;
 
 use self::world::{BLOCKED_AFTER, Object, Parts, World};
+use super::creation::{self, Verdict};
 use super::drain::step;
-use super::record::would_undo;
 use super::update::validate_update;
 use super::{Evidence, Failures, Inventory, Observed};
 use crate::api::fixtures::at;
@@ -111,7 +111,7 @@ impl History<'_> {
         let step = step(&Observed { inventory: blind.needs_inventory().then_some(inventory), ..blind });
         let mut acts: Vec<Act> = step.delete.iter().map(|item| Act::Delete(item.meta.uid.clone())).collect();
         acts.extend(step.removal.iter().map(|strip| Act::RemoveFinalizers(strip.item.meta.uid.clone())));
-        acts.extend(step.latch.then_some(Act::Latch).into_iter().chain(step.finish.map(|_| Act::Finish)));
+        acts.extend(step.latch.then_some(Act::Latch).into_iter().chain(step.finish.then_some(Act::Finish)));
         self.rng.shuffle(&mut acts);
         Leader::HasDecided(step.status.into(), version, acts)
     }
@@ -206,7 +206,8 @@ impl History<'_> {
         let Some(Object { item, .. }) = originals.iter().find(is_missing).filter(|_| is_guarded) else { return Ok(()) };
         self.tally.note("comeback refused");
         let status = self.world.teardown.status.as_ref();
-        let is_refused = status.is_some_and(|status| would_undo(status, item.kind(), &item.meta.name).is_some());
+        let is_refused = status
+            .is_some_and(|status| matches!(creation::verdict(status, item.kind(), &item.meta), Verdict::Refuse(_)));
         require(is_refused, "what the drain deleted could come back")
     }
 

@@ -128,8 +128,8 @@ impl<'a, 'b> Widening<'a, 'b> {
             _ => {}
         }
         // What comes next can be told only once these deletions have had their effect.
- let is_settled = status.deleting.len() == announced.len();
- status.next_step = is_settled.then(|| self.next_step(status, operators));
+        let is_settled = status.deleting.len() == announced.len();
+        status.next_step = is_settled.then(|| self.next_step(status, operators));
         Outcome { taken, needs_operators: false }
     }
 
@@ -178,7 +178,12 @@ impl<'a, 'b> Widening<'a, 'b> {
     }
 
     /// Announces as many as fit, with their reasons, and returns those.
-    fn record(&self, status: &mut TeardownStatus, mut wanted: Vec<Taken<'a>>, earlier: &HashSet<String>) -> Vec<Taken<'a>> {
+    fn record(
+        &self,
+        status: &mut TeardownStatus,
+        mut wanted: Vec<Taken<'a>>,
+        earlier: &HashSet<String>,
+    ) -> Vec<Taken<'a>> {
         let announced = record::announce(status, wanted.iter().map(|taken| taken.item));
         let announced: HashSet<&String> = announced.into_iter().map(|item| &item.meta.uid).collect();
         wanted.retain(|taken| announced.contains(&taken.item.meta.uid));

@@ -24,7 +24,7 @@ pub struct Spared<'a, 'b> {
     stall: &'b Stall<'a, 'b>,
     items: &'a [Item],
     pub to_go: BTreeSet<usize>,
-    is_spared: Vec<bool>,
+    is_kept: Vec<bool>,
     /// Operators, and workloads behind a Service.
     is_essential: Vec<bool>,
 }
@@ -66,11 +66,10 @@ impl<'a, 'b> Spared<'a, 'b> {
         for index in reachable(&referred, items.len()) {
             let is_kept_whole = !stall.awaited.contains(&index);
             for to in &referred[index] {
-                spared.is_spared[*to] = true;
+                spared.is_kept[*to] = true;
             }
             for owned in family.descendants(index) {
-                spared.is_spared[owned] |=
-                    is_workload(items[owned].kind()) || (is_kept_whole && is_claim(&items[owned]));
+                spared.is_kept[owned] |= is_workload(items[owned].kind()) || (is_kept_whole && is_claim(&items[owned]));
             }
         }
         spared.spare_claims();
@@ -80,7 +79,7 @@ impl<'a, 'b> Spared<'a, 'b> {
     fn always(stall: &'b Stall<'a, 'b>) -> Self {
         let Stall { plan, history, .. } = stall;
         let (items, none) = (plan.items, vec![false; plan.items.len()]);
-        let mut spared = Self { stall, items, to_go: plan.to_go(), is_spared: none.clone(), is_essential: none };
+        let mut spared = Self { stall, items, to_go: plan.to_go(), is_kept: none.clone(), is_essential: none };
 
         // An installer's uninstall would remove the operators and credentials that it installed.
         let awaits_installer = stall.awaited.iter().any(|index| is_installer(items[*index].kind()));
@@ -103,12 +102,14 @@ impl<'a, 'b> Spared<'a, 'b> {
         let named = references::by_policy(items, stall.policies).into_iter();
         let named = named.filter(|edge| spared.to_go.contains(&edge.from) && !spared.to_go.contains(&edge.to));
         let roots: Vec<usize> = cleanups.chain(ordered).chain(annotated).chain(named.map(|edge| edge.to)).collect();
-        roots.into_iter().for_each(|root| spared.spare_with_dependents(root));
+        for root in roots {
+            spared.spare_with_dependents(root);
+        }
         spared
     }
 
     pub fn contains(&self, index: usize) -> bool {
-        self.is_spared[index]
+        self.is_kept[index]
     }
 
     /// Whether it owns an operator that runs, or a workload that runs behind a Service.
@@ -119,13 +120,13 @@ impl<'a, 'b> Spared<'a, 'b> {
 
     fn spare_where(&mut self, test: impl Fn(&Item) -> bool) {
         for (index, item) in self.items.iter().enumerate() {
-            self.is_spared[index] |= test(item);
+            self.is_kept[index] |= test(item);
         }
     }
 
     fn spare_with_dependents(&mut self, root: usize) {
         for index in self.stall.plan.family.descendants(root).into_iter().chain([root]) {
-            self.is_spared[index] = true;
+            self.is_kept[index] = true;
         }
     }
 
@@ -136,15 +137,15 @@ impl<'a, 'b> Spared<'a, 'b> {
         let with_owners = matching.flat_map(|index| family.ancestors(index).into_iter().chain([index]));
         for index in with_owners.filter(|index| is_workload(items[*index].kind())).collect::<BTreeSet<_>>() {
             self.is_essential[index] = true;
-            self.is_spared[index] = true;
+            self.is_kept[index] = true;
             for owned in family.descendants(index).into_iter().filter(|owned| !items[*owned].resource.is_custom()) {
-                self.is_spared[owned] = true;
+                self.is_kept[owned] = true;
             }
         }
     }
 
     fn pods(&self) -> impl Iterator<Item = &'a Pods> {
-        let spared = self.items.iter().zip(&self.is_spared).filter(|(_, is_spared)| **is_spared);
+        let spared = self.items.iter().zip(&self.is_kept).filter(|(_, is_kept)| **is_kept);
         spared.filter_map(|(item, _)| item.details.pods.as_deref())
     }
 

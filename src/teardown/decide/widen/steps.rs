@@ -75,7 +75,7 @@ impl<'a> Stall<'a, '_> {
                 chosen.entry(index).or_insert(why);
             }
         }
-        self.deletions(Escalation::Widen, chosen, &spared)
+        self.deletions(Escalation::Widen, &chosen, &spared)
     }
 
     /// The built-in owners of the awaited objects, and owners of any kind that keep creating one again.
@@ -105,7 +105,7 @@ impl<'a> Stall<'a, '_> {
                 || (is_part_of_workload(&items[index]) && family.ancestors(index).iter().any(is_taken))
         };
         let chosen = (0..items.len()).filter(|index| !goes_with_its_owner(*index)).map(|index| (index, REST));
-        self.deletions(Escalation::Evict, chosen.collect(), &spared)
+        self.deletions(Escalation::Evict, &chosen.collect(), &spared)
     }
 
     fn may_take(&self, index: usize, spared: &Spared<'_, '_>) -> bool {
@@ -116,7 +116,7 @@ impl<'a> Stall<'a, '_> {
     fn deletions(
         &self,
         step: Escalation,
-        chosen: BTreeMap<usize, &'static str>,
+        chosen: &BTreeMap<usize, &'static str>,
         spared: &Spared<'_, '_>,
     ) -> Vec<Taken<'a>> {
         let (items, family) = (self.plan.items, &self.plan.family);

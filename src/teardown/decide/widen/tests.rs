@@ -49,9 +49,10 @@ impl Drain {
     fn deletes(&mut self, second: i64, lines: &str) -> String {
         let (inventory, operators) = self.inventory(lines);
         let meta = Meta { labels: [(keys::DRAINING.into(), "true".into())].into(), ..Meta::default() };
+        let namespace = Item { meta, ..item("Namespace/team") };
         let step = step(&Observed {
             teardown: &self.teardown,
-            namespace: Some(&Item { meta, ..item("Namespace/team") }),
+            namespace: Some(&namespace),
             inventory: Some(&inventory),
             policies: &self.policies,
             failures: &Failures::default(),

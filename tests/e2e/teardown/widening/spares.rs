@@ -151,7 +151,6 @@ fn a_slow_cleanup_keeps_its_credentials_operator_backend_and_configuration() {
         let ns = namespace_with(name, "");
         let policy = format!("teardownpolicy/{}", ns.policy("{widenAfter: 1h, evictAfter: 2h}"));
         case(&ns, &|| {
-            
             ns.patch(&policy, "spec: {widenAfter: 1s}");
             wait_widened(&ns);
             ns.wait_reconciled();

@@ -1,0 +1,58 @@
+//! Whether another validating webhook can still refuse a DELETE that has reached Orderly's.
+
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+
+use crate::api::{Meta, WebhookConfiguration, keys};
+
+/// The first other webhook that sees this namespace's DELETE. Match conditions are taken to be true.
+pub fn first_matching<'a>(validating: &'a [WebhookConfiguration], namespace: &Meta) -> Option<&'a str> {
+    let others = validating.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
+    let found = others.flat_map(|configuration| &configuration.webhooks).find(|webhook| {
+        webhook.rules.iter().any(covers_delete)
+            && webhook.namespace_selector.matches(&namespace.labels)
+            && webhook.object_selector.matches(&namespace.labels)
+    });
+    found.map(|webhook| webhook.name.as_str())
+}
+
+fn covers_delete(rule: &RuleWithOperations) -> bool {
+    let has = |list: &Option<Vec<String>>, wanted: &[&str]| list.iter().flatten().any(|item| wanted.contains(&&**item));
+    has(&rule.operations, &["*", "DELETE"])
+        && has(&rule.api_groups, &["*", ""])
+        && has(&rule.resources, &["*", "*/*", "namespaces", "namespaces/*"])
+        && rule.scope.as_deref() != Some("Namespaced")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_webhook_matches_by_its_rules_and_both_selectors() {
+        let namespace = Meta { labels: [("team".to_owned(), "a".to_owned())].into(), ..Meta::default() };
+        for (configuration, rule, webhook, matches) in [
+            ("policy", json!({}), json!({}), true),
+            ("orderly", json!({}), json!({}), false),
+            ("policy", json!({"operations": ["*"], "apiGroups": ["*"], "resources": ["*/*"]}), json!({}), true),
+            ("policy", json!({"resources": ["namespaces/*"]}), json!({}), true),
+            ("policy", json!({"resources": ["namespaces/finalize", "pods"]}), json!({}), false),
+            ("policy", json!({"operations": ["CREATE", "UPDATE"]}), json!({}), false),
+            ("policy", json!({"apiGroups": ["apps"], "resources": ["*"]}), json!({}), false),
+            ("policy", json!({"resources": ["*"], "scope": "Namespaced"}), json!({}), false),
+            ("policy", json!({}), json!({"namespaceSelector": {"matchLabels": {"team": "a"}}}), true),
+            ("policy", json!({}), json!({"namespaceSelector": {"matchLabels": {"team": "b"}}}), false),
+            ("policy", json!({}), json!({"objectSelector": {"matchLabels": {"team": "b"}}}), false),
+            ("policy", json!({}), json!({"matchConditions": [{"name": "n", "expression": "false"}]}), true),
+        ] {
+            let mut whole = json!({"operations": ["DELETE"], "apiGroups": [""], "resources": ["namespaces"]});
+            json_patch::merge(&mut whole, &rule);
+            let mut entry = json!({"name": "w", "rules": [whole]});
+            json_patch::merge(&mut entry, &webhook);
+            let all =
+                [serde_json::from_value(json!({"metadata": {"name": configuration}, "webhooks": [entry]})).unwrap()];
+            assert_eq!(first_matching(&all, &namespace).is_some(), matches, "{configuration} {rule} {webhook}");
+        }
+    }
+}
