@@ -638,6 +638,11 @@ spec:
                 items:
                   type: string
                 type: array
+              startAfter:
+                description: >-
+                  The drain waits this long before its first deletion, and `orderly cancel` in
+                  that time loses nothing. By default it does not wait.
+                type: string
               waves:
                 description: >-
                   Lists of kinds, deleted one list after another. Orders only the kinds it lists,
@@ -1078,7 +1083,7 @@ spec:
                 minimum: 0.0
                 type: integer
               grantsAtRisk:
-                description: UIDs of the requester's RoleBindings and Roles that the drain may take with it.
+                description: Unused. Records of earlier releases have it.
                 items:
                   type: string
                 type: array
@@ -1181,6 +1186,11 @@ spec:
                 items:
                   type: string
                 type: array
+              startsAt:
+                description: >-
+                  When the drain makes its first deletion. Set only while it waits for
+                  `startAfter`.
+                type: string
               unfinished:
                 default: 0
                 description: >-
@@ -1284,12 +1294,12 @@ rules:
   - apiGroups: [orderly.dev]
     resources: [teardowns]
     verbs: [create, delete]
-  # Ask whether the requester may still delete the namespace.
+  # Ask which workloads are operators, and what a requester may delete.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Rehearse and finish a namespace's deletion as its requester, so that nothing is drained
-  # for someone who would be refused. This right equals cluster-admin.
+  # Where another validating webhook sees a namespace's DELETE, send it as the requester, so that
+  # nothing is drained for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]

@@ -3,6 +3,7 @@
 mod drain;
 mod empty;
 mod idle;
+mod large;
 mod latency;
 mod reviews;
 mod rules;
@@ -13,12 +14,14 @@ use crate::{Options, report::Row};
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 8] = [
+pub const GROUPS: [(&str, Measure); 10] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
     ("empty", empty::measure),
     ("drain", drain::measure),
+    ("large-1500", large::fifteen_hundred),
+    ("large-15000", large::fifteen_thousand),
     ("secrets-10k", secrets::ten_thousand),
     ("secrets-100k", secrets::hundred_thousand),
     ("secrets-unmatched", secrets::unmatched),

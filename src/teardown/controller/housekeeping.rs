@@ -1,6 +1,6 @@
 //! Creates Teardowns for stuck namespaces, removes leftover draining labels, and deletes expired Teardowns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Context;
-use crate::api::{Meta, PartialObjectMetadata, Phase, Teardown, keys};
+use crate::api::{Labels, Meta, PartialObjectMetadata, Phase, Teardown, keys};
 use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
 use crate::k8s::watch::Event;
 use crate::k8s::{Deletion, Error, Result, Store};
@@ -27,7 +27,7 @@ pub struct Housekeeping<'a> {
     /// By the Teardown's name.
     phases: Mutex<HashMap<String, Phase>>,
     /// The namespaces that are Terminating or have the draining label.
-    namespaces: Mutex<HashSet<String>>,
+    namespaces: Mutex<HashMap<String, Meta>>,
     namespace_queue: WorkQueue<String>,
     expiry_queue: WorkQueue<String>,
 }
@@ -40,10 +40,12 @@ impl<'a> Housekeeping<'a> {
     }
 
     pub fn on_teardown(&self, event: Event<Option<Teardown>>) {
+        if matches!(event, Event::InitDone) {
+            self.enqueue_namespaces();
+        }
         let mut phases = self.phases.lock();
         match event {
             Event::Init => phases.clear(),
-            Event::InitDone => self.enqueue_namespaces(),
             Event::Apply(Some(teardown)) => {
                 phases.insert(teardown.name().to_owned(), teardown.phase());
                 self.expiry_queue.enqueue_after(&teardown.name().to_owned(), time_to_expiry(&teardown));
@@ -53,7 +55,7 @@ impl<'a> Housekeeping<'a> {
                 self.expiry_queue.remove(&teardown.name().to_owned());
                 self.namespace_queue.enqueue(teardown.spec.namespace.name);
             }
-            Event::Apply(None) | Event::Delete(None) => {}
+            Event::InitDone | Event::Apply(None) | Event::Delete(None) => {}
         }
         for phase in Phase::ALL {
             let number = count(phases.values().filter(|known| **known == phase).count());
@@ -66,7 +68,7 @@ impl<'a> Housekeeping<'a> {
         match event {
             Event::Init => namespaces.clear(),
             Event::Apply(namespace) if namespace.is_deleting() || namespace.labels.contains_key(keys::DRAINING) => {
-                namespaces.insert(namespace.name.clone());
+                namespaces.insert(namespace.name.clone(), namespace.clone());
                 if !self.has_record(&Teardown::name_for(&namespace)) {
                     let wait =
                         self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
@@ -82,7 +84,16 @@ impl<'a> Housekeeping<'a> {
     }
 
     pub fn enqueue_namespaces(&self) {
-        self.namespaces.lock().iter().for_each(|name| self.namespace_queue.enqueue(name.clone()));
+        let all: Vec<_> =
+            self.namespaces.lock().values().map(|meta| (meta.name.clone(), Teardown::name_for(meta))).collect();
+        all.into_iter()
+            .filter(|(_, record)| !self.has_record(record))
+            .for_each(|(name, _)| self.namespace_queue.enqueue(name));
+    }
+
+    /// None unless the namespace is known to be draining or Terminating.
+    pub fn labels_of(&self, namespace: &str) -> Option<Labels> {
+        self.namespaces.lock().get(namespace).map(|meta| meta.labels.clone())
     }
 
     pub fn has_record(&self, name: &str) -> bool {

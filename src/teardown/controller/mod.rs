@@ -4,6 +4,7 @@ mod events;
 mod execute;
 mod housekeeping;
 mod inventory_cache;
+mod policy_versions;
 mod reconcile;
 mod status;
 
@@ -18,9 +19,10 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::housekeeping::Housekeeping;
+use self::policy_versions::PolicyVersions;
 use self::reconcile::Reconciler;
 use super::decide::TeardownMode;
-use crate::api::Teardown;
+use crate::api::{Labels, Teardown};
 use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
 use crate::k8s::watch::Event;
 use crate::k8s::{Cluster, Discovery, Scope, Store};
@@ -82,6 +84,7 @@ impl Controller {
     async fn watch(&self, housekeeping: &Housekeeping<'_>, mut policies: Store) {
         let mut teardowns = self.context.cluster.watch_objects(&TEARDOWNS, &Scope::all());
         let mut namespaces = self.context.cluster.watch_metas(&NAMESPACES, &Scope::all());
+        let mut known = PolicyVersions::default();
         loop {
             tokio::select! {
                 Some(event) = teardowns.next() => {
@@ -106,7 +109,10 @@ impl Controller {
                     housekeeping.on_namespace(event);
                 }
                 Ok(()) = policies.changed() => {
-                    self.interrupt(|_| true);
+                    // An interrupted drain lists every kind, so those that the change cannot affect are left alone.
+                    let changed = known.update(policies.borrow().iter().flat_map(|all| all.values()));
+                    let is_selected = |labels: Labels| changed.iter().any(|selector| selector.matches(&labels));
+                    self.interrupt(|open| housekeeping.labels_of(&open.namespace).is_none_or(is_selected));
                     housekeeping.enqueue_namespaces();
                 }
             }

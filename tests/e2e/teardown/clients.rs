@@ -77,20 +77,115 @@ fn a_user_who_keeps_the_role_binding_is_the_one_who_finishes() {
 }
 
 #[test]
-fn a_user_whose_right_was_revoked_meanwhile_deletes_nothing_more() {
-    let ns = impatient_namespace("revoked");
-    let binding = format!("rolebinding/{}", ns.grant("tenant", "delete", "namespaces"));
-    ns.finalized("widget/a");
-    let tenant = ns.as_user("tenant");
-    start_as_tenant(&ns);
-    ns.wait_deleting("widget/a");
+fn a_cleanup_may_remove_the_requesters_own_role_binding() {
+    for has_webhook in [false, true] {
+        let ns = shared().namespace("revoked");
+        let binding = format!("rolebinding/{}", ns.grant("tenant", "delete", "namespaces"));
+        ns.finalized("widget/a");
+        let _other = has_webhook.then(|| Hook::judging(&ns, "DELETE namespaces", |_| None));
+        let tenant = ns.as_user("tenant");
+        start_as_tenant(&ns);
+        ns.wait_deleting("widget/a");
 
-    ns.delete(&binding);
-    eventually("the right is gone", || tenant.try_delete_with(&ns.target(), "dryRun: [All]").code == 403);
+        ns.delete(&binding);
+        eventually("the right is gone", || tenant.try_delete_with(&ns.target(), "dryRun: [All]").code == 403);
+        ns.clean_up("widget/a");
+
+        ns.wait_released();
+    }
+}
+
+#[test]
+fn one_delete_with_no_retry_outlasts_a_cleanup_of_12_seconds() {
+    let ns = shared().namespace("once");
+    ns.finalized("widget/a");
+    let mut first_seen = None;
+    let operator = ns.operator("widget", move |api, _| {
+        let is_done = first_seen.get_or_insert_with(Instant::now).elapsed() > secs(12);
+        if is_done { api.try_token("default").check() } else { Err("still at work".into()) }
+    });
+
+    assert_eq!(ns.delete_once().code, 200);
+
+    assert_eq!(operator.cleaned(), ["Widget/a"]);
+}
+
+#[test]
+fn the_final_delete_is_left_to_a_client_that_is_expected_back_but_not_for_ever() {
+    for comes_back in [true, false] {
+        let ns = shared().namespace("expected");
+        ns.finalized("widget/a");
+        ns.start_teardown();
+        let expect_until = |seconds| {
+            let until = jiff::Timestamp::now() + secs(seconds);
+            ns.patch(
+                &ns.teardown(),
+                json!({"metadata": {"annotations": {"orderly.dev/client-expected-until": until}}}),
+            );
+        };
+        expect_until(100);
+
+        ns.clean_up("widget/a");
+
+        ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["releasedAt"].is_string());
+        ns.assert_spared(&[]);
+        if comes_back {
+            ns.try_delete_namespace().ok();
+        } else {
+            expect_until(1);
+        }
+        ns.wait_phase("Completed");
+    }
+}
+
+#[test]
+#[ignore = "takes ten minutes: cargo test --test e2e ten_minutes -- --ignored"]
+fn kubectl_waits_out_a_cleanup_of_ten_minutes() {
+    let ns = shared().namespace("long");
+    ns.finalized("widget/a");
+    let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
+
+    consistently(secs(595), "kubectl waits", || kubectl.is_running());
     ns.clean_up("widget/a");
 
-    ns.wait_blocked(&format!("Namespace/{ns}"), "tenant");
-    ns.assert_spared(&[]);
+    eventually_within(secs(120), "kubectl ends", || !kubectl.is_running());
+    assert_mentions(&kubectl.wait().ok(), &["deleted"]);
+}
+
+#[test]
+fn a_file_that_lists_what_was_drained_needs_ignore_not_found() {
+    for flag in ["", "--ignore-not-found"] {
+        let ns = shared().namespace("file");
+        ns.finalized("widget/a");
+        let _operator = needing_a_token(&ns);
+        let items = [ns.object(&ns.target()), ns.object("widget/a")];
+        let file = scratch_file("app.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+
+        let kubectl = ns.kubectl(format!("delete --wait=false {flag} --filename")).arg(file);
+
+        if flag.is_empty() {
+            kubectl.fails(1, "NotFound");
+        } else {
+            kubectl.ok();
+        }
+        assert!(!ns.is_active());
+    }
+}
+
+#[test]
+fn argo_cds_account_in_kube_system_is_held_as_any_client_is() {
+    let ns = shared().namespace("argo");
+    let name = "system:serviceaccount:kube-system:argocd-manager";
+    ns.grant(name, "delete", "namespaces");
+    ns.finalized("widget/a");
+    let operator = needing_a_token(&ns);
+
+    let reply = eventually("Orderly is not busy", || {
+        Some(ns.as_user(name).try_delete(&ns.target())).filter(|reply| !reply.message().contains("busy"))
+    });
+
+    reply.ok();
+    assert_eq!(operator.cleaned(), ["Widget/a"]);
 }
 
 #[test]

@@ -176,3 +176,32 @@ fn another_leader_takes_over_in_mid_drain() {
     assert_ne!(cluster.leader().name, leader.name);
     assert_completed(&ns, &operator);
 }
+
+#[test]
+fn with_two_replicas_a_leader_may_be_killed_in_each_step_of_widening() {
+    let cluster = Setup::default().flags(SHORT_LEASE).replicas(2).start();
+    let ns = cluster.namespace("widening");
+    ns.policy("{widenAfter: 1s, evictAfter: 8s}");
+    ns.finalized("widget/store");
+    ns.make("secret/credentials");
+    ns.make_with("gadget/user", "spec: {widgetRef: {name: store}}");
+    ns.make("raycluster/unrelated");
+    let operator = ns.operator("widget", |api, _| {
+        let is_free = !api.exists("gadget/user") && !api.exists("raycluster/unrelated");
+        if is_free { alive(api, "secret/credentials") } else { Err("in use".into()) }
+    });
+    let traps = ["DELETE gadgets", "DELETE rayclusters"].map(|calls| Trap::set(&ns, calls, false, Some("lost")));
+    ns.start_teardown();
+
+    for trap in &traps {
+        trap.wait_sprung();
+        cluster.leader().kill();
+        trap.open();
+        cluster.add_replica("");
+    }
+
+    let teardown = ns.wait_phase("Completed");
+    assert_eq!(operator.cleaned(), ["Widget/store"]);
+    let taken: Vec<_> = teardown.items("/status/widened").iter().map(|group| &group["objects"]).collect();
+    assert_eq!(json!(taken), json!([["Gadget/user"], ["RayCluster/unrelated"]]));
+}

@@ -55,3 +55,69 @@ fn a_gitops_loop_cannot_put_an_object_back() {
     ns.wait_phase("Completed");
     assert_eq!(operator.cleaned(), ["Widget/app"]);
 }
+
+fn is_refused_as_terminating(reply: &Reply) -> bool {
+    reply.code == 403 && reply.json()["details"]["causes"][0]["reason"] == "NamespaceTerminating"
+}
+
+#[test]
+fn what_would_only_be_destroyed_is_refused_as_a_terminating_namespace_refuses_it() {
+    let (ns, plain) = (shared().namespace("new"), plain_namespace(shared(), "new"));
+    let become_blocked = ns.slow_clock(&["blockedAfter"]);
+    let slow = ns.finalized("widget/slow");
+    plain.finalized("widget/slow");
+    ns.start_teardown();
+    plain.delete_once().ok();
+    ns.wait_deleting("widget/slow");
+    let helm = json!({"metadata": {"labels": {"owner": "helm"}}});
+
+    for target in ["deployment/a", "statefulset/a", "persistentvolumeclaim/a", "secret/sh.helm.release.v1.a.v1"] {
+        for ns in [&ns, &plain] {
+            let dry_run = || ns.dry_create(merged(ns.object(target), &helm));
+            eventually(&format!("{target} is refused"), || is_refused_as_terminating(&dry_run()));
+            assert_mentions(&dry_run().message(), &["is being terminated"]);
+        }
+    }
+    ns.make("job/cleanup");
+    ns.make_with("deployment/for-the-cleanup", owned_by(&slow));
+
+    become_blocked();
+    ns.wait_blocked("Widget/slow", "");
+    let restored = ns.try_make("deployment/operator");
+    restored.ok();
+    assert_mentions(&restored.warnings().concat(), &["a new Deployment would be destroyed"]);
+}
+
+#[test]
+fn a_cleanup_that_creates_a_last_object_ends_whether_that_is_let_in_or_refused() {
+    let cases = [
+        (plain_namespace(shared(), "last"), "0"),
+        (shared().namespace("last"), "0"),
+        (shared().namespace("last"), "1"),
+    ];
+    for (ns, wave) in cases {
+        ns.finalized_with("widget/store", in_wave(wave));
+        ns.finalized("gadget/bucket");
+        let stores = ns.operator("widget", |api, _| {
+            let reply = api.try_make("gadget/last");
+            if is_refused_as_terminating(&reply) { Ok(()) } else { reply.check() }
+        });
+        let _buckets = ns.operator("gadget", |_, _| Ok(()));
+
+        ns.kubectl(format!("delete namespace {ns} --wait=false")).ok();
+
+        eventually("the store is cleaned up", || stores.cleaned() == ["Widget/store"]);
+    }
+}
+
+#[test]
+fn no_webhook_rule_has_a_wildcard_for_both_groups_and_resources() {
+    for kind in ["mutating", "validating"] {
+        let configuration = shared().get(&format!("{kind}webhookconfiguration/orderly"));
+        let rules: Vec<_> = configuration.items("/webhooks").iter().flat_map(|entry| entry.items("/rules")).collect();
+        assert!(!rules.is_empty());
+        for rule in rules {
+            assert!(!["/apiGroups", "/resources"].iter().all(|list| rule.items(list).contains(&json!("*"))), "{rule}");
+        }
+    }
+}

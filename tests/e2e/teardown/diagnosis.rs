@@ -64,7 +64,7 @@ fn the_last_event_that_is_not_normal_is_the_reason_and_nothing_from_before_the_d
     assert_eq!(reason_of(&ns, "widget/quiet"), "Ready=False: it cannot be erased");
 }
 
-fn reason_of(api: &Api, target: &str) -> String {
+pub fn reason_of(api: &Api, target: &str) -> String {
     api.orderly(format!("status {target} -o json")).json().text("/blocked/reason").to_owned()
 }
 
@@ -103,42 +103,6 @@ fn an_operator_with_no_running_pod_is_named() {
     assert_mentions(&reason_of(&ns, "raycluster/stuck"), &["seems to be down", "Pod/manager is Pending"]);
     home.patch("pod/manager/status", "status: {phase: Running}");
     assert_mentions(&reason_of(&ns, "raycluster/stuck"), &["reports no error; is it running?"]);
-}
-
-#[test]
-fn a_real_kopf_operators_failure_is_the_reason() {
-    let ns = impatient_namespace("kopf");
-    let code = "
-import kopf
-
-@kopf.on.create('secrets')
-def note(**_): pass
-
-@kopf.on.delete('secrets')
-@kopf.on.delete('widgets')
-def erase(**_): raise kopf.TemporaryError('the bucket is not empty', delay=1)
-";
-    ns.make("widget/stuck");
-    ns.make_with("secret/stuck", "stringData: {password: hunter2}");
-    let kopf = Run::new("/tmp/kopf-venv/bin/kopf").line(format!("run --standalone --namespace {ns}"));
-    let kopf = kopf.arg(scratch_file("operator.py", code)).env("KUBECONFIG", ns.kubeconfig()).spawn();
-    for target in ["widget/stuck", "secret/stuck"] {
-        kopf.wait_until("kopf has added its finalizer", || !ns.get(target).finalizers().is_empty());
-    }
-    ns.wait_for("secret/stuck", |secret| secret["metadata"]["annotations"].to_string().contains("aHVudGVyMg"));
-    ns.delete("secret/stuck");
-
-    ns.start_teardown();
-
-    let blocked = ns.wait_blocked("Widget/stuck", "kopf handler erase has failed");
-    for reason in [blocked.text("/reason"), &reason_of(&ns, "secret/stuck")] {
-        assert!(reason.starts_with("kopf handler erase") && reason.ends_with(": the bucket is not empty"), "{reason}");
-    }
-    std::fs::write(
-        "/tmp/kopf-wrote.json",
-        json!([ns.get("widget/stuck"), ns.get("secret/stuck"), ns.list("event"), blocked]).to_string(),
-    )
-    .unwrap();
 }
 
 #[test]

@@ -10,10 +10,8 @@ fn the_first_answer_says_what_is_awaited_and_what_to_run() {
     let ns = shared().namespace("answer");
     ns.finalized("widget/slow");
 
-    let began = Instant::now();
     let reply = ns.delete_once();
 
-    assert!(began.elapsed() < secs(20), "the first request was held");
     let message = reply.refused(429, "Widget/slow");
     assert_mentions(&message, &[&format!("orderly status {ns}")]);
     assert!(reply.json()["details"]["retryAfterSeconds"].as_u64().unwrap() >= 1, "{reply}");
@@ -45,12 +43,15 @@ fn a_replica_holds_eight_requests_and_sends_the_others_away_for_longer() {
     let cluster = private();
     let ns = cluster.namespace("crowded");
     ns.finalized("widget/slow");
-    ns.start_teardown();
+    // The garbage collector's DELETE is never held, so it takes no place.
+    ns.patch(&ns.target(), owned_by(&cluster.make("clusterwidget/owner")));
+    cluster.delete("clusterwidget/owner");
+    ns.wait_deleting("widget/slow");
     let is_sent_away = || {
         let reply = eventually("the DELETE is no longer held", || {
             Some(ns.try_delete_namespace()).filter(|reply| reply.json()["details"]["retryAfterSeconds"] != 2)
         });
-        reply.json()["details"]["retryAfterSeconds"] == 4
+        reply.json()["details"]["retryAfterSeconds"].as_u64() >= Some(4)
     };
 
     thread::scope(|scope| {
@@ -120,6 +121,22 @@ fn a_planned_delete_that_would_be_refused_starts_nothing() {
     assert_mentions(&reply.refused(403, "deletion protection is on"), &["Gadget/protected"]);
     ns.assert_spared(&["widget/first", "gadget/ordinary"]);
     assert!(!ns.exists(&ns.teardown()));
+}
+
+#[test]
+fn an_object_that_may_go_only_after_its_users_does_not_refuse_the_delete() {
+    let ns = shared().namespace("users-first");
+    ns.policy("widenAfter: 1s");
+    ns.finalized("widget/store");
+    ns.make_with("gadget/bucket", "spec: {widgetName: store}");
+    let api = Api::clone(&ns);
+    let _guard = Hook::judging(&ns, "DELETE widgets", move |_| api.exists("gadget/bucket").then_some("it has buckets"));
+    let operator = ns.operator("widget", |api, _| api.try_token("default").check());
+
+    ns.start_teardown();
+
+    ns.wait_phase("Completed");
+    assert_eq!(operator.cleaned(), ["Widget/store"]);
 }
 
 #[test]

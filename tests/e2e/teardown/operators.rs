@@ -128,9 +128,10 @@ fn a_finalizer_that_kamaji_forgot_is_reported_and_can_be_abandoned_alone() {
 
     ns.wait_gone("tenantcontrolplane/a");
     assert_eq!(ns.wait_blocked("Secret/a-datastore-config", "")["finalizers"], json!([FORGOTTEN]));
-    ns.orderly(format!("abandon {ns} --finalizer {FORGOTTEN} --reason 'nobody removes it' --yes")).ok();
+    // With only a Secret left, the drain has nothing to protect.
     ns.wait_released();
-    assert_eq!(listed(&ns.get(&ns.teardown()), "abandoned"), ["Secret/a-datastore-config"]);
+    ns.orderly(format!("abandon {ns} --finalizer {FORGOTTEN} --reason 'nobody removes it' --yes")).ok();
+    assert_eq!(listed(&ns.wait_phase("CompletedWithResidue"), "abandoned"), ["Secret/a-datastore-config"]);
     assert_eq!(kamaji.cleaned(), ["TenantControlPlane/a"]);
 }
 

@@ -8,6 +8,11 @@ pub fn owned_by(owner: &Value) -> Value {
     json!({"metadata": {"ownerReferences": [merged(owner.reference(), "controller: true")]}})
 }
 
+/// Orderly leaves such a namespace to Kubernetes.
+pub fn plain_namespace(api: &Api, prefix: &str) -> Namespace {
+    api.namespace_named(&unique(prefix), "metadata: {labels: {orderly.dev/teardown: skip}}")
+}
+
 pub fn in_wave(wave: &str) -> Value {
     json!({"metadata": {"annotations": {"orderly.dev/teardown-wave": wave}}})
 }
@@ -111,7 +116,10 @@ impl Steps for Namespace {
             for target in *stage {
                 self.wait_deleting(target);
             }
-            self.assert_spared(&stages[index + 1..].concat());
+            // A last stage of credentials is not waited for, so the namespace may be Terminating by now.
+            if index + 1 < stages.len() {
+                self.assert_spared(&stages[index + 1..].concat());
+            }
             for target in *stage {
                 self.clean_up(target);
             }

@@ -135,6 +135,12 @@ impl Installation {
     /// Starts a replica as the Deployment now describes it, and does not wait.
     #[track_caller]
     pub fn spawn_replica(&self, flags: &str) -> Arc<Replica> {
+        self.spawn_replica_of(orderly(""), flags)
+    }
+
+    /// The same with another executable.
+    #[track_caller]
+    pub fn spawn_replica_of(&self, executable: Run, flags: &str) -> Arc<Replica> {
         let api = self.within(SYSTEM_NAMESPACE);
         let pod = api.get("deployment/orderly")["spec"]["template"]["spec"].take();
         let kubeconfig = api.as_service_account(pod.text("/serviceAccountName")).kubeconfig();
@@ -144,8 +150,9 @@ impl Installation {
             self.balancer.port.number()
         );
         let overrides = [&local, &self.flags, flags].into_iter().flat_map(words);
-        let process =
-            container(&pod["containers"][0], &name, overrides).log_to(self.logs().join(format!("{name}.log"))).spawn();
+        let process = container(executable, &pod["containers"][0], &name, overrides)
+            .log_to(self.logs().join(format!("{name}.log")))
+            .spawn();
         self.balancer.add(https.address(), admin.address());
         let replica = Arc::new(Replica { name, process, https, admin, api });
         self.replicas.lock().push(replica.clone());
@@ -208,9 +215,9 @@ impl Drop for Installation {
 }
 
 /// The command that a kubelet would run for this container, with some `--flag=value` replaced.
-fn container(container: &Value, pod_name: &str, overrides: impl Iterator<Item = String>) -> Run {
+fn container(executable: Run, container: &Value, pod_name: &str, overrides: impl Iterator<Item = String>) -> Run {
     let mut args: Vec<_> = container.items("/args").iter().map(|arg| arg.as_str().unwrap().to_owned()).collect();
-    let mut run = orderly("").env("HOSTNAME", pod_name);
+    let mut run = executable.env("HOSTNAME", pod_name);
     for variable in container.items("/env") {
         let value = match variable.text("/valueFrom/fieldRef/fieldPath") {
             "metadata.name" => pod_name,

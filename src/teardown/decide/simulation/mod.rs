@@ -1,5 +1,6 @@
 //! Two leaders, a client and an administrator at work on one namespace, one read or write at a time.
 
+mod difference;
 mod world;
 
 use fastrand::Rng;

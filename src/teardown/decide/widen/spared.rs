@@ -118,6 +118,12 @@ impl<'a, 'b> Spared<'a, 'b> {
         owned.into_iter().any(|owned| self.is_essential[owned] && is_running(&self.items[owned]))
     }
 
+    /// Whether it is a Service in front of a workload that is spared.
+    pub fn is_in_front(&self, index: usize) -> bool {
+        let selector = &self.items[index].details.selector;
+        !selector.is_empty() && self.pods().any(|pods| selects(selector, pods))
+    }
+
     fn spare_where(&mut self, test: impl Fn(&Item) -> bool) {
         for (index, item) in self.items.iter().enumerate() {
             self.is_kept[index] |= test(item);

@@ -130,7 +130,8 @@ impl<'a> Stall<'a, '_> {
             let (item, waits) = (&items[index], has_third_party(&items[index].meta));
             let must_stay = |owned: usize| {
                 let is_out_of_turn = !waits && spared.to_go.contains(&owned) && !chosen.contains_key(&owned);
-                !items[owned].meta.is_deleting() && (spared.contains(owned) || is_out_of_turn)
+                !items[owned].meta.is_deleting()
+                    && (spared.contains(owned) || spared.is_in_front(owned) || is_out_of_turn)
             };
             // A workload with a finalizer would keep its Pods until that is removed.
             let holds_pods = waits && is_workload(item.kind());

@@ -261,3 +261,10 @@ fn a_vendor_is_the_domain_of_a_group() {
         assert_eq!(vendor(&item(line)), expected);
     }
 }
+
+#[test]
+fn a_service_in_front_of_a_spared_workload_does_not_go_with_its_owner() {
+    let lines =
+        "A/slow ! -; B/user {aRef: {name: slow}}; Service/db <user {selector: {app: db}}; Deployment/backend DATABASE";
+    assert_eq!(Drain::begun(lines, &[]).deletes(30, lines), "user~");
+}

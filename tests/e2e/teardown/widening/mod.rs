@@ -3,6 +3,7 @@
 
 mod finishes;
 mod reports;
+mod sample;
 mod spares;
 
 use std::thread;
