@@ -87,7 +87,7 @@ fn a_cancel_before_start_after_loses_nothing() {
     let teardown = ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["startsAt"].is_string());
     assert_mentions(teardown.text("/status/message"), &["startAfter", &format!("orderly cancel {ns}")]);
     ns.assert_spared(&["widget/a", "secret/a"]);
-    ns.orderly(format!("cancel {ns} --yes")).ok();
+    ns.orderly(format!("cancel {ns}")).ok();
     assert!(ns.wait_phase("Cancelled").items("/status/deleted").is_empty());
     ns.assert_spared(&["widget/a", "secret/a"]);
 }
