@@ -15,8 +15,11 @@ imagePullSecrets: []
 #   "off"    none (quote it: YAML reads a bare off as false). No right to impersonate
 teardown: all
 
-# The right to impersonate, which equals cluster-admin. It is used only where another validating
-# webhook sees a namespace's DELETE. Without it, such a namespace is left to Kubernetes, with a warning.
+# In the same namespaces, drain Helm releases and hold what a terminating object needs: "on" or "off".
+uninstalls: "on"
+
+# The right to impersonate, which equals cluster-admin. Without it, a namespace or a release whose
+# DELETE other admission may judge is left to Kubernetes, with a warning.
 impersonate: true
 
 # Ready-made rules and policies, by their file name in manifests/presets:

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use super::builtin::view;
 use super::keys;
 use super::policy::TeardownPolicy;
+use super::release_teardown::ReleaseTeardown;
 use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
 /// Raised with every change of schema, so that an old replica never downgrades the CRDs.
-pub const REVISION: u32 = 3;
+pub const REVISION: u32 = 4;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
@@ -27,11 +28,12 @@ impl Definition {
     }
 }
 
-pub fn all() -> [Definition; 3] {
+pub fn all() -> [Definition; 4] {
     [
         define::<OwnershipRule>(keep_unknown_fields),
         define::<TeardownPolicy>(keep_unknown_fields),
         define::<Teardown>(make_immutable),
+        define::<ReleaseTeardown>(make_immutable),
     ]
 }
 
@@ -84,7 +86,9 @@ fn make_immutable(spec: &mut Value) {
         ("requester", optional("requester")),
         ("propagationPolicy", optional("propagationPolicy")),
     ];
-    let rules = rules.map(|(field, rule)| json!({"rule": rule, "message": format!("spec.{field} cannot be edited")}));
+    let release = spec.pointer("/properties/release").map(|_| ("release", required("release")));
+    let rule = |(field, rule)| json!({"rule": rule, "message": format!("spec.{field} cannot be edited")});
+    let rules: Vec<Value> = rules.into_iter().chain(release).map(rule).collect();
     json_patch::merge(spec, &json!({"x-kubernetes-validations": rules}));
 }
 

@@ -24,6 +24,7 @@ pub const OWNERSHIP: [&str; 3] = [RULE, REFERENCE, TRACKING];
 pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
 pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
+pub const HELD_FOR: &str = "orderly.dev/held-for";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
 pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
 
@@ -31,6 +32,8 @@ pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
 pub const TEARDOWN: &str = "orderly.dev/teardown";
 pub const DRAINING: &str = "orderly.dev/draining";
 pub const NAMESPACE: &str = "orderly.dev/namespace";
+pub const RELEASE: &str = "orderly.dev/release";
+pub const HELD: &str = "orderly.dev/held";
 pub const PROBE: &str = "orderly.dev/probe";
 
 /// The extra on an impersonated user that marks Orderly's own dry run of a namespace DELETE.
@@ -41,6 +44,11 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 pub const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+pub const HELM_HOOK: &str = "helm.sh/hook";
+pub const HOOKS: [&str; 2] = [HELM_HOOK, "argocd.argoproj.io/hook"];
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const BOOTSTRAPPING: &str = "kubernetes.io/bootstrapping";
+pub const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
 pub const FLUX_RELEASE_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 pub const CROSSPLANE_IN_USE: &str = "crossplane.io/in-use";
 pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";

@@ -1,4 +1,4 @@
-//! Kubernetes objects as data: Orderly's three kinds, the parts of other kinds that it reads, and every key.
+//! Kubernetes objects as data: Orderly's own kinds, the parts of other kinds that it reads, and every key.
 
 pub mod builtin;
 pub mod crds;
@@ -9,6 +9,7 @@ pub mod item;
 pub mod keys;
 pub mod meta;
 pub mod policy;
+pub mod release_teardown;
 pub mod resource;
 pub mod rest_mapper;
 pub mod rule;

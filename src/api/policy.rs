@@ -45,6 +45,9 @@ pub struct TeardownPolicySpec {
     /// After this long, Kubernetes is given whatever is left. With no value, a person decides.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hand_over_after: Option<String>,
+    /// How long a terminating object's credentials are held, and how long a Helm uninstall is. Default `30m`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold_for: Option<String>,
     /// Finalizers that are abandoned, on the record, as soon as they are reported as blocked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_finalizers: Vec<String>,

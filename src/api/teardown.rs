@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 use super::meta::{GroupKind, Meta};
+use super::release_teardown::ReleaseRef;
 use super::user::User;
 
 /// Whose deletion this is, and what people have decided about it.
@@ -30,13 +31,17 @@ use super::user::User;
 pub struct TeardownSpec {
     /// The namespace. It cannot be edited.
     pub namespace: NamespaceRef,
+    /// Only in a `ReleaseTeardown`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub release: Option<ReleaseRef>,
     /// Who asked for the deletion. Absent if the namespace went Terminating without Orderly. It cannot be edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requester: Option<User>,
     /// When the deletion was asked for. It cannot be edited.
     #[schemars(with = "String")]
     pub requested_at: Timestamp,
-    /// The propagation policy that the requester gave, for the final DELETE. It cannot be edited.
+    /// The propagation policy that the requester gave, for the namespace's DELETE or for each member of a release. It cannot be edited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub propagation_policy: Option<Propagation>,
     /// What the cluster loses with this namespace, such as an APIService.
@@ -45,7 +50,7 @@ pub struct TeardownSpec {
     /// Decisions to give up on cleanup. Entries can be added, but not changed or removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub abandon: Vec<Abandon>,
-    /// `HandOver` lets the namespace go Terminating now. `Cancel` stops the drain, and is final.
+    /// `HandOver` lets the namespace go Terminating now, or lets Helm go on. `Cancel` stops the drain, and is final.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
     /// Why `action` was set.
@@ -171,7 +176,7 @@ pub struct TeardownStatus {
     pub abandon_entries_applied: u32,
     /// API groups that could not be listed, because their APIService was down.
     pub unseen: Vec<String>,
-    /// How many objects had not been cleaned up when Kubernetes was given the namespace, or outlived it.
+    /// How many objects had not been cleaned up when the drain ended, or outlived the namespace.
     pub unfinished: u32,
     /// The resources that the drain waits for, as `plural.group`.
     pub resources: Vec<String>,
@@ -196,10 +201,10 @@ pub struct TeardownStatus {
     /// When `evictAfter` last fell due.
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
-    /// When the drain ended or was handed over. From then on the namespace may go Terminating.
+    /// When the drain ended or was handed over. From then on the namespace may go Terminating, or Helm may go on.
     #[schemars(with = "Option<String>")]
     pub released_at: Option<Timestamp>,
-    /// When the namespace was seen to be gone.
+    /// When the namespace or the release was seen to be gone, or the release to be rolled back.
     #[schemars(with = "Option<String>")]
     pub completed_at: Option<Timestamp>,
 }
@@ -259,6 +264,9 @@ pub struct Blocked {
     pub kind: String,
     /// Its name, or `*` for a kind that cannot be listed.
     pub name: String,
+    /// Its namespace, if that is not the record's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// The finalizers that it still has.
     #[serde(default)]
     pub finalizers: Vec<String>,
@@ -320,6 +328,9 @@ pub struct Abandoned {
     pub kind: String,
     /// Its name.
     pub name: String,
+    /// Its namespace, if that is not the record's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// Its UID.
     pub uid: String,
     /// The finalizers given up.

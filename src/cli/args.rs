@@ -8,7 +8,7 @@ use super::{check, reference, uninstall};
 use crate::cmdutil::target;
 use crate::ownership::commands::{audit, explain, release};
 use crate::server::options::Options;
-use crate::teardown::commands::{abandon, action, plan, status};
+use crate::teardown::commands::{abandon, action, delete, plan, status};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done
@@ -17,7 +17,7 @@ const EXIT_CODES: &str = "Exit codes:
   3  the cluster cannot be reached
   4  a right is missing, or the credentials are refused";
 
-/// Makes deletion in Kubernetes finish the job: owners for generated objects, and an ordered drain for namespaces
+/// Makes deletion in Kubernetes finish the job: owners for generated objects, and an ordered drain for namespaces and Helm releases
 #[derive(Parser)]
 #[command(name = "orderly", version, after_help = EXIT_CODES, max_term_width = 100)]
 pub struct Cli {
@@ -63,31 +63,41 @@ pub enum Command {
   orderly release --rule cert-manager --dry-run
   orderly release --rule cert-manager")]
     Release(release::Args),
-    /// Show the order in which a namespace would be drained, and why. Read-only
+    /// Show the order in which a namespace or a Helm release would be drained, and why. Read-only
     #[command(after_help = "Examples:
   orderly plan shop
-  orderly plan shop -o mermaid")]
+  orderly plan shop -o mermaid
+  orderly plan --release db -n shop")]
     Plan(plan::Args),
     /// Show how far a deletion has come and what blocks it, even with no server installed
     #[command(after_help = "Examples:
   orderly status shop --watch
+  orderly status --release db -n shop
   orderly status kafkatopic/orders -n shop")]
     Status(status::Args),
     /// Give up on cleanup that cannot finish, on the record
     #[command(after_help = "Examples:
   orderly abandon shop --reason 'the cloud account is closed'
   orderly abandon shop --object kafkatopic/orders --reason 'the broker is gone' --yes
+  orderly abandon --release db -n shop --reason 'the disks are gone'
   orderly abandon secret/datastore -n shop --finalizer example.com/hold --reason 'no operator'")]
     Abandon(abandon::Args),
-    /// Stop waiting, and let a draining namespace go Terminating now
+    /// Stop waiting: let a draining namespace go Terminating now, or let Helm go on
     #[command(after_help = "Examples:
-  orderly hand-over shop --reason 'nothing left needs credentials'")]
+  orderly hand-over shop --reason 'nothing left needs credentials'
+  orderly hand-over --release db -n shop")]
     HandOver(action::Args),
     /// Stop a drain. What it has deleted stays deleted
     #[command(after_help = "Examples:
   orderly cancel shop --reason 'wrong namespace'")]
     Cancel(action::Args),
-    /// Remove the webhook configurations and lift all latches. Needs no server
+    /// Delete a namespace or a file's objects in order, with your own rights. Needs no server
+    #[command(after_help = "Examples:
+  orderly delete namespace shop
+  orderly delete -f app.yaml --dry-run
+  kustomize build overlay | orderly delete -f - --yes")]
+    Delete(delete::Args),
+    /// Remove the webhook configurations, and lift all latches and holds. Needs no server
     #[command(after_help = "Examples:
   kubectl -n orderly-system scale deployment/orderly --replicas=0 && orderly uninstall")]
     Uninstall(uninstall::Args),

@@ -20,7 +20,7 @@ use crate::api::teardown::Action;
 use crate::cmdutil::output;
 use crate::k8s::{Cluster, Error};
 use crate::ownership::commands::{audit, explain, release};
-use crate::teardown::commands::{abandon, action, plan, status};
+use crate::teardown::commands::{abandon, action, delete, plan, status};
 use crate::util::text;
 use crate::{api, server};
 
@@ -77,11 +77,21 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
             block_on(async { explain::run(&connect().await?, namespace, args).await })
         }
         Command::Release(args) => block_on(async { release::run(&connect().await?, namespace, args).await }),
-        Command::Plan(args) => block_on(async { plan::run(&connect().await?, args).await }),
+        Command::Plan(args) => block_on(async { plan::run(&connect().await?, namespace, args).await }),
         Command::Status(args) => block_on(async { status::run(&connect().await?, namespace, args).await }),
         Command::Abandon(args) => block_on(async { abandon::run(&connect().await?, namespace, args).await }),
-        Command::HandOver(args) => block_on(async { action::run(&connect().await?, Action::HandOver, args).await }),
-        Command::Cancel(args) => block_on(async { action::run(&connect().await?, Action::Cancel, args).await }),
+        Command::HandOver(args) => {
+            block_on(async { action::run(&connect().await?, namespace, Action::HandOver, args).await })
+        }
+        Command::Cancel(args) => {
+            block_on(async { action::run(&connect().await?, namespace, Action::Cancel, args).await })
+        }
+        Command::Delete(mut args) => {
+            for file in files::read(&args.filename) {
+                args.given.extend(file.objects.map_err(|why| anyhow::anyhow!("{}: {why}", file.name))?);
+            }
+            block_on(async { Box::pin(delete::run(&connect().await?, namespace, args)).await })
+        }
         Command::Uninstall(args) => block_on(async { uninstall::run(&connect().await?, namespace, args).await }),
     }
 }

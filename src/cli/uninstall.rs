@@ -3,11 +3,13 @@
 use serde::Serialize;
 
 use crate::api::{Propagation, keys};
+use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Result, Scope};
 use crate::runtime::leader_election::has_leader;
+use crate::teardown;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +22,7 @@ pub struct Args {
 struct Removal {
     webhook_configurations: Vec<String>,
     unlatched_namespaces: Vec<String>,
+    lifted_holds: Vec<ObjectId>,
     server_is_running: bool,
 }
 
@@ -37,6 +40,8 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
         unlatch(cluster, &namespace.name).await?;
         removal.unlatched_namespaces.push(namespace.name);
     }
+    let lifted = teardown::lift_holds(cluster).await?;
+    removal.lifted_holds = lifted.iter().map(|item| ObjectId::new(&item.resource, &item.meta)).collect();
     args.output.show(&removal)
 }
 
@@ -55,6 +60,10 @@ impl Report for Removal {
         }
         for name in &self.unlatched_namespaces {
             page.line(format!("namespace/{name} unlatched; its drain did not finish"));
+        }
+        for object in &self.lifted_holds {
+            let place = if object.namespace.is_empty() { String::new() } else { format!(" in {}", object.namespace) };
+            page.line(format!("{}{place} is no longer held", object.label()));
         }
         page.line("The API server no longer calls Orderly. Rules, records and the references already set all stay.");
         if self.server_is_running {

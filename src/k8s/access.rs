@@ -1,18 +1,27 @@
 //! Who is calling, and what others may do.
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use k8s_openapi::api::authorization::v1::SubjectAccessReview;
-use serde_json::json;
+use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
+use serde_json::{Value, json};
 
-use super::kinds::{ACCESS_REVIEWS, SELF_REVIEWS};
+use super::kinds::{ACCESS_REVIEWS, SELF_ACCESS_REVIEWS, SELF_REVIEWS};
 use super::{Cluster, Error, Result};
-use crate::api::{Resource, User};
+use crate::api::{Meta, Resource, User};
 
 impl Cluster {
     pub async fn username(&self) -> Result<String> {
         let review: SelfSubjectReview = self.create(&SELF_REVIEWS, "", &SelfSubjectReview::default()).await?;
         let name = review.status.and_then(|status| status.user_info?.username);
         name.ok_or(Error::Impossible("the API server did not say who is calling"))
+    }
+
+    /// Whether the caller itself may.
+    pub async fn can_i(&self, verb: &str, resource: &Resource, object: &Meta) -> Result<bool> {
+        let spec = json!({"resourceAttributes": attributes(verb, resource, &object.namespace, &object.name)});
+        let review =
+            json!({"apiVersion": ACCESS_REVIEWS.api_version(), "kind": "SelfSubjectAccessReview", "spec": spec});
+        let review: SelfSubjectAccessReview = self.create(&SELF_ACCESS_REVIEWS, "", &review).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     /// An empty name asks about every object of the kind.
@@ -24,12 +33,16 @@ impl Cluster {
         namespace: &str,
         name: &str,
     ) -> Result<bool> {
-        let attributes = json!({"verb": verb, "group": resource.kind.group, "resource": resource.plural, "namespace": namespace, "name": name});
+        let attributes = attributes(verb, resource, namespace, name);
         let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": attributes});
         let review = json!({"apiVersion": ACCESS_REVIEWS.api_version(), "kind": "SubjectAccessReview", "spec": spec});
         let review: SubjectAccessReview = self.create(&ACCESS_REVIEWS, "", &review).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
+}
+
+fn attributes(verb: &str, resource: &Resource, namespace: &str, name: &str) -> Value {
+    json!({"verb": verb, "group": resource.kind.group, "resource": resource.plural, "namespace": namespace, "name": name})
 }
 
 pub fn service_account(namespace: &str, name: &str) -> User {

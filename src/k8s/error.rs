@@ -22,6 +22,9 @@ pub enum Error {
     TimedOut,
     #[error("the API server's answer cannot be read: {0}")]
     Unreadable(String),
+    /// An access review said so, of a request that was therefore not sent.
+    #[error("{0}")]
+    NotAllowed(String),
     #[error("{0}")]
     Impossible(&'static str),
 }
@@ -88,7 +91,8 @@ impl Error {
 
     /// The API server rejected the request itself. Failed authentication, timeouts and throttling do not count.
     pub fn is_refusal(&self) -> bool {
-        matches!(self.code(), Some(400..=499)) && !matches!(self.code(), Some(401 | 408 | 429))
+        matches!(self, Self::NotAllowed(_))
+            || (matches!(self.code(), Some(400..=499)) && !matches!(self.code(), Some(401 | 408 | 429)))
     }
 
     /// The API server is busy or unwell, so the same call may well succeed in a moment.

@@ -29,8 +29,11 @@ kinds! {
     MUTATING = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", false;
     VALIDATING = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", false;
     ACCESS_REVIEWS = "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", false;
+    SELF_ACCESS_REVIEWS = "authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", false;
     SELF_REVIEWS = "authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", false;
     RULES = API_VERSION, "OwnershipRule", "ownershiprules", false;
     POLICIES = API_VERSION, "TeardownPolicy", "teardownpolicies", false;
+    ADMISSION_POLICIES = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false;
+    RELEASE_TEARDOWNS = API_VERSION, "ReleaseTeardown", "releaseteardowns", false;
     TEARDOWNS = API_VERSION, "Teardown", "teardowns", false;
 }

@@ -2,12 +2,25 @@
 
 use serde_json::Value;
 
-use super::kinds::{CRDS, NAMESPACES, TEARDOWNS};
+use super::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use super::scope::Scope;
 use super::{Cluster, Result};
 use crate::api::{Meta, Resource, Teardown};
 
+impl Teardown {
+    pub fn resource(&self) -> &'static Resource {
+        if self.spec.release.is_some() { &RELEASE_TEARDOWNS } else { &TEARDOWNS }
+    }
+}
+
 impl Cluster {
+    /// The `ReleaseTeardown` for this record of Helm's.
+    pub async fn release_teardown_of(&self, record: &Meta) -> Result<Option<Teardown>> {
+        let found = self.get::<Teardown>(RELEASE_TEARDOWNS.named(&Teardown::name_for_release(record))).await;
+        let found = self.or_not_installed(&RELEASE_TEARDOWNS, found).await?;
+        Ok(found.filter(|teardown| teardown.spec.release.as_ref().is_some_and(|release| release.uid == record.uid)))
+    }
+
     /// The namespace's Teardown, matched by UID so that an earlier namespace of the same name does not count.
     pub async fn teardown_of(&self, namespace: &Meta) -> Result<Option<Teardown>> {
         let found = self.get::<Teardown>(TEARDOWNS.named(&Teardown::name_for(namespace))).await;

@@ -27,6 +27,9 @@ pub struct Metrics {
     pub rule_ready: Family<ByRule<1>, Gauge>,
     pub rule_halted: Family<ByRule<1>, Gauge>,
     pub teardowns: Family<ByRule<1>, Gauge>,
+    pub release_teardowns: Family<ByRule<1>, Gauge>,
+    pub holds: Counter,
+    pub held_objects: Family<Fixed<1>, Gauge>,
     pub reachable: Family<Fixed<1>, Gauge>,
 }
 
@@ -57,6 +60,9 @@ impl Metrics {
             rule_ready: add(to, "rule_ready", "Whether a rule is in force", Family::default()),
             rule_halted: add(to, "rule_halted", "Whether a rule has passed maxPerHour", Family::default()),
             teardowns: add(to, "teardowns", "Teardown records", Family::default()),
+            release_teardowns: add(to, "release_teardowns", "ReleaseTeardown records", Family::default()),
+            holds: add(to, "holds", "Credentials whose DELETE was refused for a cleanup", Counter::default()),
+            held_objects: add(to, "held_objects", "Credentials that a cleanup needs", Family::default()),
             reachable: add(to, "webhook_reachable", reachable_help, Family::default()),
             registry,
         }
@@ -73,6 +79,8 @@ impl Metrics {
         self.rule_ready.clear();
         self.rule_halted.clear();
         self.teardowns.clear();
+        self.release_teardowns.clear();
+        self.held_objects.clear();
         self.reachable.clear();
     }
 

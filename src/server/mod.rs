@@ -129,6 +129,7 @@ async fn prepare(
         own_namespace: own_namespace.clone(),
         own_user,
         mode,
+        uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
         stopping: stopping.clone(),
         limits: teardown::webhook::Limits::default(),
@@ -142,6 +143,7 @@ async fn prepare(
         discovery: discovery.clone(),
         own_namespace: own_namespace.clone(),
         mode,
+        uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
     };
     let ownership =

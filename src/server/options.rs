@@ -32,7 +32,10 @@ pub struct Options {
     /// Which namespaces are drained before they are deleted
     #[arg(long, value_name = "REACH", default_value = "all")]
     pub teardown: TeardownMode,
-    /// Impersonate the requester where another validating webhook sees a namespace's DELETE. With false, such a namespace is not drained
+    /// Drain Helm releases, and hold what a terminating object needs, in the namespaces that --teardown reaches
+    #[arg(long, value_name = "SWITCH", default_value = "on")]
+    pub uninstalls: Switch,
+    /// Impersonate the requester where other admission may judge a DELETE. With false, such a namespace or release is not drained
     #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set)]
     pub impersonate: bool,
     /// Serve this PEM certificate chain instead of a self-managed one. It is reloaded when it changes
@@ -76,7 +79,17 @@ pub enum LogFormat {
     Text,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
+}
+
 impl Options {
+    pub fn uninstalls_mode(&self) -> TeardownMode {
+        if self.uninstalls == Switch::On { self.teardown } else { TeardownMode::Off }
+    }
+
     pub fn address(&self) -> Address {
         let (namespace, name) = (self.namespace.clone(), self.service.clone());
         match &self.url {

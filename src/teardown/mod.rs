@@ -1,9 +1,15 @@
-//! Drains a namespace in order before Kubernetes deletes it, while its credentials still work.
+//! Drains a namespace or a Helm release in order before it is deleted, and holds what a cleanup needs.
 
 pub mod commands;
 pub mod controller;
 pub mod decide;
 mod evidence;
+mod held;
 mod inventory;
 mod operators;
+mod requester;
+mod stepper;
+mod uninstall;
 pub mod webhook;
+
+pub use self::held::lift_all as lift_holds;

@@ -1,5 +1,7 @@
 //! Asks the API server which of a namespace's workloads could be operators.
 
+use std::collections::BTreeSet;
+
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
 use super::decide::Operators;
@@ -12,7 +14,7 @@ const CONCURRENT_REVIEWS: usize = 8;
 /// Adds the answers that `operators` lacks for these items.
 pub async fn review_access(cluster: &Cluster, items: &[Item], operators: &mut Operators) -> Result<()> {
     let reviews = operators.unknown(items).into_iter().map(|(account, item)| {
-        async move { may_update(cluster, account, item).await.map(|may| (account, item, may)) }.boxed()
+        async move { may_update(cluster, account, item, items).await.map(|may| (account, item, may)) }.boxed()
     });
     let mut answers = stream::iter(reviews.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_REVIEWS);
     while let Some((account, item, may_update)) = answers.try_next().await? {
@@ -21,8 +23,21 @@ pub async fn review_access(cluster: &Cluster, items: &[Item], operators: &mut Op
     Ok(())
 }
 
-async fn may_update(cluster: &Cluster, account: &str, Item { resource, meta, .. }: &Item) -> Result<bool> {
-    let user = service_account(&meta.namespace, account);
-    let may = |verb| cluster.is_allowed(&user, verb, resource, &meta.namespace, &meta.name);
-    Ok(may("update").await? || may("patch").await?)
+/// A release can span namespaces. An account counts if it may in any of those in which a workload has its name.
+async fn may_update(
+    cluster: &Cluster,
+    account: &str,
+    Item { resource, meta, .. }: &Item,
+    items: &[Item],
+) -> Result<bool> {
+    let runs_as_it = |item: &&Item| item.details.pods.as_ref().is_some_and(|pods| pods.service_account == account);
+    let namespaces: BTreeSet<&str> = items.iter().filter(runs_as_it).map(|item| &*item.meta.namespace).collect();
+    for namespace in namespaces {
+        let user = service_account(namespace, account);
+        let may = |verb| cluster.is_allowed(&user, verb, resource, &meta.namespace, &meta.name);
+        if may("update").await? || may("patch").await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

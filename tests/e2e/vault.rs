@@ -90,3 +90,16 @@ fn an_object_cannot_be_cleaned_once_its_role_is_gone() {
     eventually("the login fails", || operator.last_error().is_some_and(|error| error.contains("invalid role name")));
     assert_eq!(vault.remaining(&ns), [format!("sys/mounts/{ns}/kv")]);
 }
+
+#[test]
+fn orderly_delete_leaves_vault_clean_with_no_server() {
+    let cluster = Cluster::start();
+    let (vault, ns) = (Vault::start(&cluster), cluster.namespace("vault"));
+    vault.provision_tenant(&ns);
+    let operator = vault.operator(&ns);
+
+    ns.orderly(format!("delete namespace {ns} --yes")).ok();
+
+    assert_eq!((vault.remaining(&ns).len(), operator.cleaned().len()), (0, 2));
+    ns.wait_deleted();
+}

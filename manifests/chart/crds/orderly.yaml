@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "3"
+    orderly.dev/schema-revision: "4"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -498,7 +498,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "3"
+    orderly.dev/schema-revision: "4"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -537,6 +537,11 @@ spec:
                 description: >-
                   After this long, Kubernetes is given whatever is left. With no value, a person
                   decides.
+                type: string
+              holdFor:
+                description: >-
+                  How long a terminating object's credentials are held, and how long a Helm
+                  uninstall is. Default `30m`.
                 type: string
               namespaceSelector:
                 description: Selects namespaces by their labels; by default all.
@@ -709,7 +714,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "3"
+    orderly.dev/schema-revision: "4"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -781,7 +786,7 @@ spec:
                   type: object
                 type: array
               action:
-                description: "`HandOver` lets the namespace go Terminating now. `Cancel` stops the drain, and is final."
+                description: "`HandOver` lets the namespace go Terminating now, or lets Helm go on. `Cancel` stops the drain, and is final."
                 enum:
                 - HandOver
                 - Cancel
@@ -807,8 +812,8 @@ spec:
                 type: object
               propagationPolicy:
                 description: >-
-                  The propagation policy that the requester gave, for the final DELETE. It cannot
-                  be edited.
+                  The propagation policy that the requester gave, for the namespace's DELETE or
+                  for each member of a release. It cannot be edited.
                 enum:
                 - Background
                 - Foreground
@@ -891,6 +896,9 @@ spec:
                       type: string
                     name:
                       description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if that is not the record's.
                       type: string
                     reason:
                       description: Why.
@@ -983,6 +991,9 @@ spec:
                     name:
                       description: Its name, or `*` for a kind that cannot be listed.
                       type: string
+                    namespace:
+                      description: Its namespace, if that is not the record's.
+                      type: string
                     reason:
                       description: The best explanation to be found.
                       type: string
@@ -1009,7 +1020,9 @@ spec:
                   type: object
                 type: array
               completedAt:
-                description: When the namespace was seen to be gone.
+                description: >-
+                  When the namespace or the release was seen to be gone, or the release to be
+                  rolled back.
                 type: string
               deleted:
                 description: What the drain deleted, by kind.
@@ -1163,7 +1176,7 @@ spec:
               releasedAt:
                 description: >-
                   When the drain ended or was handed over. From then on the namespace may go
-                  Terminating.
+                  Terminating, or Helm may go on.
                 type: string
               remaining:
                 default: 0
@@ -1184,8 +1197,8 @@ spec:
               unfinished:
                 default: 0
                 description: >-
-                  How many objects had not been cleaned up when Kubernetes was given the
-                  namespace, or outlived it.
+                  How many objects had not been cleaned up when the drain ended, or outlived the
+                  namespace.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -1233,6 +1246,566 @@ spec:
         required:
         - spec
         title: Teardown
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    orderly.dev/schema-revision: "4"
+  name: releaseteardowns.orderly.dev
+spec:
+  group: orderly.dev
+  names:
+    categories:
+    - orderly
+    kind: ReleaseTeardown
+    plural: releaseteardowns
+    singular: releaseteardown
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.namespace.name
+      name: Namespace
+      type: string
+    - jsonPath: .spec.release.name
+      name: Release
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.remaining
+      name: Remaining
+      type: integer
+    - jsonPath: .spec.requester.username
+      name: Requester
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The record of one Helm release's uninstall. Only Orderly can create one.
+        properties:
+          spec:
+            description: Whose uninstall this is, and what people have decided about it.
+            properties:
+              abandon:
+                description: >-
+                  Decisions to give up on cleanup. Entries can be added, but not changed or
+                  removed.
+                items:
+                  description: A decision to give up on some cleanup. With only a reason, it covers everything.
+                  properties:
+                    by:
+                      description: Who added the entry. Orderly fills this in.
+                      type: string
+                    finalizer:
+                      description: Covers only this finalizer.
+                      type: string
+                    group:
+                      description: Covers only this API group; empty for the core group.
+                      type: string
+                    kind:
+                      description: Covers only this kind.
+                      type: string
+                    name:
+                      description: Covers only objects of this name.
+                      type: string
+                    reason:
+                      description: Why the cleanup is given up.
+                      type: string
+                  required:
+                  - reason
+                  type: object
+                type: array
+              action:
+                description: "`HandOver` lets the namespace go Terminating now, or lets Helm go on. `Cancel` stops the drain, and is final."
+                enum:
+                - HandOver
+                - Cancel
+                type: string
+              actionBy:
+                description: Who set `action`. Orderly fills this in.
+                type: string
+              actionReason:
+                description: Why `action` was set.
+                type: string
+              namespace:
+                description: The namespace. It cannot be edited.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: Its UID. A later namespace of the same name is another namespace.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              propagationPolicy:
+                description: >-
+                  The propagation policy that the requester gave, for the namespace's DELETE or
+                  for each member of a release. It cannot be edited.
+                enum:
+                - Background
+                - Foreground
+                - Orphan
+                type: string
+              release:
+                description: The Helm release, whose record is in `namespace`. It cannot be edited.
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: >-
+                      The UID of Helm's record. A later revision, or a later release of the same
+                      name, has another.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              requestedAt:
+                description: When the deletion was asked for. It cannot be edited.
+                type: string
+              requester:
+                description: >-
+                  Who asked for the deletion. Absent if the namespace went Terminating without
+                  Orderly. It cannot be edited.
+                properties:
+                  extra:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: What else the authenticator said of the user.
+                    type: object
+                  groups:
+                    description: The user's groups.
+                    items:
+                      type: string
+                    type: array
+                  uid:
+                    description: The user's UID.
+                    type: string
+                  username:
+                    description: The user's name.
+                    type: string
+                type: object
+              warnings:
+                description: What the cluster loses with this namespace, such as an APIService.
+                items:
+                  type: string
+                type: array
+            required:
+            - namespace
+            - release
+            - requestedAt
+            type: object
+            x-kubernetes-validations:
+            - message: spec.namespace cannot be edited
+              rule: self.__namespace__ == oldSelf.__namespace__
+            - message: spec.requestedAt cannot be edited
+              rule: self.requestedAt == oldSelf.requestedAt
+            - message: spec.requester cannot be edited
+              rule: "has(self.requester) ? has(oldSelf.requester) && self.requester == oldSelf.requester : !has(oldSelf.requester)"
+            - message: spec.propagationPolicy cannot be edited
+              rule: "has(self.propagationPolicy) ? has(oldSelf.propagationPolicy) && self.propagationPolicy == oldSelf.propagationPolicy : !has(oldSelf.propagationPolicy)"
+            - message: spec.release cannot be edited
+              rule: self.release == oldSelf.release
+          status:
+            description: How far the deletion has come, and what was left behind.
+            properties:
+              abandonEntriesApplied:
+                default: 0
+                description: >-
+                  How many entries of `spec.abandon` have been applied to what was awaited when
+                  they were added.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              abandoned:
+                description: The latest 500 of them. Each is written here before its finalizers are removed.
+                items:
+                  description: An object whose cleanup was given up.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    by:
+                      description: "Who decided: a user, or the policy that lists the finalizer as stale."
+                      type: string
+                    finalizers:
+                      description: The finalizers given up.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if that is not the record's.
+                      type: string
+                    reason:
+                      description: Why.
+                      type: string
+                    removed:
+                      description: False until the finalizers are seen to be gone.
+                      type: boolean
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - by
+                  - finalizers
+                  - kind
+                  - name
+                  - reason
+                  - uid
+                  type: object
+                type: array
+              abandonedCount:
+                default: 0
+                description: How many objects were abandoned.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              abandonedEarlier:
+                description: The earlier ones, grouped.
+                items:
+                  description: Abandoned objects that differ only in name.
+                  properties:
+                    apiVersion:
+                      description: Their API version.
+                      type: string
+                    by:
+                      description: Who decided.
+                      type: string
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    finalizers:
+                      description: The finalizers given up.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Their kind.
+                      type: string
+                    names:
+                      description: Their names, as far as the record has room.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why.
+                      type: string
+                  required:
+                  - apiVersion
+                  - by
+                  - count
+                  - finalizers
+                  - kind
+                  - reason
+                  type: object
+                type: array
+              blockedCount:
+                default: 0
+                description: How many things are blocked.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              blockedResources:
+                description: The first 50 of them.
+                items:
+                  description: Something that the deletion has awaited for too long.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    finalizers:
+                      description: The finalizers that it still has.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name, or `*` for a kind that cannot be listed.
+                      type: string
+                    namespace:
+                      description: Its namespace, if that is not the record's.
+                      type: string
+                    reason:
+                      description: The best explanation to be found.
+                      type: string
+                    since:
+                      description: Since when it has been awaited.
+                      type: string
+                    waitingBehind:
+                      description: The first 5 objects that wait behind it.
+                      items:
+                        type: string
+                      type: array
+                    waitingBehindCount:
+                      default: 0
+                      description: How many objects wait behind it.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - reason
+                  - since
+                  type: object
+                type: array
+              completedAt:
+                description: >-
+                  When the namespace or the release was seen to be gone, or the release to be
+                  rolled back.
+                type: string
+              deleted:
+                description: What the drain deleted, by kind.
+                items:
+                  description: The deleted objects of one kind.
+                  properties:
+                    apiVersion:
+                      description: Their API version.
+                      type: string
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    kind:
+                      description: Their kind.
+                      type: string
+                    names:
+                      description: Their names, as far as the record has room.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - apiVersion
+                  - count
+                  - kind
+                  type: object
+                type: array
+              deleting:
+                description: >-
+                  The objects that are about to be deleted. They move to `deleted` once that is
+                  seen to have happened.
+                items:
+                  description: An object of the namespace.
+                  properties:
+                    apiVersion:
+                      description: Its API version.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
+              evictedAt:
+                description: When `evictAfter` last fell due.
+                type: string
+              fewestRemaining:
+                description: The lowest `remaining` so far. Progress is a new low.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              grantsAtRisk:
+                description: Unused. Records of earlier releases have it.
+                items:
+                  type: string
+                type: array
+              lastProgressAt:
+                description: When progress was last made.
+                type: string
+              message:
+                description: What is awaited, or how it ended, in one line.
+                type: string
+              nextStep:
+                description: >-
+                  What the drain will delete next if it makes no progress. Set only while it
+                  makes none.
+                properties:
+                  at:
+                    description: When it falls due.
+                    type: string
+                  count:
+                    description: How many objects it would delete as things stand.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  objects:
+                    description: The first 10 of them.
+                    items:
+                      type: string
+                    type: array
+                  step:
+                    description: "`Widen` follows `widenAfter`, and `Evict` follows `evictAfter`."
+                    enum:
+                    - Widen
+                    - Evict
+                    type: string
+                required:
+                - at
+                - count
+                - step
+                type: object
+              owners:
+                description: The awaited objects that own custom resources with finalizers.
+                items:
+                  description: >-
+                    Shows whether an object's operator deletes its dependents, or leaves them to
+                    the garbage collector.
+                  properties:
+                    dependents:
+                      description: >-
+                        How many custom resources with finalizers it owned when it was deleted. 0 once
+                        the drain deletes them itself.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - dependents
+                  - uid
+                  type: object
+                type: array
+              phase:
+                default: Draining
+                description: "`Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen."
+                enum:
+                - Draining
+                - Blocked
+                - Terminating
+                - Cancelled
+                - Completed
+                - CompletedWithResidue
+                type: string
+              preexisting:
+                description: >-
+                  UIDs of objects that existed before the drain, although their creation times,
+                  in whole seconds, do not show it.
+                items:
+                  type: string
+                type: array
+              recreations:
+                default: 0
+                description: >-
+                  How many times since the last progress the drain has deleted objects that were
+                  created after it began.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              releasedAt:
+                description: >-
+                  When the drain ended or was handed over. From then on the namespace may go
+                  Terminating, or Helm may go on.
+                type: string
+              remaining:
+                default: 0
+                description: How many objects have yet to go.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              resources:
+                description: The resources that the drain waits for, as `plural.group`.
+                items:
+                  type: string
+                type: array
+              startsAt:
+                description: >-
+                  When the drain makes its first deletion. Set only while it waits for
+                  `startAfter`.
+                type: string
+              unfinished:
+                default: 0
+                description: >-
+                  How many objects had not been cleaned up when the drain ended, or outlived the
+                  namespace.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              unseen:
+                description: API groups that could not be listed, because their APIService was down.
+                items:
+                  type: string
+                type: array
+              widened:
+                description: >-
+                  What `widenAfter` and `evictAfter` added to the drain, and why. `deleted` shows
+                  what has really gone.
+                items:
+                  description: Objects that one step took for one reason.
+                  properties:
+                    count:
+                      description: How many.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    objects:
+                      description: The first 50 of them.
+                      items:
+                        type: string
+                      type: array
+                    reason:
+                      description: Why they were taken.
+                      type: string
+                    step:
+                      description: "`Widen` follows `widenAfter`, and `Evict` follows `evictAfter`."
+                      enum:
+                      - Widen
+                      - Evict
+                      type: string
+                  required:
+                  - count
+                  - reason
+                  - step
+                  type: object
+                type: array
+              widenedAt:
+                description: When `widenAfter` last led to a deletion.
+                type: string
+            type: object
+        required:
+        - spec
+        title: ReleaseTeardown
         type: object
     served: true
     storage: true

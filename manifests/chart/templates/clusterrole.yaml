@@ -40,7 +40,7 @@ rules:
   {{- end }}
   # Follow rules, policies and records.
   - apiGroups: [orderly.dev]
-    resources: [ownershiprules, teardownpolicies, teardowns]
+    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns]
     verbs: [get, list, watch]
   # Evaluate namespace selectors.
   - apiGroups: [""]
@@ -85,7 +85,7 @@ rules:
     verbs: [patch]
   # Report readiness, counts and progress.
   - apiGroups: [orderly.dev]
-    resources: [ownershiprules/status, teardownpolicies/status, teardowns/status]
+    resources: [ownershiprules/status, teardownpolicies/status, teardowns/status, releaseteardowns/status]
     verbs: [patch, update]
   # Leave a record of each deletion where the namespace's users can read it.
   - apiGroups: ["", events.k8s.io]
@@ -95,13 +95,13 @@ rules:
   # Upgrade Orderly's own CRDs at start, which Helm does not do.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [ownershiprules.orderly.dev, teardownpolicies.orderly.dev, teardowns.orderly.dev]
-    verbs: [patch]
+    resourceNames: [ownershiprules.orderly.dev, teardownpolicies.orderly.dev, teardowns.orderly.dev, releaseteardowns.orderly.dev]
+    verbs: [create, patch]
   {{- end }}
   {{- if $drains }}
   # Open the record of a teardown, and remove a clean one after a day.
   - apiGroups: [orderly.dev]
-    resources: [teardowns]
+    resources: [teardowns, releaseteardowns]
     verbs: [create, delete]
   # Ask which workloads are operators, and what a requester may delete.
   - apiGroups: [authorization.k8s.io]
@@ -109,8 +109,8 @@ rules:
     verbs: [create]
   {{- end }}
   {{- if and $drains (include "orderly.impersonates" .) }}
-  # Where another validating webhook sees a namespace's DELETE, send it as the requester, so that
-  # nothing is drained for someone who would be refused. This right equals cluster-admin.
+  # Delete a release's members as the requester, and a namespace too where another validating webhook
+  # sees that, so that nothing is drained for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]

@@ -71,6 +71,9 @@ spec:
             - --shutdown-delay=5s
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
+            {{- if has (toString .Values.uninstalls) (list "off" "false") }}
+            - --uninstalls=off
+            {{- end }}
             {{- if not (include "orderly.impersonates" .) }}
             - --impersonate=false
             {{- end }}

@@ -5,16 +5,18 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::action::add_abandon;
-use super::on_record::abandon_on_record;
+use super::on_record::{Record, abandon_on_record};
+use super::release::{Members, ReleaseArg};
 use super::require;
 use super::status::snapshot::Snapshot;
-use crate::api::{Abandon, Item, ObjectReference};
+use crate::api::release_teardown::argument;
+use crate::api::{Abandon, Item, ObjectReference, Teardown};
 use crate::cmdutil::output::{Output, Page, Report, confirm};
 use crate::cmdutil::target::{ObjectName, Target};
 use crate::k8s::events::Event;
 use crate::k8s::{Cluster, Discovery};
-use crate::teardown::decide::Evidence;
 use crate::teardown::decide::finalizers::{is_kubernetes, third_party};
+use crate::teardown::decide::{Evidence, Inventory, Step};
 use crate::util::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 40;
@@ -22,12 +24,14 @@ const MAX_SHOWN: usize = 40;
 #[derive(clap::Args)]
 pub struct Args {
     /// A namespace that has a Teardown, or one stuck object as TYPE/NAME
-    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse)]
-    target: Target,
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse, required_unless_present = "release")]
+    target: Option<Target>,
+    #[command(flatten)]
+    release: ReleaseArg,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", value_parser = super::reason)]
     reason: String,
-    /// Only this object of the namespace
+    /// Only this object of the namespace or the release
     #[arg(long, value_name = "TYPE/NAME", value_parser = ObjectName::parse)]
     object: Option<ObjectName>,
     /// Only this finalizer
@@ -43,6 +47,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Receipt {
     namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<String>,
     /// The Teardown that records this. None if the command removed the finalizers itself.
     teardown: Option<String>,
     by: String,
@@ -66,68 +72,85 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     ensure!(!is_built_in, "that finalizer is Kubernetes' own, and is never removed");
     let discovery = Discovery::start(cluster).await?;
     let by = cluster.username().await?;
-    let (namespace, teardown, objects) = match &args.target {
-        Target::Namespace(name) => {
-            let (teardown, objects) = in_namespace(cluster, &discovery, name, &args).await?;
-            (name.clone(), Some(teardown), objects)
-        }
-        Target::Object(name) => {
+    let is_done = matches!(args.target, Some(Target::Object(_)));
+    let (namespace, record, objects) = match (&args.target, args.release.given(cluster, namespace)) {
+        (Some(Target::Object(name)), _) => {
             ensure!(args.object.is_none(), "--object narrows a namespace; with TYPE/NAME, leave it out");
             let item = name.require(cluster, &discovery.cached(), namespace).await?;
-            let (teardown, loss) = one_object(cluster, &item, &by, &args).await?;
-            (item.meta.namespace.clone(), teardown, vec![loss])
+            let (record, loss) = one_object(cluster, &item, &by, &args).await?;
+            (item.meta.namespace.clone(), record, vec![loss])
+        }
+        (Some(Target::Namespace(name)), _) => {
+            let (namespace, teardown) = require::teardown(cluster, name).await?;
+            let (entry, amended) = amend(&teardown, &discovery, &args)?;
+            let snapshot = Snapshot::take(cluster, &discovery, namespace, None).await?;
+            let step = snapshot.step(&amended, &Evidence::default());
+            let losses =
+                confirm_losses(&teardown, &entry, &step, &snapshot.inventory, Some(&snapshot.namespace), &args)?;
+            (name.clone(), Some(Record::of(&add_abandon(cluster, &teardown, &entry).await?)), losses)
+        }
+        (None, release) => {
+            let (record, teardown) = release.context("name a namespace or a release")?.draining(cluster).await?;
+            let (entry, amended) = amend(&teardown, &discovery, &args)?;
+            let members = Members::list(cluster, &discovery, &record, Some(&teardown)).await?;
+            let step = members.step(&amended, &Evidence::default());
+            let losses = confirm_losses(&teardown, &entry, &step, &members.contents.inventory, None, &args)?;
+            (record.meta.namespace, Some(Record::of(&add_abandon(cluster, &teardown, &entry).await?)), losses)
         }
     };
-    let is_done = matches!(args.target, Target::Object(_));
-    args.output.show(&Receipt { namespace, teardown, by, reason: args.reason, at: Timestamp::now(), objects, is_done })
+    let (teardown, release) = record.map_or((None, None), |record| (Some(record.name), record.release));
+    let (reason, at) = (args.reason, Timestamp::now());
+    args.output.show(&Receipt { namespace, release, teardown, by, reason, at, objects, is_done })
 }
 
-/// Only appends to `spec.abandon`. The controller records each object, and then removes its finalizers.
-async fn in_namespace(
-    cluster: &Cluster,
-    discovery: &Discovery,
-    name: &str,
-    args: &Args,
-) -> anyhow::Result<(String, Vec<Loss>)> {
-    let (namespace, teardown) = require::teardown(cluster, name).await?;
-    ensure!(!teardown.is_cancelled(), "the deletion of namespace {name} was cancelled");
+/// The entry for `spec.abandon`, and the record with it. The controller records each object, and then removes its finalizers.
+fn amend(teardown: &Teardown, discovery: &Discovery, args: &Args) -> anyhow::Result<(Abandon, Teardown)> {
+    ensure!(!teardown.is_cancelled(), "the deletion of {} was cancelled", teardown.spec.subject());
     let kind = args.object.as_ref().map(|object| object.resource(&discovery.cached())).transpose()?;
     let (group, kind) = kind.map(|resource| (resource.kind.group.clone(), resource.kind.kind.clone())).unzip();
     let object = args.object.as_ref().map(|object| object.name.clone());
     let entry =
         Abandon { reason: args.reason.clone(), group, kind, name: object, finalizer: args.finalizer.clone(), by: None };
-
-    let snapshot = Snapshot::take(cluster, discovery, namespace, None).await?;
     let mut amended = teardown.clone();
     amended.spec.abandon.push(entry.clone());
-    let step = snapshot.step(&amended, &Evidence::default());
+    Ok((entry, amended))
+}
+
+/// Shows what the entry gives up, asks, and returns what it gives up at once.
+fn confirm_losses(
+    teardown: &Teardown,
+    entry: &Abandon,
+    step: &Step<'_>,
+    inventory: &Inventory,
+    namespace: Option<&Item>,
+    args: &Args,
+) -> anyhow::Result<Vec<Loss>> {
     let loss = |item: &Item| Loss {
         object: item.reference(),
         finalizers: third_party(&item.meta).filter(|name| entry.covers(item, name)).cloned().collect(),
     };
-    let items = snapshot.inventory.items.iter().chain([&snapshot.namespace]);
-    let covered = items.map(loss).filter(|loss| !loss.finalizers.is_empty());
+    let covered = inventory.items.iter().chain(namespace).map(loss).filter(|loss| !loss.finalizers.is_empty());
     let (now, later): (Vec<Loss>, Vec<Loss>) =
         covered.partition(|loss| step.removal.iter().any(|removal| removal.item.meta.uid == loss.object.uid));
-    let may_match = !now.is_empty() || !later.is_empty() || !snapshot.inventory.is_complete();
-    ensure!(may_match, "nothing in namespace {name} has such a finalizer; see: orderly status {name}");
+    let may_match = !now.is_empty() || !later.is_empty() || !inventory.is_complete();
+    let (subject, argument) = (teardown.spec.subject(), teardown.spec.argument());
+    ensure!(may_match, "nothing in {subject} has such a finalizer; see: orderly status {argument}");
 
     let mut preview = preview(&now);
     if !later.is_empty() {
         let names = some_of(later.iter().map(Loss::label), 5, later.len());
         preview.section(format!("Also covered, but only if their own cleanup blocks in its turn: {names}"));
     }
-    if !snapshot.inventory.is_complete() {
-        let kinds = counted(snapshot.inventory.failures.len(), "kind");
+    if !inventory.is_complete() {
+        let kinds = counted(inventory.failures.len(), "kind");
         preview.section(format!("{kinds} could not be listed, so there may be more."));
     }
     confirm(&preview, args.yes)?;
-    add_abandon(cluster, &teardown, &entry).await?;
-    Ok((teardown.name().to_owned(), now))
+    Ok(now)
 }
 
-/// Removes the finalizers with the caller's own rights, unless the namespace has a Teardown that must record it.
-async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> anyhow::Result<(Option<String>, Loss)> {
+/// Removes the finalizers with the caller's own rights, unless a drain is open and must record it.
+async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> anyhow::Result<(Option<Record>, Loss)> {
     ensure!(item.meta.is_deleting(), "{item} is not being deleted, so there is no cleanup to abandon");
     let is_chosen = |name: &&String| args.finalizer.as_ref().is_none_or(|only| only == *name);
     let finalizers: Vec<String> = third_party(&item.meta).filter(is_chosen).cloned().collect();
@@ -185,13 +208,14 @@ impl Report for Receipt {
     fn write(&self, page: &mut Page) {
         let signed = format!("by {} at {}: {}", self.by, self.at.strftime("%F %T UTC"), self.reason);
         page.line(match &self.teardown {
+            Some(teardown) if self.release.is_some() => format!("Recorded in releaseteardown/{teardown}, {signed}"),
             Some(teardown) => format!("Recorded in teardown/{teardown}, {signed}"),
             None => format!("Abandoned {signed}"),
         });
         if self.is_done {
             write_losses(&self.objects, page);
         } else {
-            let name = &self.namespace;
+            let name = argument(&self.namespace, self.release.as_deref());
             page.line(format!("Orderly now removes the finalizers. Follow it with: orderly status {name} --watch"));
         }
     }

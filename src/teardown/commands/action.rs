@@ -4,13 +4,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::release::ReleaseArg;
 use super::require;
 use super::status::text::write_deletions;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Deleted, Teardown, TeardownSpec};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
-use crate::k8s::kinds::TEARDOWNS;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error};
 use crate::teardown::decide::record;
@@ -19,8 +19,10 @@ use crate::util::text::counted;
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace
-    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name)]
-    name: String,
+    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name, required_unless_present = "release")]
+    target: Option<String>,
+    #[command(flatten)]
+    release: ReleaseArg,
     /// Why, for the record
     #[arg(long, value_name = "TEXT", value_parser = super::reason)]
     reason: Option<String>,
@@ -31,6 +33,8 @@ pub struct Args {
 #[derive(Serialize)]
 struct Decision {
     namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<String>,
     teardown: String,
     action: Action,
     by: Option<String>,
@@ -39,14 +43,21 @@ struct Decision {
     deletions: Vec<Deleted>,
 }
 
-pub async fn run(cluster: &Cluster, action: Action, args: Args) -> Result<()> {
-    let (namespace, teardown) = require::teardown(cluster, &args.name).await?;
-    let (name, is_active) = (&args.name, !namespace.meta.is_deleting());
-    ensure!(is_active, "it is too late: namespace {name} is already Terminating. See: orderly status {name}");
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, action: Action, args: Args) -> Result<()> {
+    let teardown = if let Some(release) = args.release.given(cluster, namespace) {
+        release.draining(cluster).await?.1
+    } else {
+        let name = args.target.as_deref().unwrap_or_default();
+        let (namespace, teardown) = require::teardown(cluster, name).await?;
+        let is_active = !namespace.meta.is_deleting();
+        ensure!(is_active, "it is too late: namespace {name} is already Terminating. See: orderly status {name}");
+        teardown
+    };
     let edited = edit_spec(cluster, &teardown, |_| json!({"action": action, "actionReason": args.reason})).await?;
     let (teardown, remaining) = (edited.name().to_owned(), edited.status.as_ref().map_or(0, |status| status.remaining));
     args.output.show(&Decision {
-        namespace: args.name,
+        namespace: edited.spec.namespace.name,
+        release: edited.spec.release.map(|release| release.name),
         teardown,
         action,
         by: edited.spec.action_by,
@@ -67,7 +78,7 @@ async fn edit_spec(
     teardown: &Teardown,
     fields: impl Fn(&TeardownSpec) -> Value,
 ) -> Result<Teardown> {
-    let at = TEARDOWNS.named(teardown.name());
+    let at = teardown.resource().named(teardown.name());
     let edit = async |_| {
         let current =
             cluster.get::<Teardown>(at).await?.filter(|current| current.metadata.uid == teardown.metadata.uid);
@@ -84,16 +95,25 @@ async fn edit_spec(
 impl Report for Decision {
     fn write(&self, page: &mut Page) {
         let Self { namespace, teardown, .. } = self;
-        match self.action {
-            Action::HandOver => {
-                let left = counted(self.remaining, "object");
+        let left = counted(self.remaining, "object");
+        match (self.action, &self.release) {
+            (Action::HandOver, None) => {
                 page.line(format!("Namespace {namespace} is handed over to Kubernetes, with {left} not cleaned up."));
                 page.line(format!("Follow it with: orderly status {namespace} --watch"));
             }
-            Action::Cancel => {
+            (Action::HandOver, Some(release)) => {
+                page.line(format!("Release {release} is handed over to Helm, with {left} not cleaned up."));
+                page.line(format!("If Helm has exited, run: helm uninstall {release} -n {namespace}"));
+            }
+            (Action::Cancel, None) => {
                 page.line(format!("The drain of namespace {namespace} is cancelled."));
                 write_deletions(&self.deletions, page);
                 page.section(format!("The namespace refuses DELETE until you run: kubectl delete teardown {teardown}"));
+            }
+            (Action::Cancel, Some(release)) => {
+                page.line(format!("The drain of release {release} is cancelled."));
+                write_deletions(&self.deletions, page);
+                page.section(format!("To restore the release: helm rollback {release} REVISION -n {namespace}"));
             }
         }
     }

@@ -1,9 +1,11 @@
-//! The commands about a namespace's deletion.
+//! The commands about the deletion of a namespace, a release or a file's objects.
 
 pub mod abandon;
 pub mod action;
+pub mod delete;
 mod on_record;
 pub mod plan;
+mod release;
 mod require;
 pub mod status;
 

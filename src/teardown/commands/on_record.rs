@@ -6,19 +6,74 @@ use anyhow::{Context, anyhow};
 use serde_json::json;
 
 use super::action::add_abandon;
-use crate::api::{Abandon, Item, Meta, Teardown, keys};
-use crate::k8s::kinds::NAMESPACES;
+use crate::api::{Abandon, Blocked, Item, Meta, Phase, Teardown, keys};
+use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error, Result};
 use crate::teardown::decide::abandon::AbandonRequest;
+use crate::teardown::decide::uninstall::helm::Release;
 
 /// A waiting drain reads its objects again every 5 s, and a new leader needs 15 s to take over.
 const TIMEOUT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(200);
 
-/// The Teardown's name, once Orderly has recorded the object and removed the finalizers.
+/// A Teardown or a `ReleaseTeardown`, by name.
+pub struct Record {
+    pub name: String,
+    pub release: Option<String>,
+}
+
+impl Record {
+    pub fn of(teardown: &Teardown) -> Self {
+        Self {
+            name: teardown.name().to_owned(),
+            release: teardown.spec.release.as_ref().map(|release| release.name.clone()),
+        }
+    }
+}
+
+/// The record, once Orderly has recorded the object and removed the finalizers.
 /// None if no record is kept, and the caller must remove them.
 pub async fn abandon_on_record(
+    cluster: &Cluster,
+    item: &Item,
+    entry: Abandon,
+    finalizers: &[String],
+) -> anyhow::Result<Option<Record>> {
+    if let Some(name) = on_namespace_record(cluster, item, entry.clone(), finalizers).await? {
+        return Ok(Some(Record { name, release: None }));
+    }
+    let Some(teardown) = awaiting_release(cluster, item).await? else { return Ok(None) };
+    let subject = teardown.spec.subject();
+    let recorded = record(cluster, item, Some(&teardown), entry, finalizers).await;
+    recorded.with_context(|| format!("{subject} is being drained, so this must go on its record"))?;
+    Ok(Some(Record::of(&teardown)))
+}
+
+/// The record of an open drain that waits for this object, if the caller may read it.
+async fn awaiting_release(cluster: &Cluster, item: &Item) -> Result<Option<Teardown>> {
+    let all = match cluster.all_of(&RELEASE_TEARDOWNS).await {
+        Err(error) if error.is_forbidden() => Vec::new(),
+        all => all?,
+    };
+    let awaits = |teardown: &Teardown| {
+        let home = &teardown.spec.namespace.name;
+        let is_it = |entry: &Blocked| {
+            (&entry.kind, &entry.name) == (&item.kind().kind, &item.meta.name)
+                && (item.meta.namespace.is_empty() || *entry.namespace.as_ref().unwrap_or(home) == item.meta.namespace)
+        };
+        let is_its_release = |release: Release| {
+            release.namespaces.contains(home)
+                && teardown.spec.release.as_ref().is_some_and(|own| own.name == release.name)
+        };
+        Release::of(&item.meta).is_some_and(is_its_release)
+            || teardown.status.iter().flat_map(|status| &status.blocked_resources).any(is_it)
+    };
+    let is_open = |teardown: &Teardown| matches!(teardown.phase(), Phase::Draining | Phase::Blocked);
+    Ok(all.into_iter().filter_map(|record| serde_json::from_value(record).ok()).filter(is_open).find(awaits))
+}
+
+async fn on_namespace_record(
     cluster: &Cluster,
     item: &Item,
     entry: Abandon,
@@ -45,12 +100,7 @@ pub async fn abandon_on_record(
         Ok(Some(teardown)) if !teardown.is_cancelled() => Some(teardown),
         found => return Ok(found.map(|_| None)?),
     };
-    let recorded = async {
-        request(cluster, item, teardown.as_ref(), entry).await?;
-        let waiting = tokio::time::timeout(TIMEOUT, wait_for_removal(cluster, item, finalizers));
-        anyhow::Ok(waiting.await.map_err(|_| anyhow!("Orderly has not acted on the request yet; is it running?"))??)
-    };
-    match recorded.await {
+    match record(cluster, item, teardown.as_ref(), entry, finalizers).await {
         Ok(()) => Ok(Some(Teardown::name_for(&namespace))),
         // A Terminating namespace must be able to finish without Orderly.
         Err(error) if namespace.is_deleting() => {
@@ -59,6 +109,18 @@ pub async fn abandon_on_record(
         }
         Err(error) => Err(error).context(format!("namespace {name} is being drained, so this must go on its record")),
     }
+}
+
+async fn record(
+    cluster: &Cluster,
+    item: &Item,
+    teardown: Option<&Teardown>,
+    entry: Abandon,
+    finalizers: &[String],
+) -> anyhow::Result<()> {
+    request(cluster, item, teardown, entry).await?;
+    let waiting = tokio::time::timeout(TIMEOUT, wait_for_removal(cluster, item, finalizers));
+    Ok(waiting.await.map_err(|_| anyhow!("Orderly has not acted on the request yet; is it running?"))??)
 }
 
 /// Prefers `spec.abandon`, where the webhook records the author. A caller who may not edit it annotates the object.

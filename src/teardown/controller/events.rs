@@ -23,7 +23,8 @@ pub async fn record_events(cluster: &Cluster, teardown: &Teardown, step: &Step<'
     let home = namespace
         .filter(|namespace| namespace.meta.uid == teardown.spec.namespace.uid && !namespace.meta.is_deleting());
     for Notice { is_warning, reason, message } in notices(teardown, &before, step) {
-        tracing::info!(namespace = name, reason, "{message}");
+        let release = teardown.spec.release.as_ref().map(|release| &release.name);
+        tracing::info!(namespace = name, release, reason, "{message}");
         let Some(Item { resource, meta, .. }) = home else { continue };
         let event = Event { resource, object: meta, is_warning, reason, message: &message };
         if let Err(error) = cluster.publish(event).await {
@@ -33,7 +34,9 @@ pub async fn record_events(cluster: &Cluster, teardown: &Teardown, step: &Step<'
 }
 
 fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec<Notice> {
-    let (status, name) = (&step.status, &teardown.spec.namespace.name);
+    let (status, name) = (&step.status, teardown.spec.argument());
+    let is_release = teardown.spec.release.is_some();
+    let subject = teardown.spec.subject();
     let mut all = Vec::new();
     let mut add = |happened: bool, is_warning: bool, reason: &'static str, message: String| {
         all.extend(happened.then_some(Notice { is_warning, reason, message }));
@@ -43,12 +46,8 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
 
     let began = before.fewest_remaining.is_none() && status.fewest_remaining.is_some();
     let remaining = counted(status.remaining, "object");
-    add(
-        began,
-        false,
-        "DrainStarted",
-        format!("{requester} is deleting this namespace. Orderly first drains {remaining}"),
-    );
+    let deed = if is_release { format!("uninstalling {subject}") } else { "deleting this namespace".to_owned() };
+    add(began, false, "DrainStarted", format!("{requester} is {deed}. Orderly first drains {remaining}"));
     let (widened, ordered): (Vec<&Item>, Vec<&Item>) =
         step.delete.iter().partition(|item| step.propagation.contains_key(&*item.meta.uid));
     let names = |items: &[&Item]| some_of(items, 5, items.len());
@@ -64,10 +63,14 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
     add(abandoned > 0, true, "Abandoning", message);
     add(entered(Phase::Cancelled), true, "DrainCancelled", status.message.clone());
     let released = status.released_at.is_some() && before.released_at.is_none();
-    let message = "Nothing is left to drain; deleting the namespace".to_owned();
+    let next =
+        if is_release { format!("Helm deletes the rest of {subject}") } else { "deleting the namespace".to_owned() };
+    let message = format!("Nothing is left to drain; {next}");
     add(released && status.unfinished == 0, false, "Drained", message);
     let unfinished = counted(status.unfinished, "object");
-    let message = format!("Kubernetes is given the namespace with {unfinished} not cleaned up");
+    let gift =
+        if is_release { format!("Helm is given {subject}") } else { "Kubernetes is given the namespace".to_owned() };
+    let message = format!("{gift} with {unfinished} not cleaned up");
     add(released && status.unfinished > 0, true, "HandedOver", message);
     add(status.phase.is_completed(), status.phase == Phase::CompletedWithResidue, "Completed", status.message.clone());
     all

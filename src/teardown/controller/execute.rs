@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, ready};
+use futures::future::ready;
 use futures::{FutureExt, StreamExt, stream};
-use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::api::{Item, Teardown};
@@ -13,6 +12,7 @@ use crate::k8s::kinds::{NAMESPACES, VALIDATING};
 use crate::k8s::{Cluster, Deletion, Result, Scope};
 use crate::teardown::decide::update::FINISH_REFUSED;
 use crate::teardown::decide::{Failures, RemoveFinalizers, Step, webhooks};
+use crate::teardown::stepper::{Write, note};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -28,8 +28,6 @@ pub struct Executor<'a> {
     pub may_impersonate: bool,
     pub interrupts: &'a watch::Receiver<()>,
 }
-
-type Write<'a> = BoxFuture<'a, (&'a Item, Result<()>)>;
 
 impl<'a> Executor<'a> {
     pub async fn execute(
@@ -113,15 +111,4 @@ impl<'a> Executor<'a> {
             }
         }
     }
-}
-
-/// Records a failed write, and returns true for one. A conflict or a 404 is left to the next reconcile.
-fn note(failures: &mut Failures, item: &Item, result: Result<()>, failure: &str) -> bool {
-    let Some(error) = result.err().filter(|error| !error.is_stale_write()) else {
-        failures.clear(&item.meta.uid);
-        return false;
-    };
-    tracing::warn!(%error, namespace = item.meta.namespace, object = %item, "{failure}");
-    failures.note(&item.meta.uid, &format!("{failure}: {error}"), error.is_refusal(), Timestamp::now());
-    true
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use serde_json::Value;
 
 use super::Context;
 use crate::api::{Labels, Meta, PartialObjectMetadata, Phase, Teardown, keys};
 use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
 use crate::k8s::watch::Event;
-use crate::k8s::{Deletion, Error, Result, Store};
+use crate::k8s::{Cluster, Deletion, Error, Result, Store};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::{Backoff, WorkQueue};
 use crate::teardown::decide::drain::expires_at;
@@ -57,10 +58,7 @@ impl<'a> Housekeeping<'a> {
             }
             Event::InitDone | Event::Apply(None) | Event::Delete(None) => {}
         }
-        for phase in Phase::ALL {
-            let number = count(phases.values().filter(|known| **known == phase).count());
-            METRICS.teardowns.get_or_create(&[("phase", format!("{phase:?}"))]).set(number.into());
-        }
+        count_phases(&METRICS.teardowns, &phases.values().copied().collect::<Vec<_>>());
     }
 
     pub fn on_namespace(&self, event: Event<Meta>) {
@@ -144,14 +142,25 @@ impl<'a> Housekeeping<'a> {
     async fn expire(&self, name: &str) -> Result<Option<Duration>> {
         let cluster = &self.context.cluster;
         let Some(teardown) = cluster.get::<Teardown>(TEARDOWNS.named(name)).await? else { return Ok(None) };
-        let left = time_to_expiry(&teardown);
-        if left != Some(Duration::ZERO) {
-            return Ok(left);
-        }
-        let meta = Meta::from(teardown.metadata);
-        let deletion = Deletion::of(&TEARDOWNS, &meta, None).if_version(Some(&meta.resource_version));
-        cluster.delete(deletion).await.map(|()| None)
+        expire(cluster, teardown).await
     }
+}
+
+pub fn count_phases(gauges: &Family<[(&'static str, String); 1], Gauge>, phases: &[Phase]) {
+    for phase in Phase::ALL {
+        let number = count(phases.iter().filter(|known| **known == phase).count());
+        gauges.get_or_create(&[("phase", format!("{phase:?}"))]).set(number.into());
+    }
+}
+
+/// Deletes a record that has expired, or gives the time until it does.
+pub async fn expire(cluster: &Cluster, teardown: Teardown) -> Result<Option<Duration>> {
+    let left = time_to_expiry(&teardown);
+    if left != Some(Duration::ZERO) {
+        return Ok(left);
+    }
+    let (resource, meta) = (teardown.resource(), Meta::from(teardown.metadata));
+    cluster.delete(Deletion::of(resource, &meta, None).if_version(Some(&meta.resource_version))).await.map(|()| None)
 }
 
 fn time_to_expiry(teardown: &Teardown) -> Option<Duration> {

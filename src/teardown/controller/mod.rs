@@ -2,10 +2,12 @@
 
 mod events;
 mod execute;
+mod held;
 mod housekeeping;
 mod inventory_cache;
 mod policy_versions;
 mod reconcile;
+mod release;
 mod status;
 
 use std::collections::HashMap;
@@ -39,6 +41,8 @@ pub struct Context {
     pub discovery: Arc<Discovery>,
     pub own_namespace: String,
     pub mode: TeardownMode,
+    /// The reach of release drains and of holds.
+    pub uninstalls: TeardownMode,
     pub may_impersonate: bool,
 }
 
@@ -62,9 +66,11 @@ struct Controller {
 
 pub async fn run(context: Context) {
     let policies = tasks::reflect(&context.cluster, &POLICIES, &Scope::all());
-    let statuses = status::run(&context.cluster, &policies);
+    let others = async {
+        tokio::join!(status::run(&context.cluster, &policies), held::run(&context), release::run(&context));
+    };
     if context.mode == TeardownMode::Off {
-        return statuses.await;
+        return others.await;
     }
     let housekeeping = Housekeeping::new(&context, policies.clone());
     let full_lists = Arc::new(Semaphore::new(MAX_FULL_LISTS));
@@ -77,7 +83,7 @@ pub async fn run(context: Context) {
         removal.run_until_cancelled(reconciler.lock().await.reconcile()).await.unwrap_or(Ok(None))
     };
     let watching = controller.watch(&housekeeping, policies.clone());
-    tokio::join!(statuses, watching, controller.queue.run(usize::MAX, reconcile), housekeeping.run());
+    tokio::join!(others, watching, controller.queue.run(usize::MAX, reconcile), housekeeping.run());
 }
 
 impl Controller {

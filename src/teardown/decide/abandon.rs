@@ -66,7 +66,8 @@ pub fn record<'a>(
     for (item, entries, is_blocked) in all.filter(|(item, ..)| item.meta.is_deleting()) {
         for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(observed)) {
             let ObjectReference { api_version, kind, name, uid, .. } = item.reference();
-            let entry = Abandoned { api_version, kind, name, uid, finalizers, by, reason, removed: false };
+            let namespace = observed.other_namespace(item);
+            let entry = Abandoned { api_version, kind, name, namespace, uid, finalizers, by, reason, removed: false };
             all_fitted &= record::record_abandoned(status, entry);
         }
         let finalizers: Vec<String> =

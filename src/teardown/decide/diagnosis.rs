@@ -93,6 +93,7 @@ pub fn describe(awaited: &Awaited<'_>, plan: Option<&Plan<'_>>, observed: &Obser
     let entry = Blocked {
         waiting_behind: behind.iter().take(MAX_BEHIND).map(ToString::to_string).collect(),
         waiting_behind_count: count(behind.len()),
+        namespace: observed.other_namespace(item),
         ..entry(item, awaited.since, &reason(item, refusal, observed.evidence, observed.namespace))
     };
     Finding { entry, is_blocked: awaited.is_blocked }
@@ -111,7 +112,17 @@ fn bare(api_version: String, kind: &str, name: &str, since: Timestamp, reason: &
     // To the second, as the API server's own times are.
     let since = Timestamp::from_second(since.as_second()).unwrap_or(since);
     let (finalizers, waiting_behind) = Default::default();
-    Blocked { api_version, kind, name, finalizers, since, reason, waiting_behind, waiting_behind_count: 0 }
+    Blocked {
+        api_version,
+        kind,
+        name,
+        namespace: None,
+        finalizers,
+        since,
+        reason,
+        waiting_behind,
+        waiting_behind_count: 0,
+    }
 }
 
 /// Kinds that cannot be listed, which hold up a drain and a Terminating namespace alike.

@@ -82,7 +82,7 @@ pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
 
 /// The namespace is Active.
 fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory, observed: &Observed<'a, '_>) {
-    let Observed { teardown, failures, now, .. } = *observed;
+    let Observed { teardown, now, .. } = *observed;
     // A record with no requester was made for a namespace already Terminating. It never starts a deletion.
     if teardown.spec.requester.is_none() {
         return;
@@ -104,10 +104,7 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     let is_drained = plan.is_empty() && inventory.is_complete();
     let is_futile = !plan.is_empty() && inventory.is_complete() && widening.is_futile(&step.status);
     if is_drained || is_futile || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
-        // A credential that is only marked as in use has no cleanup to leave unfinished.
-        let is_only_held = |item: &Item| is_credential(item.kind()) && is_only_in_use(&item.meta);
-        let cleanups = plan.to_go().into_iter().filter(|index| !is_only_held(&inventory.items[*index]));
-        step.status.unfinished = count(cleanups.count() + inventory.failures.len());
+        step.status.unfinished = unfinished(&plan, inventory);
         return release(step, namespace, inventory, observed);
     }
     (step.status.released_at, step.status.unfinished) = (None, 0);
@@ -119,20 +116,35 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
         step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
         let is_applying_entry = teardown.spec.abandon.len() > step.status.abandon_entries_applied as usize;
         if inventory.is_complete() && !is_applying_entry {
-            let front = plan.front().iter().map(|place| place.item).filter(|item| !item.meta.is_deleting());
-            let front = front.filter(|item| failures.may_try(&item.meta.uid, now));
-            step.delete = widening.announce(&mut step.status, front.collect());
-            let widened = widening.advance(&mut step.status);
-            step.needs_operators = widened.needs_operators;
-            step.delete.extend(widened.taken.iter().map(|taken| taken.item));
-            step.propagation = widened.taken.iter().map(|taken| (&*taken.item.meta.uid, taken.propagation)).collect();
-            widening.note_owners(&mut step.status, &step.delete);
+            delete(step, plan.front().iter().map(|place| place.item), &widening, observed);
         }
     }
     diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 
-fn note_inventory(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inventory, observed: &Observed<'_, '_>) {
+/// Announces the deletion of `front`, and of what widening adds.
+pub(super) fn delete<'a>(
+    step: &mut Step<'a>,
+    front: impl Iterator<Item = &'a Item>,
+    widening: &Widening<'a, '_>,
+    observed: &Observed<'_, '_>,
+) {
+    let front =
+        front.filter(|item| !item.meta.is_deleting() && observed.failures.may_try(&item.meta.uid, observed.now));
+    step.delete = widening.announce(&mut step.status, front.collect());
+    let widened = widening.advance(&mut step.status);
+    step.needs_operators = widened.needs_operators;
+    step.delete.extend(widened.taken.iter().map(|taken| taken.item));
+    step.propagation = widened.taken.iter().map(|taken| (&*taken.item.meta.uid, taken.propagation)).collect();
+    widening.note_owners(&mut step.status, &step.delete);
+}
+
+pub(super) fn note_inventory(
+    status: &mut TeardownStatus,
+    plan: &Plan<'_>,
+    inventory: &Inventory,
+    observed: &Observed<'_, '_>,
+) {
     status.unseen.clone_from(&inventory.stale);
     let resources: HashSet<_> = plan.planned.iter().map(|place| &place.item.resource).collect();
     extend(&mut status.resources, resources.into_iter().map(|resource| resource.qualified()), usize::MAX);
@@ -146,6 +158,13 @@ fn note_inventory(status: &mut TeardownStatus, plan: &Plan<'_>, inventory: &Inve
             status.recreations = 0;
         }
     }
+}
+
+/// How many cleanups are lost if the drain ends now. A credential that is only marked as in use has none.
+pub(super) fn unfinished(plan: &Plan<'_>, inventory: &Inventory) -> u32 {
+    let is_only_held = |item: &Item| is_credential(item.kind()) && is_only_in_use(&item.meta);
+    let cleanups = plan.to_go().into_iter().filter(|index| !is_only_held(&inventory.items[*index]));
+    count(cleanups.count() + inventory.failures.len())
 }
 
 fn extend(list: &mut Vec<String>, more: impl IntoIterator<Item = String>, limit: usize) {
@@ -205,14 +224,18 @@ fn complete(status: &mut TeardownStatus, observed: &Observed<'_, '_>) {
         let failed = inventory.failures.iter().map(|failure| failure.resource.qualified());
         extend(&mut status.unseen, failed.chain(inventory.stale.iter().cloned()), MAX_LISTED);
     }
+    close(status, observed.now);
+}
+
+pub(super) fn close(status: &mut TeardownStatus, now: Timestamp) {
     let has_residue = status.abandoned_count > 0 || status.unfinished > 0 || !status.unseen.is_empty();
     status.phase = if has_residue { Phase::CompletedWithResidue } else { Phase::Completed };
-    (status.remaining, status.blocked_count, status.completed_at) = (0, 0, Some(observed.now));
+    (status.remaining, status.blocked_count, status.completed_at) = (0, 0, Some(now));
     status.blocked_resources.clear();
     (status.preexisting, status.owners) = Default::default();
 }
 
-fn diagnose<'a>(
+pub(super) fn diagnose<'a>(
     step: &mut Step<'a>,
     phase: Phase,
     awaited: &[Awaited<'a>],
@@ -227,7 +250,7 @@ fn diagnose<'a>(
     report(step, phase, findings, blocked);
 }
 
-fn report(step: &mut Step<'_>, phase: Phase, mut findings: Vec<Finding>, blocked: usize) {
+pub(super) fn report(step: &mut Step<'_>, phase: Phase, mut findings: Vec<Finding>, blocked: usize) {
     findings.sort_by_key(|finding| !finding.is_blocked);
     findings.truncate(MAX_LISTED);
     step.status.phase = if blocked > 0 { Phase::Blocked } else { phase };

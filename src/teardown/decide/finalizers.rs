@@ -2,10 +2,12 @@
 
 use crate::api::Meta;
 
+pub const FOREGROUND: &str = "foregroundDeletion";
+
 /// An exact list: add-ons use `kubernetes.io` names too, and some operators use no domain at all.
-const KUBERNETES: [&str; 12] = [
+pub const KUBERNETES: [&str; 12] = [
     "orphan",
-    "foregroundDeletion",
+    FOREGROUND,
     "kubernetes.io/pvc-protection",
     "kubernetes.io/pv-protection",
     "kubernetes.io/vac-protection",

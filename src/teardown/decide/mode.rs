@@ -26,14 +26,24 @@ pub fn requires_drain(namespace: &Meta) -> bool {
     namespace.label(keys::TEARDOWN) == Some("required")
 }
 
+/// Whether the namespace is draining or Terminating.
+pub fn is_going(namespace: &Meta) -> bool {
+    namespace.is_deleting() || namespace.label(keys::DRAINING) == Some("true")
+}
+
 impl TeardownMode {
     pub fn drains(self) -> bool {
         matches!(self, Self::All | Self::OptIn)
     }
 
     pub fn treatment(self, namespace: &Meta, own_namespace: &str) -> Treatment {
+        if namespace.name == "default" { Treatment::Ignore } else { self.treatment_within(namespace, own_namespace) }
+    }
+
+    /// For uninstalls. `default` cannot be deleted, but what is in it can.
+    pub fn treatment_within(self, namespace: &Meta, own_namespace: &str) -> Treatment {
         match (self, namespace.label(keys::TEARDOWN)) {
-            _ if is_protected(&namespace.name, own_namespace) || namespace.name == "default" => Treatment::Ignore,
+            _ if is_protected(&namespace.name, own_namespace) => Treatment::Ignore,
             (_, Some("skip")) | (Self::Off, _) => Treatment::Ignore,
             (Self::Observe, _) => Treatment::Warn,
             (Self::All, _) | (Self::OptIn, Some("enabled" | "required")) => Treatment::Drain,

@@ -43,6 +43,13 @@ impl<'a> Observed<'a, '_> {
         }
     }
 
+    /// The item's namespace, if it has one that is not the record's.
+    pub(super) fn other_namespace(&self, item: &Item) -> Option<String> {
+        Some(&item.meta.namespace)
+            .filter(|name| !name.is_empty() && **name != self.teardown.spec.namespace.name)
+            .cloned()
+    }
+
     pub(super) fn is_overdue(&self, since: Timestamp) -> bool {
         duration::between(since, self.now) >= self.policies.blocked_after()
     }

@@ -38,5 +38,10 @@ fn accounts(items: &[Item]) -> BTreeSet<&str> {
 }
 
 fn finalized_kinds(items: &[Item]) -> BTreeMap<&GroupKind, &Item> {
-    items.iter().filter(|item| has_third_party(&item.meta)).map(|item| (item.kind(), item)).collect()
+    let mut finalized: Vec<&Item> = items.iter().filter(|item| has_third_party(&item.meta)).collect();
+    // The last of each kind is kept. An operator may have rights only in its own namespace.
+    let homes: BTreeSet<&String> =
+        items.iter().filter(|item| item.details.pods.is_some()).map(|item| &item.meta.namespace).collect();
+    finalized.sort_by_key(|item| (item.meta.is_deleting(), homes.contains(&item.meta.namespace)));
+    finalized.into_iter().map(|item| (item.kind(), item)).collect()
 }

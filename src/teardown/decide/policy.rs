@@ -17,6 +17,7 @@ use crate::util::text;
 const DEFAULT_BLOCKED_AFTER: Duration = Duration::from_mins(2);
 const DEFAULT_WIDEN_AFTER: Duration = Duration::from_secs(30);
 const DEFAULT_EVICT_AFTER: Duration = Duration::from_mins(10);
+const DEFAULT_HOLD_FOR: Duration = Duration::from_mins(30);
 const MAX_ENTRIES: usize = 128;
 const ANY: &str = "*";
 
@@ -28,6 +29,7 @@ pub struct Policy {
     pub references: Vec<Reference>,
     blocked_after: Option<Duration>,
     start_after: Option<Duration>,
+    hold_for: Option<Duration>,
     widen_after: Option<Duration>,
     evict_after: Option<Duration>,
     hand_over_after: Option<Duration>,
@@ -103,6 +105,7 @@ impl Policy {
             name: Meta::name_of(object).to_owned(),
             blocked_after: period("spec.blockedAfter", &spec.blocked_after),
             start_after: period("spec.startAfter", &spec.start_after),
+            hold_for: period("spec.holdFor", &spec.hold_for),
             widen_after: period("spec.widenAfter", &spec.widen_after),
             evict_after: period("spec.evictAfter", &spec.evict_after),
             hand_over_after: period("spec.handOverAfter", &spec.hand_over_after),
@@ -178,6 +181,10 @@ impl Policies {
 
     pub fn blocked_after(&self) -> Duration {
         self.longest(|policy| policy.blocked_after).unwrap_or(DEFAULT_BLOCKED_AFTER)
+    }
+
+    pub fn hold_for(&self) -> Duration {
+        self.longest(|policy| policy.hold_for).unwrap_or(DEFAULT_HOLD_FOR)
     }
 
     pub fn start_after(&self) -> Duration {

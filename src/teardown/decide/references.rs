@@ -110,10 +110,13 @@ fn meant(items: &[Item], namesakes: &[usize], mention: &Mention) -> (Vec<usize>,
 
 /// The domain of a custom resource's API group, or of a built-in object's third-party finalizer.
 pub fn vendor(item: &Item) -> &str {
+    let finalizer = || third_party(&item.meta).next().and_then(|name| name.split('/').next());
+    vendor_of_group(if item.resource.is_custom() { &item.kind().group } else { finalizer().unwrap_or_default() })
+}
+
+pub fn vendor_of_group(name: &str) -> &str {
     /// Many projects have a name under each of these.
     const SHARED: [&str; 6] = ["k8s.io", "x-k8s.io", "kubernetes.io", "github.io", "github.com", "co.uk"];
-    let finalizer = || third_party(&item.meta).next().and_then(|name| name.split('/').next());
-    let name = if item.resource.is_custom() { &item.kind().group } else { finalizer().unwrap_or_default() };
     let last = |labels: usize| name.rmatch_indices('.').nth(labels - 1).map_or(name, |(dot, _)| &name[dot + 1..]);
     if SHARED.contains(&last(2)) { last(3) } else { last(2) }
 }

@@ -14,6 +14,12 @@ pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &Teardown
         }
         (Phase::Completed, _) => format!("gone, after draining {}", counted(deleted, "object")),
         (Phase::CompletedWithResidue, _) => format!("gone, but {}", residue(status)),
+        (Phase::Cancelled, _) if status.completed_at.is_some() => {
+            format!(
+                "the release has a newer revision, so its drain stopped after deleting {}",
+                counted(deleted, "object")
+            )
+        }
         (Phase::Cancelled, _) => {
             let by = spec.action_by.as_deref().unwrap_or("unknown");
             format!("cancelled by {by} after deleting {}", counted(deleted, "object"))
@@ -22,16 +28,21 @@ pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &Teardown
             format!("blocked by {}: {}", text::some_of([name], 1, status.blocked_count as usize), entry.reason)
         }
         (Phase::Draining, _) if let Some(at) = status.starts_at => {
-            format!(
-                "nothing is deleted before {at:.0} (startAfter); to stop it: orderly cancel {}",
-                spec.namespace.name
-            )
+            let waiting = format!("nothing is deleted before {at:.0} (startAfter)");
+            // A command's own drain has no record to cancel.
+            let is_recorded = spec.requester.as_ref().is_some_and(|user| !user.username.is_empty());
+            if is_recorded { format!("{waiting}; to stop it: orderly cancel {}", spec.namespace.name) } else { waiting }
+        }
+        (Phase::Terminating, _) if let Some(release) = &spec.release => {
+            let again = format!("helm uninstall {} -n {}", release.name, spec.namespace.name);
+            format!("Helm may delete the rest; if it has exited, run: {again}")
         }
         (Phase::Terminating, _) => "Kubernetes is removing what is left".to_owned(),
         (_, Some(entry)) if entry.name == "*" || status.released_at.is_some() => {
             format!("retrying {name}: {}", entry.reason)
         }
         (_, Some(_)) => format!("waiting for {name} ({} to go)", counted(status.remaining, "object")),
+        (_, None) if spec.release.is_some() => "waiting for objects with finalizers".to_owned(),
         (_, None) => "deleting the namespace".to_owned(),
     };
     let unseen = status.unseen.first().filter(|_| status.phase == Phase::Draining);

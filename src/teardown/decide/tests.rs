@@ -251,8 +251,17 @@ fn the_record_stays_small_however_much_is_abandoned_and_its_count_stays_true() {
     for number in 0..3000 {
         let (name, finalizers) = (format!("{number:0>253}"), vec!["x.io/cleanup".to_owned()]);
         let (api_version, kind, by, reason) = ("x.io/v1".into(), "A".into(), "me".into(), "r".repeat(400));
-        let entry =
-            Abandoned { api_version, kind, name, uid: number.to_string(), finalizers, by, reason, removed: true };
+        let entry = Abandoned {
+            namespace: None,
+            api_version,
+            kind,
+            name,
+            uid: number.to_string(),
+            finalizers,
+            by,
+            reason,
+            removed: true,
+        };
         assert!(record::record_abandoned(&mut status, entry));
     }
     assert_eq!((status.abandoned_count, status.abandoned.len(), status.abandoned_earlier[0].count), (3000, 500, 2500));

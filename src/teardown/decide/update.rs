@@ -53,7 +53,13 @@ fn check_still_open(old: &Teardown, action: Option<Action>) -> Result<(), String
     let is_refused = old.spec.requester.is_some()
         && blocked.any(|entry| entry.kind == "Namespace" && entry.reason.starts_with(FINISH_REFUSED));
     if old.is_cancelled() {
-        Err(format!("this deletion was cancelled; to start another, first run: kubectl delete teardown {}", old.name()))
+        Err(format!(
+            "this deletion was cancelled; to start another, first run: kubectl delete {} {}",
+            old.spec.kind(),
+            old.name()
+        ))
+    } else if old.spec.release.is_some() && (old.is_closed() || is_released) {
+        Err("the release's drain has ended".to_owned())
     } else if old.phase().is_completed() {
         Err("the namespace is gone, and its record is closed".to_owned())
     } else if action == Some(Action::Cancel) && (is_released && !is_refused || old.phase() == Phase::Terminating) {

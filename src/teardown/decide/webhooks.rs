@@ -1,26 +1,42 @@
-//! Whether another validating webhook can still refuse a DELETE that has reached Orderly's.
+//! Whether admission other than Orderly's has a say in a DELETE.
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use serde_json::{Value, json};
 
-use crate::api::{Meta, WebhookConfiguration, keys};
+use crate::api::builtin::view;
+use crate::api::{Meta, Resource, WebhookConfiguration, keys};
 
 /// The first other webhook that sees this namespace's DELETE. Match conditions are taken to be true.
 pub fn first_matching<'a>(validating: &'a [WebhookConfiguration], namespace: &Meta) -> Option<&'a str> {
     let others = validating.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
     let found = others.flat_map(|configuration| &configuration.webhooks).find(|webhook| {
-        webhook.rules.iter().any(covers_delete)
+        webhook.rules.iter().any(|rule| covers_delete(rule, "", "namespaces", false))
             && webhook.namespace_selector.matches(&namespace.labels)
             && webhook.object_selector.matches(&namespace.labels)
     });
     found.map(|webhook| webhook.name.as_str())
 }
 
-fn covers_delete(rule: &RuleWithOperations) -> bool {
+/// The first other webhook whose rules cover a DELETE of this kind. Its selectors are taken to match.
+pub fn first_covering<'a>(configurations: &'a [WebhookConfiguration], resource: &Resource) -> Option<&'a str> {
+    let others = configurations.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
+    let covers = |rule| covers_delete(rule, &resource.kind.group, &resource.plural, resource.namespaced);
+    let mut webhooks = others.flat_map(|configuration| &configuration.webhooks);
+    webhooks.find(|webhook| webhook.rules.iter().any(covers)).map(|webhook| webhook.name.as_str())
+}
+
+/// An admission policy's rules have a webhook's form.
+pub fn of_policy(policy: &Value) -> WebhookConfiguration {
+    let rules = policy.pointer("/spec/matchConstraints/resourceRules");
+    view(&json!({"webhooks": [{"name": Meta::name_of(policy), "rules": rules}]}))
+}
+
+fn covers_delete(rule: &RuleWithOperations, group: &str, plural: &str, is_namespaced: bool) -> bool {
     let has = |list: &Option<Vec<String>>, wanted: &[&str]| list.iter().flatten().any(|item| wanted.contains(&&**item));
     has(&rule.operations, &["*", "DELETE"])
-        && has(&rule.api_groups, &["*", ""])
-        && has(&rule.resources, &["*", "*/*", "namespaces", "namespaces/*"])
-        && rule.scope.as_deref() != Some("Namespaced")
+        && has(&rule.api_groups, &["*", group])
+        && has(&rule.resources, &["*", "*/*", plural, &format!("{plural}/*")])
+        && rule.scope.as_deref() != Some(if is_namespaced { "Cluster" } else { "Namespaced" })
 }
 
 #[cfg(test)]

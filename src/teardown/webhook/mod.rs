@@ -1,11 +1,13 @@
-//! The webhooks that start a drain, hold the namespace's DELETE until it ends, and guard it meanwhile.
+//! The webhooks that start a drain, hold a DELETE until a cleanup ends, and guard a drain meanwhile.
 
 mod create;
 mod delete;
 mod guards;
+mod held;
 mod hold;
 mod preflight;
 mod record;
+mod release;
 mod start;
 
 use std::sync::Arc;
@@ -16,11 +18,12 @@ use tokio_util::sync::CancellationToken;
 use super::decide::TeardownMode;
 use super::decide::hold::is_control_plane;
 use crate::admission::{AdmissionResponse, Background, Review, Webhook, WebhookConfig};
-use crate::api::{Meta, User, keys};
+use crate::api::{Meta, Operator, Requirement, Selector, User, keys};
 use crate::k8s::{Cluster, Discovery};
 
 /// Each held request occupies a seat in API Priority and Fairness, which other clients then lack.
 const MAX_HOLDS: usize = 8;
+const MAX_WIDE_LISTS: usize = 4;
 
 pub struct Context {
     /// For the review thread.
@@ -31,6 +34,8 @@ pub struct Context {
     /// The name under which Orderly's own requests arrive.
     pub own_user: String,
     pub mode: TeardownMode,
+    /// The reach of release drains and of holds.
+    pub uninstalls: TeardownMode,
     pub may_impersonate: bool,
     /// Ends all holds.
     pub stopping: CancellationToken,
@@ -41,11 +46,19 @@ pub struct Context {
 pub struct Limits {
     holds: Semaphore,
     preflights: preflight::Preflights,
+    releases: release::Cache,
+    /// Lists across all namespaces.
+    wide_lists: Semaphore,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { holds: Semaphore::new(MAX_HOLDS), preflights: preflight::Preflights::default() }
+        Self {
+            holds: Semaphore::new(MAX_HOLDS),
+            preflights: preflight::Preflights::default(),
+            releases: release::Cache::default(),
+            wide_lists: Semaphore::new(MAX_WIDE_LISTS),
+        }
     }
 }
 
@@ -62,11 +75,24 @@ pub fn all(context: Context) -> Vec<Webhook> {
         guards::label_webhook,
         create::webhook,
         guards::finalize_webhook,
+        release::webhook,
+        held::needs::webhook,
+        held::delete::webhook,
     ];
     all.map(|webhook| webhook(&context)).into()
 }
 
 impl Context {
+    /// The namespaces in which uninstalls are protected.
+    fn uninstalls_reach(&self) -> Selector {
+        let (operator, values) = match self.uninstalls {
+            TeardownMode::OptIn => (Operator::In, vec!["enabled".to_owned(), "required".to_owned()]),
+            _ => (Operator::NotIn, vec!["skip".to_owned()]),
+        };
+        let match_expressions = vec![Requirement { key: keys::TEARDOWN.to_owned(), operator, values }];
+        Selector { match_expressions, ..Selector::default() }
+    }
+
     fn unless_off(&self, config: WebhookConfig) -> Vec<WebhookConfig> {
         if self.mode == TeardownMode::Off { Vec::new() } else { vec![config] }
     }

@@ -14,7 +14,8 @@ use crate::teardown::decide::update::validate_update;
 
 pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
-        let config = WebhookConfig::new("stamp").rule(&["UPDATE"], keys::GROUP, &["teardowns"], "Cluster");
+        let config =
+            WebhookConfig::new("stamp").rule(&["UPDATE"], keys::GROUP, &["teardowns", "releaseteardowns"], "Cluster");
         vec![config.on_failure(Fail).unless_by(&context.own_user)]
     };
     Webhook::new(Mutating, Route::new("/teardowns/stamp"), context, configs, async |_, review| Ok(stamp(&review)))
@@ -22,8 +23,9 @@ pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
 
 pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
-        let config = WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns"], "Cluster");
-        let config = config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status"], "Cluster");
+        let config =
+            WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns", "releaseteardowns"], "Cluster");
+        let config = config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status", "releaseteardowns/status"], "Cluster");
         vec![config.on_failure(Fail).unless_by(&context.own_user)]
     };
     Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| {
@@ -35,7 +37,11 @@ fn protect(context: &Context, review: &Review) -> AdmissionResponse {
     if review.request.user_info.username == context.own_user {
         return AdmissionResponse::allow();
     }
-    let why = "only Orderly can create a Teardown or write its status. To start one, delete the namespace";
+    let why = if review.request.kind.kind == "ReleaseTeardown" {
+        "only Orderly can create a ReleaseTeardown or write its status. To start one, uninstall the release"
+    } else {
+        "only Orderly can create a Teardown or write its status. To start one, delete the namespace"
+    };
     AdmissionResponse::deny(403, why)
 }
 

@@ -1,5 +1,6 @@
 //! `orderly plan`.
 
+pub mod members;
 mod widening;
 
 use crate::teardown::decide::widen::forecast::MAX_STAGES;
@@ -7,21 +8,24 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::release::ReleaseArg;
 use super::require;
 use crate::api::{Item, ObjectReference};
 use crate::cmdutil::output::{Format, Output, Page, Report, print};
 use crate::cmdutil::target;
 use crate::k8s::{Cluster, Discovery};
 use crate::teardown::decide::plan::Planned;
-use crate::teardown::decide::{Plan, TeardownMode, Treatment};
+use crate::teardown::decide::{Inventory, Plan, Policies, TeardownMode, Treatment};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
 use crate::util::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The namespace
-    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name)]
-    name: String,
+    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name, required_unless_present = "release")]
+    target: Option<String>,
+    #[command(flatten)]
+    release: ReleaseArg,
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: PlanFormat,
@@ -35,9 +39,14 @@ enum PlanFormat {
     Mermaid,
 }
 
-#[derive(Serialize)]
-struct Outline {
+#[derive(Default, Serialize)]
+pub struct Outline {
     namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    release: Option<String>,
+    /// It is of a file's objects.
+    #[serde(skip)]
+    is_file: bool,
     /// The objects of one stage go together.
     stages: Vec<Vec<Entry>>,
     /// How many other objects are left to their owners, or to Kubernetes.
@@ -53,39 +62,25 @@ struct Outline {
 struct Entry {
     #[serde(flatten)]
     object: ObjectReference,
+    /// Only in the plan of an uninstall.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     finalizers: Vec<String>,
     deleting: bool,
     after: Option<ObjectReference>,
     why: String,
 }
 
-pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
-    let namespace = require::namespace(cluster, &args.name).await?;
-    let (discovery, policies) = (Discovery::start(cluster).await?, policies_for(cluster, &namespace.meta).await?);
-    let inventory =
-        Lister { thorough: true, ..Lister::new(cluster, &args.name, &policies) }.list_all(&discovery).await?;
-    let plan = Plan::new(&inventory, &policies);
-
-    let mut notes = plan.notes.clone();
-    notes.extend(inventory.failures.iter().map(|failure| {
-        format!("{} cannot be listed, so this plan may be incomplete: {}", failure.resource.kind, failure.error)
-    }));
-    let unseen = |name| format!("APIService {name} is down, so its objects cannot be seen");
-    notes.extend(inventory.stale.iter().map(unseen));
-    notes.extend(hosting_warnings(cluster, &args.name).await);
-    if namespace.meta.is_deleting() {
-        let name = &args.name;
-        notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));
-    } else if TeardownMode::All.treatment(&namespace.meta, crate::api::keys::DEFAULT_NAMESPACE) == Treatment::Ignore {
-        notes.push("the namespace is exempt, so Orderly would not drain it".to_owned());
-    }
-    let widening = widening::entries(cluster, &inventory, &policies, &mut notes).await;
-    if plan.stages().count() > MAX_STAGES {
-        notes.push(format!("what a stage with no progress leads to is shown only for the first {MAX_STAGES} stages"));
-    }
-    let stages = plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect();
-    let others = inventory.items.len() - plan.planned.len();
-    let outline = Outline { namespace: args.name, stages, others, widening, notes, complete: inventory.is_complete() };
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
+    let discovery = Discovery::start(cluster).await?;
+    let outline = if let Some(release) = args.release.given(cluster, namespace) {
+        members::of_release(cluster, &discovery, release).await?
+    } else {
+        let namespace = require::namespace(cluster, args.target.as_deref().unwrap_or_default()).await?;
+        let policies = policies_for(cluster, &namespace.meta).await?;
+        let lister = Lister { thorough: true, ..Lister::new(cluster, &namespace.meta.name, &policies) };
+        of_namespace(cluster, &namespace, &lister.list_all(&discovery).await?, &policies).await
+    };
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0),
         PlanFormat::Text => Format::Text,
@@ -95,11 +90,48 @@ pub async fn run(cluster: &Cluster, args: Args) -> anyhow::Result<()> {
     Output { format }.show(&outline)
 }
 
+fn unlisted(inventory: &Inventory) -> impl Iterator<Item = String> {
+    inventory.failures.iter().map(|failure| {
+        format!("{} cannot be listed, so this plan may be incomplete: {}", failure.resource.kind, failure.error)
+    })
+}
+
+pub async fn of_namespace(cluster: &Cluster, namespace: &Item, inventory: &Inventory, policies: &Policies) -> Outline {
+    let name = &namespace.meta.name;
+    let plan = Plan::new(inventory, policies);
+
+    let mut notes = plan.notes.clone();
+    notes.extend(unlisted(inventory));
+    let unseen = |name| format!("APIService {name} is down, so its objects cannot be seen");
+    notes.extend(inventory.stale.iter().map(unseen));
+    notes.extend(hosting_warnings(cluster, name).await);
+    if namespace.meta.is_deleting() {
+        notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));
+    } else if TeardownMode::All.treatment(&namespace.meta, crate::api::keys::DEFAULT_NAMESPACE) == Treatment::Ignore {
+        notes.push("the namespace is exempt, so Orderly would not drain it".to_owned());
+    }
+    let widening = widening::entries(cluster, inventory, policies, &mut notes).await;
+    if plan.stages().count() > MAX_STAGES {
+        notes.push(format!("what a stage with no progress leads to is shown only for the first {MAX_STAGES} stages"));
+    }
+    let stages = plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect();
+    let others = inventory.items.len() - plan.planned.len();
+    Outline {
+        namespace: name.clone(),
+        stages,
+        others,
+        widening,
+        notes,
+        complete: inventory.is_complete(),
+        ..Outline::default()
+    }
+}
+
 impl Entry {
     fn new(place: &Planned<'_>) -> Self {
         let (object, meta) = (place.item.reference(), &place.item.meta);
         let (after, why) = (place.after.map(Item::reference), place.why.clone());
-        Self { object, finalizers: meta.finalizers.clone(), deleting: meta.is_deleting(), after, why }
+        Self { object, namespace: None, finalizers: meta.finalizers.clone(), deleting: meta.is_deleting(), after, why }
     }
 
     fn label(&self) -> String {
@@ -136,7 +168,11 @@ impl Outline {
                 page.line(format!("  n{before} -.-> n{}", ids[entry.object.uid.as_str()]));
             }
         }
-        page.line(format!("  finish([\"Namespace/{}\"])", self.namespace));
+        let last = self
+            .release
+            .as_ref()
+            .map_or_else(|| format!("Namespace/{}", self.namespace), |name| format!("the rest of {name}"));
+        page.line(format!("  finish([\"{last}\"])"));
         page
     }
 }
@@ -149,7 +185,11 @@ impl Report for Outline {
             0 => "nothing to drain, so a DELETE goes straight through".to_owned(),
             _ => format!("{} to drain, in {}", counted(total, "object"), counted(self.stages.len(), "stage")),
         };
-        page.line(format!("namespace {}: {summary}", self.namespace));
+        page.line(match &self.release {
+            Some(release) => format!("release {release} in namespace {}: {summary}", self.namespace),
+            None if self.is_file => summary,
+            None => format!("namespace {}: {summary}", self.namespace),
+        });
         let width = self.stages.iter().flatten().map(|entry| entry.label().chars().count()).max().unwrap_or(0).min(60);
         for (number, stage) in (1..).zip(&self.stages) {
             let aside = if stage.len() > 1 { " (no order between these, so they go together)" } else { "" };
@@ -157,11 +197,17 @@ impl Report for Outline {
             for (position, entry) in (1..).zip(stage) {
                 let branch = if position == stage.len() { "└─" } else { "├─" };
                 let state = if entry.deleting { " (being deleted)" } else { "" };
+                let place = entry.namespace.as_ref().filter(|name| **name != self.namespace);
+                let state = format!("{}{state}", place.map(|name| format!(" (in {name})")).unwrap_or_default());
                 page.line(format!("│  {branch} {:width$}  {}{state}", entry.label(), entry.why));
             }
         }
         let others = counted(self.others, "other object");
-        page.line(format!("└─ the namespace, with {others} left to their owners or to Kubernetes"));
+        page.line(match &self.release {
+            Some(_) => format!("└─ {others}, which Helm deletes"),
+            None if self.is_file => format!("└─ {others}"),
+            None => format!("└─ the namespace, with {others} left to their owners or to Kubernetes"),
+        });
         widening::write(&self.widening, page);
         page.kind();
         for note in &self.notes {

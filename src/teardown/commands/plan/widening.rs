@@ -16,7 +16,7 @@ use crate::util::text::some_of;
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     #[serde(flatten)]
-    object: ObjectReference,
+    pub object: ObjectReference,
     step: Escalation,
     /// How long the stage must make no progress.
     after: String,

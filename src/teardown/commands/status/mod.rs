@@ -1,6 +1,8 @@
 //! `orderly status`.
 
+mod held;
 mod object;
+mod release;
 pub mod report;
 pub mod snapshot;
 pub mod text;
@@ -11,6 +13,7 @@ use anyhow::{Context, Result, bail};
 
 use self::report::{NamespaceReport, Stage};
 use self::snapshot::Snapshot;
+use super::release::ReleaseArg;
 use crate::api::{Teardown, keys};
 use crate::cmdutil::output::{Format, Output, progress};
 use crate::cmdutil::target::Target;
@@ -27,8 +30,10 @@ const UNRECORDED_POLL: Duration = Duration::from_secs(3);
 #[derive(clap::Args)]
 pub struct Args {
     /// A namespace, or one object as TYPE/NAME
-    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse)]
-    target: Target,
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse, required_unless_present = "release")]
+    target: Option<Target>,
+    #[command(flatten)]
+    release: ReleaseArg,
     /// Follow it until it is gone or the deletion is cancelled
     #[arg(short, long)]
     watch: bool,
@@ -38,14 +43,20 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
     let discovery = Discovery::start(cluster).await?;
-    match &args.target {
-        Target::Object(name) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
-        Target::Namespace(name) => {
+    match (&args.target, args.release.given(cluster, namespace)) {
+        (Some(Target::Object(name)), _) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
+        (Some(Target::Namespace(name)), _) => {
             let Some(report) = read(cluster, &discovery, name, None, true).await? else {
                 bail!("namespace {name} was not found, and has no Teardown")
             };
-            args.output.show(&report)?;
-            if args.watch { watch(cluster, &discovery, report, args.output).await } else { Ok(()) }
+            let uid = report.uid.clone();
+            follow(report, &args, async || read(cluster, &discovery, name, Some(&uid), false).await).await
+        }
+        (None, release) => {
+            let release = release.context("name a namespace or a release")?;
+            let report =
+                release::read(cluster, &discovery, release, true).await?.with_context(|| release.not_found())?;
+            follow(report, &args, async || release::read(cluster, &discovery, release, false).await).await
         }
     }
 }
@@ -90,8 +101,17 @@ async fn read(
     }))
 }
 
-async fn watch(cluster: &Cluster, discovery: &Discovery, mut shown: NamespaceReport, output: Output) -> Result<()> {
-    let (bar, mut total) = (progress(0), 0);
+async fn follow(
+    mut shown: NamespaceReport,
+    args: &Args,
+    read: impl AsyncFn() -> Result<Option<NamespaceReport>>,
+) -> Result<()> {
+    let (output, mut total) = (args.output, 0);
+    output.show(&shown)?;
+    if !args.watch {
+        return Ok(());
+    }
+    let bar = progress(0);
     while !shown.is_over() {
         total = total.max(shown.remaining);
         bar.set_length(total.into());
@@ -99,8 +119,7 @@ async fn watch(cluster: &Cluster, discovery: &Discovery, mut shown: NamespaceRep
         bar.set_message(printable(&shown.message));
         let is_cheap = shown.teardown.is_some() || shown.phase == Stage::Active;
         tokio::time::sleep(if is_cheap { POLL } else { UNRECORDED_POLL }).await;
-        let report =
-            read(cluster, discovery, &shown.namespace, Some(&shown.uid), false).await?.unwrap_or_else(|| shown.gone());
+        let report = read().await?.unwrap_or_else(|| shown.gone());
         let is_notable = report.is_over()
             || report.blocked_resources != shown.blocked_resources
             || report.next_step != shown.next_step;

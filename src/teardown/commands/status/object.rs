@@ -1,5 +1,6 @@
 //! What `status` says of one object.
 
+use super::held::HoldReport;
 use serde::Serialize;
 
 use super::text::write_entry;
@@ -20,6 +21,8 @@ struct ObjectReport {
     /// `Active`, `Terminating` or `Gone`.
     phase: &'static str,
     blocked: Option<Blocked>,
+    #[serde(flatten)]
+    holds: HoldReport,
     #[serde(skip)]
     can_be_abandoned: bool,
 }
@@ -32,15 +35,19 @@ pub async fn run(
     args: &Args,
 ) -> anyhow::Result<()> {
     let first = name.require(cluster, mapper, namespace).await?;
-    let mut shown = describe(cluster, &first).await;
+    let mut shown = describe(cluster, mapper, &first).await;
     args.output.show(&shown)?;
     while args.watch && shown.phase != "Gone" {
         tokio::time::sleep(POLL * 4).await;
         let report = match name.read(cluster, mapper, namespace).await?.filter(|item| item.meta.uid == first.meta.uid) {
-            Some(item) => describe(cluster, &item).await,
-            None => {
-                ObjectReport { object: shown.object.clone(), phase: "Gone", blocked: None, can_be_abandoned: false }
-            }
+            Some(item) => describe(cluster, mapper, &item).await,
+            None => ObjectReport {
+                object: shown.object.clone(),
+                phase: "Gone",
+                blocked: None,
+                holds: HoldReport::default(),
+                can_be_abandoned: false,
+            },
         };
         if report != shown {
             args.output.show(&report)?;
@@ -50,14 +57,15 @@ pub async fn run(
     Ok(())
 }
 
-async fn describe(cluster: &Cluster, item: &Item) -> ObjectReport {
+async fn describe(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> ObjectReport {
     let object = ObjectId::new(&item.resource, &item.meta);
+    let holds = HoldReport::read(cluster, mapper, item).await;
     let Some(since) = item.meta.deletion_timestamp else {
-        return ObjectReport { object, phase: "Active", blocked: None, can_be_abandoned: false };
+        return ObjectReport { object, phase: "Active", blocked: None, holds, can_be_abandoned: false };
     };
     let evidence = evidence(cluster, &item.meta.namespace, &[item], &Evidence::default()).await;
     let blocked = Some(diagnosis::entry(item, since, &reasons::reason(item, None, &evidence, None)));
-    ObjectReport { object, phase: "Terminating", blocked, can_be_abandoned: has_third_party(&item.meta) }
+    ObjectReport { object, phase: "Terminating", blocked, holds, can_be_abandoned: has_third_party(&item.meta) }
 }
 
 impl Report for ObjectReport {
@@ -66,6 +74,7 @@ impl Report for ObjectReport {
         let aside = if self.phase == "Active" { ": it is not being deleted" } else { "" };
         page.line(format!("{} is {}{aside}", self.object.label(), self.phase));
         self.blocked.iter().for_each(|entry| write_entry(entry, page));
+        self.holds.write(page);
         if self.can_be_abandoned {
             let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
             let target = spelled(api_version, kind, name);

@@ -1,4 +1,4 @@
-//! What `status` says of a namespace.
+//! What `status` says of a namespace or a release.
 
 use crate::api::teardown::{NextStep, Widened};
 use std::fmt;
@@ -34,6 +34,8 @@ impl fmt::Display for Stage {
 #[serde(rename_all = "camelCase")]
 pub struct NamespaceReport {
     pub namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     pub uid: String,
     pub phase: Stage,
     pub message: String,
@@ -109,6 +111,7 @@ impl NamespaceReport {
         let spec = &teardown.spec;
         let report = Self {
             namespace: spec.namespace.name.clone(),
+            release: spec.release.as_ref().map(|release| release.name.clone()),
             uid: spec.namespace.uid.clone(),
             phase: Stage::Deleting(Phase::Draining),
             message: "Orderly has not begun; if this lasts, check that it is running".to_owned(),
@@ -123,7 +126,14 @@ impl NamespaceReport {
 
     pub fn gone(&self) -> Self {
         let (namespace, uid) = (self.namespace.clone(), self.uid.clone());
-        Self { namespace, uid, phase: Stage::Gone, message: "it no longer exists".to_owned(), ..Self::default() }
+        Self {
+            namespace,
+            release: self.release.clone(),
+            uid,
+            phase: Stage::Gone,
+            message: "it no longer exists".to_owned(),
+            ..Self::default()
+        }
     }
 
     fn with_status(self, status: &TeardownStatus) -> Self {
@@ -145,8 +155,11 @@ impl NamespaceReport {
 
     /// Adds what the Teardown does not list. Its own findings win: only the controller knows which writes failed.
     pub fn with_findings(self, findings: Vec<Finding>) -> Self {
+        let place = |entry: &Blocked| entry.namespace.clone().unwrap_or_else(|| self.namespace.clone());
         let is_new = |entry: &Blocked| {
-            !self.blocked_resources.iter().any(|known| (&known.kind, &known.name) == (&entry.kind, &entry.name))
+            let is_it =
+                |known: &Blocked| (&known.kind, &known.name, place(known)) == (&entry.kind, &entry.name, place(entry));
+            !self.blocked_resources.iter().any(is_it)
         };
         Self { awaited: findings.into_iter().map(|finding| finding.entry).filter(is_new).collect(), ..self }
     }

@@ -4,6 +4,7 @@ use crate::api::teardown::{Escalation, NextStep, Widened};
 use jiff::Timestamp;
 
 use super::report::{NamespaceReport, Stage};
+use crate::api::release_teardown::argument;
 use crate::api::{Blocked, Deleted, Phase};
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::spelled;
@@ -18,7 +19,8 @@ fn ago(since: Timestamp) -> String {
 }
 
 pub fn write_entry(entry: &Blocked, page: &mut Page) {
-    page.line(format!("  {}/{}, for {}", entry.kind, entry.name, ago(entry.since)));
+    let place = entry.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+    page.line(format!("  {}/{}{place}, for {}", entry.kind, entry.name, ago(entry.since)));
     page.line(format!("    why:        {}", entry.reason));
     if !entry.finalizers.is_empty() {
         page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
@@ -42,7 +44,11 @@ pub fn write_deletions(deletions: &[Deleted], page: &mut Page) {
 impl Report for NamespaceReport {
     fn write(&self, page: &mut Page) {
         let summary = if self.blocked_resources.is_empty() { format!(": {}", self.message) } else { String::new() };
-        page.line(format!("Namespace {} is {}{summary}", self.namespace, self.phase));
+        let subject = match &self.release {
+            Some(release) => format!("Release {release} in namespace {}", self.namespace),
+            None => format!("Namespace {}", self.namespace),
+        };
+        page.line(format!("{subject} is {}{summary}", self.phase));
         let at_least = if self.hidden_kinds > 0 && self.teardown.is_none() { "At least " } else { "" };
         let remaining = counted(self.remaining, "object");
         let left = if self.is_over() { String::new() } else { format!(" {at_least}{remaining} to go.") };
@@ -51,7 +57,7 @@ impl Report for NamespaceReport {
         } else if let Some(since) = self.since {
             let by = self.requester.as_ref().map(|user| format!("Deletion requested by {user}"));
             let by = by.as_deref().unwrap_or("Deleted without a drain");
-            let record = self.teardown.as_ref().map(|name| format!("Record: teardown/{name}"));
+            let record = self.teardown.as_ref().map(|name| format!("Record: {}/{name}", self.record_kind()));
             let record = record.as_deref().unwrap_or("It has no Teardown");
             page.line(format!("{by}, {} ago.{left} {record}", ago(since)));
         }
@@ -95,6 +101,10 @@ impl Report for NamespaceReport {
 }
 
 impl NamespaceReport {
+    fn record_kind(&self) -> &'static str {
+        if self.release.is_some() { "releaseteardown" } else { "teardown" }
+    }
+
     fn write_widening(&self, page: &mut Page) {
         if !self.widened.is_empty() {
             page.section("Because it made no progress, the drain also deleted:");
@@ -113,9 +123,10 @@ impl NamespaceReport {
     }
 
     fn next_commands(&self) -> Vec<[String; 2]> {
-        let name = &self.namespace;
+        let name = &argument(&self.namespace, self.release.as_deref());
         let mut stuck = self.blocked_resources.iter().chain(&self.awaited);
         let abandonable = stuck.find(|entry| entry.finalizers.iter().any(|finalizer| !is_kubernetes(finalizer)));
+        let place = abandonable.and_then(|entry| entry.namespace.as_ref()).unwrap_or(&self.namespace);
         let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
         let (is_open, is_blocked) =
             (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
@@ -131,12 +142,18 @@ impl NamespaceReport {
         let effect = "give up on that object's cleanup";
         add(may_abandon && is_recorded, abandon(&format!("{name} --object {object}")), effect);
         add(may_abandon && is_recorded, abandon(name), "give up on all that is stuck");
-        add(may_abandon && !is_recorded, abandon(&format!("{object} -n {name}")), effect);
-        let effect = "let it go Terminating; its credentials stop working";
+        add(may_abandon && !is_recorded, abandon(&format!("{object} -n {place}")), effect);
+        let effect = match self.release {
+            Some(_) => "let Helm delete the rest, the operator included",
+            None => "let it go Terminating; its credentials stop working",
+        };
         add(is_draining && is_blocked, format!("orderly hand-over {name}"), effect);
         add(is_draining, format!("orderly cancel {name}"), "stop; what is deleted stays deleted");
-        let delete = format!("kubectl delete teardown {}", self.teardown.as_deref().unwrap_or_default());
+        let delete = format!("kubectl delete {} {}", self.record_kind(), self.teardown.as_deref().unwrap_or_default());
         add(self.phase == Stage::Deleting(Phase::Cancelled), delete, "allow its deletion again");
+        if let Some(release) = &self.release {
+            add(is_blocked, format!("helm uninstall {release} -n {}", self.namespace), "finish, after any of those");
+        }
         commands
     }
 }

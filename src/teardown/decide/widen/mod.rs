@@ -22,7 +22,7 @@ use super::finalizers::is_only_in_use;
 use super::inventory::is_credential;
 use super::{Observed, Operators, Plan, record};
 use crate::api::teardown::{Escalation, NextStep, Widened};
-use crate::api::{Item, TeardownStatus};
+use crate::api::{Item, Propagation, TeardownStatus};
 use crate::util::{count, duration};
 
 pub use self::history::note_preexisting;
@@ -40,6 +40,8 @@ pub struct Widening<'a, 'b> {
     history: History,
     /// Each object that has been deleted and is not gone, and since when.
     awaited: BTreeMap<usize, Timestamp>,
+    /// The UIDs of the only objects that it may take.
+    only: Option<HashSet<&'a str>>,
 }
 
 #[derive(Default)]
@@ -62,7 +64,12 @@ impl<'a, 'b> Widening<'a, 'b> {
             Some((index, recreated.or(item.meta.deletion_timestamp).or(refused.map(|refusal| refusal.since))?))
         };
         let awaited = plan.to_go().into_iter().filter_map(since).collect();
-        Self { plan, observed, history, awaited }
+        Self { plan, observed, history, awaited, only: None }
+    }
+
+    /// For an uninstall, which deletes only its members, and with no propagation policy but the requester's.
+    pub fn only(self, uids: HashSet<&'a str>) -> Self {
+        Self { only: Some(uids), ..self }
     }
 
     /// Whether to give Kubernetes the namespace, because waiting protects nothing: all that is left is credentials,
@@ -158,6 +165,9 @@ impl<'a, 'b> Widening<'a, 'b> {
         let awaited = self.awaited.iter().filter(|(_, since)| **since <= deleted_by).map(|(index, _)| *index).collect();
         let mut taken = Stall { plan: self.plan, awaited, policies, operators, history: &self.history }.take(step);
         taken.retain(|taken| failures.may_try(&taken.item.meta.uid, now));
+        if let Some(only) = &self.only {
+            taken.retain(|taken| only.contains(&*taken.item.meta.uid) && taken.propagation != Propagation::Orphan);
+        }
         taken
     }
 

@@ -1,5 +1,6 @@
 //! Failures from the field, with stand-ins for their operators. The tests and the demo play both.
 
+pub mod clickhouse;
 mod cozystack;
 mod vault;
 

@@ -1,0 +1,86 @@
+//! What holds add to a DELETE, against a second control plane with no Orderly.
+
+use crate::{
+    Options,
+    report::{Row, figure},
+    rig::{
+        median,
+        stage::{self, Stage},
+        timed,
+        wire::Endpoint,
+    },
+    support::*,
+};
+
+const WARM_UP: usize = 10;
+const KIND: &str = "sample";
+
+/// One timed DELETE of an object that is made for it, given the number of the round.
+type Trial = Box<dyn FnMut(usize) -> f64>;
+
+fn prepare(name: &str) -> Cluster {
+    let cluster = stage::cluster(name);
+    cluster.install_crds(&[crd("bench.example.com/v1", "Sample")]);
+    cluster.make("namespace/bench");
+    cluster
+}
+
+fn trials(cluster: &Api) -> Vec<Trial> {
+    let finalized = || json!({"metadata": {"finalizers": [FINALIZER]}});
+    let shapes = [
+        ("secret", "ordinary", stage::secret("", 4 << 10)),
+        (KIND, "ordinary", json!({"spec": {"secretRef": {"name": "key"}}})),
+        (KIND, "finalized", finalized()),
+        (KIND, "naming", finalized()),
+    ];
+    let trial = |(kind, prefix, fields): (&'static str, &'static str, Value)| -> Trial {
+        let (api, endpoint) = (cluster.within("bench"), Endpoint::of(cluster));
+        let mut connection = endpoint.connect();
+        Box::new(move |round| {
+            let name = format!("{prefix}-{round}");
+            let (target, secret) = (format!("{kind}/{name}"), format!("secret/{name}"));
+            let mut fields = merged(fields.clone(), json!({"metadata": {"name": name}}));
+            if prefix == "naming" {
+                api.make(&secret);
+                fields["spec"] = json!({"secretRef": {"name": name}});
+            }
+            api.make_with(&target, fields);
+            let request = endpoint.request("DELETE", &api.path(&target), &json!({"propagationPolicy": "Background"}));
+            let time = timed(|| drop(connection.ok(&request)));
+            if prefix == "naming" {
+                api.patch(&target, "metadata: {finalizers: []}");
+            }
+            time
+        })
+    };
+    shapes.map(trial).into()
+}
+
+pub fn measure(options: &Options) -> Vec<Row> {
+    let (plain, stage) = (prepare("deletes-plain"), Stage::start(&prepare("deletes"), &[]));
+    let mut trials: Vec<Trial> = [trials(&plain), trials(&stage)].into_iter().flatten().collect();
+    let rounds = options.count(300, 10);
+    let mut samples: [Vec<f64>; 8] = Default::default();
+    let mut order: Vec<_> = (0..trials.len()).collect();
+    for round in 0..WARM_UP + rounds {
+        fastrand::shuffle(&mut order);
+        for &index in &order {
+            let time = trials[index](round);
+            samples[index].extend((round >= WARM_UP).then_some(time));
+        }
+    }
+    let medians = samples.map(median);
+    let pair = |index: usize| format!("{} ms against {} ms", figure(medians[index + 4]), figure(medians[index]));
+    let ratio = |index: usize| medians[index + 4] / medians[index];
+
+    // The entries fail open, so a quick DELETE proves nothing by itself.
+    let finalized = 2 * (WARM_UP + rounds) as u64;
+    assert_eq!(stage.replica.count("orderly_reviews_total", "route=needs,outcome=allowed"), finalized);
+    let calls = ["needs", "hold"].map(|route| stage.replica.metric("orderly_reviews_total", &format!("route={route}")));
+    let ordinary = format!("Medians of {rounds}: a Secret {}; a custom resource with no finalizer {}", pair(0), pair(1));
+    let stray = format!("{} DELETEs. One with a finalizer takes {}, and {} if it names a Secret", finalized, pair(2), pair(3));
+    vec![
+        Row::new("An ordinary DELETE, against plain Kubernetes", ordinary, ratio(0).max(ratio(1)), 1.2, "×"),
+        Row::new("Calls for ordinary DELETEs", stray, calls.iter().sum::<f64>() - finalized as f64, 0.0, ""),
+    ]
+}

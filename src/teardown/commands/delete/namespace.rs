@@ -1,0 +1,77 @@
+//! `orderly delete namespace`.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::drain::{Drain, drop_hidden, record_for};
+use super::{Args, Receipt};
+use crate::api::{Item, keys};
+use crate::k8s::Deletion;
+use crate::teardown::commands::release::readable_policies;
+use crate::teardown::commands::{plan, require};
+use crate::teardown::decide::mode::{is_going, requires_drain};
+use crate::teardown::decide::{Inventory, Observed, Plan, Policies, drain, protect};
+use crate::teardown::inventory::{Lister, read_namespace};
+use crate::teardown::stepper::Stepper;
+
+pub async fn run(mut drain: Drain<'_>, name: &str, args: &Args) -> Result<Option<Receipt>> {
+    let namespace = require::namespace(drain.cluster, name).await?;
+    ensure!(!is_going(&namespace.meta), "namespace {name} is being deleted already. See: orderly status {name}");
+    let (inventory, policies) = check(&drain, &namespace).await?;
+    if !drain.begin(&plan::of_namespace(drain.cluster, &namespace, &inventory, &policies).await, args)? {
+        return Ok(None);
+    }
+    delete(&mut drain, &namespace).await?;
+    Ok(Some(drain.end(Vec::new())))
+}
+
+/// Fails unless the caller could delete the namespace, and all that is drained from it.
+pub async fn check(drain: &Drain<'_>, namespace: &Item) -> Result<(Inventory, Policies)> {
+    let (cluster, meta, name) = (drain.cluster, &namespace.meta, &namespace.meta.name);
+    let untouched = || format!("namespace {name} was not deleted, and nothing in it was");
+    let is_permanent = name == "default" || keys::SYSTEM_NAMESPACES.contains(&&**name);
+    ensure!(!is_permanent, "{}: it is one of Kubernetes' own", untouched());
+    ensure!(!namespace.is_in_use(), "{}: it is labelled {}", untouched(), keys::CROSSPLANE_IN_USE);
+    let policies = readable_policies(cluster, name).await?;
+    let inventory =
+        Lister { thorough: true, ..Lister::new(cluster, name, &policies) }.list_all(drain.discovery).await?;
+    if let Some(why) = protect::of_namespace(meta).or_else(|| protect::of_contents(name, &inventory.items)) {
+        bail!(why);
+    }
+    match cluster.delete(Deletion::of(&namespace.resource, meta, drain.propagation).dry_run()).await {
+        Err(error) if requires_drain(meta) => {
+            return Err(error).with_context(|| format!("{}. Only the server can drain it", untouched()));
+        }
+        result => result.with_context(untouched)?,
+    }
+    let plan = Plan::new(&inventory, &policies);
+    drain.check_rights(plan.planned.iter().map(|place| place.item)).await?;
+    drop(plan);
+    Ok((inventory, policies))
+}
+
+/// Drains the namespace, and then deletes it.
+pub async fn delete(drain: &mut Drain<'_>, namespace: &Item) -> Result<()> {
+    let (cluster, name) = (drain.cluster, &namespace.meta.name);
+    let policies = readable_policies(cluster, name).await?;
+    let (mut teardown, mut stepper) = (record_for(&namespace.meta), Stepper::default());
+    loop {
+        let lister = Lister { thorough: true, expected: teardown.resources(), ..Lister::new(cluster, name, &policies) };
+        let mut inventory = lister.list_all(drain.discovery).await?;
+        drop_hidden(&mut inventory);
+        let live = read_namespace(cluster, name).await?.filter(|live| live.meta.uid == namespace.meta.uid);
+        let Some(mut live) = live.filter(|live| !live.meta.is_deleting()) else {
+            bail!("somebody else deleted namespace {name} meanwhile. See: orderly status {name}")
+        };
+        // The step waits for this label, which only the server sets.
+        live.meta.labels.insert(keys::DRAINING.to_owned(), "true".to_owned());
+        let step = stepper
+            .decide(cluster, &teardown, &policies, Some(&inventory), |observed| {
+                drain::step(&Observed { namespace: Some(&live), ..observed })
+            })
+            .await;
+        drain.send(&mut stepper, &step, step.delete.clone(), false).await;
+        if drain.settle(&mut teardown, &stepper, step).await? {
+            return drain.delete(namespace).await;
+        }
+    }
+}

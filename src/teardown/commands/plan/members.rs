@@ -1,0 +1,52 @@
+//! The plan of an uninstall.
+
+use std::collections::HashMap;
+
+use super::{Entry, Outline, unlisted, widening};
+use crate::api::Item;
+use crate::k8s::{Cluster, Discovery};
+use crate::teardown::commands::release::{Members, ReleaseName};
+use crate::teardown::decide::uninstall::Contents;
+use crate::teardown::decide::uninstall::contents::is_namespace;
+use crate::teardown::decide::{Plan, Policies};
+use crate::util::text::some_of;
+
+pub async fn of_release(cluster: &Cluster, discovery: &Discovery, release: ReleaseName<'_>) -> anyhow::Result<Outline> {
+    let Members { contents, policies } =
+        Members::list(cluster, discovery, &release.require(cluster).await?, None).await?;
+    let mut outline = of_members(cluster, release.namespace, &contents, &policies).await;
+    if !outline.stages.is_empty() && !contents.is_worth_draining(&Plan::new(&contents.inventory, &policies)) {
+        outline.notes.push("no other member could be needed for these cleanups, so Helm is not held".to_owned());
+    }
+    Ok(Outline { release: Some(release.name.to_owned()), is_file: false, ..outline })
+}
+
+pub async fn of_members(cluster: &Cluster, namespace: &str, contents: &Contents, policies: &Policies) -> Outline {
+    let (inventory, plan) = (&contents.inventory, Plan::new(&contents.inventory, policies));
+    let places: HashMap<&String, _> = plan.planned.iter().map(|place| (&place.item.meta.uid, place)).collect();
+    let entry = |item: &&Item| {
+        let namespace = Some(item.meta.namespace.clone()).filter(|name| !name.is_empty());
+        if let Some(place) = places.get(&item.meta.uid) {
+            return Entry { namespace, ..Entry::new(place) };
+        }
+        let is_carried =
+            |other: &&Item| contents.carrier(other).is_some_and(|carrier| carrier.meta.uid == item.meta.uid);
+        let carried: Vec<&Item> = plan.planned.iter().map(|place| place.item).filter(is_carried).collect();
+        let why = if is_namespace(item) {
+            "it is drained as a namespace, with all that is in it".to_owned()
+        } else {
+            format!("it takes {} with it", some_of(&carried, 3, carried.len()))
+        };
+        let (object, finalizers, deleting) = (item.reference(), Vec::new(), item.meta.is_deleting());
+        Entry { object, namespace, finalizers, deleting, after: None, why }
+    };
+    let stages: Vec<Vec<Entry>> =
+        contents.stages(&plan).iter().map(|stage| stage.iter().map(entry).collect()).collect();
+    let mut notes: Vec<String> = plan.notes.iter().cloned().chain(unlisted(inventory)).collect();
+    let mut widening = widening::entries(cluster, inventory, policies, &mut notes).await;
+    let dispensable = contents.dispensable();
+    widening.retain(|entry| dispensable.contains(&*entry.object.uid));
+    let others = contents.members().len() - stages.iter().map(Vec::len).sum::<usize>();
+    let (namespace, complete) = (namespace.to_owned(), inventory.is_complete());
+    Outline { namespace, release: None, is_file: true, stages, others, widening, notes, complete }
+}

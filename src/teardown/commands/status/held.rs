@@ -1,0 +1,75 @@
+//! What `status` says of holds: the one on this object, and those for its cleanup.
+
+use serde::Serialize;
+
+use crate::api::{Item, RestMapper, User, keys};
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::Page;
+use crate::k8s::Cluster;
+use crate::teardown::decide::TeardownMode;
+use crate::teardown::decide::held::record::Refusal;
+use crate::teardown::decide::held::verdict::lift_command;
+use crate::teardown::decide::held::{Hold, Record};
+use crate::teardown::held::{self, Holds};
+
+#[derive(Default, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct HoldReport {
+    /// What a DELETE of this object would meet.
+    hold: Option<Hold>,
+    /// The first DELETE that the hold refused.
+    refused: Option<Refusal>,
+    /// What is held for this object's cleanup, as far as the caller may list it.
+    held_for_it: Vec<ObjectId>,
+    #[serde(skip)]
+    lift: String,
+}
+
+impl HoldReport {
+    pub async fn read(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Self {
+        // The server's mode is not known here, but it labels nothing outside its reach.
+        let holds = Holds { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE };
+        let (mut report, anyone) = (Self::default(), User::default());
+        if held::kinds().iter().any(|resource| resource.kind == *item.kind()) {
+            report.hold = holds.hold_on(&item.meta, &anyone).await;
+            report.refused = Record::of(&item.meta).refused.filter(|_| report.hold.is_some());
+            report.lift = lift_command(&item.kind().kind, &item.meta);
+        } else if item.meta.is_deleting() {
+            for resource in held::kinds() {
+                let listed = match cluster.metas(resource, &held::labelled("")).await {
+                    Err(_) => cluster.metas(resource, &held::labelled(&item.meta.namespace)).await,
+                    listed => listed,
+                };
+                for object in listed.unwrap_or_default() {
+                    let holders = Record::of(&object).holders;
+                    let is_for_it =
+                        holders.iter().any(|holder| holder.kind == item.kind().kind && holder.covers(&item.meta));
+                    if is_for_it && holds.hold_on(&object, &anyone).await.is_some() {
+                        report.held_for_it.push(ObjectId::new(resource, &object));
+                    }
+                }
+            }
+        }
+        report
+    }
+
+    pub fn write(&self, page: &mut Page) {
+        if let Some(hold) = &self.hold {
+            page.line(format!("It is held {}.", hold.explain()));
+            if let Some(Refusal { at, by }) = &self.refused {
+                page.line(format!(
+                    "A DELETE by {by} was refused at {}. Orderly will not repeat it.",
+                    at.strftime("%FT%TZ")
+                ));
+            }
+            page.section(format!("To lift the hold: {}", self.lift));
+        }
+        if !self.held_for_it.is_empty() {
+            page.section("Held for its cleanup:");
+            page.table(
+                ["OBJECT", "NAMESPACE"],
+                self.held_for_it.iter().map(|held| [held.label(), held.namespace.clone()]),
+            );
+        }
+    }
+}

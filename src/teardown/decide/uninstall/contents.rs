@@ -1,0 +1,180 @@
+//! The members of an uninstall, and the objects with finalizers that go with them.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::api::{Item, Meta, OwnerRef, keys};
+use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
+use crate::teardown::decide::inventory::{is_credential, is_workload};
+use crate::teardown::decide::{Inventory, OwnerGraph, Plan};
+
+/// Only members are ever deleted. Any other object goes when its carrier does: its owner, its CRD or its Namespace.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub inventory: Inventory,
+    /// By UID, each member's place in the inventory.
+    members: HashMap<String, usize>,
+    /// By UID, the place of each other object's carrier.
+    carriers: HashMap<String, usize>,
+    /// The places of the Namespaces that have something to drain, but whose turn has not come.
+    later: Vec<usize>,
+}
+
+pub fn is_crd(item: &Item) -> bool {
+    item.kind().is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub fn is_namespace(item: &Item) -> bool {
+    item.kind().is("", "Namespace")
+}
+
+/// Whether its finalizer is worth keeping Helm waiting for. Some platforms put one on all RBAC.
+fn has_cleanup(item: &Item) -> bool {
+    let is_trivial = item.kind().group == "rbac.authorization.k8s.io" || is_only_in_use(&item.meta);
+    has_third_party(&item.meta)
+        && !(is_credential(item.kind()) && is_trivial)
+        && !item.kind().is_any(&[("", "Pod"), ("", "PersistentVolumeClaim")])
+}
+
+impl Contents {
+    pub fn of(mut members: Vec<Item>) -> Self {
+        // These are deleted for what is in them, and never waited for themselves.
+        members
+            .iter_mut()
+            .filter(|item| is_crd(item) || is_namespace(item))
+            .for_each(|item| item.meta.finalizers.clear());
+        members.sort_by(|a, b| {
+            (a.kind(), &a.meta.namespace, &a.meta.name).cmp(&(b.kind(), &b.meta.namespace, &b.meta.name))
+        });
+        let places = members.iter().enumerate().map(|(index, item)| (item.meta.uid.clone(), index)).collect();
+        Self { inventory: Inventory { items: members, ..Inventory::default() }, members: places, ..Self::default() }
+    }
+
+    pub fn members(&self) -> &[Item] {
+        &self.inventory.items[..self.members.len()]
+    }
+
+    pub fn is_member(&self, item: &Item) -> bool {
+        self.members.contains_key(&item.meta.uid)
+    }
+
+    /// The member whose deletion takes this object. None if that member has gone already.
+    pub fn carrier(&self, item: &Item) -> Option<&Item> {
+        let index = self.members.get(&item.meta.uid).or_else(|| self.carriers.get(&item.meta.uid))?;
+        self.inventory.items.get(*index)
+    }
+
+    pub fn later_namespaces(&self) -> impl Iterator<Item = &Item> {
+        self.later.iter().map(|index| &self.inventory.items[*index])
+    }
+
+    fn add(&mut self, item: Item, carrier: Option<usize>, known: &mut HashSet<String>) {
+        if known.insert(item.meta.uid.clone()) {
+            self.carriers.extend(carrier.map(|index| (item.meta.uid.clone(), index)));
+            self.inventory.items.push(item);
+        }
+    }
+
+    fn uids(&self) -> HashSet<String> {
+        self.inventory.items.iter().map(|item| item.meta.uid.clone()).collect()
+    }
+
+    /// Adds those of `related` that the garbage collector takes with a member. They must include every object of their
+    /// owners' kinds, so that an owner that is not among them is known to be gone.
+    pub fn add_dependents(&mut self, related: Vec<Item>, was_member: impl Fn(&OwnerRef, &Meta) -> bool) {
+        let family = OwnerGraph::new(&related);
+        let present: HashSet<&str> = related.iter().map(|item| &*item.meta.uid).collect();
+        let carrier_of = |index: usize| {
+            let line = [index].into_iter().chain(family.ancestors(index)).map(|index| &related[index].meta);
+            let mut owners = line.flat_map(|meta| meta.owner_references.iter().map(move |owner| (owner, meta)));
+            owners.find_map(|(owner, meta)| match self.members.get(&owner.uid) {
+                Some(member) => self.inventory.items[*member].resource.is_custom().then_some(Some(*member)),
+                None => (!present.contains(&*owner.uid) && was_member(owner, meta)).then_some(None),
+            })
+        };
+        let carriers: Vec<_> = (0..related.len()).map(carrier_of).collect();
+        let mut known = self.uids();
+        for (item, carrier) in related.into_iter().zip(carriers) {
+            if let Some(carrier) = carrier {
+                self.add(item, carrier, &mut known);
+            }
+        }
+    }
+
+    pub fn add_instances(&mut self, crd: &str, instances: Vec<Item>) {
+        let (carrier, mut known) = (self.members.get(crd).copied(), self.uids());
+        for item in instances.into_iter().filter(has_cleanup) {
+            self.add(item, carrier, &mut known);
+        }
+    }
+
+    /// Call this last, with each member Namespace's UID and all that it holds. A Namespace may host the operator, so it
+    /// waits for all other cleanups, and one in which the uninstall has workloads waits for the other Namespaces too.
+    pub fn add_namespaces(&mut self, namespaces: Vec<(String, Vec<Item>)>) {
+        let mut known = self.uids();
+        let is_busy = self
+            .inventory
+            .items
+            .iter()
+            .any(|item| has_cleanup(item) && !is_credential(item.kind()) && !is_workload(item.kind()));
+        let mut pending = Vec::new();
+        for (uid, mut items) in namespaces {
+            let Some(&index) = self.members.get(&uid) else { continue };
+            items.retain(|item| has_cleanup(item) && !known.contains(&item.meta.uid));
+            let name = &self.inventory.items[index].meta.name;
+            let is_host = self.members().iter().any(|item| is_workload(item.kind()) && item.meta.namespace == *name);
+            pending.extend((!items.is_empty()).then_some((index, is_host, items)));
+        }
+        let has_guests = pending.iter().any(|(_, is_host, _)| !is_host);
+        for (index, is_host, mut items) in pending {
+            let namespace = &mut self.inventory.items[index].meta;
+            if namespace.labels.contains_key(keys::DRAINING) {
+                namespace.deletion_timestamp = namespace.creation_timestamp.or(Some(jiff::Timestamp::MIN));
+                // Its own drain sets the order, so wait for what that waits for.
+                if items.iter().any(|item| item.meta.is_deleting()) {
+                    items.retain(|item| item.meta.is_deleting());
+                }
+            } else if is_busy || (is_host && has_guests) {
+                self.later.push(index);
+                continue;
+            }
+            for item in items {
+                self.add(item, Some(index), &mut known);
+            }
+        }
+    }
+
+    /// What widening may take. The operators of what a Namespace holds are not known, so any workload could be one.
+    pub fn dispensable(&self) -> HashSet<&str> {
+        let is_in_namespace = |index: &usize| is_namespace(&self.inventory.items[*index]);
+        let has_namespaces = !self.later.is_empty() || self.carriers.values().any(is_in_namespace);
+        let may_go = |item: &&Item| !is_namespace(item) && (!has_namespaces || item.resource.is_custom());
+        self.members().iter().filter(may_go).map(|item| &*item.meta.uid).collect()
+    }
+
+    /// The members that a drain deletes, stage by stage.
+    pub fn stages<'a>(&'a self, plan: &Plan<'a>) -> Vec<Vec<&'a Item>> {
+        let mut seen = HashSet::new();
+        let mut stages: Vec<Vec<&Item>> = Vec::new();
+        for stage in plan.stages() {
+            let carriers = stage.iter().filter_map(|place| self.carrier(place.item));
+            let (crds, others) = carriers.filter(|item| seen.insert(&item.meta.uid)).partition(|item| is_crd(item));
+            stages.extend([others, crds]);
+        }
+        let is_last = |item: &&Item| is_credential(item.kind()) || is_workload(item.kind());
+        stages.retain(|stage| !stage.is_empty());
+        let turn = stages.iter().rposition(|stage| !stage.iter().all(is_last)).map_or(0, |index| index + 1);
+        stages.splice(turn..turn, self.later_namespaces().map(|namespace| vec![namespace]));
+        stages
+    }
+
+    /// Whether a cleanup could lose anything by Helm's going on: there is one, and a member that can outlast it.
+    pub fn is_worth_draining<'a>(&'a self, plan: &Plan<'a>) -> bool {
+        let first: HashSet<&String> =
+            self.stages(plan).first().into_iter().flatten().map(|item| &item.meta.uid).collect();
+        let could_be_needed = |item: &Item| {
+            !item.meta.is_deleting() && !is_crd(item) && !is_namespace(item) && !first.contains(&item.meta.uid)
+        };
+        (!self.later.is_empty() || plan.planned.iter().any(|place| has_cleanup(place.item)))
+            && self.members().iter().any(could_be_needed)
+    }
+}

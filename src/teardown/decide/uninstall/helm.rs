@@ -1,0 +1,72 @@
+//! Which Helm release an object belongs to, and what its records' labels say of it.
+
+use crate::api::{Meta, keys};
+use crate::util::text;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Release {
+    pub name: String,
+    /// Where its records may be, the likeliest first.
+    pub namespaces: Vec<String>,
+}
+
+/// What has become of an uninstall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Uninstalling,
+    Uninstalled,
+    /// The release was rolled back.
+    Superseded,
+}
+
+impl Release {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { name: name.to_owned(), namespaces: vec![namespace.to_owned()] }
+    }
+
+    /// The release that an object's annotations name. Flux keeps its records beside the `HelmRelease`.
+    pub fn of(object: &Meta) -> Option<Self> {
+        let name = object.annotation(keys::HELM_RELEASE_NAME).filter(|name| is_name(name))?;
+        let places =
+            [Some(object.annotation(keys::HELM_RELEASE_NAMESPACE)?), object.label(keys::FLUX_RELEASE_NAMESPACE)];
+        let places = places.into_iter().flatten().filter(|place| text::is_namespace_name(place));
+        let mut namespaces: Vec<String> = places.map(str::to_owned).collect();
+        namespaces.dedup();
+        Some(Self { name: name.to_owned(), namespaces })
+    }
+}
+
+pub fn is_name(name: &str) -> bool {
+    text::is_domain(name) && text::is_label_value(name)
+}
+
+pub fn revision(record: &Meta) -> Option<u64> {
+    record.label("version")?.parse().ok()
+}
+
+pub fn is_uninstalling(record: &Meta) -> bool {
+    record.label("status") == Some("uninstalling")
+}
+
+/// Of the uninstall that began with the record `uid`, by all the release's records.
+pub fn state(uid: &str, records: &[&Meta]) -> State {
+    let Some(own) = records.iter().find(|record| record.uid == uid) else { return State::Uninstalled };
+    if own.label("status") == Some("uninstalled") {
+        State::Uninstalled
+    } else if is_uninstalling(own) && records.iter().all(|record| revision(record) <= revision(own)) {
+        State::Uninstalling
+    } else {
+        State::Superseded
+    }
+}
+
+/// Whether the live object agrees that `record` is its release's. `namespace` is the one that the record states.
+pub fn agrees(object: &Meta, record: &Meta, namespace: &str) -> bool {
+    let is_its_record = |release: Release| {
+        Some(&*release.name) == record.label("name") && release.namespaces.contains(&record.namespace)
+    };
+    Release::of(object).is_some_and(is_its_record)
+        && object.annotation(keys::HELM_RELEASE_NAMESPACE) == Some(namespace)
+        && !object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
+        && object.label(keys::TEARDOWN) != Some("skip")
+}

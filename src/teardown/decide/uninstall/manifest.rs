@@ -1,0 +1,166 @@
+//! Reads from a Helm release record which objects it lists, and nothing else.
+//!
+//! A record holds the chart's values and its Secrets, so no error here quotes any of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufReader, Read};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use jiff::Timestamp;
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::api::meta::nullable;
+use crate::api::{GroupKind, keys};
+use crate::util::{duration, text};
+
+pub const MAX_RECORD_BYTES: u64 = 32 << 20;
+pub const MAX_LISTED: usize = 5000;
+
+/// Helm's first DELETE follows its write of the record at once. A later DELETE is somebody else's.
+const FIRST_DELETE_WITHIN: Duration = Duration::from_mins(1);
+
+const CORRUPT: &str = "its record is corrupt";
+
+/// An object by name. A cluster-scoped one may have a namespace here, as it may in a manifest.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Listed {
+    pub kind: GroupKind,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Manifest {
+    /// The release's own. With Flux, that need not be the record's.
+    pub namespace: String,
+    /// What an uninstall deletes.
+    pub listed: BTreeSet<Listed>,
+    /// When Helm last wrote the record, by the API server's clock.
+    written_at: Option<Timestamp>,
+    /// A hook of this uninstall is running, or has failed.
+    awaits_hook: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Record {
+    namespace: String,
+    manifest: String,
+    info: Info,
+    #[serde(deserialize_with = "nullable")]
+    hooks: Vec<Hook>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    deleted: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Hook {
+    last_run: HookRun,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HookRun {
+    started_at: Option<String>,
+    phase: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Option<HeadMeta>,
+    items: Option<Vec<Head>>,
+}
+
+#[derive(Default, Deserialize)]
+struct HeadMeta {
+    name: Option<String>,
+    namespace: Option<String>,
+    annotations: Option<BTreeMap<String, Option<IgnoredAny>>>,
+}
+
+impl Manifest {
+    pub fn of(listed: impl IntoIterator<Item = Listed>) -> Self {
+        Self { listed: listed.into_iter().collect(), ..Self::default() }
+    }
+
+    /// From a whole Secret or ConfigMap.
+    pub fn decode(object: &Value, is_secret: bool) -> Result<Self, &'static str> {
+        let mut bytes = object.pointer("/data/release").and_then(Value::as_str).ok_or(CORRUPT)?.as_bytes().to_vec();
+        for _ in 0..=u8::from(is_secret) {
+            bytes = BASE64_STANDARD.decode(&bytes).map_err(|_| CORRUPT)?;
+        }
+        let mut json = GzDecoder::new(&*bytes).take(MAX_RECORD_BYTES);
+        let record = serde_json::from_reader::<_, Record>(BufReader::new(&mut json));
+        let record = record.map_err(|_| if json.limit() == 0 { "its record is over 32 MiB" } else { CORRUPT })?;
+
+        let time = |given: &Option<String>| given.as_ref()?.parse::<Timestamp>().ok();
+        let is_pending = |Hook { last_run }: &Hook| {
+            last_run.phase != "Succeeded"
+                && time(&last_run.started_at) >= time(&record.info.deleted).max(Some(Timestamp::MIN))
+        };
+        let writes = object.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
+        let writes = writes.filter(|entry| entry.pointer("/fieldsV1/f:data").is_some());
+        Ok(Self {
+            listed: listed(&record.manifest, &record.namespace)?,
+            written_at: writes.filter_map(|entry| entry.get("time")?.as_str()?.parse().ok()).max(),
+            awaits_hook: record.hooks.iter().any(is_pending),
+            namespace: record.namespace,
+        })
+    }
+
+    /// Whether Helm has come to its DELETEs. A record also says `uninstalling` while a hook can still stop
+    /// the uninstall, and for ever after one that failed.
+    pub fn is_being_deleted(&self, now: Timestamp) -> bool {
+        !self.awaits_hook && self.written_at.is_some_and(|at| duration::between(at, now) <= FIRST_DELETE_WITHIN)
+    }
+}
+
+fn listed(manifest: &str, namespace: &str) -> Result<BTreeSet<Listed>, &'static str> {
+    /// Where Helm splits a manifest.
+    static SEPARATOR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("(?m)^---").ok());
+    let mut all = BTreeSet::new();
+    let documents = SEPARATOR.iter().flat_map(|separator| separator.split(manifest));
+    for (number, document) in documents.enumerate() {
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        };
+        let head: Option<Head> = serde_saphyr::from_str_with_options(document, options).map_err(|_| CORRUPT)?;
+        if let Some(head) = head {
+            add(head, namespace, &mut all);
+        }
+        if all.len() > MAX_LISTED || number > 2 * MAX_LISTED {
+            return Err("its record lists more than 5,000 objects");
+        }
+    }
+    Ok(all)
+}
+
+fn add(head: Head, home: &str, all: &mut BTreeSet<Listed>) {
+    let HeadMeta { name, namespace, annotations } = head.metadata.unwrap_or_default();
+    // Helm deletes no object that has a resource policy, whatever its value.
+    if annotations.iter().flatten().any(|(key, _)| key == keys::HELM_RESOURCE_POLICY || key == keys::HELM_HOOK) {
+        return;
+    }
+    head.items.into_iter().flatten().for_each(|item| add(item, home, all));
+    let namespace = namespace.filter(|name| !name.is_empty()).unwrap_or_else(|| home.to_owned());
+    if let (Some(api_version), Some(kind), Some(name)) = (head.api_version, head.kind, name)
+        && text::is_namespace_name(&namespace)
+    {
+        all.insert(Listed { kind: GroupKind::of(&api_version, &kind), namespace, name });
+    }
+}

@@ -1,0 +1,107 @@
+//! The drain of a Helm release, or of the objects in a file. It orders, widens and reports as a namespace's does,
+//! but deletes only members: the objects that the requester is about to delete anyway.
+
+pub mod contents;
+pub mod helm;
+pub mod hold;
+pub mod manifest;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use self::contents::Contents;
+use self::contents::is_crd;
+use self::helm::State;
+use super::widen::Widening;
+use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
+use crate::api::teardown::Action;
+use crate::api::{Item, Phase, Teardown, TeardownStatus};
+use crate::util::duration;
+
+/// When Helm is let through, whatever is left.
+pub fn ends_at(teardown: &Teardown, policies: &Policies) -> Timestamp {
+    let limit = policies.hand_over_after().map_or(policies.hold_for(), |after| after.min(policies.hold_for()));
+    duration::after(teardown.spec.requested_at, limit)
+}
+
+/// `contents` must be what `observed.inventory` is from. Without them, only the end of the uninstall is looked for.
+pub fn step<'a>(observed: &Observed<'a, '_>, contents: Option<&'a Contents>, state: State) -> Step<'a> {
+    let Observed { teardown, now, .. } = *observed;
+    let mut step = Step { status: teardown.status.clone().unwrap_or_default(), ..Step::default() };
+    if teardown.is_closed() {
+        return step;
+    }
+    let is_draining = state == State::Uninstalling && !teardown.is_cancelled() && !teardown.is_released();
+    if let Some(contents) = contents {
+        record::settle(&mut step.status, &contents.inventory, None, is_draining);
+    }
+    match (state, contents) {
+        (State::Uninstalled, _) => {
+            // Helm went on while Orderly was down, so the operator may have gone first.
+            if step.status.released_at.is_none() {
+                step.status.unfinished = step.status.remaining.max(1);
+            }
+            drain::close(&mut step.status, now);
+        }
+        (State::Superseded, _) => {
+            step.status.completed_at = Some(now);
+            drain::report(&mut step, Phase::Cancelled, Vec::new(), 0);
+        }
+        _ if teardown.is_cancelled() => drain::report(&mut step, Phase::Cancelled, Vec::new(), 0),
+        (_, Some(contents)) if is_draining => advance(&mut step, contents, observed),
+        _ => return step,
+    }
+    if !matches!(step.status.phase, Phase::Draining | Phase::Blocked) {
+        step.status.next_step = None;
+    }
+    let first = step.findings.first().map(|finding| &finding.entry);
+    step.status.message = summary::message(&step.status, first, &teardown.spec);
+    step
+}
+
+fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<'a, '_>) {
+    let (Observed { teardown, policies, now, .. }, inventory) = (*observed, &contents.inventory);
+    let plan = Plan::new(inventory, policies);
+    drain::note_inventory(&mut step.status, &plan, inventory, observed);
+    let widening = Widening::new(&step.status, &plan, observed).only(contents.dispensable());
+
+    let is_out_of_time = teardown.spec.release.is_some() && now >= ends_at(teardown, policies);
+    let is_done = inventory.is_complete()
+        && contents.later_namespaces().next().is_none()
+        && (plan.is_empty() || widening.is_futile(&step.status));
+    if is_done || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
+        step.status.unfinished = drain::unfinished(&plan, inventory);
+        step.status.released_at = Some(now);
+        return drain::report(step, Phase::Terminating, Vec::new(), 0);
+    }
+
+    let awaited = diagnosis::awaited_in_drain(&plan, observed);
+    step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
+    if inventory.is_complete() && teardown.spec.abandon.len() <= step.status.abandon_entries_applied as usize {
+        let front = front(contents, &plan, &step.status, observed);
+        drain::delete(step, front.into_iter(), &widening, observed);
+    }
+    drain::diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
+}
+
+/// The members to delete for the first stage. CRDs wait for the others, unless those may be waiting for them.
+fn front<'a>(
+    contents: &'a Contents,
+    plan: &Plan<'a>,
+    status: &TeardownStatus,
+    observed: &Observed<'_, '_>,
+) -> Vec<&'a Item> {
+    let pending =
+        plan.front().iter().map(|place| place.item).filter(|item| contents.is_member(item) || !item.meta.is_deleting());
+    let mut front: Vec<&Item> = pending.filter_map(|item| contents.carrier(item)).collect();
+    let is_stalled = status
+        .last_progress_at
+        .is_some_and(|at| duration::between(at, observed.now) >= observed.policies.widen_after());
+    if !is_stalled && !front.iter().all(|item| is_crd(item)) {
+        front.retain(|item| !is_crd(item));
+    }
+    front
+}

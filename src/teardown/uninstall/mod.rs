@@ -1,0 +1,242 @@
+//! Lists the members of an uninstall, and what goes with them.
+
+pub mod helm;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use serde_json::Value;
+
+use super::decide::inventory::is_workload;
+use super::decide::references::vendor_of_group;
+use super::decide::uninstall::Contents;
+use super::decide::uninstall::contents::{is_crd, is_namespace};
+use super::decide::uninstall::helm::agrees;
+use super::decide::uninstall::manifest::{Listed, Manifest};
+use super::decide::{Policies, TeardownMode, Treatment, Unlisted, transform};
+use super::inventory::Lister;
+use crate::api::{Item, Meta, NotServed, OwnerRef, Propagation, Resource, RestMapper, is_built_in, keys};
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::read::CONCURRENT_LISTS;
+use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+
+#[derive(Clone, Copy)]
+pub struct MemberLister<'a> {
+    pub cluster: &'a Cluster,
+    pub discovery: &'a Discovery,
+    pub policies: &'a Policies,
+    pub manifest: &'a Manifest,
+    /// Helm's record. With None the manifest is from a file, and all that it lists are members.
+    pub record: Option<&'a Meta>,
+    /// The UIDs of the only objects that can be members.
+    pub only: Option<&'a HashSet<String>>,
+    pub propagation: Option<Propagation>,
+    pub mode: TeardownMode,
+    pub own_namespace: &'a str,
+}
+
+type Read<'a> = BoxFuture<'a, (Arc<Resource>, Result<Vec<Item>>)>;
+
+impl<'a> MemberLister<'a> {
+    pub async fn list(&self) -> Result<Contents> {
+        let (mapper, mut failures) = (self.discovery.cached(), Vec::new());
+        let (members, namespaces) = tokio::join!(self.members(&mapper, &mut failures), self.namespaces(&mapper));
+        let (mut members, namespaces) = (members, namespaces?);
+        let is_reached = |name: &str| {
+            let is_drained = |namespace| self.mode.treatment_within(namespace, self.own_namespace) != Treatment::Ignore;
+            self.record.is_none() || name.is_empty() || namespaces.iter().any(|it| it.name == name && is_drained(it))
+        };
+        members.retain(|item| {
+            is_reached(&item.meta.namespace) && self.only.is_none_or(|uids| uids.contains(&item.meta.uid))
+        });
+        let mut contents = Contents::of(members);
+
+        if self.propagation != Some(Propagation::Orphan) {
+            let related = gather(self.related(&mapper), &mut failures).await;
+            contents.add_dependents(related, |owner, dependent| self.lists(owner, dependent));
+        }
+        let crds = contents.members().iter().filter(|item| is_crd(item));
+        let defined = |crd: &Item| mapper.content().find(|resource| resource.qualified() == crd.meta.name);
+        let kinds: BTreeMap<String, Arc<Resource>> =
+            crds.filter_map(|crd| Some((crd.meta.uid.clone(), defined(crd)?.clone()))).collect();
+        let reads = kinds.values().map(|resource| self.finalized(resource.clone(), Scope::all())).collect();
+        let instances = gather(reads, &mut failures).await;
+        for (crd, resource) in kinds {
+            contents.add_instances(&crd, instances.iter().filter(|item| item.resource == resource).cloned().collect());
+        }
+
+        let mut held = Vec::new();
+        for namespace in contents.members().iter().filter(|item| is_namespace(item) && self.drains(&item.meta)) {
+            let inventory =
+                Lister::new(self.cluster, &namespace.meta.name, self.policies).list_all(self.discovery).await?;
+            failures.extend(inventory.failures);
+            held.push((namespace.meta.uid.clone(), inventory.items));
+        }
+        contents.add_namespaces(held);
+        contents.inventory.failures = failures;
+        Ok(contents)
+    }
+
+    /// Helm needs its record to the end, so the namespace of that is left to it.
+    fn drains(&self, namespace: &Meta) -> bool {
+        !namespace.is_deleting()
+            && self.mode.treatment(namespace, self.own_namespace) != Treatment::Ignore
+            && self.record.is_none_or(|record| record.namespace != namespace.name)
+    }
+
+    fn lists(&self, owner: &OwnerRef, dependent: &Meta) -> bool {
+        let (kind, name) = (owner.group_kind(), &owner.name);
+        let is_it = |it: &Listed| it.kind == kind && it.name == *name;
+        let is_beside = |it: &Listed| it.namespace == dependent.namespace || dependent.namespace.is_empty();
+        !is_built_in(&kind.group) && self.manifest.listed.iter().any(|it| is_it(it) && is_beside(it))
+    }
+
+    /// The names in the manifest, by kind and namespace.
+    fn groups(&self, mapper: &RestMapper) -> BTreeMap<(Arc<Resource>, &'a str), HashSet<&'a str>> {
+        let mut groups: BTreeMap<_, HashSet<&str>> = BTreeMap::new();
+        for Listed { kind, namespace, name } in &self.manifest.listed {
+            if let Ok(resource) = mapper.preferred(kind) {
+                let namespace = if resource.namespaced { namespace.as_str() } else { "" };
+                groups.entry((resource.clone(), namespace)).or_default().insert(name);
+            }
+        }
+        groups
+    }
+
+    async fn namespaces(&self, mapper: &RestMapper) -> Result<Vec<Meta>> {
+        let names = self.groups(mapper).into_keys().map(|(_, namespace)| namespace);
+        let names: BTreeSet<&str> = names.filter(|name| self.record.is_some() && !name.is_empty()).collect();
+        let mut found = Vec::new();
+        for name in names {
+            match self.cluster.meta(NAMESPACES.named(name)).await {
+                // The caller of a command may not see it.
+                Err(error) if error.is_forbidden() && self.mode == TeardownMode::All => {
+                    found.push(Meta { name: name.to_owned(), ..Meta::default() });
+                }
+                namespace => found.extend(namespace?),
+            }
+        }
+        Ok(found)
+    }
+
+    async fn members(&self, mapper: &RestMapper, failures: &mut Vec<Unlisted>) -> Vec<Item> {
+        let kinds: BTreeSet<_> = self.manifest.listed.iter().map(|listed| &listed.kind).collect();
+        for kind in kinds.into_iter().filter(|kind| matches!(mapper.preferred(kind), Err(NotServed::Stale))) {
+            let resource = Resource::new(&format!("{}/v1", kind.group), &kind.kind, &kind.kind.to_lowercase(), true);
+            let error = "its APIService is down".to_owned();
+            failures.push(Unlisted { resource: Arc::new(resource), error, is_forbidden: false });
+        }
+        let mut reads: Vec<Read<'_>> = Vec::new();
+        for ((resource, namespace), names) in self.groups(mapper) {
+            // The caller of a command may have no right to list.
+            let scopes: Vec<Option<&str>> = if self.record.is_none() || names.len() == 1 {
+                names.iter().copied().map(Some).collect()
+            } else {
+                vec![None]
+            };
+            let names = Arc::new(names);
+            for name in scopes {
+                let (resource, names) = (resource.clone(), names.clone());
+                reads.push(
+                    async move { (resource.clone(), self.read(&resource, namespace, name, &names).await) }.boxed(),
+                );
+            }
+        }
+        gather(reads, failures).await
+    }
+
+    /// Reads one member by name, or lists several.
+    async fn read(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+        name: Option<&str>,
+        names: &HashSet<&str>,
+    ) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        let mut keep = |meta: Meta, body: Option<Value>| {
+            if names.contains(&*meta.name)
+                && self.record.is_none_or(|record| agrees(&meta, record, &self.manifest.namespace))
+            {
+                let labels = (resource.kind == NAMESPACES.kind).then(|| meta.labels.clone());
+                let whole = body.and_then(|body| transform::whole(resource, body, self.policies));
+                let mut item = whole.unwrap_or_else(|| transform::metadata(resource, meta));
+                item.meta.labels.extend(labels.into_iter().flatten());
+                items.push(item);
+            }
+        };
+        let mut keep_whole = |body: Value| Meta::of(&body).into_iter().for_each(|meta| keep(meta, Some(body.clone())));
+        let is_read = resource.is_custom() || is_workload(&resource.kind) || resource.kind.is("", "Service");
+        let scope = Scope::within(namespace).labelled(format!("{}=Helm", keys::MANAGED_BY));
+        let result = match name.map(|name| resource.at(namespace, name)) {
+            Some(at) if is_read => self.cluster.get(at).await.map(|found| found.into_iter().for_each(keep_whole)),
+            Some(at) => self.cluster.meta(at).await.map(|found| found.into_iter().for_each(|meta| keep(meta, None))),
+            None if is_read => self.cluster.each_object(resource, &scope, &mut keep_whole).await,
+            None => self.cluster.each_meta(resource, &scope, |meta| keep(meta, None)).await,
+        };
+        self.cluster.or_not_installed(resource, result).await.map(|()| items)
+    }
+
+    /// An operator's dependents with finalizers are of its own kinds, and beside their owner.
+    fn related(&self, mapper: &RestMapper) -> Vec<Read<'_>> {
+        let groups = self.groups(mapper).into_keys().filter(|(resource, _)| resource.is_custom());
+        let places: BTreeSet<(String, &str)> =
+            groups.map(|(resource, namespace)| (vendor_of_group(&resource.kind.group).to_owned(), namespace)).collect();
+        let mut reads = Vec::new();
+        for (vendor, namespace) in places {
+            let fits = |resource: &&Arc<Resource>| {
+                resource.is_custom()
+                    && vendor_of_group(&resource.kind.group) == vendor
+                    && resource.namespaced != namespace.is_empty()
+            };
+            for resource in mapper.content().filter(fits).cloned() {
+                let read = async move {
+                    let items = self.metadata(&resource, &Scope::within(namespace)).await;
+                    // The caller of a command need not be able to see all of a vendor's kinds.
+                    let is_hidden = self.record.is_none() && items.as_ref().is_err_and(Error::is_forbidden);
+                    (resource, if is_hidden { Ok(Vec::new()) } else { items })
+                };
+                reads.push(read.boxed());
+            }
+        }
+        reads
+    }
+
+    async fn metadata(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        let result =
+            self.cluster.each_meta(resource, scope, |meta| items.push(transform::metadata(resource, meta))).await;
+        self.cluster.or_not_installed(resource, result).await.map(|()| items)
+    }
+
+    /// Read whole, since their specs give the order.
+    fn finalized(&self, resource: Arc<Resource>, scope: Scope) -> Read<'_> {
+        async move {
+            let mut items = Vec::new();
+            let keep = |object| {
+                items.extend(
+                    transform::whole(&resource, object, self.policies).filter(|item| !item.meta.finalizers.is_empty()),
+                );
+            };
+            let result = self.cluster.each_object(&resource, &scope, keep).await;
+            let result = self.cluster.or_not_installed(&resource, result).await;
+            (resource, result.map(|()| items))
+        }
+        .boxed()
+    }
+}
+
+async fn gather(reads: Vec<Read<'_>>, failures: &mut Vec<Unlisted>) -> Vec<Item> {
+    let (mut reads, mut all) = (stream::iter(reads).buffered(CONCURRENT_LISTS), Vec::new());
+    while let Some((resource, result)) = reads.next().await {
+        match result {
+            Ok(items) => all.extend(items),
+            Err(error) => {
+                failures.push(Unlisted { resource, error: error.to_string(), is_forbidden: error.is_forbidden() });
+            }
+        }
+    }
+    all
+}

@@ -1,0 +1,202 @@
+//! The DELETE of an object with a third-party finalizer: label what its cleanup needs.
+//!
+//! This happens before the DELETE is answered, because the pruner's next one follows within milliseconds, and the
+//! garbage collector's at once. No watch would be in time.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::{BoxFuture, join_all};
+use futures::{FutureExt, StreamExt, stream};
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use serde_json::{Value, json};
+
+use super::{config, holds};
+use crate::admission::AdmissionPhase::Validating;
+use crate::admission::review::Options;
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::builtin::view;
+use crate::api::{Resource, keys};
+use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
+use crate::k8s::{Error, Result, Scope};
+use crate::teardown::decide::held::Record;
+use crate::teardown::decide::held::needs::{self, Name, Needs};
+use crate::teardown::decide::hold::is_control_plane;
+use crate::teardown::decide::{TeardownMode, finalizers};
+use crate::teardown::held;
+use crate::teardown::webhook::Context;
+use crate::util::duration::backoff;
+use crate::util::text::some_of;
+
+/// From each list: of the Secrets that an object owns, or of bindings and their roles.
+const MAX_LABELLED: usize = 128;
+const CONCURRENT_WRITES: usize = 8;
+
+/// The garbage collector has 20 workers, and sends about as many requests a second.
+const CONTROL_PLANE_LIMIT: Duration = Duration::from_secs(1);
+const TIME_TO_ANSWER: Duration = Duration::from_millis(100);
+
+type Target = (&'static Resource, Name);
+
+/// It never refuses. If it fails, the DELETE goes on and what was not labelled is not held.
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, is_untyped: true, ..Route::new("/holds/needs") };
+    Webhook::new(Validating, route, context, configs, review)
+}
+
+/// One rule for each group, since GKE Autopilot rejects `*` for both groups and resources.
+fn configs(context: &Context) -> Vec<WebhookConfig> {
+    let mapper = context.discovery.cached();
+    let kinds = mapper.content().map(|resource| &resource.kind).filter(|kind| needs::can_be_holder(kind));
+    let groups: BTreeSet<&str> = kinds.map(|kind| kind.group.as_str()).collect();
+    if groups.is_empty() || context.uninstalls == TeardownMode::Off {
+        return Vec::new();
+    }
+    let is_finalized = format!(
+        "oldObject.metadata.?finalizers.orValue([]).exists(name, !(name in {}))",
+        json!(finalizers::KUBERNETES)
+    );
+    let is_new =
+        "!has(oldObject.metadata.deletionTimestamp) || request.?options.?propagationPolicy.orValue('') == 'Foreground'";
+    let config = config(context, "needs")
+        .when("finalized", is_finalized)
+        .when("not-repeated", is_new)
+        .when("not-a-dry-run", "!request.?dryRun.orValue(false)");
+    vec![groups.iter().fold(config, |config, group| config.rule(&["DELETE"], group, &["*"], "*"))]
+}
+
+async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
+    let propagation = request.options.as_ref().and_then(Options::propagation);
+    let needs =
+        deleted.and_then(|object| Needs::of(&request.kind, object, propagation, &request.user_info, review.arrived));
+    let Some(needs) = needs else { return Ok(AdmissionResponse::allow()) };
+    if context.uninstalls == TeardownMode::Observe {
+        return Ok(AdmissionResponse::allow().warning(observation(&needs)));
+    }
+    let mut deadline = review.lookup_deadline(TIME_TO_ANSWER);
+    if is_control_plane(&request.user_info) {
+        deadline = deadline.min(Instant::now() + CONTROL_PLANE_LIMIT);
+    }
+    drop(review);
+    let labeller = Labeller { context: context.clone(), needs };
+    let work = context.background.run(async move { labeller.run().await });
+    tokio::time::timeout_at(deadline.into(), work).await.unwrap_or(Err(Error::TimedOut))?;
+    Ok(AdmissionResponse::allow())
+}
+
+fn observation(needs: &Needs) -> Option<String> {
+    let secrets = needs.secrets.iter().map(|(_, name)| format!("Secret/{name}"));
+    let accounts = needs.accounts.iter().map(|(_, name)| format!("ServiceAccount/{name} with its RBAC"));
+    let owned = needs.owned_secrets.then(|| "any Secret that it owns".to_owned());
+    let all: Vec<String> = secrets.chain(accounts).chain(owned).collect();
+    let (kind, name, all) = (&needs.holder.kind, &needs.holder.name, some_of(&all, 5, all.len()));
+    // The entry's selector does not apply to a cluster-scoped object, so this is said only of namespaced ones.
+    (!needs.holder.namespace.is_empty())
+        .then(|| format!("Orderly only observes; during the cleanup of {kind}/{name} it would have held {all}"))
+}
+
+struct Labeller {
+    context: Arc<Context>,
+    needs: Needs,
+}
+
+impl Labeller {
+    /// The parts run side by side, so that a slow list or a refused write costs only its own.
+    async fn run(&self) -> Result<()> {
+        let Needs { holder, secrets, accounts, owned_secrets } = &self.needs;
+        if !self.is_in_reach(&holder.namespace).await? {
+            return Ok(());
+        }
+        let named = secrets.iter().map(|name| (&**SECRETS, name.clone()));
+        let named = named.chain(accounts.iter().map(|name| (&**SERVICE_ACCOUNTS, name.clone()))).collect();
+        let mut parts: Vec<BoxFuture<'_, Result<()>>> = vec![self.label_all(named).boxed()];
+        parts.extend(owned_secrets.then(|| self.label_owned().boxed()));
+        if !accounts.is_empty() {
+            let elsewhere = Scope::all().with_fields(format!("metadata.namespace!={}", holder.namespace));
+            let beside = (!holder.namespace.is_empty()).then(|| (&**ROLE_BINDINGS, Scope::within(&holder.namespace)));
+            let lists =
+                beside.into_iter().chain([(&**CLUSTER_ROLE_BINDINGS, Scope::all()), (&**ROLE_BINDINGS, elsewhere)]);
+            parts.extend(lists.map(|(resource, scope)| self.label_rbac(resource, scope).boxed()));
+        }
+        join_all(parts).await.into_iter().collect()
+    }
+
+    async fn is_in_reach(&self, namespace: &str) -> Result<bool> {
+        let (context, mapper) = (&self.context, self.context.discovery.cached());
+        Ok(holds(context, &context.background.cluster, &mapper).reach(namespace).await?.is_some())
+    }
+
+    /// A list across namespaces waits for its turn.
+    async fn turn(&self, scope: &Scope) -> Option<tokio::sync::SemaphorePermit<'_>> {
+        if scope.namespace.is_empty() { self.context.limits.wide_lists.acquire().await.ok() } else { None }
+    }
+
+    async fn label_owned(&self) -> Result<()> {
+        let (holder, mut owned) = (&self.needs.holder, BTreeSet::new());
+        let scope = Scope::within(&holder.namespace);
+        let turn = self.turn(&scope).await;
+        let keep = |secret: crate::api::Meta| {
+            if secret.owner_references.iter().any(|owner| owner.uid == holder.uid) {
+                owned.insert((&**SECRETS, (secret.namespace, secret.name)));
+            }
+        };
+        self.context.background.cluster.each_meta(&SECRETS, &scope, keep).await?;
+        drop(turn);
+        self.label_all(owned).await
+    }
+
+    async fn label_rbac(&self, resource: &'static Resource, scope: Scope) -> Result<()> {
+        let mut found = BTreeSet::new();
+        let turn = self.turn(&scope).await;
+        let keep = |binding: Value| {
+            // A ClusterRoleBinding has the same fields, but the typed reader would refuse its `kind`.
+            let binding: RoleBinding = view(&json!({
+                "metadata": binding.get("metadata"), "subjects": binding.get("subjects"), "roleRef": binding.get("roleRef"),
+            }));
+            if self.needs.accounts.iter().any(|account| needs::binds(&binding, account)) {
+                let namespace = binding.metadata.namespace.unwrap_or_default();
+                found.insert(match binding.role_ref.kind.as_str() {
+                    "Role" => (&**ROLES, (namespace.clone(), binding.role_ref.name)),
+                    _ => (&**CLUSTER_ROLES, (String::new(), binding.role_ref.name)),
+                });
+                found.insert((resource, (namespace, binding.metadata.name.unwrap_or_default())));
+            }
+        };
+        self.context.background.cluster.each_object(resource, &scope, keep).await?;
+        drop(turn);
+        self.label_all(found).await
+    }
+
+    async fn label_all(&self, targets: BTreeSet<Target>) -> Result<()> {
+        let writes: Vec<_> = targets.into_iter().take(MAX_LABELLED).map(|target| self.label(target).boxed()).collect();
+        stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
+    }
+
+    /// Tries until the review's deadline: many holders may be writing to one Secret at once.
+    async fn label(&self, (resource, (namespace, name)): Target) -> Result<()> {
+        let (cluster, holder) = (&self.context.background.cluster, &self.needs.holder);
+        if namespace != holder.namespace && !self.is_in_reach(&namespace).await? {
+            return Ok(());
+        }
+        let mut failures = 0;
+        loop {
+            let object = cluster.meta(resource.at(&namespace, &name)).await?.filter(needs::can_be_held);
+            let Some(object) = object else { return Ok(()) };
+            let Some(record) = Record::of(&object).with_holder(holder.clone()) else { return Ok(()) };
+            match held::store(cluster, resource, &object, Some(&record)).await {
+                Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
+                Err(error) => {
+                    let kind = &resource.kind.kind;
+                    tracing::warn!(%error, kind, namespace, name, "cannot set the label {}", keys::HELD);
+                    return Err(error);
+                }
+                Ok(()) => return Ok(()),
+            }
+            failures += 1;
+            tokio::time::sleep(backoff(failures, Duration::from_millis(2), Duration::from_millis(100))).await;
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Every way in which a hold ends.
+
+use super::*;
+
+#[test]
+fn a_finalizer_that_waits_for_the_secret_to_go_finishes_after_hold_for_or_a_label() {
+    for lifts in [false, true] {
+        beside_plain(|ns, has_orderly| {
+            if !lifts {
+                ns.policy("holdFor: 4s");
+            }
+            ns.make_with("secret/key", owned_by(&operated(ns, "widget/a", json!({}))));
+            let operator =
+                ns.operator("widget", |api, _| (!api.exists("secret/key")).then_some(()).ok_or_else(String::new));
+            ns.try_delete_with("widget/a", FOREGROUND).ok();
+            if has_orderly && lifts {
+                wait_refused(ns, "secret/key");
+                let warning = ns.try_delete_with("secret/key", "dryRun: [All]").warnings().remove(0);
+                ns.kubectl(warning.split_once("now: kubectl ").unwrap().1).ok();
+            }
+            ns.wait_gone("widget/a");
+            assert_eq!(operator.cleaned(), ["Widget/a"]);
+        });
+    }
+}
+
+#[test]
+fn a_pruner_that_does_not_retry_succeeds_after_a_short_cleanup_and_is_reported_after_a_long_one() {
+    beside_plain(|ns, has_orderly| {
+        needed_secret(ns, "short");
+        let deleted = Instant::now();
+        let operator = ns.operator("widget", move |api, widget| {
+            let is_due = widget.name() == "short" && deleted.elapsed() > secs(1);
+            if is_due { api.try_get("secret/short").check() } else { Err("not yet".into()) }
+        });
+        ns.delete("secret/short");
+        assert_eq!(operator.cleaned().len(), usize::from(has_orderly));
+
+        needed_secret(ns, "long");
+        assert_eq!(ns.try_delete("secret/long").code, if has_orderly { 429 } else { 200 });
+        if has_orderly {
+            finish(ns, "widget/long");
+            wait_unlabelled(ns, "secret/long");
+            let event = eventually("the end leaves an Event", || ns.events("HoldEnded").pop());
+            assert!(event.text("/message").contains("it stays until it is deleted again"), "{event}");
+            ns.delete("secret/long");
+        }
+    });
+}
+
+#[test]
+fn a_hold_does_not_block_a_drain() {
+    beside_plain(|ns, has_orderly| {
+        // The drain rehearses the DELETE of this Secret, since it has a finalizer too.
+        needed_secret(ns, "key");
+        ns.patch("secret/key", json!({"metadata": {"finalizers": [FINALIZER]}}));
+        assert_eq!(is_held(ns, "secret/key"), has_orderly);
+        let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
+        ns.wait_for(&ns.target(), |it| it.is_deleting() || it.label("orderly.dev/draining") == "true");
+
+        // Nothing marks this DELETE as the operator's own.
+        let _secrets = ns.operator("secret", |_, _| Ok(()));
+        let _widgets = ns.operator("widget", |api, _| {
+            let reply = api.try_delete("secret/key");
+            if reply.code == 404 { Ok(()) } else { Err(reply.to_string()) }
+        });
+        kubectl.wait().ok();
+    });
+}
+
+#[test]
+fn a_delete_that_another_webhook_refuses_leaves_no_hold() {
+    let ns = shared().namespace("holds");
+    ns.make("secret/key");
+    widget_naming(&ns, "a", "key");
+    let server = Server::https(|request| request.admit(json!({"allowed": false})));
+    let webhook = json!({
+        "name": "refuse.test.orderly.dev",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": server.client_config(),
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+        "rules": [{"operations": ["DELETE"], "apiGroups": ["test.orderly.dev"], "apiVersions": ["*"], "resources": ["widgets"]}],
+    });
+    let configuration = format!("validatingwebhookconfiguration/{ns}");
+    ns.make_with(&configuration, json!({"webhooks": [webhook]}));
+    ns.wait_webhooks();
+    ns.try_delete("widget/a").refused(400, "refuse.test.orderly.dev");
+    ns.delete(&configuration);
+
+    assert_eq!(ns.get("secret/key").label(HELD), "true");
+    ns.delete("secret/key");
+}

@@ -1,0 +1,93 @@
+//! What a terminating object needs is held. Most tests take the same steps in a namespace that Orderly never sees.
+
+mod cases;
+mod ends;
+mod never;
+mod outages;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use crate::support::*;
+
+const HELD: &str = "orderly.dev/held";
+const HELD_FOR: &str = "orderly.dev/held-for";
+const SKIP: &str = "metadata: {labels: {orderly.dev/teardown: skip}}";
+const FOREGROUND: &str = "propagationPolicy: Foreground";
+
+/// Runs the steps twice at once. The flag is false where the API server's selectors leave Orderly out.
+fn beside_plain(steps: impl Fn(&Namespace, bool) + Sync) {
+    let (cluster, steps) = (shared(), &steps);
+    std::thread::scope(|scope| {
+        scope.spawn(move || steps(&cluster.namespace_named(&unique("plain"), SKIP), false));
+        steps(&cluster.namespace("holds"), true);
+    });
+}
+
+/// Keeps a cleanup from finishing until the test opens it.
+#[derive(Clone, Default)]
+struct Gate(Arc<AtomicBool>);
+
+impl Gate {
+    fn open(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.0.load(Ordering::Relaxed).then_some(()).ok_or_else(|| "not yet".to_owned())
+    }
+}
+
+/// Creates the object, and adds its finalizer under the field manager `operator`.
+fn operated(api: &Api, target: &str, fields: impl Manifest) -> Value {
+    api.make_with(target, fields);
+    api.try_apply_as("operator", merged(api.object(target), json!({"metadata": {"finalizers": [FINALIZER]}}))).ok()
+}
+
+/// Creates `widget/NAME`, which names this Secret.
+fn widget_naming(api: &Api, name: &str, secret: &str) -> Value {
+    operated(api, &format!("widget/{name}"), json!({"spec": {"secretRef": {"name": secret}}}))
+}
+
+/// Creates `secret/NAME`, and deletes a finalized Widget of that name that needs it.
+fn needed_secret(api: &Api, name: &str) {
+    api.make(&format!("secret/{name}"));
+    widget_naming(api, name, name);
+    api.delete(&format!("widget/{name}"));
+}
+
+fn owned_by(owner: &Value) -> Value {
+    let reference = merged(owner.reference(), "{controller: true, blockOwnerDeletion: true}");
+    json!({"metadata": {"ownerReferences": [reference]}})
+}
+
+/// A ServiceAccount of this namespace that may do anything in it.
+fn controller(ns: &Namespace, name: &str) -> Api {
+    ns.make(&format!("serviceaccount/{name}"));
+    ns.grant(&format!("system:serviceaccount:{ns}:{name}"), "*", "*");
+    ns.as_service_account(name)
+}
+
+/// Asks by a dry run, which is answered at once.
+#[track_caller]
+fn is_held(api: &Api, target: &str) -> bool {
+    let reply = api.try_delete_with(target, "dryRun: [All]");
+    reply.ok();
+    reply.warnings().iter().any(|warning| warning.contains("is held until"))
+}
+
+#[track_caller]
+fn wait_refused(api: &Api, target: &str) {
+    api.wait_for(target, |object| object.annotation(HELD_FOR).contains("refused"));
+}
+
+#[track_caller]
+fn wait_unlabelled(api: &Api, target: &str) {
+    api.wait_for(target, |object| object.label(HELD).is_empty() && object.annotation(HELD_FOR).is_empty());
+}
+
+fn finish(api: &Api, target: &str) {
+    api.patch(target, "metadata: {finalizers: []}");
+}

@@ -1,0 +1,102 @@
+//! Holds with Orderly away, narrowed or uninstalled, and the calls that they cost.
+
+use super::*;
+
+fn calls(cluster: &Installation) -> [u64; 2] {
+    ["needs", "hold"].map(|route| cluster.replica().count("orderly_reviews_total", &format!("route={route}")))
+}
+
+#[test]
+fn ordinary_deletions_cost_no_call_and_with_orderly_away_all_is_plain() {
+    let cluster = Setup::default().flags("--lease-duration=2s --log-level=trace").start();
+    let (ns, doomed) = (cluster.namespace("holds"), cluster.namespace("doomed"));
+    let skipped = cluster.namespace_named("skipped", SKIP);
+    for target in ["secret/a", "serviceaccount/a", "role/a", "configmap/a", "widget/a"] {
+        ns.make(target);
+        ns.delete(target);
+    }
+    ns.make_with("widget/kept", "metadata: {finalizers: [orphan]}");
+    ns.delete("widget/kept");
+    widget_naming(&ns, "dry", "none");
+    ns.try_delete_with("widget/dry", "dryRun: [All]").ok();
+    needed_secret(&skipped, "key");
+    skipped.delete("secret/key");
+    assert_eq!(calls(&cluster), [0, 0]);
+    needed_secret(&ns, "during");
+    ns.delete("widget/during");
+    assert_eq!(calls(&cluster), [1, 0]);
+    let configuration = cluster.get("validatingwebhookconfiguration/orderly");
+    let entry = configuration.items("/webhooks").iter().find(|entry| entry["name"] == "needs.orderly.dev").unwrap();
+    assert!(entry.items("/rules").iter().all(|rule| rule["apiGroups"][0] != "*"), "{entry}");
+
+    for name in &["finished", "going-on"] {
+        needed_secret(&ns, name);
+    }
+    ns.patch("secret/going-on", "stringData: {password: MARKER}");
+    needed_secret(&doomed, "key");
+    cluster.kill();
+    ns.delete("secret/during");
+    needed_secret(&ns, "unseen");
+    assert_eq!(ns.get("secret/unseen").label(HELD), "");
+    finish(&ns, "widget/finished");
+    doomed.try_delete_namespace().ok();
+
+    cluster.add_replica("");
+    assert!(!doomed.try_delete_with("secret/key", "dryRun: [All]").warnings().iter().any(|it| it.contains("held")));
+    doomed.wait_gone("secret/key");
+    wait_unlabelled(&ns, "secret/finished");
+    assert!(is_held(&ns, "secret/going-on"));
+
+    ns.make("serviceaccount/tenant");
+    let grant = ns.grant(&format!("system:serviceaccount:{ns}:tenant"), "get", "pods");
+    operated(&ns, "widget/tenant", "spec: {serviceAccountName: tenant}");
+    ns.delete("widget/tenant");
+    cluster.kill();
+    let said = cluster.orderly("uninstall").ok();
+    assert!(said.contains(&format!("Secret/going-on in namespace {ns} is no longer held")), "{said}");
+    for target in
+        ["secret/going-on", "serviceaccount/tenant", &format!("role/{grant}"), &format!("rolebinding/{grant}")]
+    {
+        let object = ns.get(target);
+        assert_eq!((object.label(HELD), object.annotation(HELD_FOR)), ("", ""), "{target}");
+    }
+    let log = cluster.log();
+    assert!(!log.contains("MARKER") && !log.contains("TUFSS0VS"));
+}
+
+#[test]
+fn holds_follow_the_reach_of_teardown() {
+    let cluster = Setup::default().flags("--shutdown-delay=0s --teardown=opt-in").start();
+    let restart = |flags: &str| {
+        cluster.replica().terminate().ok();
+        cluster.add_replica(flags);
+    };
+    let wait_entries = |expected: [bool; 2]| {
+        cluster.wait_for("validatingwebhookconfiguration/orderly", |configuration| {
+            let has = |name: &str| configuration.items("/webhooks").iter().any(|entry| entry["name"] == name);
+            [has("needs.orderly.dev"), has("hold.orderly.dev")] == expected
+        });
+        cluster.wait_webhooks();
+    };
+    let chosen = cluster.namespace_named("chosen", "metadata: {labels: {orderly.dev/teardown: enabled}}");
+    let other = cluster.namespace("other");
+    for (ns, expected) in [(&chosen, true), (&other, false)] {
+        needed_secret(ns, "key");
+        assert_eq!(is_held(ns, "secret/key"), expected, "{ns}");
+    }
+
+    restart("--teardown=observe");
+    wait_entries([true, false]);
+    wait_unlabelled(&chosen, "secret/key");
+    let secret = other.get("secret/key");
+    widget_naming(&other, "observed", "key");
+    let warnings = other.try_delete("widget/observed").warnings();
+    assert_eq!(
+        warnings,
+        ["Orderly only observes; during the cleanup of Widget/observed it would have held Secret/key"]
+    );
+    assert_eq!(other.get("secret/key"), secret);
+
+    restart("--teardown=off");
+    wait_entries([false, false]);
+}

@@ -1,0 +1,73 @@
+//! Uninstalls with a server that is killed, that lacks a right, or that is told to keep out.
+
+use super::*;
+use crate::teardown::hook::Hook;
+
+#[test]
+fn a_kill_in_mid_uninstall_leaves_what_plain_helm_leaves_and_the_record_says_so() {
+    let orderly = private();
+    let ns = orderly.namespace("release");
+    install(&ns, &[]);
+    let helm = ns.helm("uninstall db").spawn();
+    ns.wait_deleting("widget/db");
+
+    orderly.kill();
+
+    helm.wait().ok();
+    assert!(!ns.exists("deployment/operator") && ns.exists("widget/db"));
+    orderly.add_replica("");
+    wait_phase(&ns, "CompletedWithResidue");
+}
+
+#[test]
+fn another_replica_takes_over_when_the_leader_stops() {
+    let orderly = Setup::default().replicas(2).start();
+    let ns = orderly.namespace("release");
+    install(&ns, &[finalized(ns.object("gadget/later"), in_wave("1"))]);
+    let helm = ns.helm("uninstall db").spawn();
+    ns.wait_deleting("widget/db");
+
+    orderly.leader().terminate();
+    let operator = clickhouse::operator(&ns, &ns, "widget,gadget", secs(1));
+
+    helm.wait().ok();
+    assert_eq!(operator.cleaned(), ["Widget/db", "Gadget/later"]);
+}
+
+#[test]
+fn without_impersonation_a_release_is_drained_unless_other_admission_has_a_say() {
+    let orderly = Setup::default().helm("--set impersonate=false").start();
+    for has_hook in [false, true] {
+        let ns = orderly.namespace("release");
+        install(&ns, &[]);
+        let operator = clickhouse::operator(&ns, &ns, "widget", CLEANUP);
+        let _hook = has_hook.then(|| Hook::judging(&ns, "DELETE widgets", |_| None));
+
+        let output = ns.helm("uninstall db").output();
+
+        assert_eq!((output.says("--impersonate"), operator.cleaned().is_empty()), (has_hook, has_hook), "{output}");
+        output.ok();
+    }
+}
+
+#[test]
+fn the_reach_follows_teardown_and_uninstalls_can_be_turned_off() {
+    for (values, label, is_drained, warns) in [
+        ("uninstalls=off", "enabled", false, false),
+        ("teardown=opt-in", "", false, false),
+        ("teardown=opt-in", "required", true, false),
+        ("teardown=observe", "", false, true),
+    ] {
+        let orderly = Setup::default().helm(&format!("--set {values}")).start();
+        let ns = orderly
+            .namespace_named(&unique("release"), json!({"metadata": {"labels": {"orderly.dev/teardown": label}}}));
+        install(&ns, &[]);
+        let operator = clickhouse::operator(&ns, &ns, "widget", CLEANUP);
+
+        let output = ns.helm("uninstall db").output();
+
+        let seen = (!operator.cleaned().is_empty(), output.says("it would first have drained Widget/db"));
+        assert_eq!(seen, (is_drained, warns), "{values}: {output}");
+        output.ok();
+    }
+}
