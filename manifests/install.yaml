@@ -1871,6 +1871,10 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # Label the RBAC that a cleanup needs. Kubernetes takes any edit of a role or a binding for a new grant.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, clusterroles]
+    verbs: [bind, escalate]
   # Delete a release's members as the requester, and a namespace too where another validating webhook
   # sees that, so that nothing is drained for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]

@@ -1,4 +1,4 @@
-//! Plays two real failures on a real control plane, without Orderly and then with it.
+//! Plays three real failures on a real control plane, without Orderly and then with it.
 
 #![allow(clippy::unwrap_used)]
 
@@ -41,7 +41,7 @@ fn main() -> ExitCode {
     let cluster = step("Starting etcd, kube-apiserver and kube-controller-manager", || Cluster::named("demo"));
     let vault = step("Starting Vault", || Vault::start(&cluster));
     let before = Stage::new(&cluster, &vault, "before");
-    let without = step("Playing both cases without Orderly", || before.play(scenes::SHORT_WAIT));
+    let without = step("Playing the cases without Orderly", || before.play(scenes::SHORT_WAIT));
     let installation = step("Installing Orderly from its chart, with three presets", || {
         let installation = Setup::default().install(&cluster);
         for name in ["cert-manager", "helm-hooks", "vault-config-operator"] {
@@ -50,13 +50,18 @@ fn main() -> ExitCode {
         installation
     });
     let after = Stage::new(&cluster, &vault, "after");
-    let with = step("Playing both cases with Orderly", || after.play(scenes::LONG_WAIT));
+    let with = step("Playing the cases with Orderly", || after.play(scenes::LONG_WAIT));
 
     print_comparison("Vault: a namespace is deleted, and its cleanup needs a fresh token", &without.vault, &with.vault);
     print_comparison(
         "Cozystack: a Helm release is uninstalled, then installed again",
         &without.cozystack,
         &with.cozystack,
+    );
+    print_comparison(
+        "ClickHouse: a chart with an operator and its resource is uninstalled",
+        &without.clickhouse,
+        &with.clickhouse,
     );
     println!("\netcd, Kubernetes, Helm and Vault are real; the operators are stand-ins.");
     println!("Logs: {}", installation.logs().display());
@@ -68,7 +73,7 @@ fn main() -> ExitCode {
             thread::park();
         }
     }
-    if with.vault.iter().chain(&with.cozystack).all(|finding| finding.good) {
+    if with.vault.iter().chain(&with.cozystack).chain(&with.clickhouse).all(|finding| finding.good) {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
@@ -106,7 +111,7 @@ The cluster stays up until Ctrl-C. In another terminal:
   export KUBECONFIG="{kubeconfig}"
   export PATH="{orderly}:{kubectl}:$PATH"
 
-  kubectl get ownershiprules,teardowns
+  kubectl get ownershiprules,teardowns,releaseteardowns
   orderly explain secret/tenant-talos-ca -n {release}
   orderly audit -A
   orderly status {stuck}

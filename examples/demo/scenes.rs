@@ -1,10 +1,10 @@
-//! The two cases. Every finding is read back from the cluster or from Vault.
+//! The three cases. Every finding is read back from the cluster or from Vault.
 
 use std::thread;
 
 use crate::support::{
     Cluster, Duration, Instant, Namespace, Object, Operator,
-    cases::{Cozystack, Vault},
+    cases::{Cozystack, Vault, clickhouse},
     json, secs,
 };
 
@@ -21,12 +21,14 @@ pub struct Finding {
 pub struct Findings {
     pub vault: Vec<Finding>,
     pub cozystack: Vec<Finding>,
+    pub clickhouse: Vec<Finding>,
 }
 
 /// A namespace for each case, with its operators running.
 pub struct Stage<'a> {
     pub tenant: Namespace,
     pub release: Namespace,
+    database: Namespace,
     vault: &'a Vault,
     vault_operator: Operator,
     cozystack: Cozystack,
@@ -34,16 +36,28 @@ pub struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     pub fn new(cluster: &Cluster, vault: &'a Vault, name: &str) -> Self {
-        let [tenant, release] =
-            ["vault", "cozy"].map(|case| cluster.namespace_named(&format!("{case}-{name}"), json!({})));
-        Self { vault, vault_operator: vault.operator(&tenant), cozystack: Cozystack::start(&release), tenant, release }
+        let [tenant, release, database] =
+            ["vault", "cozy", "clickhouse"].map(|case| cluster.namespace_named(&format!("{case}-{name}"), json!({})));
+        Self {
+            vault,
+            vault_operator: vault.operator(&tenant),
+            cozystack: Cozystack::start(&release),
+            tenant,
+            release,
+            database,
+        }
     }
 
-    /// Plays both at once, and gives each deletion `patience` to finish.
+    /// Plays all at once, and gives each deletion `patience` to finish.
     pub fn play(&self, patience: Duration) -> Findings {
         thread::scope(|scope| {
             let vault = scope.spawn(|| self.delete_namespace(patience));
-            Findings { cozystack: self.reinstall_release(patience), vault: vault.join().unwrap() }
+            let clickhouse = scope.spawn(|| self.uninstall_operator());
+            Findings {
+                cozystack: self.reinstall_release(patience),
+                vault: vault.join().unwrap(),
+                clickhouse: clickhouse.join().unwrap(),
+            }
         })
     }
 
@@ -68,6 +82,30 @@ impl<'a> Stage<'a> {
             },
             Finding { subject: "The operator", good: !cleaned.is_empty(), seen: operator },
             left("Left in Vault", &remaining),
+        ]
+    }
+
+    fn uninstall_operator(&self) -> Vec<Finding> {
+        let ns = &self.database;
+        let objects =
+            [clickhouse::operator_objects(ns), vec![clickhouse::finalized(ns.object("widget/database"), "{}")]];
+        ns.helm("install clickhouse").arg(clickhouse::chart(&objects.concat())).ok();
+        let operator = clickhouse::operator(ns, ns, "widget", secs(3));
+
+        let helm = ns.helm("uninstall clickhouse").output();
+
+        let is_clean = !operator.cleaned().is_empty();
+        let stuck: Vec<String> =
+            ns.list("widget").iter().map(|object| format!("{}, Terminating", object.id())).collect();
+        let finalizer = if is_clean { "ran while the operator did" } else { "never ran: the operator went first" };
+        vec![
+            Finding {
+                subject: "helm uninstall",
+                good: helm.code == Some(0),
+                seen: format!("exit {}", helm.code.unwrap_or(-1)),
+            },
+            Finding { subject: "The finalizer", good: is_clean, seen: finalizer.into() },
+            left("Left after uninstall", &stuck),
         ]
     }
 

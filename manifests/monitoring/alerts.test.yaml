@@ -183,3 +183,23 @@ tests:
       - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
         eval_time: 35m
         exp_samples: []
+
+  - name: an uninstall and a hold are reported before holdFor ends them, and a label alone is not
+    interval: 1m
+    input_series:
+      - {series: 'orderly_leader{pod="a"}', values: 1x60}
+      - {series: 'orderly_release_teardowns{phase="Blocked"}', values: 1x20 0x9}
+      - {series: 'orderly_held_objects{state="refused"}', values: 1x20 0x9}
+      - {series: 'orderly_held_objects{state="needed"}', values: 5x30}
+    promql_expr_test:
+      - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="OrderlyUninstallBlocked", severity="warning"}', value: 1}
+          - {labels: '{alertname="OrderlyDeletionHeld", severity="warning"}', value: 1}
+      - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples: []

@@ -52,6 +52,24 @@ groups:
           description: 'Blocked teardowns: {{ $value }}. Run `kubectl get teardowns`, then `orderly status NAMESPACE`.'
           runbook_url: docs/runbook.md#a-namespace-is-blocked
 
+      - alert: OrderlyUninstallBlocked
+        expr: max(orderly_release_teardowns{phase="Blocked"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The uninstall of a Helm release is blocked.
+          description: 'Blocked releases: {{ $value }}. Run `kubectl get releaseteardowns`, then `orderly status --release NAME -n NAMESPACE`.'
+          runbook_url: docs/runbook.md#an-uninstall-is-blocked
+
+      - alert: OrderlyDeletionHeld
+        expr: max(orderly_held_objects{state="refused"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A credential cannot be deleted, because a cleanup that needs it has not ended.
+          description: 'Held objects: {{ $value }}. Run `kubectl get events -A --field-selector reason=DeletionHeld`.'
+          runbook_url: docs/runbook.md#a-deletion-is-held
+
       - alert: OrderlyRuleHalted
         expr: max by (rule) (orderly_rule_halted) == 1
         labels: {severity: warning}

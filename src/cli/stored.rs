@@ -78,6 +78,17 @@ fn the_fields_of_the_second_schema_revision_open_whole() {
 }
 
 #[test]
+fn the_fields_of_uninstalls_and_controls_open_whole() {
+    opens_whole::<TeardownPolicy>(include_str!("../../tests/stored/policy-controls.yaml"));
+    let file = include_str!("../../tests/stored/release-teardown.yaml");
+    opens_whole::<crate::api::release_teardown::ReleaseTeardown>(file);
+    let teardown = serde_json::from_value::<Teardown>(objects(file).remove(0)).unwrap();
+    let (labels, uid) = ([("name".to_owned(), "db".to_owned())].into(), teardown.spec.release.clone().unwrap().uid);
+    let record = Meta { namespace: "shop".to_owned(), labels, uid, ..Meta::default() };
+    assert_eq!(Teardown::name_for_release(&record), teardown.name());
+}
+
+#[test]
 fn the_fields_of_widening_open_whole() {
     let policy: TeardownPolicy = opens_whole(include_str!("../../tests/stored/policy-widen.yaml"));
     assert_eq!(check(&json!(policy)).err(), None);

@@ -62,7 +62,8 @@ impl Report for Removal {
             page.line(format!("namespace/{name} unlatched; its drain did not finish"));
         }
         for object in &self.lifted_holds {
-            let place = if object.namespace.is_empty() { String::new() } else { format!(" in {}", object.namespace) };
+            let place =
+                if object.namespace.is_empty() { String::new() } else { format!(" in namespace {}", object.namespace) };
             page.line(format!("{}{place} is no longer held", object.label()));
         }
         page.line("The API server no longer calls Orderly. Rules, records and the references already set all stay.");

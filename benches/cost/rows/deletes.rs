@@ -1,4 +1,4 @@
-//! What holds add to a DELETE, against a second control plane with no Orderly.
+//! What Orderly adds to a DELETE and to `helm uninstall`, against a second control plane with no Orderly.
 
 use crate::{
     Options,
@@ -77,10 +77,39 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let finalized = 2 * (WARM_UP + rounds) as u64;
     assert_eq!(stage.replica.count("orderly_reviews_total", "route=needs,outcome=allowed"), finalized);
     let calls = ["needs", "hold"].map(|route| stage.replica.metric("orderly_reviews_total", &format!("route={route}")));
-    let ordinary = format!("Medians of {rounds}: a Secret {}; a custom resource with no finalizer {}", pair(0), pair(1));
-    let stray = format!("{} DELETEs. One with a finalizer takes {}, and {} if it names a Secret", finalized, pair(2), pair(3));
+    let ordinary =
+        format!("Medians of {rounds}: a Secret {}; a custom resource with no finalizer {}", pair(0), pair(1));
+    let stray =
+        format!("{} DELETEs. One with a finalizer takes {}, and {} if it names a Secret", finalized, pair(2), pair(3));
     vec![
         Row::new("An ordinary DELETE, against plain Kubernetes", ordinary, ratio(0).max(ratio(1)), 1.2, "×"),
         Row::new("Calls for ordinary DELETEs", stray, calls.iter().sum::<f64>() - finalized as f64, 0.0, ""),
     ]
+}
+
+/// Three applications of six objects each, with no finalizer.
+fn ordinary_chart(api: &Api) -> String {
+    let renamed = |name: &str| {
+        let rename = |object| merged(object, json!({"metadata": {"name": name}}));
+        cases::clickhouse::operator_objects(api).into_iter().map(rename).collect::<Vec<_>>()
+    };
+    cases::clickhouse::chart(&["web", "api", "worker"].map(renamed).concat())
+}
+
+pub fn measure_uninstall(options: &Options) -> Vec<Row> {
+    let (plain, stage) = (prepare("uninstall-plain"), Stage::start(&prepare("uninstall"), &[]));
+    let (apis, chart) = ([plain.within("bench"), stage.within("bench")], ordinary_chart(&plain));
+    let (rounds, mut samples) = (options.count(31, 3), [Vec::new(), Vec::new()]);
+    for round in 0..=rounds {
+        for index in [round % 2, 1 - round % 2] {
+            apis[index].helm("install app").arg(&chart).ok();
+            let time = timed(|| drop(apis[index].helm("uninstall app").ok()));
+            samples[index].extend((round > 0).then_some(time));
+        }
+    }
+    let calls = stage.replica.count("orderly_reviews_total", "route=release,outcome=allowed");
+    assert_eq!(calls, 18 * (rounds as u64 + 1));
+    let [plain, orderly] = samples.map(median);
+    let detail = format!("18 objects, median of {rounds}: {} ms against {} ms", figure(orderly), figure(plain));
+    vec![Row::new("An ordinary helm uninstall, against plain Kubernetes", detail, orderly / plain, 1.2, "×")]
 }

@@ -1,5 +1,6 @@
 //! The measurements. Each group starts its own cluster, and checks every answer that it times.
 
+mod deletes;
 mod drain;
 mod empty;
 mod idle;
@@ -14,10 +15,12 @@ use crate::{Options, report::Row};
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 10] = [
+pub const GROUPS: [(&str, Measure); 12] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
+    ("deletes", deletes::measure),
+    ("uninstall", deletes::measure_uninstall),
     ("empty", empty::measure),
     ("drain", drain::measure),
     ("large-1500", large::fifteen_hundred),

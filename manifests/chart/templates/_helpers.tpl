@@ -55,3 +55,8 @@ app.kubernetes.io/name: orderly
 {{- define "orderly.impersonates" -}}
 {{- if ne (toString .Values.impersonate) "false" }}true{{ end -}}
 {{- end -}}
+
+{{/* YAML reads a bare off as false. */}}
+{{- define "orderly.uninstalls" -}}
+{{- if not (has (toString .Values.uninstalls) (list "off" "false")) }}true{{ end -}}
+{{- end -}}

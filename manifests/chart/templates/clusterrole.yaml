@@ -108,6 +108,12 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
+  {{- if and $drains (include "orderly.uninstalls" .) }}
+  # Label the RBAC that a cleanup needs. Kubernetes takes any edit of a role or a binding for a new grant.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, clusterroles]
+    verbs: [bind, escalate]
+  {{- end }}
   {{- if and $drains (include "orderly.impersonates" .) }}
   # Delete a release's members as the requester, and a namespace too where another validating webhook
   # sees that, so that nothing is drained for someone who would be refused. This right equals cluster-admin.

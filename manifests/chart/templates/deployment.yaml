@@ -71,7 +71,7 @@ spec:
             - --shutdown-delay=5s
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
-            {{- if has (toString .Values.uninstalls) (list "off" "false") }}
+            {{- if not (include "orderly.uninstalls" .) }}
             - --uninstalls=off
             {{- end }}
             {{- if not (include "orderly.impersonates" .) }}

@@ -23,9 +23,11 @@ fn item_under(line: &str, policies: &Policies) -> Item {
     let (kind, name) = words.next().unwrap().split_once('/').unwrap();
     let (kind, group) = kind.split_once('.').unwrap_or((kind, "x.io"));
     let api_version = match kind {
-        "Secret" | "ConfigMap" | "Service" | "Pod" | "PersistentVolumeClaim" => "v1".to_owned(),
+        "Secret" | "ConfigMap" | "Service" | "Pod" | "PersistentVolumeClaim" | "Namespace" => "v1".to_owned(),
         "Deployment" | "ReplicaSet" | "StatefulSet" => "apps/v1".to_owned(),
         "Job" | "CronJob" => "batch/v1".to_owned(),
+        "CustomResourceDefinition" => "apiextensions.k8s.io/v1".to_owned(),
+        "Role" => "rbac.authorization.k8s.io/v1".to_owned(),
         "Lease" => "coordination.k8s.io/v1".to_owned(),
         "HelmRelease" => "helm.toolkit.fluxcd.io/v2".to_owned(),
         _ => format!("{group}/v1"),

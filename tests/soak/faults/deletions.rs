@@ -1,11 +1,13 @@
 //! Namespaces that are deleted, among others that must stay whole.
 
 use std::{
+    collections::HashSet,
     sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use super::audit::Audit;
 use crate::{
@@ -17,6 +19,7 @@ use crate::{
     tenants::{OBJECTS, Tenant, Witness, total},
 };
 
+const REQUIRED: &str = "required";
 const REFUSAL: &str = "interns may not delete namespaces";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,16 +28,17 @@ enum Request {
     Delete,
     /// Until the client is told that the deletion will finish by itself.
     DeleteAndLeave,
-    /// By a user whom RBAC allows, and a policy that runs after Orderly refuses.
+    /// By a user whom RBAC allows, and an admission policy refuses.
     Forbidden,
     StalePrecondition,
     DryRun,
     Nothing,
 }
 
-const MIX: [(Request, &str, u32); 6] = [
-    (Request::Delete, "awaited", 150),
-    (Request::DeleteAndLeave, "left", 150),
+const MIX: [(Request, &str, u32); 7] = [
+    (Request::Delete, "awaited", 75),
+    (Request::DeleteAndLeave, "left", 75),
+    (Request::Delete, REQUIRED, 150),
     (Request::Forbidden, "forbidden", 20),
     (Request::StalePrecondition, "stale", 10),
     (Request::DryRun, "dry", 10),
@@ -53,6 +57,8 @@ pub struct Deletions {
     operator: Operator,
     witness: Witness,
     answered: AtomicUsize,
+    /// The namespaces whose client was told that they were not drained.
+    warned: Mutex<HashSet<String>>,
 }
 
 impl Deletions {
@@ -64,14 +70,19 @@ impl Deletions {
                 cases.push(Case { tenant, request, due: period.mul_f64(rng.f64() * 0.9) });
             }
         }
-        in_parallel(&cases, |case| case.tenant.create(api));
+        in_parallel(&cases, |case| {
+            case.tenant.create(api);
+            if case.tenant.name.starts_with(REQUIRED) {
+                api.patch(&case.tenant.target(), "metadata: {labels: {orderly.dev/teardown: required}}");
+            }
+        });
         for user in ["pipeline", "intern"] {
             api.within("").grant(user, "delete", "namespaces");
         }
         forbid_interns(api);
         let operator = Operator::start(api);
         let witness = Witness::start(api, &operator);
-        Self { api: api.clone(), cases, operator, witness, answered: AtomicUsize::new(0) }
+        Self { api: api.clone(), cases, operator, witness, answered: AtomicUsize::new(0), warned: Mutex::default() }
     }
 
     /// Each client runs its command again until it has its answer, as a pipeline would.
@@ -95,7 +106,12 @@ impl Deletions {
     fn is_answered(&self, case: &Case, deadline: Instant) -> bool {
         let send = |user, options: &str| self.api.as_user(user).try_delete_with(&case.tenant.target(), options);
         let retried = |user, options| like_client_go(deadline, || send(user, options)).0;
-        let is_deleted = |reply: &Reply| reply.is_ok() || reply.code == 404;
+        let is_deleted = |reply: &Reply| {
+            if reply.is_ok() && reply.warnings().concat().contains("Orderly does not drain") {
+                self.warned.lock().insert(case.tenant.name.clone());
+            }
+            reply.is_ok() || reply.code == 404
+        };
         match case.request {
             Request::Delete => is_deleted(&retried("pipeline", "{}")),
             Request::DeleteAndLeave => {
@@ -149,7 +165,11 @@ impl Deletions {
         let misreported = begun.iter().filter(|tenant| !witness.record(tenant).is_some_and(is_true));
         report.none("  not recorded as Completed, with the true count", misreported.map(describe));
 
-        let failed_open = audit.failed_open();
+        let required = passed.iter().filter(|tenant| tenant.name.starts_with(REQUIRED));
+        report.none("labelled required, and passed undrained", required.map(describe));
+        let (failed_open, warned) = (audit.failed_open(), self.warned.lock());
+        let (warned, passed): (Vec<_>, Vec<_>) = passed.into_iter().partition(|tenant| warned.contains(&tenant.name));
+        figure("passed with a warning, as when no replica leads", warned.len());
         let (unheard, slipped): (Vec<_>, Vec<_>) =
             passed.into_iter().partition(|tenant| failed_open.contains(&tenant.name));
         figure("passed while no replica could be called, by the audit log", unheard.len());

@@ -85,7 +85,8 @@ impl Case {
     fn run(&self, api: &Api, deadline: Instant) {
         let policy = if self.prune == Prune::Foreground { "Foreground" } else { "Background" };
         let is_deleted = |target: &str| {
-            let reply = like_client_go(deadline, || api.try_delete_with(target, json!({"propagationPolicy": policy}))).0;
+            let reply =
+                like_client_go(deadline, || api.try_delete_with(target, json!({"propagationPolicy": policy}))).0;
             reply.is_ok() || is_absent(&reply)
         };
         for mut left in [vec![HOLDER], self.pruned().to_vec()] {
@@ -121,7 +122,12 @@ impl Holds {
             shared.lock().insert(namespace, !found.ok_or("the API server is away")?.contains(&false));
             Ok(())
         });
-        Self { api: api.clone(), cases: cases.into_iter().map(|(case, _)| case).collect(), outcomes, _operator: operator }
+        Self {
+            api: api.clone(),
+            cases: cases.into_iter().map(|(case, _)| case).collect(),
+            outcomes,
+            _operator: operator,
+        }
     }
 
     pub fn run(&self, start: Instant, deadline: Instant) {

@@ -1,1 +1,199 @@
+//! Uninstalls seeded releases twice, as plain Helm would and with the real step function, and compares the cleanups.
 
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::contents::is_crd;
+use super::helm::State;
+use super::*;
+use crate::api::fixtures::at;
+use crate::api::{Meta, User};
+use crate::teardown::decide::tests::item;
+use crate::teardown::decide::{Evidence, Failures, Operators};
+use crate::util::simulation::{Checked, Tally, one_in, play, require};
+
+const TICK: i64 = 10;
+const HOLD_FOR: i64 = 1800;
+const CRD: &str = "crd";
+
+#[derive(Clone)]
+struct Object {
+    item: Item,
+    /// Otherwise it is an instance of the chart's CRD, or Helm keeps it.
+    is_member: bool,
+    needs_present: Vec<String>,
+    needs_gone: Vec<String>,
+    /// How long its cleanup is silent.
+    seconds: i64,
+}
+
+#[derive(Clone, Default)]
+struct World {
+    objects: Vec<Object>,
+    cleaned: BTreeSet<String>,
+    now: i64,
+}
+
+impl World {
+    fn generate(rng: &mut Rng) -> Self {
+        let plain = |line: &str, is_member| Object {
+            item: item(line),
+            is_member,
+            needs_present: vec![],
+            needs_gone: vec![],
+            seconds: 0,
+        };
+        let mut objects =
+            vec![plain("Secret/key", true), plain("Deployment/worker", true), plain("Kept/kept !", false)];
+        let has_operator = rng.bool();
+        objects.extend(
+            has_operator.then(|| plain("Deployment/operator {template: {spec: {serviceAccountName: operator}}}", true)),
+        );
+        let instances = if rng.bool() { rng.usize(1..3) } else { 0 };
+        objects.extend((instances > 0).then(|| plain("CustomResourceDefinition/crd", true)));
+        let members = rng.usize(0..4);
+        for number in 0..members + instances {
+            let is_member = number < members;
+            let referent =
+                (members > 0 && number > 0 && rng.bool()).then(|| format!("o{}", rng.usize(..number.min(members))));
+            let spec = referent.as_ref().map(|name| format!("{{aRef: {{name: {name}}}}}")).unwrap_or_default();
+            let mut object =
+                plain(&format!("{}/o{number} ! {spec}", if is_member { "A" } else { "Instance" }), is_member);
+            object.seconds = [0, 20, 100][rng.usize(..3)];
+            let needs = [has_operator.then(|| "operator".to_owned()), rng.bool().then(|| "key".to_owned()), referent];
+            object.needs_present = needs.into_iter().flatten().collect();
+            if one_in(rng, 4) {
+                object.needs_gone.push("worker".to_owned());
+            }
+            if is_member && one_in(rng, 4) {
+                objects.push(plain(&format!("User/u{number} {{aRef: {{name: o{number}}}}}"), true));
+                object.needs_gone.push(format!("u{number}"));
+            }
+            objects.push(object);
+        }
+        Self { objects, ..Self::default() }
+    }
+
+    fn delete(&mut self, uid: &str) {
+        let takes = |item: &Item| item.meta.uid == uid || (uid == CRD && item.kind().kind == "Instance");
+        for object in self.objects.iter_mut().filter(|object| takes(&object.item)) {
+            object.item.meta.deletion_timestamp.get_or_insert(at(self.now));
+        }
+        let has_instances = self.objects.iter().any(|object| object.item.kind().kind == "Instance");
+        let stays = |item: &Item| {
+            !item.meta.is_deleting() || !item.meta.finalizers.is_empty() || (is_crd(item) && has_instances)
+        };
+        self.objects.retain(|object| stays(&object.item));
+    }
+
+    fn tick(&mut self) {
+        self.now += TICK;
+        let present: BTreeSet<String> = self.objects.iter().map(|object| object.item.meta.uid.clone()).collect();
+        let is_done = |object: &mut Object| {
+            object.item.meta.deletion_timestamp.is_some_and(|since| since <= at(self.now - object.seconds))
+                && !object.item.meta.finalizers.is_empty()
+                && object.needs_present.iter().all(|name| present.contains(name))
+                && !object.needs_gone.iter().any(|name| present.contains(name))
+        };
+        self.cleaned.extend(self.objects.extract_if(.., is_done).map(|object| object.item.meta.uid));
+    }
+
+    /// Helm deletes all members at once, and the operators then get time.
+    fn finish(&mut self) {
+        let members = self.objects.iter().filter(|object| object.is_member);
+        for uid in members.map(|object| object.item.meta.uid.clone()).collect::<Vec<_>>() {
+            self.delete(&uid);
+        }
+        (0..60).for_each(|_| self.tick());
+    }
+
+    fn contents(&self) -> Contents {
+        let of = |wanted: fn(&Object) -> bool| {
+            self.objects.iter().filter(|it| wanted(it)).map(|it| it.item.clone()).collect()
+        };
+        let mut contents = Contents::of(of(|object| object.is_member));
+        contents.add_instances(CRD, of(|object| object.item.kind().kind == "Instance"));
+        contents
+    }
+}
+
+fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
+    let (mut world, policies) = (World::generate(rng), &Policies::default());
+    let mut plain = world.clone();
+    plain.finish();
+    let cleanups = world
+        .objects
+        .iter()
+        .filter(|object| object.item.meta.uid.starts_with('o') && !object.item.meta.finalizers.is_empty())
+        .count();
+    let contents = world.contents();
+    if !contents.is_worth_draining(&Plan::new(&contents.inventory, policies)) {
+        return require(cleanups == 0, "a cleanup that could need a member got no drain");
+    }
+    let mut operators = Operators::default();
+    for (account, item) in operators.unknown(&contents.inventory.items) {
+        operators.insert(account, item.kind(), account == "operator");
+    }
+    let mut teardown = Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0));
+    let interruption =
+        one_in(rng, 4).then(|| (rng.i64(0..200), [State::Uninstalled, State::Superseded][rng.usize(..2)]));
+    let (failures, evidence, mut state) = (&Failures::default(), &Evidence::default(), State::Uninstalling);
+    while !teardown.is_closed() {
+        require(world.now <= HOLD_FOR + 2 * TICK || state != State::Uninstalling, "Helm was held beyond holdFor")?;
+        let due = interruption.filter(|(time, _)| world.now >= *time).map(|(_, state)| state);
+        if let Some(next) =
+            teardown.is_released().then_some(State::Uninstalled).or(due).filter(|_| state == State::Uninstalling)
+        {
+            state = next;
+            if state == State::Uninstalled {
+                world.finish();
+            }
+        }
+        let (contents, now) = (world.contents(), at(world.now));
+        let (inventory, operators) = (Some(&contents.inventory), Some(&operators));
+        let observed =
+            Observed { teardown: &teardown, namespace: None, inventory, policies, failures, evidence, operators, now };
+        let step = step(&observed, Some(&contents), state);
+        require(
+            state == State::Uninstalling || step.delete.is_empty(),
+            "a release that is not being uninstalled lost a member",
+        )?;
+        for item in &step.delete {
+            require(contents.is_member(item), "what Helm would not delete was deleted")?;
+            require(
+                step.status.deleting.iter().any(|intent| intent.uid == item.meta.uid),
+                "a deletion was not announced",
+            )?;
+            // The leader may crash between the status and any write.
+            if !one_in(rng, 8) {
+                world.delete(&item.meta.uid);
+            }
+        }
+        teardown.status = Some(step.status);
+        world.tick();
+    }
+
+    let is_clean = world.cleaned.len() == cleanups;
+    require(
+        world.objects.iter().any(|it| it.item.meta.uid == "kept" && !it.item.meta.is_deleting()),
+        "what Helm keeps went",
+    )?;
+    require(is_clean || teardown.phase() != Phase::Completed, "a lost cleanup was reported as done")?;
+    if state == State::Superseded {
+        tally.note("rolled back");
+        return Ok(());
+    }
+    require(is_clean || interruption.is_some(), "a cleanup was lost")?;
+    require(world.cleaned.is_superset(&plain.cleaned), "plain Helm cleans up more")?;
+    tally.note(if world.cleaned == plain.cleaned { "as plain" } else { "better than plain" });
+    if teardown.status.is_some_and(|status| !status.widened.is_empty()) {
+        tally.note("widened");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_uninstall_cleans_up_all_that_plain_helm_does() {
+    play(history, &["rolled back", "as plain", "better than plain", "widened"]);
+}

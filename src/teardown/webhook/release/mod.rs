@@ -69,7 +69,7 @@ impl Look {
 }
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/releases/delete") };
+    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/release") };
     Webhook::new(Validating, route, context, configs, async |context, review| delete(&context, &review).await)
 }
 

@@ -19,7 +19,7 @@ fn helm_prints_the_cause_and_the_next_command_and_goes_on_once_it_is_mended() {
     );
     let report = ns.orderly("status --release db -o json").json();
     assert_eq!((report.text("/release"), report.text("/blockedResources/0/name")), ("db", "db"));
-    assert!(shared().leader().metric("orderly_release_teardowns", "phase=\"Blocked\"") >= 1.0);
+    assert!(shared().leader().metric("orderly_release_teardowns", "phase=Blocked") >= 1.0);
     assert!(!ns.events("DrainBlocked").is_empty());
 
     let operator = clickhouse::operator(&ns, &ns, "widget", Duration::ZERO);

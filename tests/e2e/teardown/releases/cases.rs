@@ -15,7 +15,7 @@ fn uninstall_with_a_cleanup_of(cleanup: Duration) {
         if has_orderly {
             assert_eq!(operator.cleaned(), ["Widget/db"]);
             let record = wait_phase(ns, "Completed");
-            assert_eq!(listed(&record, "deleted"), ["Widget/db"]);
+            assert_eq!(record["status"]["deleted"][0]["names"], json!(["db"]));
             assert!(ns.orderly("status --release db").ok().contains("is Completed: gone, after draining 1 object"));
         } else {
             assert!(ns.get("widget/db").is_deleting() && operator.cleaned().is_empty() && records(ns).is_empty());

@@ -140,7 +140,7 @@ fn a_dry_run_a_forged_review_and_a_stranger_start_nothing() {
     ns.try_delete_with("service/operator", "dryRun: [All]").ok();
     ns.try_delete("configmap/stranger").ok();
     let forged = review(json!({"operation": "DELETE", "namespace": ns.name, "oldObject": service})).to_string();
-    for path in ["/releases/delete", "/releases/delete/guess", "/guess/releases/delete"] {
+    for path in ["/helm/release", "/helm/release/guess", "/guess/helm/release"] {
         assert_eq!(shared().replica().post(path, forged.clone()).code, 404);
     }
 
