@@ -100,6 +100,9 @@ pub struct Abandon {
     /// Covers only this kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
+    /// Covers only objects in this namespace. A release can have namesakes in several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// Covers only objects of this name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,

@@ -109,8 +109,14 @@ fn amend(teardown: &Teardown, discovery: &Discovery, args: &Args) -> anyhow::Res
     let kind = args.object.as_ref().map(|object| object.resource(&discovery.cached())).transpose()?;
     let (group, kind) = kind.map(|resource| (resource.kind.group.clone(), resource.kind.kind.clone())).unzip();
     let object = args.object.as_ref().map(|object| object.name.clone());
-    let entry =
-        Abandon { reason: args.reason.clone(), group, kind, name: object, finalizer: args.finalizer.clone(), by: None };
+    let entry = Abandon {
+        reason: args.reason.clone(),
+        group,
+        kind,
+        name: object,
+        finalizer: args.finalizer.clone(),
+        ..Abandon::default()
+    };
     let mut amended = teardown.clone();
     amended.spec.abandon.push(entry.clone());
     Ok((entry, amended))
@@ -162,6 +168,7 @@ async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> an
         reason: args.reason.clone(),
         group: Some(item.kind().group.clone()),
         kind: Some(item.kind().kind.clone()),
+        namespace: Some(item.meta.namespace.clone()).filter(|namespace| !namespace.is_empty()),
         name: Some(item.meta.name.clone()),
         finalizer: args.finalizer.clone(),
         by: Some(by.to_owned()),

@@ -1,6 +1,6 @@
 //! Takes each open `ReleaseTeardown` to its end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ const NAMESPACE_DELETE_LIMIT: Duration = Duration::from_secs(5);
 struct Reconciler {
     stepper: Stepper,
     manifest: Option<Manifest>,
+    /// By UID, all that has been seen to go with a member.
+    seen: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -162,7 +164,7 @@ impl Reconciler {
             mode: *uninstalls,
             own_namespace,
         }
-        .list()
+        .list_again(&mut self.seen)
         .await
     }
 

@@ -21,6 +21,7 @@ impl Abandon {
     pub fn covers(&self, item: &Item, finalizer: &str) -> bool {
         self.group.as_ref().is_none_or(|group| *group == item.kind().group)
             && self.kind.as_ref().is_none_or(|kind| kind.eq_ignore_ascii_case(&item.kind().kind))
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == item.meta.namespace)
             && self.name.as_ref().is_none_or(|name| *name == item.meta.name)
             && self.finalizer.as_ref().is_none_or(|name| name == finalizer)
     }

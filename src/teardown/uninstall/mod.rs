@@ -2,6 +2,7 @@
 
 pub mod helm;
 
+use super::decide::finalizers::has_third_party;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -41,6 +42,11 @@ type Read<'a> = BoxFuture<'a, (Arc<Resource>, Result<Vec<Item>>)>;
 
 impl<'a> MemberLister<'a> {
     pub async fn list(&self) -> Result<Contents> {
+        self.list_again(&mut HashSet::new()).await
+    }
+
+    /// `seen` gathers the UIDs of what goes with the members, so that a dependent is still found once its owners are gone.
+    pub async fn list_again(&self, seen: &mut HashSet<String>) -> Result<Contents> {
         let (mapper, mut failures) = (self.discovery.cached(), Vec::new());
         let (members, namespaces) = tokio::join!(self.members(&mapper, &mut failures), self.namespaces(&mapper));
         let (mut members, namespaces) = (members, namespaces?);
@@ -54,14 +60,20 @@ impl<'a> MemberLister<'a> {
         let mut contents = Contents::of(members);
 
         if self.propagation != Some(Propagation::Orphan) {
-            let related = gather(self.related(&mapper), &mut failures).await;
-            contents.add_dependents(related, |owner, dependent| self.lists(owner, dependent));
+            let mut reads = self.related(&mapper);
+            reads.extend(self.essentials(&mapper, &contents));
+            let reads = reads.into_iter().map(|read| self.unless_hidden(read)).collect();
+            let related = gather(reads, &mut failures).await;
+            contents
+                .add_dependents(related, |owner, dependent| seen.contains(&owner.uid) || self.lists(owner, dependent));
+            seen.extend(contents.others().map(|item| item.meta.uid.clone()));
         }
         let crds = contents.members().iter().filter(|item| is_crd(item));
         let defined = |crd: &Item| mapper.content().find(|resource| resource.qualified() == crd.meta.name);
         let kinds: BTreeMap<String, Arc<Resource>> =
             crds.filter_map(|crd| Some((crd.meta.uid.clone(), defined(crd)?.clone()))).collect();
-        let reads = kinds.values().map(|resource| self.finalized(resource.clone(), Scope::all())).collect();
+        let reads =
+            kinds.values().map(|resource| self.whole(resource.clone(), Scope::all(), has_third_party)).collect();
         let instances = gather(reads, &mut failures).await;
         for (crd, resource) in kinds {
             contents.add_instances(&crd, instances.iter().filter(|item| item.resource == resource).cloned().collect());
@@ -81,8 +93,7 @@ impl<'a> MemberLister<'a> {
 
     /// Helm needs its record to the end, so the namespace of that is left to it.
     fn drains(&self, namespace: &Meta) -> bool {
-        !namespace.is_deleting()
-            && self.mode.treatment(namespace, self.own_namespace) != Treatment::Ignore
+        self.mode.treatment(namespace, self.own_namespace) != Treatment::Ignore
             && self.record.is_none_or(|record| record.namespace != namespace.name)
     }
 
@@ -191,34 +202,54 @@ impl<'a> MemberLister<'a> {
                     && vendor_of_group(&resource.kind.group) == vendor
                     && resource.namespaced != namespace.is_empty()
             };
-            for resource in mapper.content().filter(fits).cloned() {
-                let read = async move {
-                    let items = self.metadata(&resource, &Scope::within(namespace)).await;
-                    // The caller of a command need not be able to see all of a vendor's kinds.
-                    let is_hidden = self.record.is_none() && items.as_ref().is_err_and(Error::is_forbidden);
-                    (resource, if is_hidden { Ok(Vec::new()) } else { items })
-                };
-                reads.push(read.boxed());
+            reads.extend(mapper.content().filter(fits).map(|resource| self.metadata(resource.clone(), namespace)));
+        }
+        reads
+    }
+
+    /// A member that owns Secrets or workloads goes after the others, which may need those.
+    fn essentials(&self, mapper: &RestMapper, contents: &Contents) -> Vec<Read<'_>> {
+        let owners = contents.members().iter().filter(|item| item.resource.is_custom() && has_third_party(&item.meta));
+        let places: BTreeSet<&String> = owners.map(|item| &item.meta.namespace).filter(|it| !it.is_empty()).collect();
+        let mut reads = Vec::new();
+        for namespace in places {
+            for resource in mapper.content().cloned() {
+                if resource.kind.is("", "Secret") {
+                    reads.push(self.metadata(resource, namespace));
+                } else if is_workload(&resource.kind) {
+                    reads
+                        .push(self.whole(resource, Scope::within(namespace), |meta| !meta.owner_references.is_empty()));
+                }
             }
         }
         reads
     }
 
-    async fn metadata(&self, resource: &Arc<Resource>, scope: &Scope) -> Result<Vec<Item>> {
-        let mut items = Vec::new();
-        let result =
-            self.cluster.each_meta(resource, scope, |meta| items.push(transform::metadata(resource, meta))).await;
-        self.cluster.or_not_installed(resource, result).await.map(|()| items)
+    /// The caller of a command need not be able to see all that a member owns.
+    fn unless_hidden<'b>(&self, read: Read<'b>) -> Read<'b> {
+        let is_command = self.record.is_none();
+        let forgive = move |error: Error| if is_command && error.is_forbidden() { Ok(Vec::new()) } else { Err(error) };
+        read.map(move |(resource, items)| (resource, items.or_else(forgive))).boxed()
     }
 
-    /// Read whole, since their specs give the order.
-    fn finalized(&self, resource: Arc<Resource>, scope: Scope) -> Read<'_> {
+    fn metadata(&self, resource: Arc<Resource>, namespace: &str) -> Read<'_> {
+        let scope = Scope::within(namespace);
+        async move {
+            let mut items = Vec::new();
+            let keep = |meta| items.push(transform::metadata(&resource, meta));
+            let result = self.cluster.each_meta(&resource, &scope, keep).await;
+            let result = self.cluster.or_not_installed(&resource, result).await;
+            (resource, result.map(|()| items))
+        }
+        .boxed()
+    }
+
+    /// For objects whose specs give the order.
+    fn whole(&self, resource: Arc<Resource>, scope: Scope, is_wanted: fn(&Meta) -> bool) -> Read<'_> {
         async move {
             let mut items = Vec::new();
             let keep = |object| {
-                items.extend(
-                    transform::whole(&resource, object, self.policies).filter(|item| !item.meta.finalizers.is_empty()),
-                );
+                items.extend(transform::whole(&resource, object, self.policies).filter(|item| is_wanted(&item.meta)));
             };
             let result = self.cluster.each_object(&resource, &scope, keep).await;
             let result = self.cluster.or_not_installed(&resource, result).await;

@@ -76,8 +76,9 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
 async fn drain_members(drain: &mut Drain<'_>, lister: MemberLister<'_>, home: &str) -> Result<Contents> {
     let (mut teardown, mut stepper) =
         (record_for(&Meta { name: home.to_owned(), ..Meta::default() }), Stepper::default());
+    let mut seen = HashSet::new();
     loop {
-        let mut contents = lister.list().await?;
+        let mut contents = lister.list_again(&mut seen).await?;
         drop_hidden(&mut contents.inventory);
         let step = stepper
             .decide(drain.cluster, &teardown, lister.policies, Some(&contents.inventory), |observed| {

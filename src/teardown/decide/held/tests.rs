@@ -87,6 +87,8 @@ fn cleanups_rotations_upgrades_and_hooks_are_not_held() {
         (OWNED, "ann", None, true),
         ("", TENANT, None, false),
         ("labels: {example.com/app: a}", ACCOUNT, None, false),
+        ("labels: {apps.example.com/name: a}", ACCOUNT, None, false),
+        ("labels: {example.com/tenant: a}", ACCOUNT, None, true),
         ("labels: {example.com/app: b}", ACCOUNT, None, true),
         ("labels: {other.example.com/app: a}", ACCOUNT, None, true),
         ("labels: {orderly.dev/teardown: skip}", "ann", None, false),

@@ -140,8 +140,11 @@ fn is_exempt(held: &Meta, user: &User, sightings: &[Sighting]) -> bool {
 /// Operators that set no owner reference say it with a label, such as `kustomize.toolkit.fluxcd.io/name`.
 fn is_labelled_for(held: &Meta, holder: &Holder, name: &str) -> bool {
     let group = format!(".{}", GroupKind::of(&holder.api_version, &holder.kind).group);
-    let is_operators =
-        |key: &str| key.split_once('/').is_some_and(|(domain, _)| group.ends_with(&format!(".{domain}")));
+    // A label such as `toolkit.fluxcd.io/tenant` may have the same value, and says nothing of who made the object.
+    let names_it = |word: &str| word == "name" || word.to_lowercase().contains(&holder.kind.to_lowercase());
+    let is_operators = |key: &str| {
+        key.split_once('/').is_some_and(|(domain, word)| group.ends_with(&format!(".{domain}")) && names_it(word))
+    };
     !name.is_empty() && held.labels.iter().any(|(key, value)| value == name && is_operators(key))
 }
 

@@ -1,8 +1,9 @@
 //! The members of an uninstall, and the objects with finalizers that go with them.
 
+use crate::teardown::decide::mode::is_going;
 use std::collections::{HashMap, HashSet};
 
-use crate::api::{Item, Meta, OwnerRef, keys};
+use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
 use crate::teardown::decide::inventory::{is_credential, is_workload};
 use crate::teardown::decide::{Inventory, OwnerGraph, Plan};
@@ -53,6 +54,11 @@ impl Contents {
         &self.inventory.items[..self.members.len()]
     }
 
+    /// The objects that go with a member.
+    pub fn others(&self) -> impl Iterator<Item = &Item> {
+        self.inventory.items[self.members.len()..].iter()
+    }
+
     pub fn is_member(&self, item: &Item) -> bool {
         self.members.contains_key(&item.meta.uid)
     }
@@ -65,6 +71,11 @@ impl Contents {
 
     pub fn later_namespaces(&self) -> impl Iterator<Item = &Item> {
         self.later.iter().map(|index| &self.inventory.items[*index])
+    }
+
+    /// Whether the uninstall has an object of such a kind in this Namespace.
+    pub fn hosts(&self, namespace: &Item, is_such: fn(&GroupKind) -> bool) -> bool {
+        self.members().iter().any(|item| is_such(item.kind()) && item.meta.namespace == namespace.meta.name)
     }
 
     fn add(&mut self, item: Item, carrier: Option<usize>, known: &mut HashSet<String>) {
@@ -111,29 +122,27 @@ impl Contents {
     /// waits for all other cleanups, and one in which the uninstall has workloads waits for the other Namespaces too.
     pub fn add_namespaces(&mut self, namespaces: Vec<(String, Vec<Item>)>) {
         let mut known = self.uids();
-        let is_busy = self
-            .inventory
-            .items
-            .iter()
-            .any(|item| has_cleanup(item) && !is_credential(item.kind()) && !is_workload(item.kind()));
+        // An object that is only marked as in use may be waiting for what a Namespace holds.
+        let cleanups = self.inventory.items.iter().filter(|item| has_cleanup(item) && !is_only_in_use(&item.meta));
+        let is_busy = cleanups.clone().any(|item| !is_credential(item.kind()) && !is_workload(item.kind()));
+        let places: HashSet<String> = cleanups.map(|item| item.meta.namespace.clone()).collect();
         let mut pending = Vec::new();
         for (uid, mut items) in namespaces {
             let Some(&index) = self.members.get(&uid) else { continue };
             items.retain(|item| has_cleanup(item) && !known.contains(&item.meta.uid));
-            let name = &self.inventory.items[index].meta.name;
-            let is_host = self.members().iter().any(|item| is_workload(item.kind()) && item.meta.namespace == *name);
+            let is_host = self.hosts(&self.inventory.items[index], is_workload);
             pending.extend((!items.is_empty()).then_some((index, is_host, items)));
         }
         let has_guests = pending.iter().any(|(_, is_host, _)| !is_host);
         for (index, is_host, mut items) in pending {
             let namespace = &mut self.inventory.items[index].meta;
-            if namespace.labels.contains_key(keys::DRAINING) {
-                namespace.deletion_timestamp = namespace.creation_timestamp.or(Some(jiff::Timestamp::MIN));
+            if is_going(namespace) {
+                namespace.deletion_timestamp.get_or_insert(jiff::Timestamp::MIN);
                 // Its own drain sets the order, so wait for what that waits for.
                 if items.iter().any(|item| item.meta.is_deleting()) {
                     items.retain(|item| item.meta.is_deleting());
                 }
-            } else if is_busy || (is_host && has_guests) {
+            } else if is_busy || (is_host && (has_guests || places.iter().any(|place| *place != namespace.name))) {
                 self.later.push(index);
                 continue;
             }

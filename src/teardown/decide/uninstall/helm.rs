@@ -67,6 +67,7 @@ pub fn agrees(object: &Meta, record: &Meta, namespace: &str) -> bool {
     };
     Release::of(object).is_some_and(is_its_record)
         && object.annotation(keys::HELM_RELEASE_NAMESPACE) == Some(namespace)
+        && object.label(keys::MANAGED_BY) == Some("Helm")
         && !object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
         && object.label(keys::TEARDOWN) != Some("skip")
 }

@@ -10,15 +10,20 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
 pub use self::contents::Contents;
 use self::contents::is_crd;
 use self::helm::State;
+use super::finalizers::has_third_party;
+use super::inventory::{is_credential, is_workload};
+use super::references::{Link, links};
 use super::widen::Widening;
 use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
 use crate::api::teardown::Action;
-use crate::api::{Item, Phase, Teardown, TeardownStatus};
+use crate::api::{GroupKind, Item, Phase, Teardown, TeardownStatus};
 use crate::util::duration;
 
 /// When Helm is let through, whatever is left.
@@ -87,21 +92,43 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
     drain::diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 
-/// The members to delete for the first stage. CRDs wait for the others, unless those may be waiting for them.
+/// The members to delete for the first stage. CRDs and Namespaces wait for the others, unless those may be waiting for them.
 fn front<'a>(
     contents: &'a Contents,
     plan: &Plan<'a>,
     status: &TeardownStatus,
     observed: &Observed<'_, '_>,
 ) -> Vec<&'a Item> {
-    let pending =
-        plan.front().iter().map(|place| place.item).filter(|item| contents.is_member(item) || !item.meta.is_deleting());
-    let mut front: Vec<&Item> = pending.filter_map(|item| contents.carrier(item)).collect();
-    let is_stalled = status
-        .last_progress_at
-        .is_some_and(|at| duration::between(at, observed.now) >= observed.policies.widen_after());
-    if !is_stalled && !front.iter().all(|item| is_crd(item)) {
-        front.retain(|item| !is_crd(item));
+    let first = plan.front().iter().map(|place| place.item);
+    let pending = first.clone().filter(|item| contents.is_member(item) || !item.meta.is_deleting());
+    let (mut crds, mut front): (Vec<&Item>, Vec<&Item>) =
+        pending.filter_map(|item| contents.carrier(item)).partition(|item| is_crd(item));
+    let stalled_for = status.last_progress_at.map(|at| duration::between(at, observed.now)).unwrap_or_default();
+    if stalled_for >= observed.policies.evict_after() {
+        let is_essential = |kind: &GroupKind| is_workload(kind) || is_credential(kind);
+        front.extend(contents.later_namespaces().filter(|namespace| !contents.hosts(namespace, is_essential)));
+    } else if !front.is_empty() && stalled_for < observed.policies.widen_after() {
+        crds.clear();
+    } else if !crds.is_empty() {
+        let needed = needed_crds(contents);
+        let is_free = |crd: &&Item| !needed.contains(&crd.meta.uid);
+        // Otherwise they need each other, and go together.
+        if !front.is_empty() || crds.iter().any(is_free) || first.clone().any(|item| item.meta.is_deleting()) {
+            crds.retain(is_free);
+        }
     }
-    front
+    let mut seen = HashSet::new();
+    front.into_iter().chain(crds).filter(|item| seen.insert(&item.meta.uid)).collect()
+}
+
+/// The UIDs of the CRDs with an instance that the cleanup of another kind refers to.
+fn needed_crds(contents: &Contents) -> HashSet<&String> {
+    let items = &contents.inventory.items;
+    let is_needed = |link: &Link<'_>| {
+        link.is_use(items)
+            && has_third_party(&items[link.from].meta)
+            && items[link.from].kind() != items[link.to].kind()
+    };
+    let carriers = links(items).filter(is_needed).filter_map(|link| contents.carrier(&items[link.to]));
+    carriers.filter(|carrier| is_crd(carrier)).map(|crd| &crd.meta.uid).collect()
 }

@@ -1,3 +1,5 @@
+use crate::teardown::decide::{Evidence, Failures};
+use std::collections::HashSet;
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -88,17 +90,94 @@ fn the_state_of_an_uninstall_is_that_of_the_newest_record() {
 #[test]
 fn an_object_belongs_only_to_a_record_that_it_points_to() {
     let names = "meta.helm.sh/release-name: db, meta.helm.sh/release-namespace: shop";
-    for (object, record_namespace, expected) in [
-        (format!("annotations: {{{names}}}"), "shop", true),
-        (format!("annotations: {{{names}}}"), "forger", false),
-        (format!("annotations: {{{names}}}, labels: {{helm.toolkit.fluxcd.io/namespace: flux}}"), "flux", true),
-        (format!("annotations: {{{names}, helm.sh/resource-policy: keep}}"), "shop", false),
-        (format!("annotations: {{{names}}}, labels: {{orderly.dev/teardown: skip}}"), "shop", false),
-        (format!("annotations: {{{}}}", names.replace("db", "other")), "shop", false),
+    let helm = "app.kubernetes.io/managed-by: Helm";
+    for (annotations, labels, record_namespace, expected) in [
+        (names.to_owned(), helm.to_owned(), "shop", true),
+        (names.to_owned(), helm.to_owned(), "forger", false),
+        (names.to_owned(), helm.replace("Helm", "kustomize"), "shop", false),
+        (names.to_owned(), format!("{helm}, helm.toolkit.fluxcd.io/namespace: flux"), "flux", true),
+        (format!("{names}, helm.sh/resource-policy: keep"), helm.to_owned(), "shop", false),
+        (names.to_owned(), format!("{helm}, orderly.dev/teardown: skip"), "shop", false),
+        (names.replace("db", "other"), helm.to_owned(), "shop", false),
     ] {
+        let object = format!("{{annotations: {{{annotations}}}, labels: {{{labels}}}}}");
         let record: Meta = parse(&format!("{{namespace: {record_namespace}, labels: {{name: db}}}}"));
-        assert_eq!(helm::agrees(&parse(&format!("{{{object}}}")), &record, "shop"), expected, "{object}");
+        assert_eq!(helm::agrees(&parse(&object), &record, "shop"), expected, "{object}");
     }
+}
+
+/// The names of what is deleted, when the drain has made no progress for this many seconds.
+fn deleted(contents: &Contents, seconds: i64) -> Vec<&str> {
+    let mut teardown = Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0));
+    let (last_progress_at, fewest_remaining) = (Some(at(0)), Some(0));
+    teardown.status = Some(TeardownStatus { last_progress_at, fewest_remaining, ..TeardownStatus::default() });
+    let observed = Observed {
+        teardown: &teardown,
+        namespace: None,
+        inventory: Some(&contents.inventory),
+        policies: &Policies::default(),
+        failures: &Failures::default(),
+        evidence: &Evidence::default(),
+        operators: None,
+        now: at(seconds),
+    };
+    step(&observed, Some(contents), State::Uninstalling).delete.iter().map(|item| &*item.meta.name).collect()
+}
+
+fn within(namespace: &str, line: &str) -> Item {
+    let mut item = item(line);
+    item.meta.namespace = namespace.to_owned();
+    item
+}
+
+#[test]
+fn a_crd_waits_for_the_cleanups_that_refer_to_its_instances() {
+    let crds = ["CustomResourceDefinition/bs", "CustomResourceDefinition/cs"];
+    let mut contents = Contents::of(crds.into_iter().chain(["A/a ! - {bRef: {name: used}}"]).map(item).collect());
+    contents.add_instances("bs", vec![item("B/used !"), item("B/idle !")]);
+    contents.add_instances("cs", vec![item("C/c !")]);
+    assert_eq!([1, 30, 60].map(|seconds| deleted(&contents, seconds).join(" ")), ["", "cs", "bs cs"]);
+
+    for (spec, expected) in [("{}", "cs"), ("{cRef: {name: c}}", "bs cs")] {
+        let mut contents = Contents::of(crds.map(item).into());
+        contents.add_instances("bs", vec![item(&format!("B/used ! {spec}")), item("B/idle !")]);
+        contents.add_instances("cs", vec![item("C/c ! {bRef: {name: used}}")]);
+        assert_eq!(deleted(&contents, 1).join(" "), expected);
+    }
+}
+
+#[test]
+fn a_namespace_goes_once_no_cleanup_can_need_it_or_nothing_else_moves() {
+    let (operator, secret) = (within("home", "Deployment/operator"), within("home", "Secret/key"));
+    for (others, at_once, at_last) in [
+        (vec![item("A/a ! -")], "", "home"),
+        (vec![item("A/a ! -"), operator.clone()], "", ""),
+        (vec![item("A/a ! -"), secret], "", ""),
+        (vec![item("A/a !x.io/in-use -"), operator.clone()], "home", "home"),
+        (vec![item("Secret/s ! -")], "home", "home"),
+        (vec![item("Deployment/d ! -"), operator], "", ""),
+    ] {
+        let mut contents = Contents::of([vec![item("Namespace/home")], others].concat());
+        contents.add_namespaces(vec![("home".to_owned(), vec![within("home", "C/c !")])]);
+        assert_eq!([1, 60].map(|seconds| deleted(&contents, seconds).join(" ")), [at_once, at_last]);
+    }
+}
+
+#[test]
+fn the_cleanups_in_a_terminating_namespace_still_count() {
+    let mut contents = Contents::of(["Namespace/guest -", "A/a ! -"].map(item).into());
+    contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c ! -")])]);
+    assert_eq!(Plan::new(&contents.inventory, &Policies::default()).cleanups(), 2);
+}
+
+#[test]
+fn a_dependent_is_still_awaited_when_the_owners_between_have_gone() {
+    let mut contents = Contents::of(vec![item("A/a")]);
+    contents.add_dependents(["B/b <a", "C/c ! <b", "C/other ! <x"].map(item).into(), |_, _| false);
+    let seen: HashSet<&String> = contents.others().map(|item| &item.meta.uid).collect();
+    let mut later = Contents::of(Vec::new());
+    later.add_dependents(["C/c ! - <b", "C/other ! - <x"].map(item).into(), |owner, _| seen.contains(&owner.uid));
+    assert_eq!(later.others().map(|item| &item.meta.name).collect::<Vec<_>>(), ["c"]);
 }
 
 #[test]

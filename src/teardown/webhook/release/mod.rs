@@ -12,10 +12,10 @@ use serde_json::json;
 use super::Context;
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::{Item, Meta, Teardown, keys};
+use crate::api::{Item, Meta, keys};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
-use crate::teardown::decide::hold::is_control_plane;
+use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, is_control_plane};
 use crate::teardown::decide::uninstall::helm::{Release, is_uninstalling};
 use crate::teardown::decide::uninstall::hold::{self, Verdict};
 use crate::teardown::decide::{TeardownMode, Treatment, uninstall};
@@ -30,9 +30,16 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 /// Long enough for one run of Helm to reuse what its first DELETE found.
 const REUSED_FOR: Duration = Duration::from_secs(5);
 
-/// By release and username. Helm deletes the objects of one kind at once, and only one of those reviews should look.
+/// Longer than a drain can start after Helm's write.
+const LEFT_FOR: Duration = Duration::from_mins(2);
+
 #[derive(Default)]
-pub struct Cache(parking_lot::Mutex<HashMap<(Release, String), Slot>>);
+pub struct Cache {
+    /// By release and username. Helm deletes the objects of one kind at once, and only one of those reviews should look.
+    slots: parking_lot::Mutex<HashMap<(Release, String), Slot>>,
+    /// The uninstalls that were left to Helm with a warning. Their operators may be gone, so no later DELETE starts a drain.
+    left: parking_lot::Mutex<Vec<Look>>,
+}
 
 type Slot = Arc<tokio::sync::Mutex<Option<Look>>>;
 
@@ -51,10 +58,16 @@ struct Look {
 
 impl Cache {
     fn slot(&self, release: &Release, username: &str) -> Slot {
-        let mut slots = self.0.lock();
+        let mut slots = self.slots.lock();
         let is_recent = |slot: &Slot| slot.try_lock().is_ok_and(|look| look.as_ref().is_some_and(Look::is_recent));
         slots.retain(|_, slot| Arc::strong_count(slot) > 1 || is_recent(slot));
         slots.entry((release.clone(), username.to_owned())).or_default().clone()
+    }
+
+    fn has_left(&self, record: &Meta) -> bool {
+        let mut left = self.left.lock();
+        left.retain(|look| look.at.elapsed() < LEFT_FOR);
+        left.iter().any(|look| look.is_of(record))
     }
 }
 
@@ -64,7 +77,7 @@ impl Look {
     }
 
     fn is_of(&self, record: &Meta) -> bool {
-        self.is_recent() && (&self.record.0, &self.record.1) == (&record.uid, &record.resource_version)
+        (&self.record.0, &self.record.1) == (&record.uid, &record.resource_version)
     }
 }
 
@@ -104,7 +117,8 @@ async fn delete(context: &Arc<Context>, review: &Review) -> Result<AdmissionResp
     let Some((member, release)) = member.zip(member.and_then(Release::of)) else {
         return Ok(AdmissionResponse::allow());
     };
-    let slot = context.limits.releases.slot(&release, &request.user_info.username);
+    let cache = &context.limits.releases;
+    let slot = cache.slot(&release, &request.user_info.username);
     let undrained = |look: &Look| AdmissionResponse::allow().warning(look.warning.clone());
     if let Some(look) = slot
         .lock()
@@ -132,9 +146,14 @@ async fn delete(context: &Arc<Context>, review: &Review) -> Result<AdmissionResp
     }
 
     let mut cached = slot.lock().await;
-    let look = match cached.as_ref().filter(|look| look.is_of(&record.meta)) {
+    let look = match cached.as_ref().filter(|look| look.is_recent() && look.is_of(&record.meta)) {
         Some(look) => look.clone(),
-        None => start::look(context, review, &namespace, &record, teardown.is_some()).await,
+        None if teardown.is_none() && cache.has_left(&record.meta) => return Ok(AdmissionResponse::allow()),
+        None => {
+            let look = start::look(context, review, &namespace, &record, teardown.is_some()).await;
+            cache.left.lock().extend(look.warning.is_some().then(|| Look { members: Arc::default(), ..look.clone() }));
+            look
+        }
     };
     let is_member = look.members.contains(&member.uid);
     // What is no member starts nothing, so its look says nothing of the next DELETE.
@@ -154,9 +173,13 @@ async fn hold(
     record: &Item,
 ) -> Result<AdmissionResponse> {
     let (cluster, user) = (&context.cluster, &review.request.user_info);
+    // The drain has begun, so a failed read must not let Helm through.
     let (policies, teardown) =
-        tokio::try_join!(policies_for(cluster, namespace), cluster.release_teardown_of(&record.meta))?;
-    let mut teardown: Option<Teardown> = teardown;
+        tokio::join!(policies_for(cluster, namespace), cluster.release_teardown_of(&record.meta));
+    let policies = policies.unwrap_or_default();
+    let Ok(mut teardown) = teardown else {
+        return Ok(AdmissionResponse::retry(HELD_RETRY_SECONDS, "the release is being drained"));
+    };
     let seat = context.limits.holds.try_acquire().ok();
     let end = if seat.is_some() { review.lookup_deadline(TIME_TO_ANSWER) } else { Instant::now() };
     let mut polls = 0;

@@ -110,6 +110,11 @@ impl Uninstall {
         if !self.has_begun && (!manifest.is_being_deleted(Timestamp::now()) || is_going(&self.namespace)) {
             return Ok((HashSet::new(), Outcome::NothingToDo));
         }
+        // Helm has just written its record, so whoever may not do that is somebody else.
+        let Item { resource, meta, .. } = &self.record;
+        if !self.has_begun && !cluster.is_allowed(&self.user, "update", resource, &meta.namespace, &meta.name).await? {
+            return Ok((HashSet::new(), Outcome::NothingToDo));
+        }
         let (record, propagation) = (Some(&self.record.meta), self.teardown.spec.propagation_policy);
         let lister = MemberLister {
             cluster,

@@ -63,6 +63,26 @@ fn what_the_caller_may_not_delete_stays() {
 }
 
 #[test]
+fn a_delete_by_somebody_else_starts_no_drain() {
+    beside_plain(|ns, _| {
+        install(ns, &[ns.object("configmap/left")]);
+        let (intern, tenant) = (unique("intern"), unique("tenant"));
+        ns.grant(&intern, "get,list,watch", "*");
+        ns.grant(&intern, "delete,update", "secrets");
+        ns.grant(&tenant, "get,list,watch,delete", "*");
+        mark_uninstalling(ns);
+        ns.as_user(&tenant).kubectl("delete service/operator").ok();
+        // This one is taken for Helm, and left to go on.
+        ns.as_user(&intern).kubectl("delete secret/operator").ok();
+
+        ns.kubectl("delete configmap/left").ok();
+
+        ns.assert_intact(&["widget/db"]);
+        assert!(records(ns).is_empty());
+    });
+}
+
+#[test]
 fn other_admission_sees_the_requester() {
     let ns = shared().namespace("release");
     install(&ns, &[]);
