@@ -788,6 +788,9 @@ spec:
                     name:
                       description: Covers only objects of this name.
                       type: string
+                    namespace:
+                      description: Covers only objects in this namespace. A release can have namesakes in several.
+                      type: string
                     reason:
                       description: Why the cleanup is given up.
                       type: string
@@ -1329,6 +1332,9 @@ spec:
                       type: string
                     name:
                       description: Covers only objects of this name.
+                      type: string
+                    namespace:
+                      description: Covers only objects in this namespace. A release can have namesakes in several.
                       type: string
                     reason:
                       description: Why the cleanup is given up.

@@ -7,6 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::teardown::ReleaseRef;
 use super::{Meta, Teardown, TeardownSpec, TeardownStatus, User, keys};
 
 /// Whose uninstall this is, and what people have decided about it.
@@ -31,14 +32,6 @@ pub struct ReleaseTeardownSpec {
     pub release: ReleaseRef,
     #[serde(flatten)]
     pub teardown: TeardownSpec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
-pub struct ReleaseRef {
-    /// Its name.
-    pub name: String,
-    /// The UID of Helm's record. A later revision, or a later release of the same name, has another.
-    pub uid: String,
 }
 
 impl Teardown {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::keys;
 use super::meta::{GroupKind, Meta};
-use super::release_teardown::ReleaseRef;
 use super::user::User;
 
 /// Whose deletion this is, and what people have decided about it.
@@ -86,6 +85,14 @@ pub struct NamespaceRef {
     /// Its name.
     pub name: String,
     /// Its UID. A later namespace of the same name is another namespace.
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
+pub struct ReleaseRef {
+    /// Its name.
+    pub name: String,
+    /// The UID of Helm's record. A later revision, or a later release of the same name, has another.
     pub uid: String,
 }
 

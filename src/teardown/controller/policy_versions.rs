@@ -16,7 +16,7 @@ impl PolicyVersions {
     pub fn update<'a>(&mut self, policies: impl Iterator<Item = &'a Value>) -> Vec<Selector> {
         let version = |policy: &Value| {
             let meta = Meta::of(policy)?;
-            Some(((meta.uid, meta.generation), view(&spec_of(policy)["namespaceSelector"])))
+            Some(((meta.uid, meta.generation), spec_of(policy).get("namespaceSelector").map(view).unwrap_or_default()))
         };
         let before = std::mem::replace(&mut self.0, policies.filter_map(version).collect());
         let gone = before.iter().filter(|(key, _)| !self.0.contains_key(key));

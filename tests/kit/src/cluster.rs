@@ -4,7 +4,7 @@ use std::{
     fs,
     ops::Deref,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     thread,
 };
 
@@ -31,6 +31,13 @@ const PRIVATE_CLUSTERS: usize = 3;
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,namespace,\
     pv-protection,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,\
     serviceaccount-token,statefulset,ttl-after-finished";
+
+/// Kubernetes 1.34 cannot estimate sizes with conda-forge's old etcd. After three minutes it then charges every list,
+/// even an empty one, the most that a request can cost, so that lists run one at a time.
+static LIST_COST_FLAG: LazyLock<&str> = LazyLock::new(|| {
+    let has_gate = Run::new(Tool::ApiServer.path()).arg("--help").ok().contains("SizeBasedListCostEstimate=");
+    if has_gate { "--feature-gates=SizeBasedListCostEstimate=false" } else { "" }
+});
 
 static SEATS_TAKEN: Mutex<usize> = Mutex::new(0);
 static SEAT_FREED: Condvar = Condvar::new();
@@ -166,7 +173,8 @@ impl Cluster {
              --authorization-mode=RBAC --enable-admission-plugins=OwnerReferencesPermissionEnforcement
              --service-account-issuer=https://kubernetes.default.svc
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key
-             --service-cluster-ip-range=127.96.0.0/24 --profiling=false {api_flags}"
+             --service-cluster-ip-range=127.96.0.0/24 --profiling=false {} {api_flags}",
+            *LIST_COST_FLAG
         ));
         let server = server.spawn();
         server.wait_until("the API server is ready", || self.request("GET", "/readyz", &Value::Null).check());

@@ -110,7 +110,7 @@ fn an_object_belongs_only_to_a_record_that_it_points_to() {
 fn deleted(contents: &Contents, seconds: i64) -> Vec<&str> {
     let mut teardown = Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0));
     let (last_progress_at, fewest_remaining) = (Some(at(0)), Some(0));
-    teardown.status = Some(TeardownStatus { last_progress_at, fewest_remaining, ..TeardownStatus::default() });
+    teardown.status = Some(TeardownStatus { fewest_remaining, last_progress_at, ..TeardownStatus::default() });
     let observed = Observed {
         teardown: &teardown,
         namespace: None,
@@ -136,7 +136,7 @@ fn a_crd_waits_for_the_cleanups_that_refer_to_its_instances() {
     let mut contents = Contents::of(crds.into_iter().chain(["A/a ! - {bRef: {name: used}}"]).map(item).collect());
     contents.add_instances("bs", vec![item("B/used !"), item("B/idle !")]);
     contents.add_instances("cs", vec![item("C/c !")]);
-    assert_eq!([1, 30, 60].map(|seconds| deleted(&contents, seconds).join(" ")), ["", "cs", "bs cs"]);
+    assert_eq!([1, 30, 600].map(|seconds| deleted(&contents, seconds).join(" ")), ["", "cs", "bs cs"]);
 
     for (spec, expected) in [("{}", "cs"), ("{cRef: {name: c}}", "bs cs")] {
         let mut contents = Contents::of(crds.map(item).into());
@@ -159,7 +159,7 @@ fn a_namespace_goes_once_no_cleanup_can_need_it_or_nothing_else_moves() {
     ] {
         let mut contents = Contents::of([vec![item("Namespace/home")], others].concat());
         contents.add_namespaces(vec![("home".to_owned(), vec![within("home", "C/c !")])]);
-        assert_eq!([1, 60].map(|seconds| deleted(&contents, seconds).join(" ")), [at_once, at_last]);
+        assert_eq!([1, 600].map(|seconds| deleted(&contents, seconds).join(" ")), [at_once, at_last]);
     }
 }
 

@@ -112,7 +112,8 @@ impl Uninstall {
         }
         // Helm has just written its record, so whoever may not do that is somebody else.
         let Item { resource, meta, .. } = &self.record;
-        if !self.has_begun && !cluster.is_allowed(&self.user, "update", resource, &meta.namespace, &meta.name).await? {
+        let would_begin = !self.has_begun && uninstalls.drains();
+        if would_begin && !cluster.is_allowed(&self.user, "update", resource, &meta.namespace, &meta.name).await? {
             return Ok((HashSet::new(), Outcome::NothingToDo));
         }
         let (record, propagation) = (Some(&self.record.meta), self.teardown.spec.propagation_policy);
