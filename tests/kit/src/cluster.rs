@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use rcgen::KeyPair;
 use serde_json::Value;
 
@@ -21,11 +21,12 @@ use crate::{
     port::Port,
     process::{Process, Run},
     sandbox::{log_dir, scratch_dir},
+    semaphore::{Permit, Semaphore},
     tools::Tool,
 };
 
 /// More would starve each other on a small machine.
-const PRIVATE_CLUSTERS: usize = 3;
+static PRIVATE_CLUSTERS: Semaphore = Semaphore::new(3);
 
 /// Those that act on what tests create. The rest need nodes, or only cost time.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,namespace,\
@@ -38,27 +39,6 @@ static LIST_COST_FLAG: LazyLock<&str> = LazyLock::new(|| {
     let has_gate = Run::new(Tool::ApiServer.path()).arg("--help").ok().contains("SizeBasedListCostEstimate=");
     if has_gate { "--feature-gates=SizeBasedListCostEstimate=false" } else { "" }
 });
-
-static SEATS_TAKEN: Mutex<usize> = Mutex::new(0);
-static SEAT_FREED: Condvar = Condvar::new();
-
-struct Seat;
-
-impl Seat {
-    fn take() -> Self {
-        let mut taken = SEATS_TAKEN.lock();
-        SEAT_FREED.wait_while(&mut taken, |taken| *taken >= PRIVATE_CLUSTERS);
-        *taken += 1;
-        Self
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        *SEATS_TAKEN.lock() -= 1;
-        SEAT_FREED.notify_one();
-    }
-}
 
 /// A control plane with no nodes, as its administrator sees it. It stops with its last clone.
 #[derive(Clone)]
@@ -77,7 +57,7 @@ struct ControlPlane {
     api_server: Mutex<Option<Process>>,
     etcd: Mutex<Option<Process>>,
     others: Mutex<Vec<Process>>,
-    _seat: Option<Seat>,
+    _permit: Option<Permit>,
 }
 
 impl Cluster {
@@ -89,7 +69,7 @@ impl Cluster {
     /// The same, with more flags for the API server.
     pub fn start_with(api_flags: &str) -> Self {
         let name = thread::current().name().unwrap_or("private").to_owned();
-        let cluster = Self::launch(&name, &crds::stand_ins(), api_flags, "", Some(Seat::take()));
+        let cluster = Self::launch(&name, &crds::stand_ins(), api_flags, "", Some(PRIVATE_CLUSTERS.acquire()));
         eprintln!("logs: {}", cluster.logs().display());
         cluster
     }
@@ -112,8 +92,8 @@ impl Cluster {
         cluster
     }
 
-    fn launch(name: &str, crds: &[Value], api_flags: &str, manager_flags: &str, seat: Option<Seat>) -> Self {
-        let (cluster, controllers) = Self::with_etcd(name, api_flags, seat);
+    fn launch(name: &str, crds: &[Value], api_flags: &str, manager_flags: &str, permit: Option<Permit>) -> Self {
+        let (cluster, controllers) = Self::with_etcd(name, api_flags, permit);
         cluster.start_api_server();
         // The garbage collector looks for new kinds only every 30 s, so these come before it.
         cluster.install_crds(crds);
@@ -122,7 +102,7 @@ impl Cluster {
     }
 
     /// Also returns the controller manager's token.
-    fn with_etcd(name: &str, api_flags: &str, seat: Option<Seat>) -> (Self, String) {
+    fn with_etcd(name: &str, api_flags: &str, permit: Option<Permit>) -> (Self, String) {
         let plane = ControlPlane {
             data: scratch_dir(),
             logs: log_dir(name),
@@ -133,7 +113,7 @@ impl Cluster {
             api_server: Mutex::default(),
             etcd: Mutex::default(),
             others: Mutex::default(),
-            _seat: seat,
+            _permit: permit,
         };
         let [admin, controllers] = [(); 2].map(|()| format!("{:032x}", fastrand::u128(..)));
         let ca = plane.write_credentials(&admin, &controllers);

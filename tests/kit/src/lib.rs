@@ -69,6 +69,7 @@ mod process;
 mod replica;
 mod rules;
 mod sandbox;
+mod semaphore;
 mod server;
 pub mod tools;
 mod wait;
@@ -96,6 +97,7 @@ pub use self::{
     replica::{Replica, review},
     rules::preset,
     sandbox::{repository, scratch_dir, scratch_file, unique},
+    semaphore::Semaphore,
     server::{Request, Response, Server},
     tools::Tool,
     wait::{consistently, eventually, eventually_within, secs},

@@ -10,11 +10,18 @@ use std::thread;
 
 use crate::support::*;
 
+/// Across all tests. Kubernetes lists every kind for each Terminating namespace, and dozens would starve a small machine.
+static RUNNING: Semaphore = Semaphore::new(5);
+
 /// Runs the cases side by side, since each spends its time waiting.
 fn side_by_side<T: Sync>(cases: &[(&str, T)], run: impl Fn(&str, &T) + Sync) {
     thread::scope(|scope| {
         for (name, case) in cases {
-            thread::Builder::new().name((*name).to_owned()).spawn_scoped(scope, || run(name, case)).unwrap();
+            let in_turn = || {
+                let _permit = RUNNING.acquire();
+                run(name, case);
+            };
+            thread::Builder::new().name((*name).to_owned()).spawn_scoped(scope, in_turn).unwrap();
         }
     });
 }
