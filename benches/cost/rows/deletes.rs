@@ -103,13 +103,19 @@ pub fn measure_uninstall(options: &Options) -> Vec<Row> {
     for round in 0..=rounds {
         for index in [round % 2, 1 - round % 2] {
             apis[index].helm("install app").arg(&chart).ok();
-            let time = timed(|| drop(apis[index].helm("uninstall app").ok()));
+            let time = timed(|| drop(apis[index].helm("uninstall app").spawn().join().ok()));
             samples[index].extend((round > 0).then_some(time));
         }
     }
     let calls = stage.replica.count("orderly_reviews_total", "route=release,outcome=allowed");
     assert_eq!(calls, 18 * (rounds as u64 + 1));
     let [plain, orderly] = samples.map(median);
-    let detail = format!("18 objects, median of {rounds}: {} ms against {} ms", figure(orderly), figure(plain));
+    let in_reviews = stage.replica.metric("orderly_review_duration_seconds_sum", "route=release") * 1000.0;
+    let detail = format!(
+        "18 objects, median of {rounds}: {} ms against {} ms. Its reviews, some side by side, add up to {} ms",
+        figure(orderly),
+        figure(plain),
+        figure(in_reviews / (rounds + 1) as f64)
+    );
     vec![Row::new("An ordinary helm uninstall, against plain Kubernetes", detail, orderly / plain, 1.2, "×")]
 }

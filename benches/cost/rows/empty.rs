@@ -34,7 +34,7 @@ fn compare(stage: &Stage, kinds: usize, rounds: usize) -> (usize, f64, f64) {
     let (paths, endpoint) = (namespaces::grow_to(stage, kinds), Endpoint::of(&stage.as_orderly()));
     let lists: Vec<_> = paths.iter().map(|path| endpoint.get(path, METADATA_LIST)).collect();
     let mut connections = endpoint.connect_many(CONCURRENT_LISTS);
-    let allowed = || stage.replica.count("orderly_reviews_total", "route=delete,outcome=allowed");
+    let allowed = || stage.replica.count("orderly_reviews_total", "route=start,outcome=allowed");
     let before = allowed();
     let round = |_| (delete_one(stage), timed(|| fan_out(&mut connections, &lists)));
     let samples: Vec<_> = (0..WARM_UP + rounds).map(round).collect();

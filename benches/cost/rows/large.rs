@@ -33,7 +33,9 @@ fn measure(count: usize, goal: f64) -> Row {
     let cluster = stage::cluster("large");
     cluster.install_crds(&[crd(API_VERSION, "Widget")]);
     let stage = Stage::start(&cluster, &[]);
-    let ns = stage.namespace("large");
+    stage.make("namespace/large");
+    stage.within("large").make("serviceaccount/default");
+    let ns = stage.existing_namespace("large");
     ns.policy("widenAfter: 5s");
     ns.make("deployment/bystander");
     let (admin, path, spec) = (Endpoint::of(&ns), ns.path("widget"), spec());

@@ -189,6 +189,12 @@ impl Process {
         Output { line: self.line.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
+    /// Returns the moment that it ends, as a benchmark needs. There is no time limit.
+    pub fn join(&self) -> Output {
+        self.child.lock().wait().unwrap();
+        self.wait()
+    }
+
     /// Like `eventually`, but fails at once, with the end of the log, if the process exits.
     #[track_caller]
     pub fn wait_until<O: Outcome>(&self, what: &str, mut condition: impl FnMut() -> O) -> O::Value {
