@@ -14,22 +14,24 @@ const API_VERSION: &str = "test.orderly.dev/v1";
 const CONNECTIONS: usize = 8;
 const PATIENCE: Duration = Duration::from_mins(15);
 
+/// Many small fields cost far more to parse than a few long strings.
 pub fn fifteen_hundred(options: &Options) -> Vec<Row> {
-    vec![measure(options.count(1500, 10), 64.0)]
+    vec![measure(options.count(1500, 10), &spec(420), 64.0)]
 }
 
-/// The goal is the chart's memory limit.
+/// The goal is the chart's memory limit. These have few fields, or the API server itself would be overwhelmed.
 pub fn fifteen_thousand(options: &Options) -> Vec<Row> {
-    vec![measure(options.count(15_000, 20), 256.0)]
+    vec![measure(options.count(15_000, 20), &spec(20), 256.0)]
 }
 
-/// About 25 KB in many small fields, which cost far more to parse than one long string.
-fn spec() -> Value {
-    let setting = |index| json!({"key": format!("setting-{index:04}"), "value": "0123456789abcdef", "on": true});
-    json!({"secretRef": {"name": "credentials"}, "settings": (0..420).map(setting).collect::<Vec<_>>()})
+/// About 25 KB, in this many settings.
+fn spec(settings: usize) -> Value {
+    let value = "v".repeat(25_000 / settings - 43);
+    let setting = |index| json!({"key": format!("setting-{index:04}"), "value": value, "on": true});
+    json!({"secretRef": {"name": "credentials"}, "settings": (0..settings).map(setting).collect::<Vec<_>>()})
 }
 
-fn measure(count: usize, goal: f64) -> Row {
+fn measure(count: usize, spec: &Value, goal: f64) -> Row {
     let cluster = stage::cluster("large");
     cluster.install_crds(&[crd(API_VERSION, "Widget")]);
     let stage = Stage::start(&cluster, &[]);
@@ -38,7 +40,7 @@ fn measure(count: usize, goal: f64) -> Row {
     let ns = stage.existing_namespace("large");
     ns.policy("widenAfter: 5s");
     ns.make("deployment/bystander");
-    let (admin, path, spec) = (Endpoint::of(&ns), ns.path("widget"), spec());
+    let (admin, path) = (Endpoint::of(&ns), ns.path("widget"));
     let for_each_widget = |request: &dyn Fn(usize) -> Vec<u8>| {
         for batch in (0..count).collect::<Vec<_>>().chunks(500) {
             fan_out(&mut admin.connect_many(CONNECTIONS), &batch.iter().copied().map(request).collect::<Vec<_>>());
