@@ -9,7 +9,6 @@ use serde_json::value::RawValue;
 use super::client::{Call, Cluster, ObjectRef};
 use super::error::{Error, Result};
 use super::scope::Scope;
-use crate::api::meta::nullable;
 use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
 
 pub(super) const JSON: &str = "application/json";
@@ -29,10 +28,12 @@ const PAGE_BYTES: usize = 2 << 20;
 #[derive(Deserialize)]
 struct Page<'a> {
     #[serde(default)]
+    kind: String,
+    #[serde(default)]
     metadata: PageMeta,
     /// Parsed one at a time: as a `Value`, an object takes many times the room of its text.
-    #[serde(borrow, deserialize_with = "nullable")]
-    items: Vec<&'a RawValue>,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -102,10 +103,13 @@ impl Cluster {
             let path = format!("{}?limit={limit}&{query}", resource.path(&scope.namespace));
             let body = self.send(&Call::new(Method::GET, path, accept)).await?.body;
             let page: Page<'_> = serde_json::from_slice(&body).map_err(|error| Error::unreadable(&error))?;
-            for item in &page.items {
+            // Some kinds leave out `items` when there are none. Any other answer must not pass for an empty list.
+            let items = page.items.or_else(|| page.kind.ends_with("List").then(Vec::new));
+            let items = items.ok_or_else(|| Error::Unreadable("it is not a list".to_owned()))?;
+            for item in &items {
                 visit(serde_json::from_str(item.get()).map_err(|error| Error::unreadable(&error))?);
             }
-            limit = (PAGE_BYTES * page.items.len().max(1) / body.len()).clamp(1, LONGEST_PAGE);
+            limit = (PAGE_BYTES * items.len().max(1) / body.len()).clamp(1, LONGEST_PAGE);
             next = page.metadata.r#continue;
             if next.is_empty() {
                 return Ok(());

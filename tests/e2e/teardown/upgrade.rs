@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+
 use super::steps::*;
 use crate::support::*;
 
@@ -36,7 +38,10 @@ fn drains_go_on_and_new_ones_start_at_each_point_of_a_rolling_upgrade() {
     let begin = |name: &str| {
         let ns = orderly.namespace(name);
         ns.finalized("widget/store");
-        ns.make_with("gadget/bucket", "spec: {widgetRef: {name: store}}");
+        let bucket = ns.make_with("gadget/bucket", "spec: {widgetRef: {name: store}}");
+        // The first release does not record what existed, so an object of the same second would count as a cleanup's.
+        let created: Timestamp = bucket.text("/metadata/creationTimestamp").parse().unwrap();
+        eventually("the next second", || Timestamp::now().as_second() > created.as_second());
         let kubectl = ns.kubectl(format!("delete namespace {ns} --wait=false")).spawn();
         ns.wait_deleting("widget/store");
         (ns, kubectl)

@@ -134,6 +134,10 @@ impl Creations {
         let deaths = Arc::<Mutex<Deaths>>::default();
         let shared = deaths.clone();
         let secrets = Mirror::start(api, "secret", move |change, secret| {
+            // Elsewhere, the prunes and the uninstalls delete Secrets on purpose.
+            if !homes.iter().any(|home| home == secret.text("/metadata/namespace")) {
+                return;
+            }
             let mut deaths = shared.lock();
             let is_allowed = deaths.allowed.get(&key(secret)).is_some_and(|from| Instant::now() + ROUNDING >= *from);
             deaths.wrong.extend((change == Change::Gone && !is_allowed).then(|| key(secret)));

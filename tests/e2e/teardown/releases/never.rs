@@ -104,6 +104,8 @@ fn an_upgrade_and_a_rollback_are_never_held() {
 
         ns.helm("upgrade db").arg(chart(&objects(ns, &[ns.object("secret/new")]))).ok();
         assert!(ns.get("gadget/old").is_deleting() && !ns.exists("secret/old"));
+        // Helm 3 cannot roll back to an object that is still being deleted.
+        ns.clean_up("gadget/old");
         ns.helm("rollback db 1").ok();
 
         assert!(!ns.exists("secret/new") && records(ns).is_empty());
