@@ -98,7 +98,11 @@ impl Controller {
                     match &event {
                         Event::Apply(Some(teardown)) if !teardown.phase().is_completed() => self.on_apply(teardown),
                         Event::Apply(Some(teardown)) | Event::Delete(Some(teardown)) => {
-                            self.open.lock().remove(teardown.name());
+                            let open = self.open.lock().remove(teardown.name());
+                            // The reconcile that completed it may still have to log that.
+                            if let Some(open) = open.filter(|_| teardown.phase().is_completed()) {
+                                open.removal.disarm();
+                            }
                             self.queue.remove(&teardown.name().to_owned());
                         }
                         // Some may have been deleted while the watch was broken.

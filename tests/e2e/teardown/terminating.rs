@@ -53,4 +53,6 @@ fn objects_stranded_right_after_a_drain_are_on_the_record_too() {
     finalize(&ns).ok();
 
     ns.wait_phase("CompletedWithResidue");
+    let is_its_end = |line: &str| line.contains(&format!("\"{ns}\"")) && line.contains("\"Completed\"");
+    eventually("its end is logged", || shared().log().lines().any(is_its_end));
 }
