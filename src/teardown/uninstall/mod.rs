@@ -2,7 +2,6 @@
 
 pub mod helm;
 
-use super::decide::finalizers::has_third_party;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
+use super::decide::finalizers::has_third_party;
 use super::decide::inventory::is_workload;
 use super::decide::references::vendor_of_group;
 use super::decide::uninstall::Contents;

@@ -189,7 +189,7 @@ impl Process {
         Output { line: self.line.clone(), code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
     }
 
-    /// Returns the moment that it ends, as a benchmark needs. There is no time limit.
+    /// Like `wait`, with no polling and no time limit, so that a benchmark can time it.
     pub fn join(&self) -> Output {
         self.child.lock().wait().unwrap();
         self.wait()

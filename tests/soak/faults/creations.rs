@@ -134,8 +134,8 @@ impl Creations {
         let deaths = Arc::<Mutex<Deaths>>::default();
         let shared = deaths.clone();
         let secrets = Mirror::start(api, "secret", move |change, secret| {
-            // Elsewhere, the prunes and the uninstalls delete Secrets on purpose.
-            if !homes.iter().any(|home| home == secret.text("/metadata/namespace")) {
+            // The prunes and the uninstalls delete Secrets on purpose, and judge those themselves.
+            if ["pruned-", "release-"].iter().any(|prefix| key(secret).starts_with(prefix)) {
                 return;
             }
             let mut deaths = shared.lock();

@@ -1,11 +1,11 @@
 //! The members of an uninstall, and the objects with finalizers that go with them.
 
-use crate::teardown::decide::mode::is_going;
 use std::collections::{HashMap, HashSet};
 
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
 use crate::teardown::decide::inventory::{is_credential, is_workload};
+use crate::teardown::decide::mode::is_going;
 use crate::teardown::decide::{Inventory, OwnerGraph, Plan};
 
 /// Only members are ever deleted. Any other object goes when its carrier does: its owner, its CRD or its Namespace.

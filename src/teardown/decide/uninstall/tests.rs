@@ -1,4 +1,3 @@
-use crate::teardown::decide::{Evidence, Failures};
 use std::collections::HashSet;
 use std::io::Write;
 
@@ -12,6 +11,7 @@ use super::*;
 use crate::api::fixtures::{at, parse};
 use crate::api::{Meta, User};
 use crate::teardown::decide::tests::item;
+use crate::teardown::decide::{Evidence, Failures};
 
 fn config_map(record: &Value) -> Value {
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -233,4 +233,10 @@ fn people_and_the_requester_wait_but_only_until_the_limit() {
     ] {
         assert_eq!(verdict(&teardown, &Meta::default(), &user(name), ends_at, at(now)), expected, "{name}");
     }
+}
+
+#[test]
+fn abandoning_a_member_spares_its_namesake_in_another_namespace() {
+    let entry: crate::api::teardown::Abandon = parse("{reason: gone, name: a, namespace: one}");
+    assert_eq!(["one", "two"].map(|namespace| entry.covers(&within(namespace, "A/a !"), "x")), [true, false]);
 }
