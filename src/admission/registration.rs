@@ -44,22 +44,23 @@ struct Applied {
 }
 
 impl Registrar {
-    /// `rules` is what the webhooks' configs depend on. Once they are written for a value of it, that value goes to `registered`.
-    pub async fn run<T: Clone + 'static>(
+    /// `inputs` gives what the webhooks' configs depend on, and `changed` says when. Once the configs are written for
+    /// a value of it, that value goes to `registered`.
+    pub async fn run<T>(
         &self,
         cluster: &Cluster,
-        other_triggers: LocalBoxStream<'static, ()>,
-        rules: &watch::Receiver<T>,
+        changed: [LocalBoxStream<'static, ()>; 2],
+        inputs: impl Fn() -> T,
         registered: watch::Sender<Option<T>>,
     ) {
         let [mutating, validating] = &self.configurations;
         let own_triggers =
             [changes(&self.ca_bundle), changes(&self.secret_paths), changes(mutating), changes(validating)];
-        let triggers = stream::select_all(own_triggers.into_iter().chain([changes(rules), other_triggers]));
+        let triggers = stream::select_all(own_triggers.into_iter().chain(changed));
         let (mut first, mut second) = (Applied::default(), Applied::default());
         let reconcile = async || -> Result<Option<Duration>> {
             tokio::time::sleep(BATCHING).await;
-            let (rules, paths) = (rules.borrow().clone(), self.secret_paths.borrow().clone());
+            let (inputs, paths) = (inputs(), self.secret_paths.borrow().clone());
             let [to_mutate, to_validate] =
                 [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
             // The validating configuration goes first, so that Teardowns are guarded before any drain can start.
@@ -68,7 +69,7 @@ impl Registrar {
             let delay = validated.and_then(|one| Ok(one.max(mutated?))).inspect_err(|error| {
                 tracing::error!(error = paths.redact(&error.to_string()), "cannot register the webhooks");
             })?;
-            registered.send_replace(Some(rules));
+            registered.send_replace(Some(inputs));
             Ok(delay)
         };
         run_single(triggers, Backoff(FIRST_RETRY, Duration::from_secs(10)), reconcile).await;

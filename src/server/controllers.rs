@@ -22,9 +22,11 @@ impl Controllers {
         let ownership = ownership::controller::Context { cluster: cluster.clone(), ..self.ownership.clone() };
         let teardown = teardown::controller::Context { cluster: cluster.clone(), ..self.teardown.clone() };
         let (registering, mut registered) = watch::channel(None);
-        let new_kinds = changes(&ownership.discovery.subscribe());
+        let ownership::controller::Context { rule_set, discovery, .. } = &self.ownership;
+        let changed = [changes(rule_set), changes(&discovery.subscribe())];
+        let inputs = || (rule_set.borrow().clone(), discovery.cached());
         tokio::join!(
-            endless("registration", self.registrar.run(&cluster, new_kinds, &self.ownership.rule_set, registering)),
+            endless("registration", self.registrar.run(&cluster, changed, inputs, registering)),
             endless("ownership", Box::pin(ownership::controller::run(ownership, last_led, registered.clone()))),
             endless("teardown", Box::pin(teardown::controller::run(teardown))),
             endless("probe", probe::run(&cluster, &self.ownership.own_namespace, registered.wait_for(Option::is_some))),

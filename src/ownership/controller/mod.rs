@@ -28,7 +28,7 @@ use self::owner_watches::OwnerWatches;
 use self::progress::Progress;
 use super::decide::{RuleSet, WatchHistory};
 use super::lookup::OwnerLookup;
-use crate::api::Meta;
+use crate::api::{Meta, RestMapper};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Discovery, Scope, Store};
 use crate::runtime::{Backoff, WorkQueue};
@@ -63,8 +63,11 @@ struct Reconciler {
     budget: DeletionBudget,
 }
 
-/// `last_led` is when the previous leader last renewed the Lease. `registered` holds the rules that the API server applies.
-pub async fn run(context: Context, last_led: Option<Timestamp>, registered: watch::Receiver<Option<Arc<RuleSet>>>) {
+/// The rules, and the kinds known at the time, for which the webhooks were last registered.
+type Registered = watch::Receiver<Option<(Arc<RuleSet>, Arc<RestMapper>)>>;
+
+/// `last_led` is when the previous leader last renewed the Lease.
+pub async fn run(context: Context, last_led: Option<Timestamp>, registered: Registered) {
     let (progress, reported) = watch::channel(Progress::default());
     let stored = WatchHistory::stored(context.rules.borrow().iter().flat_map(|all| all.values()));
     let queue = Arc::new(WorkQueue::new(BACKOFF));

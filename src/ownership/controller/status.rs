@@ -1,7 +1,6 @@
 //! Writes the status of rules, and only when it has changed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream;
@@ -9,8 +8,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::Context;
 use super::progress::Progress;
+use super::{Context, Registered};
 use crate::api::{ACTIVE, Meta, RestMapper, RuleStatus, ready_conditions, status_of};
 use crate::k8s::kinds::RULES;
 use crate::ownership::decide::readiness::{self, Tally};
@@ -23,23 +22,20 @@ use crate::runtime::queue::{changes, run_single};
 const THROTTLE: Duration = Duration::from_millis(300);
 const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_secs(5));
 
-pub async fn run(
-    context: &Context,
-    registered: watch::Receiver<Option<Arc<RuleSet>>>,
-    progress: watch::Receiver<Progress>,
-) {
-    let triggers =
-        [changes(&context.rules), changes(&registered), changes(&progress), changes(&context.discovery.subscribe())];
+pub async fn run(context: &Context, registered: Registered, progress: watch::Receiver<Progress>) {
+    let triggers = [changes(&context.rules), changes(&registered), changes(&progress)];
     let mut exported = BTreeSet::new();
     let reconcile = async || {
-        let (rule_set, mapper) = (registered.borrow().clone(), context.discovery.cached());
+        let (rule_set, mapper) = registered.borrow().clone().unzip();
         let updates: Vec<(Meta, RuleStatus)> = {
             let (objects, progress) = (context.rules.borrow(), progress.borrow());
             let names: BTreeSet<String> = objects.iter().flat_map(|all| all.keys().cloned()).collect();
             exported.difference(&names).for_each(|name: &String| unexport(name));
             exported = names;
             let objects = objects.iter().flat_map(|all| all.values());
-            objects.filter_map(|object| rule_update(object, rule_set.as_deref()?, &progress, &mapper)).collect()
+            objects
+                .filter_map(|object| rule_update(object, rule_set.as_deref()?, &progress, mapper.as_deref()?))
+                .collect()
         };
         let written = context.cluster.set_statuses(&RULES, &updates).await;
         tokio::time::sleep(if updates.is_empty() { THROTTLE / 10 } else { THROTTLE }).await;
