@@ -211,7 +211,8 @@ fn an_object_that_comes_back_under_generate_name_does_not_loop_for_ever() {
         let ns = namespace_with(name, "widenAfter: 2s");
         let owner = if *is_owned { owned_by(&ns.make("gadget/maker")) } else { json!({}) };
         let job = json!({"metadata": {"name": null, "generateName": "run-", "finalizers": [FINALIZER]}});
-        let job = merged(merged(ns.object("job/run"), job), owner);
+        // With no Pods: theirs is a finalizer too, and costs Kubernetes further rounds in a Terminating namespace.
+        let job = merged(merged(merged(ns.object("job/run"), "spec: {suspend: true}"), job), owner);
         ns.create(&job);
         let is_owned = *is_owned;
         // It makes the next one before it lets go, so the namespace is never without.
@@ -224,7 +225,9 @@ fn an_object_that_comes_back_under_generate_name_does_not_loop_for_ever() {
 
         ns.start_teardown();
 
-        let teardown = ns.wait_for(&ns.teardown(), |teardown| teardown.phase().starts_with("Completed"));
+        ns.wait_released();
+        ns.wait_deleted();
+        let teardown = ns.get(&ns.teardown());
         assert_eq!(teardown["status"]["widened"].to_string().contains("Gadget/maker"), is_owned, "{teardown:#}");
     });
 }
