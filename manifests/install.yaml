@@ -13,7 +13,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -59,7 +59,9 @@ spec:
             description: Which objects the rule covers, who owns them, and when they are collected.
             properties:
               collect:
-                description: When objects with no owner reference are deleted.
+                description: >-
+                  When objects with no owner reference are deleted, and whether a copy is saved
+                  first.
                 properties:
                   maxPerHour:
                     description: >-
@@ -75,6 +77,11 @@ spec:
                     type: string
                   ownerGoneFor:
                     description: How long an owner that was seen must have been gone. Default `1m`.
+                    type: string
+                  saveFor:
+                    description: >-
+                      Keeps a copy of each deleted object for this long, such as `7d`, for `orderly
+                      restore`. No copy, no deletion.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -508,7 +515,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -724,7 +731,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1269,7 +1276,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1877,7 +1884,8 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Label the RBAC that a cleanup needs. Kubernetes takes any edit of a role or a binding for a new grant.
+  # Label the RBAC that a cleanup needs, and track that of Helm hooks.
+  # Kubernetes takes any edit of a role or a binding for a new grant.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [bind, escalate]
@@ -1908,6 +1916,22 @@ subjects:
     namespace: "orderly-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: orderly-view
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  # Only to read: whoever may write one of these can have objects deleted anywhere.
+  - apiGroups: [orderly.dev]
+    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: orderly
@@ -1926,9 +1950,10 @@ rules:
     resourceNames: [orderly]
     verbs: [get, update]
   # Make and follow the Secrets that replicas share, and read the tokens of external owners.
+  # Save copies of deleted objects, and delete those that expire.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, delete]
   # Rotate the secret path and renew the certificates.
   - apiGroups: [""]
     resources: [secrets]

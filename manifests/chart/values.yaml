@@ -25,10 +25,19 @@ impersonate: true
 # Ready-made rules and policies, by their file name in manifests/presets:
 #   cert-manager: {enabled: true}
 #   akv2k8s: {enabled: true, mode: Report}
+#   awx: {enabled: true, collect: {ownerGoneFor: 14d, neverOwnedFor: "", saveFor: 7d}}
+# A field of collect replaces that of the preset's rules, and "" removes it.
 presets: {}
 # Report, Adopt, Warn or Deny, for the rules of every preset with no mode set above.
 # Empty keeps the mode in the preset's file.
 presetMode: ""
+
+# The most room that the copies of collect.saveFor may take in etcd.
+savedLimitMiB: 64
+
+# Adds Orderly's kinds to the roles view, edit and admin, to be read. The kinds are cluster-scoped,
+# so a tenant, who has such a role in one namespace, still sees none of them.
+aggregateRoles: true
 
 crds:
   # Helm never upgrades CRDs, so the server does it when it starts.

@@ -1,11 +1,15 @@
-# Deletes: the Jobs that Helm ran as hooks, with their Pods and logs. Helm itself never removes them.
-# When: with Flux, at once when the HelmRelease is gone. With plain Helm, a minute after the
-# release is uninstalled, and never while the Job still runs, so delete hooks run to their end.
+# Deletes: what Helm made as hooks and never removes: Jobs, with their Pods and logs, and
+# ServiceAccounts, Roles, RoleBindings and ConfigMaps.
+# When: a minute after the release is uninstalled; with Flux, a Job at once when the HelmRelease is
+# gone. Delete hooks run to their end: a Job stays while it runs, and the rest while any hook of
+# the namespace runs. helm.sh/resource-policy: keep holds.
 #
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart
-# convention app.kubernetes.io/instance. A Job whose release is never found is never deleted.
-# The rules are tried in the order of their names. Without Flux the first finds no owner.
-# A release does not list its hooks' names, so a copy of a hook Job goes with the release too.
+# convention app.kubernetes.io/instance. A hook whose release is never found is never deleted.
+# The rules are tried in the order of their names. Without Flux, those for it find no owner.
+# A release does not list its hooks' names, so a copy of a hook goes with the release too.
+# Hook Secrets are often meant to last, and cluster-scoped hooks do not say where their release is,
+# so neither is covered.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:
@@ -38,6 +42,56 @@ spec:
   match:
     kinds:
       - {apiVersion: batch/v1, kind: Job}
+    annotations:
+      helm.sh/hook: .+
+  owners:
+    - helmRelease:
+        name: $(label:app.kubernetes.io/instance)
+  collect:
+    ownerGoneFor: 1m
+---
+apiVersion: orderly.dev/v1alpha1
+kind: OwnershipRule
+metadata:
+  name: helm-hooks-resources-flux
+spec:
+  match:
+    kinds:
+      - {apiVersion: v1, kind: ServiceAccount}
+      - {apiVersion: v1, kind: ConfigMap}
+      - {apiVersion: rbac.authorization.k8s.io/v1, kind: Role}
+      - {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}
+    annotations:
+      helm.sh/hook: .+
+  owners:
+    # Tracked, since a foreground deletion of the HelmRelease would take these before its delete hooks have run.
+    - object:
+        apiVersion: helm.toolkit.fluxcd.io/v2
+        kind: HelmRelease
+        name: $(label:helm.toolkit.fluxcd.io/name)
+        namespace: $(label:helm.toolkit.fluxcd.io/namespace)
+        track: true
+        optional: true
+    - object:
+        apiVersion: helm.toolkit.fluxcd.io/v2
+        kind: HelmRelease
+        name: $(label:app.kubernetes.io/instance)
+        track: true
+        optional: true
+  collect:
+    ownerGoneFor: 1m
+---
+apiVersion: orderly.dev/v1alpha1
+kind: OwnershipRule
+metadata:
+  name: helm-hooks-resources-plain
+spec:
+  match:
+    kinds:
+      - {apiVersion: v1, kind: ServiceAccount}
+      - {apiVersion: v1, kind: ConfigMap}
+      - {apiVersion: rbac.authorization.k8s.io/v1, kind: Role}
+      - {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}
     annotations:
       helm.sh/hook: .+
   owners:

@@ -12,7 +12,7 @@ use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
 /// Raised with every change of schema, so that an old replica never downgrades the CRDs.
-pub const REVISION: u32 = 4;
+pub const REVISION: u32 = 5;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 

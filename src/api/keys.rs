@@ -26,6 +26,7 @@ pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
 pub const HELD_FOR: &str = "orderly.dev/held-for";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
+pub const SAVED_OBJECT: &str = "orderly.dev/saved-object";
 pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
 
 // Labels.
@@ -34,6 +35,7 @@ pub const DRAINING: &str = "orderly.dev/draining";
 pub const NAMESPACE: &str = "orderly.dev/namespace";
 pub const RELEASE: &str = "orderly.dev/release";
 pub const HELD: &str = "orderly.dev/held";
+pub const SAVED: &str = "orderly.dev/saved";
 pub const PROBE: &str = "orderly.dev/probe";
 
 /// The extra on an impersonated user that marks Orderly's own dry run of a namespace DELETE.
@@ -50,6 +52,7 @@ pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const BOOTSTRAPPING: &str = "kubernetes.io/bootstrapping";
 pub const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
 pub const FLUX_RELEASE_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
+pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const CROSSPLANE_IN_USE: &str = "crossplane.io/in-use";
 pub const ARGO_TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const ARGO_FIELD_MANAGER: &str = "argocd-controller";

@@ -44,7 +44,7 @@ pub struct OwnershipRuleSpec {
     /// With `Fail`, `Deny` also refuses while Orderly is down or an owner is unknown.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
-    /// When objects with no owner reference are deleted.
+    /// When objects with no owner reference are deleted, and whether a copy is saved first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collect: Option<Collect>,
 }
@@ -229,6 +229,9 @@ pub struct Collect {
     /// Past this many deletions in an hour, the rule stops deleting until it is edited. Default 1000.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_per_hour: Option<u32>,
+    /// Keeps a copy of each deleted object for this long, such as `7d`, for `orderly restore`. No copy, no deletion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub save_for: Option<String>,
 }
 
 /// What the rule is doing.

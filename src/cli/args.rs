@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand};
 
 use super::{check, reference, uninstall};
 use crate::cmdutil::target;
-use crate::ownership::commands::{audit, explain, release};
+use crate::ownership::commands::{audit, explain, release, restore, suggest};
 use crate::server::options::Options;
 use crate::teardown::commands::{abandon, action, delete, plan, status};
 
@@ -15,7 +15,8 @@ const EXIT_CODES: &str = "Exit codes:
   1  failed, or check found a problem
   2  the command line is wrong
   3  the cluster cannot be reached
-  4  a right is missing, or the credentials are refused";
+  4  a right is missing, or the credentials are refused
+  5  audit found what --fail-on names";
 
 /// Makes deletion in Kubernetes finish the job: owners for generated objects, and an ordered drain for namespaces and Helm releases
 #[derive(Parser)]
@@ -48,12 +49,19 @@ pub enum Command {
   orderly serve --teardown=opt-in
   orderly serve --listen 127.0.0.1:8443 --url https://127.0.0.1:8443 --log-format text")]
     Serve(Box<Options>),
-    /// List what has no owner, and what the rules would do about it. Read-only
+    /// Find likely leaks and stuck deletions, and say what the rules would do. Read-only; needs no rule and no server
     #[command(after_help = "Examples:
-  orderly audit --rules manifests/presets
-  orderly audit -n ci -o json")]
+  orderly audit
+  orderly audit -o html > audit.html
+  orderly audit -n ci --fail-on stuck,dangling
+  orderly audit --rules rules.yaml")]
     Audit(audit::Args),
-    /// Say which rule applies to an object, who owns it, and when it will go. Read-only
+    /// Write rules, in Report mode, for the ownerless objects that have none. Read-only
+    #[command(after_help = "Examples:
+  orderly suggest > rules.yaml
+  orderly suggest pipelinerun-secrets -n ci")]
+    Suggest(suggest::Args),
+    /// Say which rule applies to an object, who owns it, when it will go, and what would go with it. Read-only
     #[command(after_help = "Examples:
   orderly explain secret/web-tls -n shop
   orderly explain job/migrate --rules my-rule.yaml")]
@@ -63,6 +71,12 @@ pub enum Command {
   orderly release --rule cert-manager --dry-run
   orderly release --rule cert-manager")]
     Release(release::Args),
+    /// List the copies that collect.saveFor has saved, or put objects back from them
+    #[command(after_help = "Examples:
+  orderly restore
+  orderly restore secret/web-tls -n shop
+  orderly restore --rule cert-manager --yes")]
+    Restore(restore::Args),
     /// Show the order in which a namespace or a Helm release would be drained, and why. Read-only
     #[command(after_help = "Examples:
   orderly plan shop
@@ -71,6 +85,7 @@ pub enum Command {
     Plan(plan::Args),
     /// Show how far a deletion has come and what blocks it, even with no server installed
     #[command(after_help = "Examples:
+  orderly status -A
   orderly status shop --watch
   orderly status --release db -n shop
   orderly status kafkatopic/orders -n shop")]

@@ -19,7 +19,7 @@ use self::args::{Cli, Command, Connection, Offline};
 use crate::api::teardown::Action;
 use crate::cmdutil::output;
 use crate::k8s::{Cluster, Error};
-use crate::ownership::commands::{audit, explain, release};
+use crate::ownership::commands::{audit, explain, release, restore, suggest};
 use crate::teardown::commands::{abandon, action, delete, plan, status};
 use crate::util::text;
 use crate::{api, server};
@@ -27,6 +27,7 @@ use crate::{api, server};
 const FAILED: u8 = 1;
 const UNREACHABLE: u8 = 3;
 const FORBIDDEN: u8 = 4;
+const FOUND: u8 = 5;
 
 pub fn run() -> ExitCode {
     let program = std::env::args_os().next().unwrap_or_default();
@@ -54,6 +55,7 @@ fn classify(error: &anyhow::Error) -> (u8, &'static str) {
             (FORBIDDEN, ". The cluster does not accept your credentials; log in again")
         }
         Some(error) if error.is_forbidden() => (FORBIDDEN, ". A right is missing; ask a cluster administrator for it"),
+        _ if error.is::<audit::Found>() => (FOUND, ""),
         _ => (FAILED, ""),
     }
 }
@@ -70,8 +72,13 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
         }
         Command::Audit(mut args) => {
             args.rules.given = check::rules(&args.rules.rules)?;
-            block_on(async { audit::run(&connect().await?, namespace, args).await })
+            block_on(async { Box::pin(audit::run(&connect().await?, namespace, args, status::all::deletions)).await })
         }
+        Command::Suggest(mut args) => {
+            args.rules.given = check::rules(&args.rules.rules)?;
+            block_on(async { suggest::run(&connect().await?, namespace, args).await })
+        }
+        Command::Restore(args) => block_on(async { restore::run(&connect().await?, namespace, args).await }),
         Command::Explain(mut args) => {
             args.rules.given = check::rules(&args.rules.rules)?;
             block_on(async { explain::run(&connect().await?, namespace, args).await })

@@ -15,7 +15,11 @@ pub struct ObjectId {
 
 impl ObjectId {
     pub fn new(resource: &Resource, meta: &Meta) -> Self {
-        let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
+        Self::named(resource, &meta.namespace, &meta.name)
+    }
+
+    pub fn named(resource: &Resource, namespace: &str, name: &str) -> Self {
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
         Self { namespace, kind: resource.kind.kind.clone(), name, api_version: resource.api_version() }
     }
 

@@ -2,4 +2,6 @@
 
 pub mod located;
 pub mod output;
+pub mod scan;
 pub mod target;
+pub mod waiting;

@@ -46,7 +46,8 @@ fn is_hidden(letter: char) -> bool {
 fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let escape =
         |letter: char| if is_hidden(letter) { format!("\\u{:04x}", u32::from(letter)) } else { letter.to_string() };
-    Ok(serde_json::to_string_pretty(value)?.chars().map(escape).collect())
+    let text = serde_json::to_string_pretty(value)?;
+    Ok(if text.contains(is_hidden) { text.chars().map(escape).collect() } else { text })
 }
 
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {

@@ -24,10 +24,10 @@ impl Cluster {
         self.publish_in(event, home).await
     }
 
-    /// As `publish`, but in `default` if the object's own namespace is Terminating or gone and so rejects Events.
-    pub async fn publish_anywhere(&self, event: Event<'_>) -> Result<()> {
+    /// As `publish`, but in `fallback` if the object's own namespace is Terminating or gone and so rejects Events.
+    pub async fn publish_or_in(&self, event: Event<'_>, fallback: &str) -> Result<()> {
         match self.publish(event).await {
-            Err(_) => self.publish_in(event, "default").await,
+            Err(_) => self.publish_in(event, fallback).await,
             published => published,
         }
     }

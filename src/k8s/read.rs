@@ -87,6 +87,16 @@ impl Cluster {
         self.each(resource, scope, JSON, |object| visit(trimmed(object))).await
     }
 
+    /// As `each_object`, with the metadata as it was before the trimming.
+    pub async fn each_whole(
+        &self,
+        resource: &Resource,
+        scope: &Scope,
+        mut visit: impl FnMut(Meta, Value),
+    ) -> Result<()> {
+        self.each(resource, scope, JSON, |object| visit(Meta::of(&object).unwrap_or_default(), trimmed(object))).await
+    }
+
     async fn each<T: DeserializeOwned>(
         &self,
         resource: &Resource,

@@ -2,6 +2,7 @@
 
 pub mod commands;
 pub mod controller;
+pub mod copies;
 pub mod decide;
 pub mod lookup;
 pub mod rules;

@@ -21,6 +21,8 @@ pub struct Metrics {
     pub adoptions: Family<ByRule<2>, Counter>,
     pub collections: Family<ByRule<1>, Counter>,
     pub last_checks: Family<ByRule<2>, Counter>,
+    pub save_failures: Counter,
+    pub saved_bytes: Gauge,
     pub certificate_expiry: Gauge,
     pub leader: Gauge,
     pub objects: Family<ByRule<2>, Gauge>,
@@ -54,6 +56,8 @@ impl Metrics {
             adoptions: add(to, "adoptions", "Objects linked to an owner", Family::default()),
             collections: add(to, "collections", "Objects deleted by the collector", Family::default()),
             last_checks: add(to, "last_checks", last_checks_help, Family::default()),
+            save_failures: add(to, "save_failures", "Deletions put off for want of a copy", Counter::default()),
+            saved_bytes: add(to, "saved_bytes", "What the saved copies count against their limit", Gauge::default()),
             certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", expiry_help, Gauge::default()),
             leader: add(to, "leader", "Whether this replica runs the controllers", Gauge::default()),
             objects: add(to, "objects", "Objects that a rule matches", Family::default()),
@@ -75,6 +79,7 @@ impl Metrics {
     /// A replica that no longer leads would go on reporting its last view.
     pub fn forget_leadership(&self) {
         self.leader.set(0);
+        self.saved_bytes.set(0);
         self.objects.clear();
         self.rule_ready.clear();
         self.rule_halted.clear();

@@ -33,6 +33,7 @@ use crate::admission::{self, Background};
 use crate::api::keys;
 use crate::k8s::kinds::{MUTATING, RULES, VALIDATING};
 use crate::k8s::{Cluster, Discovery, Scope};
+use crate::ownership::copies::Copies;
 use crate::ownership::lookup::OwnerLookup;
 use crate::runtime::leader_election::Elector;
 use crate::runtime::tasks;
@@ -111,6 +112,7 @@ async fn prepare(
 
     let (review_cluster, owners) =
         (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
+    let copies = Copies::start(cluster, &own_namespace, options.saved_limit.into());
     let background = Background { runtime: Handle::current(), cluster: cluster.clone() };
     // Ownership comes first, so that no drain starts for a Namespace that the last check keeps.
     let mut webhooks = ownership::webhook::all(ownership::webhook::Context {
@@ -118,6 +120,7 @@ async fn prepare(
         owners: OwnerLookup::new(&review_cluster, &discovery, &own_namespace),
         background: background.clone(),
         background_owners: owners.clone(),
+        copies: copies.clone(),
         rule_set: rule_set.clone(),
         own_namespace: own_namespace.clone(),
         confirming: parking_lot::Mutex::default(),
@@ -146,8 +149,15 @@ async fn prepare(
         uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
     };
-    let ownership =
-        ownership::controller::Context { cluster: cluster.clone(), discovery, owners, rules, rule_set, own_namespace };
+    let ownership = ownership::controller::Context {
+        cluster: cluster.clone(),
+        discovery,
+        owners,
+        copies,
+        rules,
+        rule_set,
+        own_namespace,
+    };
     Ok((tls, Controllers { registrar, ownership, teardown }))
 }
 

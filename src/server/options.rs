@@ -62,6 +62,9 @@ pub struct Options {
     /// How long to keep serving after SIGTERM, while the Service stops sending calls
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = at_least::<0>)]
     pub shutdown_delay: Duration,
+    /// The most room that the copies of collect.saveFor may take, in MiB
+    #[arg(long, value_name = "MIB", default_value = "64", value_parser = clap::value_parser!(u16).range(1..))]
+    pub saved_limit: u16,
     /// At start, bring Orderly's CRDs up to this version
     #[arg(long)]
     pub upgrade_crds: bool,

@@ -1,4 +1,4 @@
-//! Durations as Go spells them: `90s`, `1h30m`, `1.5h`.
+//! Durations as Go spells them, and with days: `90s`, `1h30m`, `1.5h`, `7d`.
 
 use std::time::Duration;
 
@@ -9,15 +9,36 @@ use kube::core::duration::ParseError;
 const LONGEST: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());
 
 pub fn parse(text: &str) -> Result<Duration, String> {
-    let why = match text.parse::<kube::core::Duration>() {
+    let why = match with_days(text) {
         _ if text.trim_start_matches('+').is_empty() => "it is empty",
         _ if text.starts_with('-') => "it is negative",
-        Ok(parsed) if Duration::from(parsed) <= LONGEST => return Ok(parsed.into()),
+        Ok(parsed) if parsed <= LONGEST => return Ok(parsed),
         Ok(_) | Err(ParseError::Overflow) => "it is too long",
         Err(ParseError::NotANumber(_)) if !text.contains(' ') => "a number is expected",
-        Err(_) => "the units are h, m, s, ms, us and ns",
+        Err(_) => "the units are d, h, m, s, ms, us and ns",
     };
-    Err(format!("{} is not a duration such as 90s or 1h30m: {why}", super::text::quoted(text)))
+    Err(format!("{} is not a duration such as 90s, 1h30m or 7d: {why}", super::text::quoted(text)))
+}
+
+/// Days come first, and have 24 hours each.
+fn with_days(text: &str) -> Result<Duration, ParseError> {
+    let go = |text: &str| text.parse::<kube::core::Duration>().map(Duration::from);
+    let is_number = |days: &str| days.bytes().all(|byte| byte.is_ascii_digit() || b"+.".contains(&byte));
+    match text.split_once('d').filter(|(days, rest)| is_number(days) && !rest.starts_with(['+', '-'])) {
+        Some((days, "")) => Ok(go(&format!("{days}h"))?.saturating_mul(24)),
+        Some((days, rest)) => Ok(go(&format!("{days}h"))?.saturating_mul(24).saturating_add(go(rest)?)),
+        None => go(text),
+    }
+}
+
+/// In its largest unit alone, as kubectl shows an age.
+pub fn age(since: Timestamp, now: Timestamp) -> String {
+    match between(since, now).as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
 }
 
 /// To the second, in a form that `parse` reads.
@@ -47,7 +68,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_what_go_reads() {
+    fn reads_what_go_reads_and_days() {
         for (text, millis) in [
             ("0", 0),
             ("90s", 90_000),
@@ -56,6 +77,9 @@ mod tests {
             (".5s", 500),
             ("+1m", 60_000),
             ("1000us", 1),
+            ("7d", 604_800_000),
+            ("0.5d", 43_200_000),
+            ("1d1h30m", 91_800_000),
         ] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
@@ -66,7 +90,12 @@ mod tests {
         for (text, why) in [
             ("", "empty"),
             ("-1s", "negative"),
-            ("7d", "the units are"),
+            ("1w", "the units are"),
+            ("1h1d", "the units are"),
+            ("7days", "a number"),
+            ("d", "a number"),
+            ("-1d", "negative"),
+            ("200000d", "too long"),
             ("10", "the units are"),
             ("1h 30m", "the units are"),
             ("h", "a number"),

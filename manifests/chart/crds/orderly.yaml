@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -49,7 +49,9 @@ spec:
             description: Which objects the rule covers, who owns them, and when they are collected.
             properties:
               collect:
-                description: When objects with no owner reference are deleted.
+                description: >-
+                  When objects with no owner reference are deleted, and whether a copy is saved
+                  first.
                 properties:
                   maxPerHour:
                     description: >-
@@ -65,6 +67,11 @@ spec:
                     type: string
                   ownerGoneFor:
                     description: How long an owner that was seen must have been gone. Default `1m`.
+                    type: string
+                  saveFor:
+                    description: >-
+                      Keeps a copy of each deleted object for this long, such as `7d`, for `orderly
+                      restore`. No copy, no deletion.
                     type: string
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -498,7 +505,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -714,7 +721,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1259,7 +1266,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "4"
+    orderly.dev/schema-revision: "5"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev

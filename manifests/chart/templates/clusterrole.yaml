@@ -108,8 +108,9 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
-  {{- if and $drains (include "orderly.uninstalls" .) }}
-  # Label the RBAC that a cleanup needs. Kubernetes takes any edit of a role or a binding for a new grant.
+  {{- if or (and $drains (include "orderly.uninstalls" .)) (and (eq $rbac.scope "all") (dig "helm-hooks" "enabled" false .Values.presets)) }}
+  # Label the RBAC that a cleanup needs, and track that of Helm hooks.
+  # Kubernetes takes any edit of a role or a binding for a new grant.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [bind, escalate]

@@ -77,6 +77,9 @@ spec:
             {{- if not (include "orderly.impersonates" .) }}
             - --impersonate=false
             {{- end }}
+            {{- if and .Values.savedLimitMiB (ne (int .Values.savedLimitMiB) 64) }}
+            - --saved-limit={{ int .Values.savedLimitMiB }}
+            {{- end }}
             {{- if .Values.crds.upgrade }}
             - --upgrade-crds
             {{- end }}

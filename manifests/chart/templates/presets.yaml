@@ -18,6 +18,18 @@
   {{- if and $mode (eq $object.kind "OwnershipRule") }}
     {{- $_ := set $object.spec "mode" $mode }}
   {{- end }}
+  {{- with $preset.collect }}
+    {{- if not (regexMatch "(?m)^kind: OwnershipRule$" $file) }}
+      {{- fail (printf "presets.%s.collect: this preset has no rule, and collects nothing" $name) }}
+    {{- end }}
+    {{- if eq $object.kind "OwnershipRule" }}
+      {{- $collect := $object.spec.collect | default dict }}
+      {{- range $key, $value := . }}
+        {{- $_ := ternary (omit $collect $key) (set (deepCopy $collect) $key $value) (eq (toString $value) "") | set $object.spec "collect" }}
+        {{- $collect = $object.spec.collect }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
   {{- range $object.spec.owners }}
     {{- if and $outdated .object }}
       {{- $_ := set . "object" (omit .object "where" "optional") }}
@@ -25,8 +37,11 @@
   {{- end }}
   {{- $labels := include "orderly.labelsWith" (list $ $object.metadata.labels) | fromYaml }}
   {{- $_ := set $object.metadata "labels" $labels }}
+  {{- /* These rules annotate RBAC, which takes rights that a listed scope does not give. */}}
+  {{- if not (and (eq $.Values.rbac.scope "listed") (hasPrefix "helm-hooks-resources-" $object.metadata.name)) }}
 ---
 {{ toYaml $object }}
+  {{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -16,9 +16,10 @@ rules:
     resourceNames: [orderly]
     verbs: [get, update]
   # Make and follow the Secrets that replicas share, and read the tokens of external owners.
+  # Save copies of deleted objects, and delete those that expire.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, delete]
   # Rotate the secret path{{ if eq .Values.tls.mode "self-managed" }} and renew the certificates{{ end }}.
   - apiGroups: [""]
     resources: [secrets]

@@ -8,13 +8,15 @@ use serde::Serialize;
 
 use super::lookup::Lookup;
 use super::rules::{Loaded, RuleArgs};
+use super::{dependents, history};
 use crate::api::{Meta, Mode, Resource};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
+use crate::cmdutil::scan::{UnlistedKind, write_unlisted};
 use crate::cmdutil::target::ObjectName;
 use crate::k8s::{Cluster, Discovery, Result};
 use crate::ownership::decide::{
-    Action, Decision, Dependent, OwnerQuery, OwnerState, Rule, RuleCaptures, State, evaluate,
+    Action, Decision, Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, RuleCaptures, State, evaluate,
 };
 use crate::ownership::lookup::{LookupBatch, OwnerLookup};
 
@@ -27,6 +29,9 @@ pub struct Args {
     object: ObjectName,
     #[command(flatten)]
     pub rules: RuleArgs,
+    /// Do not look for what would go with it, which takes a list of every kind
+    #[arg(long)]
+    no_dependents: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -44,6 +49,17 @@ pub struct Explanation {
     lookups: Vec<Lookup>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Whole {
+    #[serde(flatten)]
+    explanation: Explanation,
+    events: Vec<history::Entry>,
+    /// None if they were not looked for.
+    dependents: Option<Vec<dependents::Node>>,
+    unlisted: Vec<UnlistedKind>,
+}
+
 #[derive(Clone, Serialize)]
 pub struct Finding {
     pub rule: Option<String>,
@@ -59,8 +75,15 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     let discovery = Discovery::start(cluster).await?;
     let mapper = discovery.cached();
     let rules = args.rules.load(cluster, mapper.clone()).await?;
-    let item = args.object.require(cluster, &mapper, namespace).await?;
-    let owners = OwnerLookup::new(cluster, &discovery, &args.rules.orderly_namespace);
+    let (resource, home) = (args.object.resource(&mapper)?, namespace.unwrap_or(cluster.default_namespace()));
+    let events = history::of(cluster, &resource, home, &args.object.name).await;
+    let item = args.object.require(cluster, &mapper, namespace).await.map_err(|error| match events.last() {
+        Some(last) => {
+            error.context(format!("{} ago, Orderly reported {}: {}. Now", last.age(), last.reason, last.message))
+        }
+        None => error,
+    })?;
+    let owners = OwnerLookup::new(cluster, &discovery, &rules.own_namespace);
     let batch = owners.batch();
     let mut explanation = explain(&batch, &rules, &item.resource, &item.meta).await?;
     let references = explanation.look_up_references(&batch, &item.meta).await;
@@ -68,7 +91,20 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         lookup.look_elsewhere(cluster, &mapper).await;
     }
     explanation.note_dangling(references);
-    args.output.show(&explanation)
+    if rules.is_partial && explanation.decision.rule.is_none() {
+        explanation.decision.go_by_annotations(&item.meta);
+    }
+    let mut whole = Whole { explanation, events, dependents: None, unlisted: Vec::new() };
+    if !args.no_dependents && !resource.kind.is("", "Namespace") {
+        match dependents::of(cluster, &mapper, &batch, &rules, &item).await {
+            Ok((found, unlisted)) => (whole.dependents, whole.unlisted) = (Some(found), unlisted),
+            Err(error) if error.is_forbidden() => {
+                eprintln!("warning: you may list nothing, so its dependents are not shown");
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    args.output.show(&whole)
 }
 
 /// What the reconciler would decide for the object. Nothing is written.
@@ -126,7 +162,9 @@ async fn would_be_kept(
         return None;
     }
     later.answers[dependent.answers.len()..].iter().find_map(|answered| match answered {
-        (OwnerQuery::Running(_), OwnerState::Present(found)) => Some(format!("not until {} has finished", found.what)),
+        (OwnerQuery::Running(_) | OwnerQuery::HookRunning(_), OwnerState::Present(found)) => {
+            Some(format!("not until {} has finished", found.what))
+        }
         (OwnerQuery::Uninstalled(_), OwnerState::Present(found)) => Some(format!("it is kept, because {}", found.what)),
         (_, OwnerState::Present(found)) => Some(format!("not while {} names it", found.what)),
         _ => None,
@@ -155,13 +193,32 @@ impl Finding {
         }
     }
 
+    /// For a caller who may not read the rules: what Orderly last wrote on the object.
+    fn go_by_annotations(&mut self, object: &Meta) {
+        let stored = OwnershipAnnotations::of(object);
+        let Some(tracking) = stored.tracking.filter(|_| self.state == State::NotJudged) else {
+            if self.state == State::NotJudged {
+                "no rule that you can read applies".clone_into(&mut self.why);
+            }
+            return;
+        };
+        let rule = stored.rule.unwrap_or_default();
+        (self.state, self.why) = match tracking.absent_since {
+            Some(since) => {
+                (State::Ownerless, format!("rule {rule} has found no owner since {}", since.strftime("%F %T UTC")))
+            }
+            None => (State::Unknown, format!("rule {rule} tracks it, and has not scheduled its deletion")),
+        };
+        self.rule = Some(rule);
+    }
+
     fn spare(&mut self, why: &str) {
         (self.action, self.why) = ("none", format!("{}; but {why}", self.why));
     }
 
     fn write(&self, page: &mut Page) {
-        let rule = self.rule.as_ref().zip(self.mode);
-        let rule = rule.map_or("none acts on it".to_owned(), |(rule, mode)| format!("{rule} ({mode:?})"));
+        let mode = self.mode.map(|mode| format!(" ({mode:?})")).unwrap_or_default();
+        let rule = self.rule.as_ref().map_or("none acts on it".to_owned(), |rule| format!("{rule}{mode}"));
         let caveat = if self.mode == Some(Mode::Report) { "; it changes nothing, but would find:" } else { "" };
         page.section(format!("Rule:     {rule}{caveat}"));
         page.line(format!("Verdict:  {}", self.why));
@@ -212,5 +269,29 @@ impl Report for Explanation {
         }
         page.kind();
         page.table(["LOOKED FOR", "ANSWER", "DETAIL"], self.lookups.iter().map(Lookup::row));
+    }
+}
+
+impl Report for Whole {
+    fn write(&self, page: &mut Page) {
+        self.explanation.write(page);
+        history::write(&self.events, page);
+        let object = &self.explanation.object;
+        match &self.dependents {
+            Some(found) if found.is_empty() => page.section("No object was found that would go with it."),
+            Some(found) => {
+                page.section("If it is deleted:");
+                page.line(object.label());
+                dependents::write(found, &object.namespace, "", page);
+            }
+            None if object.kind == "Namespace" => {
+                page.section(format!(
+                    "All that is in it would go with it. For the order: orderly plan {}",
+                    object.name
+                ));
+            }
+            None => {}
+        }
+        write_unlisted(&self.unlisted, page);
     }
 }

@@ -1,8 +1,12 @@
 //! The commands about owners.
 
 pub mod audit;
+mod dependents;
 pub mod explain;
+mod history;
 mod lookup;
 pub mod release;
+pub mod restore;
 pub mod rules;
-mod scan;
+pub mod suggest;
+mod survey;

@@ -7,10 +7,10 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use super::scan::{UnlistedKind, scan, write_unlisted};
 use crate::api::{Meta, Mode, OwnerRef, Resource, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
+use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
 use crate::k8s::kinds::{NAMESPACES, RULES};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Discovery, Result, Scope};

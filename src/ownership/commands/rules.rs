@@ -15,13 +15,19 @@ use crate::ownership::decide::budget::is_halted;
 use crate::ownership::decide::{Environment, Rule, RuleSet, WatchHistory};
 
 #[derive(clap::Args)]
+pub struct OwnNamespace {
+    /// Where Orderly runs: its objects are left alone, and saved copies and the tokens of external owners are there
+    #[arg(long, value_name = "NS", default_value = keys::DEFAULT_NAMESPACE, value_parser = target::namespace_name)]
+    pub orderly_namespace: String,
+}
+
+#[derive(clap::Args)]
 pub struct RuleArgs {
     /// Also try the rules in this file or folder (- for standard input). They replace installed ones of the same name
     #[arg(long, value_name = "FILE")]
     pub rules: Vec<PathBuf>,
-    /// Where Orderly runs: its objects are left alone, and the tokens of external owners are there
-    #[arg(long, value_name = "NS", default_value = keys::DEFAULT_NAMESPACE, value_parser = target::namespace_name)]
-    pub orderly_namespace: String,
+    #[command(flatten)]
+    pub own: OwnNamespace,
     /// The rules in those files, by name. `cli` reads them, since a file may hold other features' kinds too.
     #[arg(skip)]
     pub given: BTreeMap<String, Arc<Rule>>,
@@ -29,6 +35,8 @@ pub struct RuleArgs {
 
 pub struct Loaded {
     pub rule_set: RuleSet,
+    /// The installed rules could not be read.
+    pub is_partial: bool,
     /// By rule name, for those that have reached `maxPerHour`.
     pub halted: BTreeSet<String>,
     watches: WatchHistory,
@@ -48,13 +56,13 @@ impl RuleArgs {
     pub async fn load(&self, cluster: &Cluster, mapper: Arc<RestMapper>) -> anyhow::Result<Loaded> {
         let given = self.given.clone();
         ensure!(self.rules.is_empty() || !given.is_empty(), "--rules holds no OwnershipRule");
-        let installed = match cluster.all_of(&RULES).await {
-            // The standard `view` role does not cover Orderly's kinds, and a trial of given rules needs none of them.
-            Err(error) if error.code() == Some(403) && !given.is_empty() => {
-                eprintln!("warning: installed rules cannot be read, so only the given ones are tried");
-                Vec::new()
+        // A tenant may not read them, and on a cluster without Orderly no role covers them.
+        let (installed, is_partial) = match cluster.all_of(&RULES).await {
+            Err(error) if error.is_forbidden() => {
+                eprintln!("warning: you may not list OwnershipRules, so installed rules are not taken into account");
+                (Vec::new(), true)
             }
-            installed => installed?,
+            installed => (installed?, false),
         };
         let given = given.into_iter().map(|(name, rule)| (name, Ok(rule)));
         let rule_set = RuleSet::new(installed.iter().map(RuleSet::entry).chain(given).collect());
@@ -63,7 +71,7 @@ impl RuleArgs {
             is_halted(status_of::<RuleStatus>(object).budget.as_ref(), rule).then(|| rule.name.to_string())
         });
         let watches = WatchHistory::stored(installed.iter()).for_rules(&rule_set, Timestamp::now());
-        let own_namespace = self.orderly_namespace.clone();
-        Ok(Loaded { halted: halted.collect(), rule_set, watches, mapper, own_namespace })
+        let own_namespace = self.own.orderly_namespace.clone();
+        Ok(Loaded { halted: halted.collect(), rule_set, is_partial, watches, mapper, own_namespace })
     }
 }

@@ -9,9 +9,9 @@ use futures::future::join_all;
 use super::cache::Key;
 use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::{Meta, Propagation};
-use crate::k8s::events::Event;
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Deletion, Result};
+use crate::ownership::copies::{NotSaved, undo_note};
 use crate::ownership::decide::{Action, Decision, Rule};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
@@ -60,15 +60,23 @@ impl Reconciler {
 
     async fn check_and_delete(&self, batch: &LookupBatch<'_>, DueObject { key, meta, rule }: &DueObject) -> Collection {
         let is_same_rule = |decision: &Decision| decision.rule.as_ref().is_some_and(|same| Arc::ptr_eq(same, rule));
-        let decision = match self.reconcile(batch, key, meta).await {
-            Ok(decision) if decision.action == Action::Delete && is_same_rule(&decision) => decision,
+        let (decision, saving) = match self.reconcile(batch, key, meta).await {
+            Ok((decision, saving)) if decision.action == Action::Delete && is_same_rule(&decision) => {
+                (decision, saving)
+            }
             Ok(_) => return Collection::Spared,
             Err(error) => {
                 self.note_failure(key, &error);
                 return Collection::Spared;
             }
         };
-        let cluster = &self.context.cluster;
+        let saved = match saving {
+            Some(rule) => match self.context.copies.save(&self.context.cluster, &key.resource, meta, &rule).await {
+                Ok(saved) => Some(saved),
+                Err(why) => return self.put_off(key, meta, why).await,
+            },
+            None => None,
+        };
         match self.delete(key, meta).await {
             Ok(true) => {}
             Ok(false) => return Collection::Spared,
@@ -81,12 +89,21 @@ impl Reconciler {
         METRICS.collections.get_or_create(&[("rule", rule.name.to_string())]).inc();
         let (resource, Meta { namespace, name, .. }, why) = (&key.resource, meta, &decision.why);
         tracing::info!(rule = &*rule.name, kind = resource.kind.kind, namespace, name, why, "collected an object");
-        let message = format!("Deleted under OwnershipRule {}: {}", rule.name, decision.why);
-        let event = Event { resource, object: meta, is_warning: false, reason: "Collected", message: &message };
-        if let Err(error) = cluster.publish_anywhere(event).await {
-            tracing::warn!(%error, namespace = meta.namespace, "cannot leave an Event");
-        }
+        let message = format!("Deleted under OwnershipRule {}: {why}{}", rule.name, undo_note(saved.as_ref()));
+        self.publish(key, meta, false, "Collected", &message).await;
         Collection::Deleted
+    }
+
+    /// No copy, no deletion. It is tried again later.
+    async fn put_off(&self, key: &Key, meta: &Meta, why: NotSaved) -> Collection {
+        if !matches!(why, NotSaved::Changed) {
+            let message = format!("Not deleted, because no copy can be saved: {why}");
+            let Meta { namespace, name, .. } = meta;
+            tracing::warn!(kind = key.resource.kind.kind, namespace, name, "{message}");
+            self.publish(key, meta, true, "NotSaved", &message).await;
+        }
+        self.queue.enqueue_after(key, Some(self.queue.note_failure(key)));
+        Collection::Spared
     }
 
     /// False if its deletion had begun already. The DELETE of a Namespace is refused even when it starts a drain.

@@ -10,7 +10,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Reconciler;
 use super::cache::Object;
-use super::owner_watches::hash;
 use crate::api::{GroupKind, Meta, Resource, keys};
 use crate::k8s::Scope;
 use crate::k8s::watch::Event;
@@ -18,6 +17,7 @@ use crate::ownership::decide::reconcile::settles_at;
 use crate::ownership::decide::{Action, Dependent, Environment, OwnershipAnnotations, RuleSet, evaluate};
 use crate::runtime::tasks;
 use crate::util::duration;
+use crate::util::hash;
 
 /// The UID and generation of each rule for a kind.
 type RuleVersions = Vec<(String, i64)>;

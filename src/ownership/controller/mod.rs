@@ -26,6 +26,7 @@ use self::cache::{Key, ObjectCache};
 use self::dependents::DependentWatches;
 use self::owner_watches::OwnerWatches;
 use self::progress::Progress;
+use super::copies::Copies;
 use super::decide::{RuleSet, WatchHistory};
 use super::lookup::OwnerLookup;
 use crate::api::{Meta, RestMapper};
@@ -46,6 +47,7 @@ pub struct Context {
     pub cluster: Cluster,
     pub discovery: Arc<Discovery>,
     pub owners: Arc<OwnerLookup>,
+    pub copies: Arc<Copies>,
     pub rules: Store,
     pub rule_set: watch::Receiver<Arc<RuleSet>>,
     pub own_namespace: String,
@@ -83,6 +85,7 @@ pub async fn run(context: Context, last_led: Option<Timestamp>, registered: Regi
     tokio::join!(
         watch_cluster(&reconciler, progress),
         reconciler.queue.run_batches(WORKERS, MAX_BATCH, async |keys| reconciler.reconcile_batch(keys).await),
+        reconciler.context.copies.expire(&reconciler.context.cluster),
         status::run(&reconciler.context, registered, reported),
     );
 }

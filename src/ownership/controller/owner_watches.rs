@@ -1,7 +1,6 @@
 //! Watches owners, to queue their dependents. Only hashes of names are kept.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -18,6 +17,7 @@ use crate::k8s::watch::Event;
 use crate::k8s::{Cluster, Scope};
 use crate::ownership::decide::{FieldValue, OwnerQuery, helm, usage};
 use crate::runtime::{WorkQueue, tasks};
+use crate::util::hash;
 
 /// A set of watches, started when a query first needs it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -34,12 +34,6 @@ pub enum Source {
 type Watched = (u64, Box<[u64]>);
 
 type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
-
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
 
 /// The source and subjects whose changes affect a query's result. None if the object's own watch or a timer covers it.
 fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>)> {
@@ -69,6 +63,7 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
         | OwnerQuery::Requester { .. }
         | OwnerQuery::External { .. }
         | OwnerQuery::Running(_)
+        | OwnerQuery::HookRunning(_)
         | OwnerQuery::Mentioned(_)
         | OwnerQuery::StillUsed(..)
         | OwnerQuery::Uninstalled(_) => return None,

@@ -11,10 +11,12 @@ use super::cache::Key;
 use super::collector::DueObject;
 use super::dependents::reconciled_version;
 use super::{CONCURRENT_OBJECTS, Reconciler};
-use crate::api::Meta;
+use crate::api::{Meta, keys};
+use crate::k8s::events::Event;
 use crate::k8s::{Error, Result};
 use crate::ownership::decide::reconcile::{poll_interval, settles_at};
-use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState, evaluate};
+use crate::ownership::decide::saved::saving_rule;
+use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState, Rule, evaluate};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::duration;
@@ -47,7 +49,7 @@ impl Reconciler {
                 self.queue.enqueue_after(key, Some(settling));
                 return Ok(None);
             }
-            let decision = self.reconcile(batch, key, &meta).await?;
+            let (decision, _) = self.reconcile(batch, key, &meta).await?;
             let rule = decision.rule.filter(|_| decision.action == Action::Delete);
             Ok(rule.map(|rule| DueObject { key: key.clone(), meta, rule }))
         };
@@ -58,7 +60,13 @@ impl Reconciler {
     }
 
     /// Decides from live reads, makes any write but a deletion, and schedules the next reconcile.
-    pub(super) async fn reconcile(&self, batch: &LookupBatch<'_>, key: &Key, meta: &Meta) -> Result<Decision> {
+    /// Also gives the rule that wants a copy of the object.
+    pub(super) async fn reconcile(
+        &self,
+        batch: &LookupBatch<'_>,
+        key: &Key,
+        meta: &Meta,
+    ) -> Result<(Decision, Option<Arc<Rule>>)> {
         let ((rules, watches), mapper) = (self.rules.lock().clone(), self.context.discovery.cached());
         let matched = rules.matching(&key.resource.kind, meta);
         let namespace = batch.namespace(&meta.namespace).await?;
@@ -101,7 +109,7 @@ impl Reconciler {
             let retry = has_failed.then(|| self.queue.note_failure(key));
             self.queue.enqueue_after(key, again_in.into_iter().chain(retry).min());
         }
-        Ok(evaluation.decision)
+        Ok((evaluation.decision, saving_rule(&dependent)))
     }
 
     /// Patches as Orderly itself: a reference added to a user's UPDATE would need rights that the user may lack.
@@ -116,7 +124,20 @@ impl Reconciler {
             tracing::info!(rule, kind, namespace, name, why, "removed an owner reference");
         }
         tracing::debug!(rule, kind, namespace, name, why, "updated an object");
+        if let Some(due) = decision.due.filter(|_| edit.starts_clock(meta)) {
+            let (due, keep) = (due.strftime("%F %T UTC"), keys::KEEP);
+            let message =
+                format!("OwnershipRule {rule} deletes it at {due}, unless it is annotated {keep}=true. It has {why}");
+            self.publish(key, meta, false, "CollectionScheduled", &message).await;
+        }
         Ok(written.resource_version)
+    }
+
+    pub(super) async fn publish(&self, key: &Key, object: &Meta, is_warning: bool, reason: &str, message: &str) {
+        let event = Event { resource: &key.resource, object, is_warning, reason, message };
+        if let Err(error) = self.context.cluster.publish_or_in(event, &self.context.own_namespace).await {
+            tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
+        }
     }
 
     pub(super) fn note_failure(&self, key: &Key, error: &Error) {

@@ -185,6 +185,12 @@ impl Edit {
         self.link.is_some() || (is_seen(&self.stored) && !is_seen(&OwnershipAnnotations::of(object)))
     }
 
+    /// Whether the collector's clock starts with this edit.
+    pub fn starts_clock(&self, object: &Meta) -> bool {
+        let since = |stored: &OwnershipAnnotations| stored.tracking.as_ref()?.absent_since;
+        since(&self.stored).is_some() && since(&self.stored) != since(&OwnershipAnnotations::of(object))
+    }
+
     /// Empty if the object is already as it should be.
     pub fn patch(&self, object: &Meta) -> Patch {
         let mut operations = Vec::new();

@@ -99,7 +99,7 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
                     return keep("used", &format!("{} still uses it", found.what), edit);
                 }
                 OwnerState::Unknown(failure) => {
-                    return Ok(Outcome::Retry(format!("{release} could not be looked up: {}", failure.reason)));
+                    return Ok(Outcome::Retry(release.failed(failure)));
                 }
                 OwnerState::Absent | OwnerState::Mismatch => {}
             }
@@ -108,13 +108,26 @@ pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
     Ok(Outcome::Delete(record.owner))
 }
 
+/// For an object that may go, but of which no copy can be saved. The collector takes it over, and tries again.
+pub fn unsaved(dependent: &Dependent<'_>, why: String) -> Outcome {
+    let stored = OwnershipAnnotations::of(dependent.object);
+    let matched = dependent.acting().into_iter().find(|matched| !matched.candidates.is_empty());
+    match stored.attached(dependent.object).zip(matched) {
+        Some((record, matched)) => {
+            let edit = track_by_use(dependent, matched, record);
+            Outcome::Keep(Box::new(Kept { owner: record.owner.clone(), cause: "unsaved", why, edit }))
+        }
+        None => Outcome::Retry(why),
+    }
+}
+
 /// The reference may have been moved to a live owner since the garbage collector read the object.
 fn reason_to_retry(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
     let query = OwnerQuery::exact(&record.owner, &dependent.object.namespace);
     Ok(match dependent.answer(&query)? {
         OwnerState::Present(found) if found.deletion() == Some(Propagation::Foreground) => None,
         OwnerState::Present(found) => Some(format!("its owner {} still exists", found.what)),
-        OwnerState::Unknown(failure) => Some(format!("{query} could not be looked up: {}", failure.reason)),
+        OwnerState::Unknown(failure) => Some(query.failed(failure)),
         OwnerState::Absent | OwnerState::Mismatch => None,
     })
 }

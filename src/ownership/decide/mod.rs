@@ -19,6 +19,7 @@ pub mod evaluation;
 pub mod fixtures;
 pub mod helm;
 pub mod last_check;
+pub mod leaks;
 pub mod left_alone;
 pub mod matcher;
 pub mod mentions;
@@ -34,6 +35,7 @@ pub mod reference;
 pub mod rule;
 mod rule_index;
 pub mod rule_set;
+pub mod saved;
 #[cfg(test)]
 mod simulation;
 pub mod template;

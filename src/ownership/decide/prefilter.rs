@@ -112,6 +112,20 @@ pub const BY_GARBAGE_COLLECTOR: &str = "\
     || request.userInfo.?username.orValue('') == 'system:kube-controller-manager' \
     && request.?options.?preconditions.?uid.hasValue() && !oldObject.?spec.?ttlSecondsAfterFinished.hasValue()";
 
+/// True only for a deleted object whose one owner reference was set by one of these rules.
+pub fn linked_only_by(rules: &[&str]) -> String {
+    let annotation = |key: &str| format!("oldObject.metadata.?annotations[?{}].orValue('')", literal(key));
+    format!(
+        "!oldObject.metadata.?deletionTimestamp.hasValue() && {} in {} \
+         && size(oldObject.metadata.?ownerReferences.orValue([])) == 1 \
+         && oldObject.metadata.ownerReferences.all(owner, !owner.?controller.orValue(false) \
+         && !owner.?blockOwnerDeletion.orValue(false) && {}.contains(owner.uid))",
+        annotation(keys::RULE),
+        json!(rules),
+        annotation(keys::REFERENCE),
+    )
+}
+
 /// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.
 pub fn may_be_linked() -> String {
     let annotated = |key: &str| format!("oldObject.metadata.?annotations[?{}].hasValue()", literal(key));

@@ -63,6 +63,8 @@ pub enum OwnerQuery {
     },
     /// Is this Job or Pod unfinished?
     Running(Target),
+    /// Is a Job or a Pod that is a Helm hook unfinished in this namespace?
+    HookRunning(String),
 }
 
 /// One entry of an owner's `where`, with its template filled in.
@@ -130,6 +132,11 @@ impl OwnerQuery {
         Self::Exact { owner: owner.clone(), namespace: namespace.to_owned() }
     }
 
+    /// In words.
+    pub fn failed(&self, failure: &LookupError) -> String {
+        format!("{self} could not be looked up: {}", failure.reason)
+    }
+
     /// A label for metrics.
     pub fn family(&self) -> &'static str {
         match self {
@@ -139,7 +146,7 @@ impl OwnerQuery {
             Self::HelmRelease { .. } => "helmRelease",
             Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
             Self::External { .. } => "external",
-            Self::StillUsed(..) | Self::Uninstalled(_) | Self::Running(_) => "guard",
+            Self::StillUsed(..) | Self::Uninstalled(_) | Self::Running(_) | Self::HookRunning(_) => "guard",
         }
     }
 
@@ -159,6 +166,7 @@ impl OwnerQuery {
             Self::UsedBy(object) | Self::Mentioned(object) | Self::StillUsed(object, _) | Self::Running(object) => {
                 format!("used {} {} {}", object.kind, object.namespace, object.name)
             }
+            Self::HookRunning(namespace) => format!("hooks {namespace}"),
             Self::External { url, .. } => format!("external {url}"),
         }
     }
@@ -194,6 +202,7 @@ impl fmt::Display for OwnerQuery {
             Self::Uninstalled(owner) => format!("a deletion of the CRD of {}", owner.kind),
             Self::External { url, .. } => url.clone(),
             Self::Running(_) => "work that it has not finished".to_owned(),
+            Self::HookRunning(_) => "a Helm hook that has not finished".to_owned(),
         };
         out.write_str(&text::printable(&words))
     }

@@ -16,6 +16,9 @@ use crate::util::{duration, text};
 /// A new object is not written to for this long, so that its creator's next update does not conflict.
 const SETTLING: Duration = Duration::from_secs(5);
 
+/// How often an object that waits for a hook to finish is looked at.
+const HOOK_INTERVAL: Duration = Duration::from_secs(20);
+
 /// Before this, the reconciler leaves the object alone. Removing our reference from a kept or a co-owned object cannot wait.
 pub fn settles_at(object: &Meta) -> Timestamp {
     let is_urgent = left_alone::kept(object).is_some() || object.owner_references.len() > 1;
@@ -28,6 +31,7 @@ pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     let intervals = dependent.answers.iter().filter_map(|answered| match answered {
         (OwnerQuery::External { service, .. }, _) => Some(service.interval),
         (OwnerQuery::Mentioned(_), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
+        (OwnerQuery::HookRunning(_), OwnerState::Present(_)) => Some(HOOK_INTERVAL),
         _ => None,
     });
     intervals.min()

@@ -39,7 +39,7 @@ pub fn validity<'a>(
             match has_fields.then(|| dependent.answer(query)).transpose()? {
                 Some(OwnerState::Mismatch) => mismatch = Some(query),
                 Some(OwnerState::Unknown(failure)) if !failure.not_installed => {
-                    return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
+                    return Ok(Validity::Unknown(query.failed(failure)));
                 }
                 _ => return unless_preceded(dependent, matched, *index, &record.owner),
             }
@@ -73,7 +73,7 @@ fn unless_preceded<'a>(
                 return Ok(Validity::Outdated(format!("it now belongs to {}", found.what)));
             }
             OwnerState::Unknown(failure) if !failure.not_installed => {
-                return Ok(Validity::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
+                return Ok(Validity::Unknown(query.failed(failure)));
             }
             _ => {}
         }

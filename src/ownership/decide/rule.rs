@@ -33,6 +33,7 @@ pub struct Rule {
     pub owner_gone_for: Duration,
     pub never_owned_for: Option<Duration>,
     pub max_per_hour: u32,
+    pub save_for: Option<Duration>,
     /// What is allowed, but dangerous or without effect.
     pub warnings: Vec<String>,
 }
@@ -58,6 +59,9 @@ impl Rule {
 
         let collect = spec.collect.unwrap_or_default();
         let meta = Meta::of(object).unwrap_or_default();
+        let save_for = problems.duration("spec.collect.saveFor", collect.save_for.as_deref());
+        let reason = "a copy must last for a second or more; leave the field out to save none";
+        problems.require(save_for.is_none_or(|period| period.as_secs() > 0), "spec.collect.saveFor", reason);
         let mut period = |field: &str, given: &Option<String>| {
             let period = problems.duration(field, given.as_deref())?;
             let reason = "a period of zero leaves no time for an owner that comes late; write 1m or more";
@@ -78,6 +82,7 @@ impl Rule {
                 .unwrap_or(DEFAULT_OWNER_GONE_FOR),
             never_owned_for: period("spec.collect.neverOwnedFor", &collect.never_owned_for),
             max_per_hour: collect.max_per_hour.unwrap_or(DEFAULT_MAX_PER_HOUR),
+            save_for,
         };
         problems.or(rule)
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
 use super::{Action, Decision, Dependent, OwnerQuery, OwnerState, Pending, RuleMatch, Search, State, usage};
-use crate::api::Meta;
+use crate::api::{Meta, keys};
 use crate::util::{duration, text};
 
 /// How often `OwnerQuery::Mentioned` is repeated for an object that nothing else uses.
@@ -170,16 +170,22 @@ fn guard(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<S
     if dependent.is_draining() {
         return Ok(Some("while its namespace drains".to_owned()));
     }
+    let is_hook_resource =
+        dependent.object.annotations.contains_key(keys::HELM_HOOK) && !usage::can_run(dependent.kind);
     let guards = [
         record.owner.clone().map(OwnerQuery::Uninstalled),
         usage::can_be_named(dependent.kind).then(|| OwnerQuery::UsedBy(dependent.target())),
         usage::can_run(dependent.kind).then(|| OwnerQuery::Running(dependent.target())),
+        // No Pod names the Role or the binding that it needs.
+        is_hook_resource.then(|| OwnerQuery::HookRunning(dependent.object.namespace.clone())),
     ];
     for query in guards.into_iter().flatten() {
         return Ok(Some(match (dependent.answer(&query)?, &query) {
             (OwnerState::Absent | OwnerState::Mismatch, _) => continue,
             (OwnerState::Present(found), OwnerQuery::UsedBy(_)) => format!("while {} names it", found.what),
-            (OwnerState::Present(found), OwnerQuery::Running(_)) => format!("while {} is running", found.what),
+            (OwnerState::Present(found), OwnerQuery::Running(_) | OwnerQuery::HookRunning(_)) => {
+                format!("while {} is running", found.what)
+            }
             (OwnerState::Present(found), _) => format!("because {}", found.what),
             (OwnerState::Unknown(failure), _) => format!("until {query} can be ruled out: {}", failure.reason),
         }));

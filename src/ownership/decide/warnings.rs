@@ -6,6 +6,8 @@ use crate::api::{Collect, Operator};
 /// A pattern that matches all of these narrows nothing in practice.
 const UNRELATED_NAMES: [&str; 3] = ["db", "web-tls", "x7-registry-credentials-2"];
 
+const CONTAINERS: [(&str, &str); 3] = [("", "Namespace"), ("", "PersistentVolumeClaim"), ("", "PersistentVolume")];
+
 pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String> {
     let mut warnings = Vec::new();
     if owners.is_empty() {
@@ -30,6 +32,10 @@ pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String>
                  All of this rule's owners are references; to limit those deletions, set track: true on an object owner";
             warnings.push(warning.to_owned());
         }
+    }
+    let mut kinds = matcher.kinds.iter().filter(|_| collect.save_for.is_some());
+    if let Some(kind) = kinds.find(|kind| kind.group_kind().is_any(&CONTAINERS)) {
+        warnings.push(format!("spec.collect.saveFor: saves the {} object, but not what is in it", kind.kind));
     }
     if collect.never_owned_for.is_some() && owners.iter().all(|owner| matches!(owner, Owner::Requester { .. })) {
         let why = "a requester is known only while an object is created";

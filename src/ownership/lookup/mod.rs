@@ -45,7 +45,7 @@ pub struct OwnerLookup {
 pub struct LookupBatch<'a> {
     owners: &'a OwnerLookup,
     namespaces: Memo<String, Result<Option<Arc<Meta>>>>,
-    /// For `Labelled` and `HelmRelease`.
+    /// For `Labelled`, `HelmRelease` and `HookRunning`.
     listed: Memo<OwnerQuery, Found<OwnerState>>,
     usage: Memo<String, Result<Arc<usage::Usage>>>,
     /// The owners of users, by UID.
@@ -157,6 +157,9 @@ impl LookupBatch<'_> {
             OwnerQuery::Mentioned(object) => Ok(Box::pin(self.mentioned(object)).await),
             OwnerQuery::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
             OwnerQuery::Running(object) => Box::pin(owners.running(object)).await,
+            OwnerQuery::HookRunning(namespace) => {
+                Box::pin(self.listed.once(query.clone(), owners.running_hook(namespace))).await
+            }
             OwnerQuery::External { url, service } => Ok(Box::pin(owners.external(url, service)).await),
         };
         let (Ok(answer) | Err(answer)) = answer;

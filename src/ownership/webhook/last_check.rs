@@ -10,7 +10,9 @@ use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, Webho
 use crate::api::{Meta, Operator, OwnerRef, PartialObjectMetadata, Requirement, Resource, Selector, keys};
 use crate::k8s::events::Event;
 use crate::k8s::{Error, Result};
-use crate::ownership::decide::last_check::{Kept, Outcome, last_check};
+use crate::ownership::copies::{NotSaved, undo_note};
+use crate::ownership::decide::last_check::{Kept, Outcome, last_check, unsaved};
+use crate::ownership::decide::saved::saving_rule;
 use crate::ownership::decide::{Dependent, Environment, prefilter};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::tasks;
@@ -38,14 +40,18 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
     let matched = matched.map(|resource| (resource.kind.group.as_str(), resource.plural.as_str()));
     let usual = [("", "secrets"), ("", "configmaps"), ("", "persistentvolumeclaims"), ("batch", "jobs")];
     let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
+    vec![for_garbage_collector("last-check", context, kinds).when("linked-by-orderly", prefilter::may_be_linked())]
+}
+
+/// The garbage collector's DELETE of these groups and resources, outside draining namespaces.
+pub(super) fn for_garbage_collector(name: &str, context: &Context, kinds: BTreeSet<(&str, &str)>) -> WebhookConfig {
     let not_draining =
         Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
     let namespaces = Selector { match_expressions: vec![not_draining], ..Selector::default() };
-    let config = WebhookConfig::new("last-check")
+    let config = WebhookConfig::new(name)
         .unprotected_namespaces(namespaces, &context.own_namespace)
-        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
-        .when("linked-by-orderly", prefilter::may_be_linked());
-    vec![kinds.iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))]
+        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR);
+    kinds.into_iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))
 }
 
 async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
@@ -60,6 +66,14 @@ async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionRespons
     let mut dependent = Dependent::new(&request.kind, object, &rules.matching(&request.kind, object), env);
     let outcome = batch.resolve_by(review.lookup_deadline(TIME_TO_KEEP), &mut dependent, last_check, |_| None).await;
 
+    let (outcome, saved) = match saving_rule(&dependent).filter(|_| matches!(outcome, Outcome::Delete(_))) {
+        Some(rule) => match context.copies.save(&context.background.cluster, resource, object, &rule).await {
+            Ok(saved) => (outcome, Some(saved)),
+            Err(why @ NotSaved::Changed) => (Outcome::Retry(why.to_string()), None),
+            Err(why) => (unsaved(&dependent, format!("no copy can be saved: {why}")), None),
+        },
+        None => (outcome, None),
+    };
     // Tenants can write the annotation, so only the name of a real rule becomes a metric's label.
     let rule = rules.get(object.annotation(keys::RULE)).map(|rule| rule.name.to_string()).unwrap_or_default();
     let report = Report { resource: resource.clone(), object: object.clone(), rule };
@@ -76,7 +90,10 @@ async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionRespons
         }
         Outcome::Delete(owner) => {
             if context.confirming.lock().insert(object.uid.clone()) {
-                tasks::spawn_finite("deletion report", report.once_deleted(context.clone(), owner));
+                tasks::spawn_finite(
+                    "deletion report",
+                    report.once_deleted(context.clone(), owner, undo_note(saved.as_ref())),
+                );
             }
             AdmissionResponse::allow()
         }
@@ -91,7 +108,7 @@ struct Report {
 
 impl Report {
     /// Another webhook may still refuse the DELETE, so it is reported only once the object is seen to go.
-    async fn once_deleted(self, context: Arc<Context>, owner: OwnerRef) {
+    async fn once_deleted(self, context: Arc<Context>, owner: OwnerRef, undo: String) {
         let Self { resource, object, .. } = &self;
         for tries in 1..=CONFIRMATION_TRIES {
             tokio::time::sleep(backoff(tries, FIRST_PAUSE, Duration::MAX)).await;
@@ -99,8 +116,9 @@ impl Report {
                 let rule = object.annotation(keys::RULE).filter(|rule| !rule.is_empty());
                 let rule = rule.map_or_else(|| "Orderly".to_owned(), |rule| format!("OwnershipRule {rule}"));
                 let subject = format!("{}/{}", resource.kind.kind, object.name);
-                let message =
-                    format!("Kubernetes deleted {subject} with its owner {owner}, by the reference that {rule} set");
+                let message = format!(
+                    "Kubernetes deleted {subject} with its owner {owner}, by the reference that {rule} set{undo}"
+                );
                 self.publish(&context, "deleted", "GarbageCollected", &message).await;
                 break;
             }
@@ -114,7 +132,7 @@ impl Report {
         let Meta { namespace, name, .. } = object;
         tracing::info!(rule, kind = resource.kind.kind, namespace, name, outcome, "{message}");
         let event = Event { resource, object, is_warning: false, reason, message };
-        if let Err(error) = context.background.cluster.publish_anywhere(event).await {
+        if let Err(error) = context.background.cluster.publish_or_in(event, &context.own_namespace).await {
             tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
         }
     }

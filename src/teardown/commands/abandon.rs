@@ -182,7 +182,7 @@ async fn one_object(cluster: &Cluster, item: &Item, by: &str, args: &Args) -> an
     let (Item { resource, meta, .. }, removed) = (item, loss.finalizers.join(", "));
     let message = format!("{by} removed {removed} from {item} in namespace {}: {}", meta.namespace, args.reason);
     let event = Event { resource, object: meta, is_warning: true, reason: "Abandoned", message: &message };
-    if let Err(error) = cluster.publish_anywhere(event).await {
+    if let Err(error) = cluster.publish_or_in(event, "default").await {
         eprintln!("warning: no Event could be left, so keep this receipt: {error}");
     }
     Ok((teardown, loss))

@@ -13,6 +13,20 @@ fn template(values: &str) -> Run {
 }
 
 #[test]
+fn collect_in_the_values_changes_a_presets_rules_field_by_field() {
+    let values = "presets: {awx: {enabled: true, collect: {neverOwnedFor: '', saveFor: 7d, maxPerHour: 2000000}}, \
+                  cert-manager: {enabled: true, collect: {saveFor: 1d12h}}}";
+    let rendered = template("--show-only templates/presets.yaml -f").arg(scratch_file("values.yaml", values)).ok();
+    let collect: Value = rendered.as_str().documents().iter().map(|rule| rule["spec"]["collect"].clone()).collect();
+    assert_eq!(collect, yaml("[{ownerGoneFor: 720h, saveFor: 7d, maxPerHour: 2000000}, {saveFor: 1d12h}]"));
+    orderly("check -").stdin(rendered).ok();
+
+    template("--set presets.awx.enabled=true --set presets.awx.collect.saveFor=week").fails(1, "saveFor");
+    template("--set presets.awx.enabled=true --set presets.awx.collect.safeFor=7d").fails(1, "safeFor");
+    template("--set presets.hive.enabled=true --set presets.hive.collect.saveFor=7d").fails(1, "has no rule");
+}
+
+#[test]
 fn install_upgrade_and_uninstall() {
     let cluster = Setup::default().helm("--set crds.upgrade=false").replicas(0).start();
     an_upgrade_brings_older_crds_up_to_date(&cluster);

@@ -101,7 +101,7 @@ pub trait Ownership {
     /// What `orderly explain -o json` says. It fails if the object is gone, and so do the waits that use it.
     #[track_caller]
     fn explain(&self, target: &str) -> Value {
-        self.api().orderly(format!("explain {target} -o json")).json()
+        self.api().orderly(format!("explain {target} --no-dependents -o json")).json()
     }
 
     /// Waits until the explanation has these fields: `"{state: ownerless, due: null}"`.
@@ -137,7 +137,7 @@ pub trait Ownership {
     #[track_caller]
     fn wait_explained(&self, target: &str, words: &str) {
         eventually(&format!("explain says {words:?} of {target}"), || {
-            let said = self.api().orderly(format!("explain {target}")).ok();
+            let said = self.api().orderly(format!("explain {target} --no-dependents")).ok();
             let unwrapped = said.split_whitespace().collect::<Vec<_>>().join(" ");
             if unwrapped.contains(words) { Ok(()) } else { Err(said) }
         });

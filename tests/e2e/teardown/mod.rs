@@ -18,6 +18,7 @@ mod latch;
 mod operators;
 mod order;
 mod outages;
+mod overview;
 mod patience;
 mod plan;
 mod propagation;

@@ -1,5 +1,6 @@
 //! `orderly status`.
 
+pub mod all;
 mod held;
 mod object;
 mod release;
@@ -17,6 +18,7 @@ use super::release::ReleaseArg;
 use crate::api::{Teardown, keys};
 use crate::cmdutil::output::{Format, Output, progress};
 use crate::cmdutil::target::Target;
+use crate::cmdutil::waiting::StuckAfter;
 use crate::k8s::kinds::TEARDOWNS;
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::teardown::inventory::read_namespace;
@@ -30,10 +32,15 @@ const UNRECORDED_POLL: Duration = Duration::from_secs(3);
 #[derive(clap::Args)]
 pub struct Args {
     /// A namespace, or one object as TYPE/NAME
-    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse, required_unless_present = "release")]
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse, required_unless_present_any = ["release", "all_namespaces"])]
     target: Option<Target>,
     #[command(flatten)]
     release: ReleaseArg,
+    /// List all that is draining, held or stuck in the cluster
+    #[arg(short = 'A', long, conflicts_with_all = ["target", "release", "watch"])]
+    all_namespaces: bool,
+    #[command(flatten)]
+    stuck_after: StuckAfter,
     /// Follow it until it is gone or the deletion is cancelled
     #[arg(short, long)]
     watch: bool,
@@ -43,6 +50,9 @@ pub struct Args {
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
     let discovery = Discovery::start(cluster).await?;
+    if args.all_namespaces {
+        return all::run(cluster, &discovery, args.stuck_after, args.output).await;
+    }
     match (&args.target, args.release.given(cluster, namespace)) {
         (Some(Target::Object(name)), _) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
         (Some(Target::Namespace(name)), _) => {

@@ -1,0 +1,194 @@
+//! What `audit` found, as one page that loads nothing and runs nothing.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::report::{Audit, FamilyRow, Member, Reason, ReferenceRow, Row, RuleSummary, age};
+use crate::util::duration;
+use crate::util::text::{counted, excerpt, printable};
+
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+// These keep the page small enough to send. JSON has everything.
+const MAX_ROWS: usize = 200;
+const MAX_MEMBERS: usize = 50;
+const MAX_BARS: usize = 8;
+
+/// Each band's label, and the days at which it ends.
+const AGES: [(&str, u64); 5] = [
+    ("under a day", 1),
+    ("under a week", 7),
+    ("under a month", 30),
+    ("under a year", 365),
+    ("a year or more", u64::MAX),
+];
+
+// A chart's measures, in its own units.
+const LABEL_WIDTH: usize = 140;
+const BAR_WIDTH: usize = 150;
+const CHART_WIDTH: usize = 340;
+const ROW_HEIGHT: usize = 24;
+
+/// A label, and how many have lost their owner and how many are unused.
+type Bar = (String, [usize; 2]);
+
+pub fn page(audit: &Audit) -> String {
+    let place = audit.namespace.as_ref().map_or("the whole cluster".to_owned(), |name| format!("namespace {name}"));
+    let with = |reason: Reason| {
+        audit.families.iter().filter(|family| family.reason == reason).map(|family| family.count).sum()
+    };
+    let totals: [(usize, &str, &str); 4] = [
+        (with(Reason::OwnerGone), "likely leaks whose owner is gone", "ownerGone"),
+        (with(Reason::Unused), "likely leaks that are unused", "unused"),
+        (audit.stuck.len(), "stuck deletions", ""),
+        (audit.dangling_references.len(), "dangling references", ""),
+    ];
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "Orderly audit of " (place) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                h1 { "Orderly audit" }
+                p.soft {
+                    (counted(audit.scanned, "object")) " in " (place) ", read at "
+                    (Timestamp::now().strftime("%F %R UTC")) ". Nothing was changed."
+                }
+                @if !audit.unlisted.is_empty() {
+                    p { b { "Incomplete: " (counted(audit.unlisted.len(), "kind")) " could not be listed." } " They are at the end." }
+                }
+                div.grid.totals {
+                    @for (count, what, class) in totals { div.card { b class=(class) { (count) } (what) } }
+                }
+                @if !audit.families.is_empty() { (leaks(audit)) }
+                (tables(audit))
+            }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+fn leaks(audit: &Audit) -> Markup {
+    let band = |member: &Member| {
+        let days = member.created.map_or(0, |created| duration::between(created, Timestamp::now()).as_secs() / 86_400);
+        AGES.iter().find(|(_, end)| days < *end).map_or("", |(label, _)| label)
+    };
+    let by_age = tally(audit, |_, member| band(member));
+    let by_age = AGES.map(|(label, _)| (label.to_owned(), by_age.get(label).copied().unwrap_or_default()));
+    html! {
+        div.grid {
+            (chart("Likely leaks by namespace", &largest(tally(audit, |_, member| &member.namespace))))
+            (chart("By kind", &largest(tally(audit, |family, _| &family.kind))))
+            (chart("By age", &by_age))
+        }
+        p.soft { span.ownerGone { "■" } " owner gone " span.unused { "■" } " unused. " (audit.caveat().unwrap_or_default()) }
+        h2 { "Families of likely leaks" }
+        @for row in audit.families.iter().take(MAX_ROWS) { (family(row)) }
+        (more(audit.families.len(), MAX_ROWS))
+    }
+}
+
+fn family(family: &FamilyRow) -> Markup {
+    let class = if family.reason == Reason::OwnerGone { "ownerGone" } else { "unused" };
+    let member = |member: &Member| [member.namespace.to_string(), member.name.to_string(), age(member.created)];
+    html! {
+        article.card {
+            h3 { (family.name) ": " (counted(family.count, &family.kind)) ", " span class=(class) { (family.reason.words()) } }
+            p { (printable(&family.description)) ", in " (family.namespaces()) ". Age: " (family.ages()) "." }
+            p { "Why: " (printable(&family.why)) "." }
+            p { "Next: " code { (family.next) } }
+            details {
+                summary { "Objects" }
+                (table(["NAMESPACE", "NAME", "AGE"], family.objects.iter().map(member), MAX_MEMBERS))
+            }
+        }
+    }
+}
+
+fn tables(audit: &Audit) -> Markup {
+    let stuck =
+        audit.stuck.iter().map(|row| [row.object.namespace.clone(), row.object.label(), row.age(), row.cause()]);
+    let notable: Vec<&Row> = audit.objects.iter().filter(|row| row.is_notable()).collect();
+    let references = |title: &str, last: &str, rows: &[ReferenceRow]| {
+        section(title, ["NAMESPACE", "OBJECT", "OWNER", last], rows.iter().map(ReferenceRow::cells))
+    };
+    html! {
+        (section("Stuck deletions", ["NAMESPACE", "OBJECT", "AGE", "WHY"], stuck))
+        (section("Rules", RuleSummary::COLUMNS, audit.rules.iter().map(RuleSummary::cells)))
+        (section("What the rules find", Row::COLUMNS, notable.into_iter().map(Row::cells)))
+        (references("Dangling references", "WHY", &audit.dangling_references))
+        (references("References left by deleted rules", "TO UNDO", &audit.left_by_deleted_rules))
+        (section("Could not be listed", ["KIND", "WHY"], audit.unlisted.iter().map(|kind| [kind.resource.clone(), kind.reason.clone()])))
+    }
+}
+
+/// Nothing, if there are no rows.
+fn section<const N: usize>(title: &str, header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>) -> Markup {
+    html! { @if rows.len() > 0 { h2 { (title) } div.card { (table(header, rows, MAX_ROWS)) } } }
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>, limit: usize) -> Markup {
+    let total = rows.len();
+    html! {
+        table {
+            tr { @for name in header { th { (name) } } }
+            @for row in rows.take(limit) { tr { @for cell in row { td { (printable(&cell)) } } } }
+        }
+        (more(total, limit))
+    }
+}
+
+fn more(total: usize, shown: usize) -> Markup {
+    html! { @if total > shown { p.soft { "And " (total - shown) " more. " code { "orderly audit -o json" } " has them all." } } }
+}
+
+fn tally<'a>(audit: &'a Audit, label: impl Fn(&'a FamilyRow, &'a Member) -> &'a str) -> BTreeMap<&'a str, [usize; 2]> {
+    let mut counts: BTreeMap<&str, [usize; 2]> = BTreeMap::new();
+    for family in &audit.families {
+        for member in &family.objects {
+            counts.entry(label(family, member)).or_default()[usize::from(family.reason == Reason::Unused)] += 1;
+        }
+    }
+    counts
+}
+
+/// The largest counts, and the rest as one.
+fn largest(counts: BTreeMap<&str, [usize; 2]>) -> Vec<Bar> {
+    let mut bars: Vec<Bar> = counts.into_iter().map(|(label, counts)| (label.to_owned(), counts)).collect();
+    bars.sort_by_key(|(_, [gone, unused])| Reverse(gone + unused));
+    if bars.len() > MAX_BARS {
+        let rest = bars.split_off(MAX_BARS - 1);
+        let sum = |index: usize| rest.iter().map(|(_, counts)| counts[index]).sum();
+        bars.push((counted(rest.len(), "other"), [sum(0), sum(1)]));
+    }
+    bars
+}
+
+fn chart(title: &str, bars: &[Bar]) -> Markup {
+    let most = bars.iter().map(|(_, [gone, unused])| gone + unused).max().unwrap_or(0).max(1);
+    let width = |count: usize| (count * BAR_WIDTH).div_ceil(most);
+    html! {
+        div.card {
+            h3 { (title) }
+            svg role="img" aria-label=(title) viewBox={ "0 0 " (CHART_WIDTH) " " (bars.len() * ROW_HEIGHT) } {
+                @for (index, (label, [gone, unused])) in bars.iter().enumerate() {
+                    g transform={ "translate(" (LABEL_WIDTH) " " (index * ROW_HEIGHT) ")" } {
+                        title { (printable(label)) ": " (gone) " owner gone, " (unused) " unused" }
+                        text x="-8" y="16" text-anchor="end" { (excerpt(label, 21)) }
+                        rect.ownerGone y="4" height="16" width=(width(*gone)) {}
+                        rect.unused y="4" height="16" x=(width(*gone)) width=(width(*unused)) {}
+                        text x=(width(*gone) + width(*unused) + 6) y="16" { (gone + unused) }
+                    }
+                }
+            }
+        }
+    }
+}

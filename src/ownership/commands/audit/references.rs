@@ -1,0 +1,66 @@
+//! Owner references that point at nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use super::CONCURRENT_LOOKUPS;
+use super::report::ReferenceRow;
+use crate::api::{Meta, OwnerRef, Resource};
+use crate::cmdutil::located::ObjectId;
+use crate::ownership::decide::{OwnerQuery, OwnerState};
+use crate::ownership::lookup::OwnerLookup;
+use crate::util::hash;
+
+/// The kind and name of each object that has a reference.
+type Dependents = Vec<(Arc<Resource>, Box<str>)>;
+
+#[derive(Default)]
+pub struct References {
+    /// Hashes of each object's namespace and UID.
+    seen: HashSet<u64>,
+    /// By namespace and owner, for the owners that had not been seen at the time.
+    unresolved: HashMap<(String, OwnerRef), Dependents>,
+}
+
+impl References {
+    pub fn note(&mut self, resource: &Arc<Resource>, meta: &Meta) {
+        self.seen.insert(hash((&meta.namespace, &meta.uid)));
+        for owner in meta.owner_references.iter().filter(|_| !meta.is_deleting()) {
+            if !self.has_seen(&meta.namespace, owner) {
+                let dependents = self.unresolved.entry((meta.namespace.clone(), owner.clone())).or_default();
+                dependents.push((resource.clone(), meta.name.as_str().into()));
+            }
+        }
+    }
+
+    fn has_seen(&self, namespace: &str, owner: &OwnerRef) -> bool {
+        [namespace, ""].iter().any(|home| self.seen.contains(&hash((home, &owner.uid))))
+    }
+
+    /// The scan is no snapshot, so each owner that it missed is looked for live.
+    pub async fn dangling(self, owners: &OwnerLookup) -> Vec<ReferenceRow> {
+        let batch = owners.batch();
+        let check = async |((namespace, owner), dependents): (&(String, OwnerRef), &Dependents)| {
+            let why = match batch.ask(&OwnerQuery::exact(owner, namespace)).await {
+                OwnerState::Absent | OwnerState::Mismatch => {
+                    "no such owner exists where the reference points".to_owned()
+                }
+                OwnerState::Unknown(failure) if failure.not_installed => failure.reason,
+                OwnerState::Present(_) | OwnerState::Unknown(_) => return Vec::new(),
+            };
+            let row = |(resource, name): &(Arc<Resource>, Box<str>)| ReferenceRow {
+                object: ObjectId::named(resource, namespace, name),
+                owner: owner.clone(),
+                why: why.clone(),
+            };
+            dependents.iter().map(row).collect()
+        };
+        let suspects = self.unresolved.iter().filter(|((namespace, owner), _)| !self.has_seen(namespace, owner));
+        let mut rows: Vec<ReferenceRow> =
+            stream::iter(suspects).map(check).buffer_unordered(CONCURRENT_LOOKUPS).concat().await;
+        rows.sort_by(|a, b| (&a.object, &a.owner.uid).cmp(&(&b.object, &b.owner.uid)));
+        rows
+    }
+}

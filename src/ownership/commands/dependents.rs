@@ -1,0 +1,222 @@
+//! What would go with an object, as `explain` shows it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::rules::Loaded;
+use super::survey::namespaces;
+use crate::api::{Item, Meta, Resource, RestMapper};
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::Page;
+use crate::cmdutil::scan::{UnlistedKind, scan};
+use crate::k8s::{Cluster, Result};
+use crate::ownership::decide::{
+    Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone, usage,
+};
+use crate::ownership::lookup::LookupBatch;
+use crate::util::duration;
+
+/// In text, under one owner.
+const MAX_SHOWN: usize = 20;
+/// Real chains of owners are a few objects long.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Serialize)]
+pub struct Node {
+    #[serde(flatten)]
+    object: ObjectId,
+    /// Whether it would be deleted.
+    goes: bool,
+    why: String,
+    dependents: Vec<Node>,
+}
+
+/// An object that has an owner.
+struct Owned {
+    item: Item,
+    /// The rule that tracks it, and the owners that the rules look for.
+    tracked: Option<(Arc<Rule>, Vec<OwnerQuery>)>,
+}
+
+struct Tree<'a> {
+    owned: &'a [Owned],
+    /// Indices into `owned`, by the UID in a reference, and by the name that a rule looks for.
+    by_owner: HashMap<&'a str, Vec<usize>>,
+    mapper: &'a RestMapper,
+    batch: &'a LookupBatch<'a>,
+    /// The UIDs of all that would go.
+    going: HashSet<&'a str>,
+}
+
+pub async fn of(
+    cluster: &Cluster,
+    mapper: &RestMapper,
+    batch: &LookupBatch<'_>,
+    rules: &Loaded,
+    root: &Item,
+) -> Result<(Vec<Node>, Vec<UnlistedKind>)> {
+    let reaches_far = |rule: &Arc<Rule>| {
+        let mut owners = rule.owners.iter().filter_map(|owner| owner.object());
+        rule.acts() && owners.any(|owner| owner.namespace.is_some() && owner.kind.group_kind() == *root.kind())
+    };
+    let scope = Some(&*root.meta.namespace).filter(|home| !home.is_empty() && !rules.rule_set.rules().any(reaches_far));
+    let (namespaces, mut owned) = (namespaces(cluster, rules, scope).await, Vec::new());
+    let visit = |resource: &Arc<Resource>, meta: Meta| {
+        let tracked = tracked_by(rules, resource, &meta, namespaces.get(&meta.namespace));
+        if tracked.is_some() || !meta.owner_references.is_empty() {
+            owned.push(Owned { item: Item::new(resource.clone(), meta, Value::Null), tracked });
+        }
+    };
+    let unlisted = scan(cluster, mapper, scope, visit).await?;
+    owned.sort_by_cached_key(|owned| ObjectId::new(&owned.item.resource, &owned.item.meta));
+    let mut by_owner: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (index, Owned { item, tracked }) in owned.iter().enumerate() {
+        let sought = tracked.iter().flat_map(|(_, queries)| queries).filter_map(|query| match query {
+            OwnerQuery::Named { name, .. } | OwnerQuery::Declared { name, .. } => Some(name.as_str()),
+            OwnerQuery::Labelled { .. } => Some(""),
+            _ => None,
+        });
+        let keys: HashSet<&str> =
+            item.meta.owner_references.iter().map(|owner| owner.uid.as_str()).chain(sought).collect();
+        for key in keys {
+            by_owner.entry(key).or_default().push(index);
+        }
+    }
+    let mut tree = Tree { owned: &owned, by_owner, mapper, batch, going: HashSet::from([&*root.meta.uid]) };
+    let mut nodes = tree.below(root, MAX_DEPTH).await;
+    tree.drop_repeats(&mut nodes);
+    Ok((nodes, unlisted))
+}
+
+fn tracked_by(
+    rules: &Loaded,
+    resource: &Resource,
+    meta: &Meta,
+    home: Option<&Meta>,
+) -> Option<(Arc<Rule>, Vec<OwnerQuery>)> {
+    let stored = OwnershipAnnotations::of(meta);
+    stored.tracking.filter(|record| record.seen && meta.owner_references.is_empty())?;
+    let matched = rules.rule_set.matching(&resource.kind, meta);
+    let dependent = Dependent::new(&resource.kind, meta, &matched, rules.env(home));
+    let rule = rules.rule_set.get(stored.rule.as_deref()).filter(|rule| rule.acts())?.clone();
+    let candidates = dependent.acting().into_iter().flat_map(|matched| &matched.candidates);
+    Some((rule, candidates.map(|candidate| candidate.query.clone()).collect()))
+}
+
+impl<'a> Tree<'a> {
+    async fn below(&mut self, owner: &'a Item, depth: usize) -> Vec<Node> {
+        let keys = [&*owner.meta.uid, &*owner.meta.name, ""];
+        let mut indices: Vec<usize> = keys.iter().filter_map(|key| self.by_owner.get(key)).flatten().copied().collect();
+        indices.sort_unstable();
+        indices.dedup();
+        let mut nodes = Vec::new();
+        for owned in indices.into_iter().map(|index| &self.owned[index]).filter(|_| depth > 0) {
+            let item = &owned.item;
+            if self.going.contains(&*item.meta.uid) {
+                continue;
+            }
+            let Some((goes, why)) = self.fate(owned, owner).await else { continue };
+            let mut dependents = Vec::new();
+            if goes {
+                self.going.insert(&item.meta.uid);
+                dependents = Box::pin(self.below(item, depth - 1)).await;
+            }
+            nodes.push(Node { object: ObjectId::new(&item.resource, &item.meta), goes, why, dependents });
+        }
+        nodes
+    }
+
+    /// An object with several owners seemed to stay until the last of them was reached.
+    fn drop_repeats(&self, nodes: &mut Vec<Node>) {
+        let going = self.owned.iter().filter(|owned| self.going.contains(&*owned.item.meta.uid));
+        let going: Vec<ObjectId> = going.map(|owned| ObjectId::new(&owned.item.resource, &owned.item.meta)).collect();
+        let mut pending = vec![nodes];
+        while let Some(nodes) = pending.pop() {
+            nodes.retain(|node| node.goes || going.binary_search(&node.object).is_err());
+            pending.extend(nodes.iter_mut().map(|node| &mut node.dependents));
+        }
+    }
+
+    /// Whether the object goes with this owner, and why. None if it is not this owner's.
+    async fn fate(&self, Owned { item, tracked }: &Owned, owner: &Item) -> Option<(bool, String)> {
+        let (meta, mut guards) = (&item.meta, Vec::new());
+        let how = if let Some((rule, queries)) = tracked {
+            let (own, others): (Vec<_>, Vec<_>) = queries.iter().partition(|query| self.names(query, owner));
+            own.first()?;
+            guards.extend(others.into_iter().filter(|query| !matches!(query, OwnerQuery::UsedBy(_))).cloned());
+            let last =
+                if matches!(own[0], OwnerQuery::Labelled { .. }) { " the last with these labels" } else { "wards" };
+            format!("collected {} after{last}, by rule {}", duration::format(rule.owner_gone_for), rule.name)
+        } else {
+            meta.owner_references.iter().find(|reference| reference.uid == owner.meta.uid)?;
+            let others = meta.owner_references.iter().filter(|other| !self.going.contains(&*other.uid));
+            guards.extend(others.map(|other| OwnerQuery::exact(other, &meta.namespace)));
+            let stored = OwnershipAnnotations::of(meta);
+            stored.attached(meta).map(|_| "by the reference that Orderly set".to_owned()).unwrap_or_default()
+        };
+        // Kubernetes asks nothing before it deletes by anyone else's reference.
+        if !how.is_empty() {
+            if let Some(why) = left_alone::kept(meta) {
+                return Some((false, format!("stays: {why}")));
+            }
+            let target = Target::new(item.kind(), meta);
+            guards.extend(
+                usage::can_be_named(item.kind()).then(|| OwnerQuery::StillUsed(target, owner.meta.uid.clone())),
+            );
+        }
+        for query in guards {
+            match (self.batch.ask(&query).await, &query) {
+                (OwnerState::Present(found), OwnerQuery::StillUsed(..)) => {
+                    return Some((false, format!("stays while {} uses it", found.what)));
+                }
+                (OwnerState::Present(found), _) => return Some((false, format!("stays: {} owns it too", found.what))),
+                (OwnerState::Unknown(failure), _) if !failure.not_installed => {
+                    return Some((false, format!("may stay: {}", query.failed(&failure))));
+                }
+                _ => {}
+            }
+        }
+        Some((true, how))
+    }
+
+    fn names(&self, query: &OwnerQuery, Item { resource, meta, .. }: &Item) -> bool {
+        let is_there = |namespace: &String| !resource.namespaced || *namespace == meta.namespace;
+        match query {
+            OwnerQuery::Named { kind, namespace, name, .. } => {
+                kind.group_kind() == resource.kind && is_there(namespace) && *name == meta.name
+            }
+            OwnerQuery::Declared { spelling, namespace, name } => {
+                self.mapper.spelled(spelling).is_ok_and(|found| found.kind == resource.kind)
+                    && is_there(namespace)
+                    && *name == meta.name
+            }
+            OwnerQuery::Labelled { kind, namespace, labels, .. } => {
+                let has_labels = labels.iter().all(|(key, value)| meta.label(key) == Some(value));
+                kind.group_kind() == resource.kind && is_there(namespace) && has_labels
+            }
+            _ => false,
+        }
+    }
+}
+
+/// `home` is the namespace that goes without saying.
+pub fn write(nodes: &[Node], home: &str, indent: &str, page: &mut Page) {
+    for (index, node) in nodes.iter().take(MAX_SHOWN).enumerate() {
+        let (branch, stem) = if index + 1 == nodes.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        let Node { object, why, .. } = node;
+        let place = if object.namespace == home || object.namespace.is_empty() {
+            ""
+        } else {
+            &format!(" in {}", object.namespace)
+        };
+        let why = if why.is_empty() { "" } else { &format!("  ({why})") };
+        page.line(format!("{indent}{branch}{}{place}{why}", object.label()));
+        write(&node.dependents, home, &format!("{indent}{stem}"), page);
+    }
+    if nodes.len() > MAX_SHOWN {
+        page.line(format!("{indent}└─ and {} more (-o json has them all)", nodes.len() - MAX_SHOWN));
+    }
+}

@@ -1,0 +1,110 @@
+//! The rule for a family, as YAML with its evidence in comments.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::family::{Basis, Family};
+use super::links::{INSTANCE, Link};
+use super::names::{self, Wildcard};
+use super::survey::{HELM_RELEASES, Object};
+use crate::api::{Resource, keys};
+use crate::util::text::{counted, printable, some_of};
+
+const EXAMPLES: usize = 3;
+
+/// Lines of comment: what was seen, and what to look at before the rule is trusted.
+pub fn evidence(family: &Family<'_>) -> Vec<String> {
+    let place = |object: &Object| format!("{}/{}", object.namespace, object.name);
+    let mut lines = vec![format!("{}.", family.description())];
+    if let Some(owner) = family.owner().map(|owner| &owner.kind.kind) {
+        lines.push(format!(
+            "  {} with a live {owner}{}",
+            family.owned.len(),
+            if family.owned.is_empty() { "" } else { ":" }
+        ));
+        let examples = family.owned.iter().take(EXAMPLES);
+        lines.extend(examples.map(|(object, owner)| format!("    {} -> {}", place(object), owner.name)));
+    }
+    let gone = if family.owner().is_some() { " whose owner is gone," } else { "" };
+    lines.extend((family.in_use > 0).then(|| format!("  {}{gone} in use", family.in_use)));
+    if !family.leaked.is_empty() {
+        let examples = some_of(family.leaked.iter().map(|object| place(object)), EXAMPLES, family.leaked.len());
+        lines.push(format!("  {}{gone} unused: {examples}", family.leaked.len()));
+    }
+    let members = family.owned.iter().map(|(object, _)| *object).chain(family.leaked.iter().copied());
+    let writers: BTreeSet<&str> = members.map(Object::writer).filter(|writer| !writer.is_empty()).collect();
+    if !writers.is_empty() {
+        lines.push(format!("  Written by {}", some_of(&writers, EXAMPLES, writers.len())));
+    }
+    if writers.iter().any(|writer| writer.starts_with("kubectl")) {
+        lines.push("Check: people may have made these with kubectl, and may mean them to last.".to_owned());
+    }
+    if family.kind.kind.is("", "PersistentVolumeClaim") {
+        lines.push("Check: deleting a claim can delete its data, and saveFor does not save that.".to_owned());
+    }
+    lines.iter().map(|line| format!("# {}", printable(line))).collect()
+}
+
+/// Empty for a preset's family.
+pub fn rule(family: &Family<'_>) -> Vec<String> {
+    let (mut matching, owner) = match &family.basis {
+        Basis::Preset { .. } => return Vec::new(),
+        Basis::Names { pattern, .. } => (vec![format!("name: '{pattern}'")], "usedBy: {}".to_owned()),
+        Basis::Link { link, owner } => linked(*link, owner),
+    };
+    let is_hook = matches!(family.basis, Basis::Link { link: Link::Hook, .. });
+    if !is_hook {
+        matching.push("objectSelector:".to_owned());
+        matching.extend((!family.labels.is_empty()).then(|| "  matchLabels:".to_owned()));
+        matching
+            .extend(family.labels.iter().map(|(key, value)| format!("    {}: {}", json!(key.text()), json!(value))));
+        matching.extend([
+            "  # Not what Helm or Flux installed.".to_owned(),
+            "  matchExpressions:".to_owned(),
+            format!("    - {{key: {}, operator: NotIn, values: [Helm]}}", keys::MANAGED_BY),
+            format!("    - {{key: {}, operator: DoesNotExist}}", keys::FLUX_KUSTOMIZATION),
+        ]);
+    }
+    let mut lines = vec![
+        format!("apiVersion: {}", keys::API_VERSION),
+        "kind: OwnershipRule".to_owned(),
+        "metadata:".to_owned(),
+        format!("  name: {}", family.name),
+        "spec:".to_owned(),
+        "  mode: Report".to_owned(),
+        "  match:".to_owned(),
+        format!("    kinds: [{{{}}}]", type_of(family.kind)),
+    ];
+    lines.extend(matching.iter().map(|line| format!("    {line}")));
+    lines.extend(["  owners:".to_owned(), format!("    - {owner}"), "  collect:".to_owned()]);
+    // A rollback may want a ConfigMap again soon after its last use.
+    lines.push(format!("    ownerGoneFor: {}", if family.owner().is_some() { "1m" } else { "1d" }));
+    lines.push("    # saveFor: 7d         # keeps a copy of each, for orderly restore".to_owned());
+    let leaked = counted(family.leaked.len(), &format!("unused {}", family.kind.kind.kind));
+    lines.push(format!("    # neverOwnedFor: 30d  # also deletes what has leaked already: {leaked}"));
+    lines
+}
+
+fn type_of(resource: &Resource) -> String {
+    format!("apiVersion: {}, kind: {}", resource.api_version(), resource.kind.kind)
+}
+
+/// The lines of `match`, and the owner. It is tracked, so that a wrong guess meets a grace period and `maxPerHour`.
+fn linked(link: Link<'_>, owner: &Resource) -> (Vec<String>, String) {
+    let present = |source: &str, key: &str| format!("{source}s: {{{}: .+}}", json!(key));
+    let (matching, name) = match link {
+        Link::Value(key) => (vec![present(key.source(), key.text())], format!("$({}:{})", key.source(), key.text())),
+        Link::Hook => (vec![present("annotation", keys::HELM_HOOK)], format!("$(label:{INSTANCE})")),
+        Link::Name { prefix, suffix, last } => {
+            let (prefix, suffix, last) = (names::literal(prefix), names::literal(suffix), last.map(Wildcard::pattern));
+            (vec![format!("name: '{prefix}(?P<owner>.+){suffix}{}'", last.unwrap_or_default())], "$(owner)".to_owned())
+        }
+    };
+    let owner = if *owner == **HELM_RELEASES {
+        format!("helmRelease: {{name: '{name}'}}")
+    } else {
+        format!("object: {{{}, name: '{name}', track: true}}", type_of(owner))
+    };
+    (matching, owner)
+}

@@ -1,0 +1,316 @@
+//! The little that is kept of each object in a cluster, to find the families in it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::presets;
+use crate::api::{Meta, Resource, RestMapper, keys};
+use crate::ownership::decide::{OwnerQuery, Values, helm, left_alone, mentions, usage};
+use crate::util::field_path::{each_field, one_or_many};
+use crate::util::{hash, text};
+
+/// The kinds that are most often generated and forgotten.
+pub const OFTEN_LEAKED: [(&str, &str); 4] =
+    [("", "Secret"), ("", "ConfigMap"), ("", "PersistentVolumeClaim"), ("batch", "Job")];
+
+/// These count only if they lead to an owner: nothing shows that one is unused.
+const IDENTITIES: [(&str, &str); 3] =
+    [("", "ServiceAccount"), ("rbac.authorization.k8s.io", "Role"), ("rbac.authorization.k8s.io", "RoleBinding")];
+
+/// An object that names more namespaces than this is taken to mean any.
+const MAX_NAMESPACES: usize = 4;
+
+/// Stands for Helm's releases among the owners.
+pub static HELM_RELEASES: LazyLock<Arc<Resource>> =
+    LazyLock::new(|| Arc::new(Resource::new("helm.sh/v3", "Helm release", "releases", true)));
+
+#[derive(Default)]
+pub struct Survey {
+    pub objects: Vec<Object>,
+    /// The kinds of which every object was seen. Of any other, no object can be called gone.
+    pub listed: HashSet<Arc<Resource>>,
+    pub skips_presets: bool,
+    /// Hashes of the namespace, kind and name of what workloads name.
+    used: HashSet<u64>,
+    /// Hashes of the namespace and name of what other objects mention. An empty namespace stands for any.
+    mentioned: HashSet<u64>,
+    /// The newest record's version, and whether it is live, by namespace and release.
+    releases: HashMap<(Arc<str>, Box<str>), (u64, bool)>,
+    texts: HashSet<Arc<str>>,
+}
+
+pub struct Object {
+    pub resource: Arc<Resource>,
+    pub namespace: Arc<str>,
+    pub name: Box<str>,
+    pub created: Option<Timestamp>,
+    pub is_owned: bool,
+    /// It is a Pod of a StatefulSet, and so comes and goes under one name.
+    pub recurs: bool,
+    /// Set if it has no owner, no rule and no tool that manages it.
+    pub ownerless: Option<Box<Ownerless>>,
+}
+
+pub struct Ownerless {
+    /// Its labels, and those of its annotations that could hold a name.
+    pub values: Box<[(Key, Arc<str>)]>,
+    /// Its first field manager.
+    pub writer: Arc<str>,
+    pub is_running: bool,
+    pub is_hook: bool,
+    /// The preset that fits, and the owners that it would look for. None of those means that only users count.
+    pub preset: Option<(&'static str, Box<[Sought]>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Key {
+    Label(Arc<str>),
+    Annotation(Arc<str>),
+}
+
+pub struct Sought {
+    pub resource: Arc<Resource>,
+    pub namespace: Arc<str>,
+    pub name: Box<str>,
+}
+
+impl Key {
+    pub fn text(&self) -> &str {
+        let (Self::Label(key) | Self::Annotation(key)) = self;
+        key
+    }
+
+    /// Its domain, which may be empty, and its name.
+    pub fn parts(&self) -> (&str, &str) {
+        self.text().split_once('/').unwrap_or(("", self.text()))
+    }
+
+    /// As a template spells it.
+    pub fn source(&self) -> &'static str {
+        if matches!(self, Self::Label(_)) { "label" } else { "annotation" }
+    }
+}
+
+impl Object {
+    pub fn values(&self) -> impl Iterator<Item = (&Key, &str)> {
+        self.ownerless.iter().flat_map(|found| &found.values).map(|(key, value)| (key, &**value))
+    }
+
+    pub fn value(&self, wanted: &Key) -> Option<&str> {
+        self.values().find(|(key, _)| *key == wanted).map(|(_, value)| value)
+    }
+
+    pub fn is_hook(&self) -> bool {
+        self.ownerless.as_ref().is_some_and(|found| found.is_hook)
+    }
+
+    pub fn writer(&self) -> &str {
+        self.ownerless.as_ref().map_or("", |found| &found.writer)
+    }
+}
+
+/// Whether more than the metadata is needed, to see what such an object names.
+pub fn reads_whole(resource: &Resource) -> bool {
+    is_workload(resource) || may_mention(resource)
+}
+
+fn is_workload(resource: &Resource) -> bool {
+    static USERS: LazyLock<[Resource; 12]> = LazyLock::new(usage::users);
+    USERS.iter().any(|user| user.kind == resource.kind)
+}
+
+fn may_mention(resource: &Resource) -> bool {
+    (resource.is_custom() && resource.kind.group != keys::GROUP) || resource.kind.is_any(&mentions::BUILT_IN)
+}
+
+/// Whether it could be a leak. Helm and Flux never delete a hook, whatever its labels say.
+pub fn is_unmanaged(resource: &Resource, meta: &Meta, own_namespace: &str) -> bool {
+    let is_installed = meta.label(keys::MANAGED_BY) == Some("Helm")
+        || meta.annotations.contains_key(keys::HELM_RELEASE_NAME)
+        || [keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE].iter().any(|key| meta.labels.contains_key(*key));
+    (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&IDENTITIES))
+        && meta.owner_references.is_empty()
+        && (!is_installed || meta.annotations.contains_key(keys::HELM_HOOK))
+        && !left_alone::applies(&resource.kind, meta, own_namespace)
+}
+
+impl Survey {
+    /// `body` is null unless `reads_whole`. With `is_ownerless`, it may become a member of a family.
+    pub fn note(
+        &mut self,
+        resource: &Arc<Resource>,
+        meta: &Meta,
+        body: &Value,
+        is_ownerless: bool,
+        mapper: &RestMapper,
+    ) {
+        let namespace = self.intern(&meta.namespace);
+        if is_workload(resource) {
+            self.used.extend(
+                usage::names_in(&resource.kind, body).iter().map(|(kind, name)| hash((&*namespace, kind, name))),
+            );
+        }
+        if may_mention(resource) {
+            self.note_mentions(meta, body);
+        }
+        let is_record = meta.label("owner") == Some("helm") && meta.name.starts_with(left_alone::HELM_RECORD_PREFIX);
+        if let Some(release) = meta.label("name").filter(|_| is_record) {
+            let version = meta.label("version").and_then(|version| version.parse().ok()).unwrap_or(u64::MAX);
+            let newest = self.releases.entry((namespace.clone(), release.into())).or_default();
+            *newest = (*newest).max((version, helm::is_live(meta)));
+        }
+        let ownerless = is_ownerless.then(|| Box::new(self.ownerless(resource, meta, body, mapper)));
+        self.objects.push(Object {
+            resource: resource.clone(),
+            namespace,
+            name: meta.name.as_str().into(),
+            created: meta.creation_timestamp,
+            is_owned: !meta.owner_references.is_empty(),
+            recurs: meta.controller().is_some_and(|owner| owner.kind == "StatefulSet"),
+            ownerless,
+        });
+    }
+
+    /// Call it once, after the last object.
+    pub fn finish(&mut self, listed: impl IntoIterator<Item = Arc<Resource>>) {
+        self.listed = listed.into_iter().collect();
+        if self.has_listed("", "Secret") && self.has_listed("", "ConfigMap") {
+            self.listed.insert(HELM_RELEASES.clone());
+        }
+        for ((namespace, name), _) in self.releases.drain().filter(|(_, (_, is_live))| *is_live) {
+            let resource = HELM_RELEASES.clone();
+            let (created, is_owned, recurs, ownerless) = Default::default();
+            self.objects.push(Object { resource, namespace, name, created, is_owned, recurs, ownerless });
+        }
+        // Kinds are listed side by side, and the result must not depend on which ended first.
+        self.objects
+            .sort_unstable_by(|a, b| (&a.namespace, &a.name, &a.resource).cmp(&(&b.namespace, &b.name, &b.resource)));
+        self.texts = HashSet::new();
+    }
+
+    /// The objects of every kind that have this name.
+    pub fn named(&self, namespace: &str, name: &str) -> &[Object] {
+        let start = self.objects.partition_point(|object| (&*object.namespace, &*object.name) < (namespace, name));
+        let same =
+            self.objects[start..].iter().take_while(|object| &*object.name == name && &*object.namespace == namespace);
+        &self.objects[start..start + same.count()]
+    }
+
+    pub fn find(&self, resource: &Resource, namespace: &str, name: &str) -> Option<&Object> {
+        let named = self.named(if resource.namespaced { namespace } else { "" }, name);
+        named.iter().find(|object| object.resource.kind == resource.kind)
+    }
+
+    pub fn has_listed(&self, group: &str, kind: &str) -> bool {
+        self.listed.iter().any(|resource| resource.kind.is(group, kind))
+    }
+
+    /// Whether a Pod, a pod template, a ServiceAccount or an Ingress names it.
+    pub fn is_mounted(&self, object: &Object) -> bool {
+        let spellings = usage::spellings(&object.resource.kind, &object.name);
+        spellings.iter().any(|(kind, name)| self.used.contains(&hash((&*object.namespace, kind, name))))
+    }
+
+    pub fn is_in_use(&self, object: &Object) -> bool {
+        let is_mentioned =
+            || [&*object.namespace, ""].iter().any(|home| self.mentioned.contains(&hash((home, &*object.name))));
+        if usage::can_run(&object.resource.kind) {
+            object.ownerless.as_ref().is_some_and(|found| found.is_running)
+        } else {
+            self.is_mounted(object) || (usage::can_be_named(&object.resource.kind) && is_mentioned())
+        }
+    }
+
+    /// Wider than the collector's own search, since it is made for all namespaces at once.
+    fn note_mentions(&mut self, meta: &Meta, body: &Value) {
+        let (mut names, mut homes) = (HashSet::new(), HashSet::from([meta.namespace.clone()]));
+        let mut note = |key: &str, value: &Value| {
+            for given in one_or_many(value).iter().filter_map(Value::as_str).filter(|given| given.len() <= 320) {
+                let (home, name) = given.split_once('/').map_or((None, given), |(home, name)| (Some(home), name));
+                if text::is_domain(name) {
+                    let home = home.or((key.ends_with("namespace") || key.ends_with("Namespace")).then_some(given));
+                    homes.extend(home.filter(|home| text::is_namespace_name(home)).map(str::to_owned));
+                    names.insert(name.to_owned());
+                }
+            }
+        };
+        let fields = body.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
+        // A volume's `claimRef` says who uses the volume, not what the volume uses.
+        let claim = body.pointer("/spec/claimRef/name").and_then(Value::as_str);
+        for (key, value) in fields {
+            note(key, value);
+            each_field(value, &mut note);
+        }
+        each_field(body.pointer("/metadata/annotations").unwrap_or_default(), &mut note);
+        names.retain(|name| Some(name.as_str()) != claim);
+        if homes.len() > MAX_NAMESPACES {
+            homes = HashSet::from([String::new()]);
+        }
+        self.mentioned.extend(homes.iter().flat_map(|home| names.iter().map(move |name| hash((home, name)))));
+    }
+
+    fn ownerless(&mut self, resource: &Resource, meta: &Meta, body: &Value, mapper: &RestMapper) -> Ownerless {
+        let mut values = Vec::new();
+        for (key, value) in &meta.labels {
+            values.push((Key::Label(self.intern(key)), self.intern(value)));
+        }
+        for (key, value) in meta.annotations.iter().filter(|(_, value)| text::is_domain(value)) {
+            values.push((Key::Annotation(self.intern(key)), self.intern(value)));
+        }
+        Ownerless {
+            values: values.into(),
+            writer: self.intern(meta.managed_fields.first().map_or("", |entry| &entry.manager)),
+            is_running: usage::can_run(&resource.kind) && !usage::has_finished(body),
+            is_hook: meta.annotations.contains_key(keys::HELM_HOOK),
+            preset: if self.skips_presets { None } else { self.preset(resource, meta, mapper) },
+        }
+    }
+
+    fn preset(
+        &mut self,
+        resource: &Resource,
+        meta: &Meta,
+        mapper: &RestMapper,
+    ) -> Option<(&'static str, Box<[Sought]>)> {
+        let (mut preset, mut sought) = (None, Vec::new());
+        for matched in presets::RULES.matching(&resource.kind, meta) {
+            let values = Values { object: meta, captures: &matched.captures };
+            for query in matched.rule.owners.iter().filter_map(|owner| owner.query(&resource.kind, values, None)) {
+                let owner = match &query {
+                    OwnerQuery::Named { kind, namespace, name, .. } => {
+                        Some((mapper.preferred(&kind.group_kind()), namespace, name))
+                    }
+                    OwnerQuery::Declared { spelling, namespace, name } => {
+                        Some((mapper.spelled(spelling), namespace, name))
+                    }
+                    OwnerQuery::HelmRelease { namespace, name } => Some((Ok(&*HELM_RELEASES), namespace, name)),
+                    _ => None,
+                };
+                match owner {
+                    Some((Err(_), ..)) => continue,
+                    Some((Ok(resource), namespace, name)) => {
+                        sought.push(Sought {
+                            resource: resource.clone(),
+                            namespace: self.intern(namespace),
+                            name: name.as_str().into(),
+                        });
+                    }
+                    None => {}
+                }
+                preset = preset.or(presets::of_rule(&matched.rule.name));
+            }
+        }
+        Some((preset?, sought.into()))
+    }
+
+    fn intern(&mut self, text: &str) -> Arc<str> {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text: Arc<str> = text.into();
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! The ServiceAccounts, RBAC and ConfigMaps that Helm makes as hooks.
+
+use super::kit::*;
+use crate::support::*;
+
+const HOOKS: [&str; 4] = ["serviceaccount/r-hook", "role/r-hook", "rolebinding/r-hook", "configmap/r-hook"];
+
+fn install(ns: &Api, hook: &str) {
+    let values = format!("--set hooks={{{hook}}} --set resources=true");
+    ns.helm(format!("install r {values}")).arg(repository("tests/e2e/ownership/hooks-chart")).ok();
+}
+
+fn left(ns: &Api) -> Vec<&'static str> {
+    HOOKS.into_iter().filter(|hook| ns.exists(hook)).collect()
+}
+
+#[test]
+fn they_outlive_the_release_without_orderly_and_go_with_it_after_the_last_hook() {
+    let (plain, ns) = (shared().namespace("hook-rbac"), shared().namespace("hook-rbac"));
+    ns.quick_preset("helm-hooks", "1s");
+    for ns in [&plain, &ns] {
+        install(ns, "post-delete");
+    }
+    for hook in HOOKS {
+        ns.wait_tracked(hook);
+    }
+    for ns in [&plain, &ns] {
+        // The release is gone, and its hook still runs.
+        ns.helm("uninstall r --timeout 2s").fails(1, "Error");
+    }
+    for hook in HOOKS {
+        ns.wait_kept_for(hook, "Job/r-post-delete");
+    }
+
+    for ns in [&plain, &ns] {
+        ns.finish_job("r-post-delete");
+    }
+    eventually("the hooks are gone", || left(&ns).is_empty());
+    assert!(ns.exists("configmap/r-kept"));
+    assert_eq!(left(&plain), HOOKS);
+}
+
+#[test]
+fn under_flux_they_outlast_a_foreground_deletion_of_the_release() {
+    let ns = shared().namespace("flux-rbac");
+    ns.quick_preset("helm-hooks", "1s");
+    let labels = json!({"helm.toolkit.fluxcd.io/name": "r", "helm.toolkit.fluxcd.io/namespace": ns.name});
+    ns.finalized("helmrelease/r");
+    ns.make_with(
+        "role/r-hook",
+        json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}, "labels": labels}}),
+    );
+    ns.wait_tracked("role/r-hook");
+
+    ns.try_delete_with("helmrelease/r", "propagationPolicy: Foreground").ok();
+    ns.wait_for("helmrelease/r", |release| release.finalizers() == [FINALIZER]);
+    ns.wait_tracked("role/r-hook");
+    ns.patch("helmrelease/r", "metadata: {finalizers: null}");
+    ns.wait_gone("role/r-hook");
+}
