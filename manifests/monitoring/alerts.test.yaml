@@ -126,6 +126,20 @@ tests:
               description: 'Blocked teardowns: 2. Run `kubectl get teardowns`, then `orderly status NAMESPACE`.'
               runbook_url: docs/runbook.md#a-namespace-is-blocked
 
+  - name: copies that keep failing alert, and one failure does not
+    interval: 1m
+    input_series:
+      - {series: 'orderly_leader{pod="a"}', values: 1x90}
+      - {series: 'orderly_save_failures_total{pod="a"}', values: 0x3 1x40 2+1x40}
+    promql_expr_test:
+      - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: []
+      - expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 70m
+        exp_samples:
+          - {labels: '{alertname="OrderlyCannotSave", severity="warning"}', value: 1}
+
   - name: a halted rule alerts at once, and not a second time as not ready
     interval: 1m
     input_series:

@@ -78,6 +78,15 @@ groups:
           description: The rule {{ $labels.rule }} reached its maxPerHour, and deletes nothing until it is edited.
           runbook_url: docs/runbook.md#a-rule-has-halted
 
+      - alert: OrderlyCannotSave
+        expr: sum(increase(orderly_save_failures_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Objects are not deleted, because no copy of them can be saved.
+          description: '`kubectl get events -A --field-selector reason=NotSaved` names them, with the cause.'
+          runbook_url: docs/runbook.md#no-copy-can-be-saved
+
       # A halted rule is not ready either, and has its own alert.
       - alert: OrderlyRuleNotReady
         expr: max by (rule) (orderly_rule_ready) == 0 unless max by (rule) (orderly_rule_halted) == 1

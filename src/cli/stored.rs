@@ -10,6 +10,7 @@ use crate::api::policy::TeardownPolicy;
 use crate::api::rule::OwnershipRule;
 use crate::api::{GroupKind, Meta, Teardown};
 use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::saved::{self, Saved};
 use crate::ownership::decide::{Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
 use crate::server::check::check;
 
@@ -93,4 +94,17 @@ fn the_fields_of_widening_open_whole() {
     let policy: TeardownPolicy = opens_whole(include_str!("../../tests/stored/policy-widen.yaml"));
     assert_eq!(check(&json!(policy)).err(), None);
     opens_whole::<Teardown>(include_str!("../../tests/stored/teardown-widened.yaml"));
+}
+
+#[test]
+fn a_saved_copy_can_still_be_restored() {
+    let file = include_str!("../../tests/stored/saved-copy.yaml");
+    assert_eq!(check(&json!(opens_whole::<OwnershipRule>(file))).err(), None);
+    let copy = objects(file).remove(1);
+    let record = Saved::of(&Meta::of(&copy).unwrap()).unwrap();
+    let restored = saved::unpack(&record, &serde_json::from_value(copy).unwrap()).unwrap();
+    assert_eq!(
+        (&restored["metadata"]["name"], &restored["data"]),
+        (&json!("web-tls"), &json!({"key": "bm90IGEgcmVhbCBvbmU="}))
+    );
 }

@@ -1,5 +1,6 @@
 //! The measurements. Each group starts its own cluster, and checks every answer that it times.
 
+mod audit;
 mod deletes;
 mod drain;
 mod empty;
@@ -15,7 +16,7 @@ use crate::{Options, report::Row};
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 12] = [
+pub const GROUPS: [(&str, Measure); 13] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
@@ -25,6 +26,7 @@ pub const GROUPS: [(&str, Measure); 12] = [
     ("drain", drain::measure),
     ("large-1500", large::fifteen_hundred),
     ("large-15000", large::fifteen_thousand),
+    ("audit", audit::measure),
     ("secrets-10k", secrets::ten_thousand),
     ("secrets-100k", secrets::hundred_thousand),
     ("secrets-unmatched", secrets::unmatched),

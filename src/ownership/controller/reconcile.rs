@@ -126,8 +126,9 @@ impl Reconciler {
         tracing::debug!(rule, kind, namespace, name, why, "updated an object");
         if let Some(due) = decision.due.filter(|_| edit.starts_clock(meta)) {
             let (due, keep) = (due.strftime("%F %T UTC"), keys::KEEP);
-            let message =
-                format!("OwnershipRule {rule} deletes it at {due}, unless it is annotated {keep}=true. It has {why}");
+            let message = format!(
+                "OwnershipRule {rule} will delete it after {due}, unless it gets an owner or the annotation {keep}=true. It has {why}"
+            );
             self.publish(key, meta, false, "CollectionScheduled", &message).await;
         }
         Ok(written.resource_version)

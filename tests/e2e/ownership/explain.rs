@@ -83,5 +83,6 @@ fn nothing_is_due_in_report() {
 
     assert_eq!((&preview["state"], &preview["due"]), (&json!("ownerless"), &Value::Null));
     assert_eq!([&preview["mode"], &preview["action"]], ["Report", "schedule"]);
-    assert!(!text.to_lowercase().contains("due") && text.contains(&rule), "{text}");
+    let (verdict, _past_events) = text.split_once("LOOKED FOR").unwrap();
+    assert!(!verdict.to_lowercase().contains("due") && verdict.contains(&rule), "{text}");
 }

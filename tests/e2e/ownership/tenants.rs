@@ -28,9 +28,12 @@ fn a_tenant_learns_why_a_secret_is_due_or_gone_and_why_the_namespace_waits() {
     });
 
     let due = admin.orderly("explain secret/due").ok();
-    assert!(due.contains(&format!("rule {rule} has found no owner since")) && due.contains("deletes it at"), "{due}");
+    assert!(
+        due.contains(&format!("rule {rule} has found no owner since")) && due.contains("will delete it after"),
+        "{due}"
+    );
     // `view` may not read Secrets, but may read their Events.
-    viewer.orderly("explain secret/due").fails(4, "deletes it at");
+    viewer.orderly("explain secret/due").fails(4, "will delete it after");
     admin.orderly("explain secret/gone").fails(1, &format!("Deleted under OwnershipRule {rule}"));
 
     for ns in [&ns, &other] {

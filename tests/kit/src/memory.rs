@@ -13,11 +13,15 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(pid: u32) -> Self {
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        Self::if_running(pid).unwrap()
+    }
+
+    pub fn if_running(pid: u32) -> Option<Self> {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let field = |name| {
             let kibibytes = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-            kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
+            Some(kibibytes?.parse::<f64>().unwrap() * 1024.0 / 1e6)
         };
-        Self { peak: field("VmHWM:"), anonymous: field("RssAnon:") }
+        Some(Self { peak: field("VmHWM:")?, anonymous: field("RssAnon:")? })
     }
 }
