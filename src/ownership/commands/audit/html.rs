@@ -18,13 +18,8 @@ const MAX_MEMBERS: usize = 50;
 const MAX_BARS: usize = 8;
 
 /// Each band's label, and the days at which it ends.
-const AGES: [(&str, u64); 5] = [
-    ("under a day", 1),
-    ("under a week", 7),
-    ("under a month", 30),
-    ("under a year", 365),
-    ("a year or more", u64::MAX),
-];
+const AGES: [(&str, u64); 5] =
+    [("under a day", 1), ("1 to 7 days", 7), ("7 to 30 days", 30), ("30 to 365 days", 365), ("over a year", u64::MAX)];
 
 // A chart's measures, in its own units.
 const LABEL_WIDTH: usize = 140;
@@ -41,10 +36,10 @@ pub fn page(audit: &Audit) -> String {
         audit.families.iter().filter(|family| family.reason == reason).map(|family| family.count).sum()
     };
     let totals: [(usize, &str, &str); 4] = [
-        (with(Reason::OwnerGone), "likely leaks whose owner is gone", "ownerGone"),
-        (with(Reason::Unused), "likely leaks that are unused", "unused"),
-        (audit.stuck.len(), "stuck deletions", ""),
-        (audit.dangling_references.len(), "dangling references", ""),
+        (with(Reason::OwnerGone), "Likely leaks: owner gone", "ownerGone"),
+        (with(Reason::Unused), "Likely leaks: unused", "unused"),
+        (audit.stuck.len(), "Stuck deletions", ""),
+        (audit.dangling_references.len(), "Dangling references", ""),
     ];
     let page = html! {
         (DOCTYPE)
@@ -182,7 +177,7 @@ fn chart(title: &str, bars: &[Bar]) -> Markup {
                 @for (index, (label, [gone, unused])) in bars.iter().enumerate() {
                     g transform={ "translate(" (LABEL_WIDTH) " " (index * ROW_HEIGHT) ")" } {
                         title { (printable(label)) ": " (gone) " owner gone, " (unused) " unused" }
-                        text x="-8" y="16" text-anchor="end" { (excerpt(label, 21)) }
+                        text x="-8" y="16" text-anchor="end" { (excerpt(label, 17)) }
                         rect.ownerGone y="4" height="16" width=(width(*gone)) {}
                         rect.unused y="4" height="16" x=(width(*gone)) width=(width(*unused)) {}
                         text x=(width(*gone) + width(*unused) + 6) y="16" { (gone + unused) }

@@ -4,7 +4,6 @@ use super::links::Link;
 use super::names::SEPARATORS;
 use super::survey::{Key, Object};
 use crate::api::Resource;
-use crate::util::text::counted;
 
 /// Leaves room in a label value for a number that tells namesakes apart.
 const MAX_NAME_BYTES: usize = 56;
@@ -96,14 +95,19 @@ impl<'a> Family<'a> {
     pub fn why(&self) -> String {
         let is_job = self.kind.kind.is("batch", "Job");
         let unused = if is_job { "they have finished" } else { "no workload or custom resource names them" };
-        let more = |count: usize| format!("{count} more {}", if count == 1 { "has" } else { "have" });
-        match (self.owner().map(|owner| &owner.kind.kind), self.owned.len(), self.in_use) {
-            (Some(owner), 0, _) => format!("the {owner} that each leads to does not exist, and {unused}"),
-            (Some(owner), owned, _) => {
-                format!("the {owner} that each leads to does not exist, and {unused}; {} a live {owner}", more(owned))
+        let others = |count: usize, one: &str, many: &str| match count {
+            0 => String::new(),
+            1 => format!("; 1 more {one}"),
+            _ => format!("; {count} more {many}"),
+        };
+        match self.owner().map(|owner| &owner.kind.kind) {
+            Some(owner) => {
+                format!(
+                    "their {owner} is gone, and {unused}{}",
+                    others(self.owned.len(), "has a live one", "have a live one")
+                )
             }
-            (None, _, 0) => unused.to_owned(),
-            (None, _, in_use) => format!("{unused}; {} of the same form in use", counted(in_use, "other")),
+            None => format!("{unused}{}", others(self.in_use, "is in use", "are in use")),
         }
     }
 }
