@@ -8,6 +8,14 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# A trial. Orderly gets no right to change or delete anything of yours: every rule only reports,
+# and teardown only observes.
+readOnly: false
+
+# A ValidatingAdmissionPolicy lets Orderly's ServiceAccount change only metadata, and nothing in the
+# system namespaces. Read docs/security.md first if other webhooks edit objects on every update.
+confine: false
+
 # Which namespaces are drained before they are deleted:
 #   all      every one that is not labelled orderly.dev/teardown=skip
 #   opt-in   those labelled orderly.dev/teardown=enabled or required
@@ -46,6 +54,8 @@ crds:
 rbac:
   # all: rules may name any kind. listed: only the resources below; needs teardown "off" or observe.
   scope: all
+  # With scope all: the API groups in which Orderly may patch and delete. Empty means every group.
+  writableGroups: []
   # What rules match. Orderly may read, patch and delete these.
   #   - {apiGroups: [""], resources: [secrets]}
   matched: []
@@ -66,6 +76,9 @@ tls:
   clientCA:
     configMap: ""
     key: ca.crt
+
+# Networks from which no drain can be started: your Pod CIDRs, unless the API server calls through a Pod.
+refuseFrom: []
 
 # How often the secret path of the teardown webhook changes.
 pathRotation: 24h

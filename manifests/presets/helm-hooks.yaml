@@ -2,7 +2,8 @@
 # ServiceAccounts, Roles, RoleBindings and ConfigMaps.
 # When: a minute after the release is uninstalled; with Flux, a Job at once when the HelmRelease is
 # gone. Delete hooks run to their end: a Job stays while it runs, and the rest while any hook of
-# the namespace runs. helm.sh/resource-policy: keep holds.
+# the namespace runs. RBAC stays while a workload or another binding needs it.
+# helm.sh/resource-policy: keep holds.
 #
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart
 # convention app.kubernetes.io/instance. A hook whose release is never found is never deleted.

@@ -26,6 +26,10 @@ pub use self::route::{OnError, Route};
 pub use self::webhook::{AdmissionPhase, Background, Webhook};
 pub use self::webhook_config::WebhookConfig;
 
+/// Marks a request from an address that may cause no side effect.
+#[derive(Clone, Copy)]
+pub struct Untrusted(pub std::net::IpAddr);
+
 pub fn router(webhooks: Arc<[Webhook]>, secrets: watch::Receiver<SecretPaths>) -> Router {
     let shared = Arc::new((webhooks, secrets, BodyLimiter::default()));
     Router::new().fallback(async move |request: axum::extract::Request| {
@@ -37,7 +41,14 @@ pub fn router(webhooks: Arc<[Webhook]>, secrets: watch::Receiver<SecretPaths>) -
             }
             rest => rest == Some(""),
         };
-        match webhooks.iter().find(is_called) {
+        let called = webhooks.iter().find(is_called);
+        if let (Some(webhook), Some(Untrusted(address))) = (called, request.extensions().get())
+            && webhook.route.is_secret
+        {
+            tracing::warn!(%address, route = webhook.route.name(), "refused a review from an address in --refuse-from");
+            return (StatusCode::FORBIDDEN, "this address is in --refuse-from").into_response();
+        }
+        match called {
             None => StatusCode::NOT_FOUND.into_response(),
             Some(_) if request.method() != Method::POST => StatusCode::METHOD_NOT_ALLOWED.into_response(),
             Some(webhook) => (webhook.handler)(ReviewCall::new(webhook.route, request, limiter)).await,

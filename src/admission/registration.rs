@@ -11,7 +11,6 @@ use super::secret_path::SecretPaths;
 use super::webhook::{AdmissionPhase, Webhook};
 use super::webhook_config::{Address, WebhookConfig};
 use crate::api::{Meta, Resource, WebhookConfiguration, keys};
-use crate::k8s::kinds::{MUTATING, VALIDATING};
 use crate::k8s::{Cluster, Result, Store};
 use crate::runtime::Backoff;
 use crate::runtime::queue::{changes, run_single};
@@ -30,8 +29,8 @@ pub struct Registrar {
     /// PEM.
     pub ca_bundle: watch::Receiver<String>,
     pub secret_paths: watch::Receiver<SecretPaths>,
-    /// The mutating configuration and the validating one.
-    pub configurations: [Store<WebhookConfiguration>; 2],
+    /// In the order in which they are written.
+    pub configurations: Vec<(AdmissionPhase, Store<WebhookConfiguration>)>,
 }
 
 /// What was last written to one configuration.
@@ -53,20 +52,19 @@ impl Registrar {
         inputs: impl Fn() -> T,
         registered: watch::Sender<Option<T>>,
     ) {
-        let [mutating, validating] = &self.configurations;
-        let own_triggers =
-            [changes(&self.ca_bundle), changes(&self.secret_paths), changes(mutating), changes(validating)];
-        let triggers = stream::select_all(own_triggers.into_iter().chain(changed));
-        let (mut first, mut second) = (Applied::default(), Applied::default());
+        let edits = self.configurations.iter().map(|(_, store)| changes(store));
+        let triggers =
+            stream::select_all(edits.chain([changes(&self.ca_bundle), changes(&self.secret_paths)]).chain(changed));
+        let mut applied: Vec<Applied> = self.configurations.iter().map(|_| Applied::default()).collect();
         let reconcile = async || -> Result<Option<Duration>> {
             tokio::time::sleep(BATCHING).await;
             let (inputs, paths) = (inputs(), self.secret_paths.borrow().clone());
-            let [to_mutate, to_validate] =
-                [AdmissionPhase::Mutating, AdmissionPhase::Validating].map(|phase| self.render(phase, &paths));
-            // The validating configuration goes first, so that Teardowns are guarded before any drain can start.
-            let validated = second.sync(cluster, &VALIDATING, to_validate, validating).await;
-            let mutated = first.sync(cluster, &MUTATING, to_mutate, mutating).await;
-            let delay = validated.and_then(|one| Ok(one.max(mutated?))).inspect_err(|error| {
+            let mut delay: Result<Option<Duration>> = Ok(None);
+            for ((phase, store), applied) in self.configurations.iter().zip(&mut applied) {
+                let synced = applied.sync(cluster, phase.resource(), self.render(*phase, &paths), store).await;
+                delay = delay.and_then(|earlier| Ok(earlier.max(synced?)));
+            }
+            let delay = delay.inspect_err(|error| {
                 tracing::error!(error = paths.redact(&error.to_string()), "cannot register the webhooks");
             })?;
             registered.send_replace(Some(inputs));

@@ -13,6 +13,8 @@ use super::protocol::ReviewCall;
 use super::review::{AdmissionResponse, Review};
 use super::route::Route;
 use super::webhook_config::WebhookConfig;
+use crate::api::Resource;
+use crate::k8s::kinds::{MUTATING, VALIDATING};
 use crate::k8s::{Cluster, Error, Result};
 
 /// Which of the two webhook configurations a webhook is in.
@@ -25,7 +27,7 @@ pub enum AdmissionPhase {
 type Handler = dyn for<'a> Fn(ReviewCall<'a>) -> BoxFuture<'a, Response> + Send + Sync;
 
 pub struct Webhook {
-    pub(super) phase: AdmissionPhase,
+    pub phase: AdmissionPhase,
     pub(super) route: Route,
     pub(super) configs: Box<dyn Fn() -> Vec<WebhookConfig> + Send + Sync>,
     pub(super) handler: Box<Handler>,
@@ -70,5 +72,12 @@ impl Background {
     /// The work stops if the review is given up.
     pub async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
         AbortOnDropHandle::new(self.runtime.spawn(work)).await.map_err(|_| Error::PANICKED)?
+    }
+}
+
+impl AdmissionPhase {
+    /// The kind of configuration that holds such webhooks.
+    pub fn resource(self) -> &'static Resource {
+        if self == Self::Mutating { &MUTATING } else { &VALIDATING }
     }
 }

@@ -4,6 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSche
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::Meta;
 use super::builtin::view;
 use super::keys;
 use super::policy::TeardownPolicy;
@@ -35,6 +36,11 @@ pub fn all() -> [Definition; 4] {
         define::<Teardown>(make_immutable),
         define::<ReleaseTeardown>(make_immutable),
     ]
+}
+
+/// Whether an installed CRD has this release's schema, or a later one.
+pub fn is_current(installed: &Meta) -> bool {
+    installed.annotation(keys::SCHEMA_REVISION).and_then(|revision| revision.parse::<u32>().ok()) >= Some(REVISION)
 }
 
 fn define<K: CustomResourceExt>(adjust_spec: fn(&mut Value)) -> Definition {

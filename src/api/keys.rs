@@ -48,6 +48,7 @@ pub const HELM_RELEASE_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const HELM_HOOK: &str = "helm.sh/hook";
 pub const HOOKS: [&str; 2] = [HELM_HOOK, "argocd.argoproj.io/hook"];
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const BOOTSTRAPPING: &str = "kubernetes.io/bootstrapping";
 pub const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{check, reference, uninstall};
+use super::{check, doctor, reference, uninstall};
 use crate::cmdutil::target;
 use crate::ownership::commands::{audit, explain, release, restore, suggest};
 use crate::server::options::Options;
@@ -12,7 +12,7 @@ use crate::teardown::commands::{abandon, action, delete, plan, status};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done
-  1  failed, or check found a problem
+  1  failed, or check or doctor found a problem
   2  the command line is wrong
   3  the cluster cannot be reached
   4  a right is missing, or the credentials are refused
@@ -37,7 +37,7 @@ pub struct Connection {
     /// The kubeconfig's context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
-    /// The namespace of the objects. For serve and uninstall, Orderly's own (default orderly-system)
+    /// The namespace of the objects. For serve, doctor and uninstall, Orderly's own (default orderly-system)
     #[arg(short, long, global = true, value_name = "NS", value_parser = target::namespace_name)]
     pub namespace: Option<String>,
 }
@@ -112,6 +112,11 @@ pub enum Command {
   orderly delete -f app.yaml --dry-run
   kustomize build overlay | orderly delete -f - --yes")]
     Delete(delete::Args),
+    /// Say whether the installation works, and what to do if not. Changes nothing
+    #[command(after_help = "Examples:
+  orderly doctor
+  orderly doctor -n platform -o json")]
+    Doctor(doctor::Args),
     /// Remove the webhook configurations, and lift all latches and holds. Needs no server
     #[command(after_help = "Examples:
   kubectl -n orderly-system scale deployment/orderly --replicas=0 && orderly uninstall")]

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod doctor;
 mod documents;
 mod files;
 #[cfg(test)]
@@ -99,6 +100,7 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
             }
             block_on(async { Box::pin(delete::run(&connect().await?, namespace, args)).await })
         }
+        Command::Doctor(args) => block_on(async { Box::pin(doctor::run(&connect().await?, namespace, args)).await }),
         Command::Uninstall(args) => block_on(async { uninstall::run(&connect().await?, namespace, args).await }),
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::decide::{Compiled, RuleSet};
-use crate::api::Meta;
+use super::decide::{Compiled, Rule, RuleSet};
+use crate::api::{Meta, Mode};
 use crate::k8s::Store;
 use crate::runtime::tasks;
 
@@ -16,10 +16,10 @@ type Objects = BTreeMap<String, Value>;
 /// By UID and generation, so that a change of status compiles nothing.
 type Cache = HashMap<(String, i64), (String, Compiled)>;
 
-/// Returns once the rules have been listed.
-pub async fn start(mut rules: Store) -> anyhow::Result<watch::Receiver<Arc<RuleSet>>> {
+/// Returns once the rules have been listed. With `only_report`, each is taken to be in `Report`.
+pub async fn start(mut rules: Store, only_report: bool) -> anyhow::Result<watch::Receiver<Arc<RuleSet>>> {
     let mut cache = compile(rules.wait_for(Option::is_some).await?.as_ref(), Cache::new());
-    let (sender, rule_set) = watch::channel(snapshot(&cache));
+    let (sender, rule_set) = watch::channel(snapshot(&cache, only_report));
     tasks::spawn("rule compiler", async move {
         while rules.changed().await.is_ok() {
             let objects = {
@@ -32,7 +32,7 @@ pub async fn start(mut rules: Store) -> anyhow::Result<watch::Receiver<Arc<RuleS
             // Patterns can take seconds to compile, and this thread renews the Lease.
             let compiled = tokio::task::spawn_blocking(move || compile(objects.as_ref(), cache)).await;
             let Ok(compiled) = compiled else { return };
-            sender.send_replace(snapshot(&compiled));
+            sender.send_replace(snapshot(&compiled, only_report));
             cache = compiled;
         }
     });
@@ -57,6 +57,8 @@ fn compile(objects: Option<&Objects>, mut old: Cache) -> Cache {
     objects.into_iter().flat_map(Objects::values).map(entry).collect()
 }
 
-fn snapshot(cache: &Cache) -> Arc<RuleSet> {
-    Arc::new(RuleSet::new(cache.values().cloned().collect()))
+fn snapshot(cache: &Cache, only_report: bool) -> Arc<RuleSet> {
+    let reporting = |rule: Arc<Rule>| Arc::new(Rule { mode: Mode::Report, save_for: None, ..Rule::clone(&rule) });
+    let entry = |(name, rule): (String, Compiled)| (name, if only_report { rule.map(reporting) } else { rule });
+    Arc::new(RuleSet::new(cache.values().cloned().map(entry).collect()))
 }

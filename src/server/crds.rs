@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 
-use crate::api::{crds, keys};
+use crate::api::crds;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::CRDS;
 
@@ -11,8 +11,7 @@ pub async fn ensure(cluster: &Cluster, may_upgrade: bool) -> anyhow::Result<()> 
     for crd in crds::all() {
         let name = crd.name;
         let installed = cluster.meta(CRDS.named(name)).await?;
-        let revision = installed.as_ref().and_then(|crd| crd.annotation(keys::SCHEMA_REVISION)?.parse::<u32>().ok());
-        if revision >= Some(crds::REVISION) {
+        if installed.as_ref().is_some_and(crds::is_current) {
             continue;
         }
         if !may_upgrade {

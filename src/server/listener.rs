@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::Router;
+use axum::{Extension, Router};
 use futures::TryFutureExt;
 use http::HeaderValue;
 use http::header::CONNECTION;
@@ -14,6 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use ipnet::IpNet;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -21,6 +22,8 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::admission::Untrusted;
 
 const MAX_CONNECTIONS: usize = 2048;
 
@@ -43,6 +46,8 @@ pub struct Listener {
     socket: TcpListener,
     routes: Router,
     tls: Option<TlsAcceptor>,
+    /// Callers from these networks are marked as `Untrusted`.
+    untrusted: Vec<IpNet>,
 }
 
 /// Open connections by address.
@@ -83,11 +88,11 @@ pub fn raise_file_limit() {
 
 impl Listener {
     pub fn plain(socket: TcpListener, routes: Router) -> Self {
-        Self { socket, routes, tls: None }
+        Self { socket, routes, tls: None, untrusted: Vec::new() }
     }
 
-    pub fn tls(socket: TcpListener, routes: Router, config: Arc<rustls::ServerConfig>) -> Self {
-        Self { socket, routes, tls: Some(config.into()) }
+    pub fn tls(socket: TcpListener, routes: Router, config: Arc<rustls::ServerConfig>, untrusted: Vec<IpNet>) -> Self {
+        Self { socket, routes, tls: Some(config.into()), untrusted }
     }
 
     /// After `stopping`, responses say `Connection: close`, which moves clients to another replica. `closing` ends it.
@@ -103,6 +108,9 @@ impl Listener {
             let _ = stream.set_nodelay(true);
             let (tls, routes, stopping, closing) =
                 (self.tls.clone(), self.routes.clone(), stopping.clone(), closing.child_token());
+            let address = peer.ip().to_canonical();
+            let is_untrusted = self.untrusted.iter().any(|network| network.contains(&address));
+            let routes = if is_untrusted { routes.layer(Extension(Untrusted(address))) } else { routes };
             connections.spawn(async move {
                 let _seat = permit;
                 let Some(tls) = tls else { return serve_connection(stream, routes, stopping, closing).await };

@@ -1,14 +1,14 @@
 //! Wires the webhook and the controllers to the world: TLS, certificates, the Lease, the admin port, shutdown.
 
 mod admin;
-mod certificates;
+pub mod certificates;
 pub mod check;
 mod controllers;
 mod crds;
 mod listener;
 mod logging;
 pub mod options;
-mod probe;
+pub mod probe;
 mod review_thread;
 mod secret_path;
 mod shared_secret;
@@ -29,9 +29,9 @@ use self::options::Options;
 use self::review_thread::ReviewThread;
 use self::startup::retry_transient;
 use crate::admission::registration::Registrar;
-use crate::admission::{self, Background};
+use crate::admission::{self, AdmissionPhase, Background};
 use crate::api::keys;
-use crate::k8s::kinds::{MUTATING, RULES, VALIDATING};
+use crate::k8s::kinds::RULES;
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::ownership::copies::Copies;
 use crate::ownership::lookup::OwnerLookup;
@@ -65,14 +65,19 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     let (tls, controllers) = prepared?;
     let Registrar { webhooks, secret_paths, configurations, .. } = &controllers.registrar;
     let closing = CancellationToken::new();
-    let listener = Listener::tls(socket, admission::router(webhooks.clone(), secret_paths.clone()), tls);
+    let listener = Listener::tls(
+        socket,
+        admission::router(webhooks.clone(), secret_paths.clone()),
+        tls,
+        options.refuse_from.clone(),
+    );
     let serving = reviews.spawn(tasks::finite("webhook listener", listener.serve(stopping.clone(), closing.clone())));
     tracing::info!(listen = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
     let configurations = configurations.clone();
     // Checked only once: to go unready whenever a configuration is edited would turn every call away.
     tasks::spawn_finite("readiness", async move {
-        for mut store in configurations {
+        for (_, mut store) in configurations {
             let _ = store.wait_for(|all| all.iter().flatten().any(|(_, found)| !found.webhooks.is_empty())).await;
         }
         is_ready.store(true, Ordering::Relaxed);
@@ -96,19 +101,24 @@ async fn prepare(
     options: &Options,
     stopping: &CancellationToken,
 ) -> anyhow::Result<(Arc<rustls::ServerConfig>, Controllers)> {
-    let (own_namespace, mode) = (options.namespace.clone(), options.teardown);
+    let (own_namespace, mode) = (options.namespace.clone(), options.teardown_mode());
     let own_user = startup::own_user(cluster).await?;
     retry_transient(|| crds::ensure(cluster, options.upgrade_crds)).await?;
     let discovery = retry_transient(|| Discovery::start(cluster)).await?;
     tasks::spawn("discovery", discovery.clone().follow());
-    let configurations =
-        [&MUTATING, &VALIDATING].map(|resource| tasks::reflect(cluster, resource, &Scope::all().named(keys::ORDERLY)));
+    // The validating configuration goes first, so that Teardowns are guarded before any drain can start.
+    let phases =
+        [AdmissionPhase::Validating].into_iter().chain((!options.read_only).then_some(AdmissionPhase::Mutating));
+    let watched =
+        |phase: AdmissionPhase| (phase, tasks::reflect(cluster, phase.resource(), &Scope::all().named(keys::ORDERLY)));
+    let configurations: Vec<_> = phases.map(watched).collect();
+    let stores = || configurations.iter().map(|(_, store)| store.clone()).collect();
     let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation)).await;
     let secret_paths = secret_paths.context("cannot load the secret path")?;
-    let loaded = retry_transient(|| certificates::start(cluster, options, configurations.clone())).await;
+    let loaded = retry_transient(|| certificates::start(cluster, options, stores())).await;
     let (tls, ca_bundle) = loaded.context("cannot load the certificates")?;
     let rules = tasks::reflect(cluster, &RULES, &Scope::all());
-    let rule_set = ownership::rules::start(rules.clone()).await?;
+    let rule_set = ownership::rules::start(rules.clone(), options.read_only).await?;
 
     let (review_cluster, owners) =
         (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
@@ -137,8 +147,10 @@ async fn prepare(
         stopping: stopping.clone(),
         limits: teardown::webhook::Limits::default(),
     }));
-    webhooks.extend([validation::webhook(discovery.clone(), rule_set.clone()), probe::webhook()]);
+    webhooks.push(validation::webhook(discovery.clone(), rule_set.clone()));
+    webhooks.extend(probe::webhooks());
 
+    webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.phase));
     let registrar =
         Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
     let teardown = teardown::controller::Context {

@@ -38,6 +38,12 @@ pub struct Options {
     /// Impersonate the requester where other admission may judge a DELETE. With false, such a namespace or release is not drained
     #[arg(long, value_name = "BOOL", default_value_t = true, default_missing_value = "true", num_args = 0..=1, action = clap::ArgAction::Set)]
     pub impersonate: bool,
+    /// For a trial: treat every rule as Report, drain nothing, and register no mutating webhook
+    #[arg(long)]
+    pub read_only: bool,
+    /// Refuse reviews that have side effects, such as the start of a drain, from these networks. Separate several with commas
+    #[arg(long, value_name = "CIDR", value_delimiter = ',')]
+    pub refuse_from: Vec<ipnet::IpNet>,
     /// Serve this PEM certificate chain instead of a self-managed one. It is reloaded when it changes
     #[arg(long, value_name = "FILE", requires_all = ["tls_key", "tls_ca"])]
     pub tls_cert: Option<PathBuf>,
@@ -89,8 +95,12 @@ pub enum Switch {
 }
 
 impl Options {
+    pub fn teardown_mode(&self) -> TeardownMode {
+        if self.read_only && self.teardown.drains() { TeardownMode::Observe } else { self.teardown }
+    }
+
     pub fn uninstalls_mode(&self) -> TeardownMode {
-        if self.uninstalls == Switch::On { self.teardown } else { TeardownMode::Off }
+        if self.uninstalls == Switch::On { self.teardown_mode() } else { TeardownMode::Off }
     }
 
     pub fn address(&self) -> Address {

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::admission::{AdmissionPhase, AdmissionResponse, Review, Route, Webhook, WebhookConfig};
 use crate::api::keys;
-use crate::k8s::Cluster;
 use crate::k8s::kinds::LEASES;
+use crate::k8s::{Cluster, Result};
 use crate::runtime::Backoff;
 use crate::runtime::metrics::METRICS;
 use crate::runtime::queue::run_single;
@@ -17,8 +17,11 @@ use crate::runtime::queue::run_single;
 const INTERVAL: Duration = Duration::from_mins(1);
 const ANSWER: &str = "Orderly received its probe";
 
-/// Refuses the leader's dry run of a labelled Lease. The refusal proves that the API server called.
-pub fn webhook() -> Webhook {
+/// Refuses the dry run of a labelled Lease. The refusal proves that the API server called.
+///
+/// The one that is registered has a secret path, so that it passes the same checks as the start of a drain.
+/// The plain path is for a leader of an earlier release.
+pub fn webhooks() -> [Webhook; 2] {
     let configs = |(): &()| {
         let config = WebhookConfig::new("probe").rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced");
         vec![config.objects_labelled(keys::PROBE)]
@@ -26,17 +29,28 @@ pub fn webhook() -> Webhook {
     let handler = async |_, review: Review| {
         Ok(if review.request.dry_run { AdmissionResponse::deny(403, ANSWER) } else { AdmissionResponse::allow() })
     };
-    Webhook::new(AdmissionPhase::Validating, Route::new("/probe"), &Arc::new(()), configs, handler)
+    let (route, phase, context) = (Route::new("/probe"), AdmissionPhase::Validating, &Arc::new(()));
+    [
+        Webhook::new(phase, Route { is_secret: true, ..route }, context, configs, handler),
+        Webhook::new(phase, route, context, |()| Vec::new(), handler),
+    ]
+}
+
+/// Whether the API server passed a dry run on to Orderly, and got its answer.
+pub async fn round_trip(cluster: &Cluster, own_namespace: &str) -> Result<bool> {
+    let lease = json!({"apiVersion": LEASES.api_version(), "kind": "Lease", "metadata": {"name": "orderly-probe", "labels": {keys::PROBE: "true"}}});
+    match cluster.create_dry_run(&LEASES, own_namespace, &lease).await {
+        Err(error) if error.to_string().contains(ANSWER) => Ok(true),
+        result => result.map(|()| false),
+    }
 }
 
 pub async fn run(cluster: &Cluster, own_namespace: &str, registration: impl Future) {
-    let lease = json!({"apiVersion": LEASES.api_version(), "kind": "Lease", "metadata": {"name": "orderly-probe", "labels": {keys::PROBE: "true"}}});
     // A registration that never succeeds must show as unreachable too.
     let _ = tokio::time::timeout(INTERVAL, registration).await;
     let mut failures = 0;
     let probe = async || {
-        let result = cluster.create_dry_run(&LEASES, own_namespace, &lease).await;
-        let was_called = result.is_err_and(|error| error.to_string().contains(ANSWER));
+        let was_called = round_trip(cluster, own_namespace).await.unwrap_or(false);
         METRICS.reachable.get_or_create(&[("probe", "lease")]).set(was_called.into());
         failures = if was_called { 0 } else { failures + 1 };
         // The first few fail whenever the Service has yet to learn of a ready replica.

@@ -10,9 +10,9 @@ use crate::admission::{AdmissionPhase, AdmissionResponse, Request, Review, Route
 use crate::api::builtin::spec_of;
 use crate::api::{Meta, keys};
 use crate::k8s::{Discovery, Error, Result};
-use crate::ownership::decide::RuleSet;
 use crate::ownership::decide::readiness::unserved_kinds;
 use crate::ownership::decide::rule_set::MAX_RULES;
+use crate::ownership::decide::{RuleSet, warnings};
 
 struct Context {
     discovery: Arc<Discovery>,
@@ -54,7 +54,12 @@ fn decision(context: &Context, request: &Request<Value>) -> AdmissionResponse {
             AdmissionResponse::deny(400, format!("the cluster already has the limit of {MAX_RULES} rules"))
         }
         Ok(Checked::Rule(rule)) => {
-            let warnings = unserved_kinds(&rule, &context.discovery.cached()).into_iter().chain(rule.warnings);
+            if let Err(problem) = context.rule_set.borrow().has_room_for(&rule) {
+                return AdmissionResponse::deny(400, format!("{subject}: {problem}"));
+            }
+            let dropped = context.rule_set.borrow().get(Some(&rule.name)).and_then(|old| warnings::of_edit(old, &rule));
+            let warnings =
+                unserved_kinds(&rule, &context.discovery.cached()).into_iter().chain(dropped).chain(rule.warnings);
             AdmissionResponse::allow().warning(warnings.map(|why| format!("{subject}: {why}")))
         }
         Ok(_) => AdmissionResponse::allow(),

@@ -39,6 +39,10 @@ impl AuditLog {
         lines.filter(move |line| line.contains(text)).filter_map(|line| serde_json::from_str(&line).ok())
     }
 
+    pub fn lists_of_pods(&self) -> usize {
+        self.requests(0, r#""verb":"list""#).filter(|request| request["objectRef"]["resource"] == "pods").count()
+    }
+
     /// When each Secret outside Orderly's namespace was first patched.
     pub fn patches_of_secrets(&self) -> Vec<Timestamp> {
         let mut patched = HashSet::new();

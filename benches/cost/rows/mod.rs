@@ -1,6 +1,7 @@
 //! The measurements. Each group starts its own cluster, and checks every answer that it times.
 
 mod audit;
+mod crowd;
 mod deletes;
 mod drain;
 mod empty;
@@ -10,13 +11,14 @@ mod latency;
 mod reviews;
 mod rules;
 mod secrets;
+mod used_by;
 
 use crate::{Options, report::Row};
 
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 13] = [
+pub const GROUPS: [(&str, Measure); 15] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
@@ -26,8 +28,10 @@ pub const GROUPS: [(&str, Measure); 13] = [
     ("drain", drain::measure),
     ("large-1500", large::fifteen_hundred),
     ("large-15000", large::fifteen_thousand),
+    ("used-by", used_by::measure),
     ("audit", audit::measure),
     ("secrets-10k", secrets::ten_thousand),
     ("secrets-100k", secrets::hundred_thousand),
     ("secrets-unmatched", secrets::unmatched),
+    ("crowd", crowd::measure),
 ];

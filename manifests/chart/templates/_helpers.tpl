@@ -34,7 +34,11 @@ app.kubernetes.io/name: orderly
 
 {{/* Not empty if this installation drains namespaces. */}}
 {{- define "orderly.drains" -}}
-{{- if has .Values.teardown (list "all" "opt-in") }}true{{ end -}}
+{{- if has (include "orderly.teardown" .) (list "all" "opt-in") }}true{{ end -}}
+{{- end }}
+
+{{- define "orderly.teardown" -}}
+{{- if and .Values.readOnly (ne .Values.teardown "off") }}observe{{ else }}{{ .Values.teardown }}{{ end -}}
 {{- end }}
 
 {{/*

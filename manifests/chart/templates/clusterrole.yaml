@@ -18,19 +18,27 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [get, list, watch]
+  {{- if not .Values.readOnly }}
   # Adopt and collect what rules match.
   {{- if $drains }}
   # Label a namespace, drain it, and remove abandoned finalizers.
   {{- end }}
-  - apiGroups: ["*"]
+  - apiGroups: {{ $rbac.writableGroups | default (list "*") | toJson }}
     resources: ["*"]
     verbs: [patch, delete]
+  {{- if and $drains $rbac.writableGroups }}
+  # Note on a record that a client is waiting.
+  - apiGroups: [orderly.dev]
+    resources: [teardowns, releaseteardowns]
+    verbs: [patch]
+  {{- end }}
+  {{- end }}
   {{- else }}
   {{- range $rbac.matched }}
   # Adopt and collect what rules match.
   - apiGroups: {{ toJson .apiGroups }}
     resources: {{ toJson .resources }}
-    verbs: [get, list, watch, patch, delete]
+    verbs: [get, list, watch{{ if not $.Values.readOnly }}, patch, delete{{ end }}]
   {{- end }}
   {{- range $rbac.owners }}
   # Look up owners, and notice when they come and go.
@@ -71,7 +79,7 @@ rules:
   - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io, storage.k8s.io]
     resources: [persistentvolumes, ingressclasses, rolebindings, clusterrolebindings, storageclasses]
     verbs: [list]
-  {{- if eq .Values.teardown "observe" }}
+  {{- if eq (include "orderly.teardown" .) "observe" }}
   # Say what a namespace that is being deleted still holds.
   - apiGroups: ["*"]
     resources: ["*"]
@@ -80,7 +88,7 @@ rules:
   {{- end }}
   # Register the webhooks. No create: a server that is stopping cannot undo an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources: [{{ if not .Values.readOnly }}mutatingwebhookconfigurations, {{ end }}validatingwebhookconfigurations]
     resourceNames: [orderly]
     verbs: [patch]
   # Report readiness, counts and progress.
@@ -108,7 +116,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
   {{- end }}
-  {{- if or (and $drains (include "orderly.uninstalls" .)) (and (eq $rbac.scope "all") (dig "helm-hooks" "enabled" false .Values.presets)) }}
+  {{- if or (and $drains (include "orderly.uninstalls" .)) (and (eq $rbac.scope "all") (not .Values.readOnly) (dig "helm-hooks" "enabled" false .Values.presets)) }}
   # Label the RBAC that a cleanup needs, and track that of Helm hooks.
   # Kubernetes takes any edit of a role or a binding for a new grant.
   - apiGroups: [rbac.authorization.k8s.io]

@@ -60,7 +60,7 @@ spec:
           args:
             - serve
             # Overlays patch this argument by its position.
-            - --teardown={{ .Values.teardown }}
+            - --teardown={{ include "orderly.teardown" . }}
             - --namespace={{ .Release.Namespace }}
             - --service=orderly
             - --service-port=443
@@ -76,6 +76,12 @@ spec:
             {{- end }}
             {{- if not (include "orderly.impersonates" .) }}
             - --impersonate=false
+            {{- end }}
+            {{- if .Values.readOnly }}
+            - --read-only
+            {{- end }}
+            {{- with .Values.refuseFrom }}
+            - {{ printf "--refuse-from=%s" (join "," .) | quote }}
             {{- end }}
             {{- if and .Values.savedLimitMiB (ne (int .Values.savedLimitMiB) 64) }}
             - --saved-limit={{ int .Values.savedLimitMiB }}

@@ -14,7 +14,7 @@
   {{- with $object.Error }}
     {{- fail (printf "presets/%s.yaml: %s" $name .) }}
   {{- end }}
-  {{- $mode := $preset.mode | default $.Values.presetMode }}
+  {{- $mode := ternary "Report" ($preset.mode | default $.Values.presetMode) (not (not $.Values.readOnly)) }}
   {{- if and $mode (eq $object.kind "OwnershipRule") }}
     {{- $_ := set $object.spec "mode" $mode }}
   {{- end }}

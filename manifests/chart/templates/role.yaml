@@ -16,10 +16,12 @@ rules:
     resourceNames: [orderly]
     verbs: [get, update]
   # Make and follow the Secrets that replicas share, and read the tokens of external owners.
+  {{- if not .Values.readOnly }}
   # Save copies of deleted objects, and delete those that expire.
+  {{- end }}
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create{{ if not .Values.readOnly }}, delete{{ end }}]
   # Rotate the secret path{{ if eq .Values.tls.mode "self-managed" }} and renew the certificates{{ end }}.
   - apiGroups: [""]
     resources: [secrets]

@@ -137,10 +137,10 @@ impl Restore {
     fn list(&self, page: &mut Page) {
         let now = Timestamp::now();
         let rows = self.objects.iter().map(|Row { saved, .. }| {
-            let (age, left) = (duration::age(saved.at, now), duration::age(now, saved.expires_at));
-            [saved.namespace.clone(), format!("{}/{}", saved.kind, saved.name), saved.rule.clone(), age, left]
+            let (age, end) = (duration::age(saved.at, now), saved.expires_at.strftime("%F %R UTC").to_string());
+            [saved.namespace.clone(), format!("{}/{}", saved.kind, saved.name), saved.rule.clone(), age, end]
         });
-        page.table(["NAMESPACE", "OBJECT", "RULE", "AGE", "EXPIRES IN"], rows);
+        page.table(["NAMESPACE", "OBJECT", "RULE", "AGE", "EXPIRES"], rows);
     }
 
     fn preview(&self) -> Page {

@@ -1,6 +1,6 @@
 //! The controller that adopts, repairs and collects.
 //!
-//! Watches only decide *when* an object is reconciled. Each reconcile goes by live reads.
+//! Watches decide *when* an object is reconciled, and may say that nothing uses it. Every deletion goes by live reads.
 
 mod budget;
 mod cache;

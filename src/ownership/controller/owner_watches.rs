@@ -15,7 +15,8 @@ use crate::api::{Meta, Resource, RestMapper};
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::k8s::watch::Event;
 use crate::k8s::{Cluster, Scope};
-use crate::ownership::decide::{FieldValue, OwnerQuery, helm, usage};
+use crate::ownership::decide::{FieldValue, OwnerQuery, Target, helm, usage};
+use crate::ownership::lookup::WatchedUser;
 use crate::runtime::{WorkQueue, tasks};
 use crate::util::hash;
 
@@ -31,7 +32,17 @@ pub enum Source {
 }
 
 /// The hash of a watched object's UID, and its subjects: the hashes of the names or labels that a query finds it by.
-type Watched = (u64, Box<[u64]>);
+type Watched = (u64, Subjects);
+
+#[derive(Clone, Default)]
+struct Subjects {
+    hashes: Box<[u64]>,
+    /// The object's own name, for users only.
+    name: Box<str>,
+}
+
+/// What one watch has seen, by the hash of the UID. None while it lists.
+type Known = Arc<Mutex<Option<HashMap<u64, Subjects>>>>;
 
 type SubjectsOf = Box<dyn Fn(&Meta) -> Vec<u64> + Send>;
 
@@ -64,6 +75,7 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
         | OwnerQuery::External { .. }
         | OwnerQuery::Running(_)
         | OwnerQuery::HookRunning(_)
+        | OwnerQuery::Granted(..)
         | OwnerQuery::Mentioned(_)
         | OwnerQuery::StillUsed(..)
         | OwnerQuery::Uninstalled(_) => return None,
@@ -78,7 +90,13 @@ impl Source {
     fn watches(&self, cluster: &Cluster) -> Vec<BoxStream<'static, Event<Watched>>> {
         let metas = |resource: &Resource, labels: &str, subjects: SubjectsOf| {
             let changes = cluster.watch_metas(resource, &Scope::all().labelled(labels));
-            changes.map(move |change| change.map(|meta| (hash(&meta.uid), subjects(&meta).into()))).boxed()
+            changes
+                .map(move |change| {
+                    change.map(|meta| {
+                        (hash(&meta.uid), Subjects { hashes: subjects(&meta).into(), name: Box::default() })
+                    })
+                })
+                .boxed()
         };
         match self {
             Self::Named(resource) => {
@@ -109,9 +127,10 @@ impl Source {
 fn watch_users(cluster: &Cluster, resource: Resource) -> BoxStream<'static, Event<Watched>> {
     let changes = cluster.watch_objects(&resource, &Scope::all());
     let watched = move |user: serde_json::Value| {
-        let Meta { namespace, uid, .. } = Meta::of(&user).unwrap_or_default();
+        let Meta { namespace, name, uid, .. } = Meta::of(&user).unwrap_or_default();
         let names = usage::names_in(&resource.kind, &user);
-        (hash(uid), names.iter().map(|name| hash((usage::home(name, &namespace), name))).collect())
+        let hashes = names.iter().map(|name| hash((usage::home(name, &namespace), name))).collect();
+        (hash(uid), Subjects { hashes, name: name.into() })
     };
     changes.map(move |change| change.map(&watched)).boxed()
 }
@@ -120,7 +139,12 @@ pub struct OwnerWatches {
     cluster: Cluster,
     queue: Arc<WorkQueue<Key>>,
     pub subscriptions: Arc<Mutex<Subscriptions>>,
-    running: Mutex<HashMap<Source, Vec<AbortOnDropHandle<()>>>>,
+    running: Mutex<HashMap<Source, Vec<Running>>>,
+}
+
+struct Running {
+    known: Known,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl OwnerWatches {
@@ -141,11 +165,33 @@ impl OwnerWatches {
                 let (queue, subscriptions) = (self.queue.clone(), self.subscriptions.clone());
                 let notify =
                     move |owners| subscriptions.lock().notify(owners).for_each(|key| queue.enqueue(key.clone()));
-                tasks::spawn_scoped("owner watch", relay(source.clone(), events, notify))
+                let known = Known::default();
+                Running {
+                    known: known.clone(),
+                    _task: tasks::spawn_scoped("owner watch", relay(source.clone(), events, known, notify)),
+                }
             };
             source.watches(&self.cluster).into_iter().map(start).collect()
         });
         owners
+    }
+
+    /// What the watches know of the object's users. Call it after `subscribe`, so that a later change queues the object.
+    pub fn user_of(&self, object: &Target) -> WatchedUser {
+        let wanted: Vec<u64> =
+            usage::spellings(&object.kind, &object.name).iter().map(|name| hash((&object.namespace, name))).collect();
+        let running = self.running.lock();
+        let Some(watches) = running.get(&Source::Usage).filter(|_| !object.namespace.is_empty()) else {
+            return WatchedUser::Unknown;
+        };
+        for (resource, watch) in usage::users().into_iter().zip(watches).rev() {
+            let known = watch.known.lock();
+            let Some(known) = known.as_ref() else { return WatchedUser::Unknown };
+            if let Some(user) = known.values().find(|user| user.hashes.iter().any(|subject| wanted.contains(subject))) {
+                return WatchedUser::Found(resource, user.name.to_string());
+            }
+        }
+        WatchedUser::Nobody
     }
 
     pub fn stop_unused(&self) {
@@ -157,31 +203,35 @@ impl OwnerWatches {
 async fn relay(
     source: Source,
     mut changes: BoxStream<'static, Event<Watched>>,
+    known: Known,
     notify: impl Fn(RangeInclusive<OwnerKey>),
 ) {
     let (on_any_edit, source) = (matches!(source, Source::Edited(_)), hash(&source));
-    let mut known: HashMap<u64, Box<[u64]>> = HashMap::new();
-    let mut is_listing = false;
+    let mut listing = HashMap::new();
     while let Some(change) = changes.next().await {
-        let (before, after) = match change {
+        let (id, after) = match change {
             Event::Init => {
-                (known, is_listing) = (HashMap::new(), true);
+                (*known.lock(), listing) = (None, HashMap::new());
                 continue;
             }
             // Anything may have happened before the watch began, or while it was broken.
             Event::InitDone => {
-                is_listing = false;
+                *known.lock() = Some(std::mem::take(&mut listing));
                 notify(OwnerKey::all_of(source));
                 continue;
             }
-            Event::Apply((id, subjects)) if subjects.is_empty() => (known.remove(&id), subjects),
-            Event::Apply((id, subjects)) => (known.insert(id, subjects.clone()), subjects),
-            Event::Delete((id, _)) => (known.remove(&id), Box::default()),
+            Event::Apply(watched) => watched,
+            Event::Delete((id, _)) => (id, Subjects::default()),
         };
-        let (before, after): (BTreeSet<u64>, BTreeSet<u64>) =
-            (before.into_iter().flatten().collect(), after.into_iter().collect());
+        let (before, is_listed) = {
+            let mut known = known.lock();
+            let is_listed = known.is_some();
+            let all = known.as_mut().unwrap_or(&mut listing);
+            (if after.hashes.is_empty() { all.remove(&id) } else { all.insert(id, after.clone()) }, is_listed)
+        };
+        let [before, after] = [before.unwrap_or_default(), after].map(|subjects| BTreeSet::from_iter(subjects.hashes));
         let changed = if on_any_edit { &before | &after } else { &before ^ &after };
-        for subject in changed.iter().filter(|_| !is_listing) {
+        for subject in changed.iter().filter(|_| is_listed) {
             let owner_key = OwnerKey { source, subject: *subject };
             notify(owner_key..=owner_key);
         }

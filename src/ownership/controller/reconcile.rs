@@ -23,7 +23,9 @@ use crate::util::duration;
 
 impl Reconciler {
     pub(super) async fn reconcile_batch(&self, keys: &[Key]) {
-        let (batch, namespace) = (self.context.owners.batch(), &keys[0].namespace);
+        let user_of = |object: &_| self.owner_watches.user_of(object);
+        let (mut batch, namespace) = (self.context.owners.batch(), &keys[0].namespace);
+        batch.watched_user = Some(&user_of);
         self.owner_watches.subscriptions.lock().begin_batch(namespace);
         let reconciles: Vec<_> = keys.iter().map(|key| self.examine(&batch, key).boxed()).collect();
         let due: Vec<Option<DueObject>> = stream::iter(reconciles).buffer_unordered(CONCURRENT_OBJECTS).collect().await;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
 use super::{Matcher, Pattern, Rule};
-use crate::api::{Operator, keys};
+use crate::api::{Operator, Selector, keys};
 
 // Every access is optional: an absent field is an evaluation error otherwise.
 const NAME: &str = "object.metadata.?name.orValue('')";
@@ -65,6 +65,13 @@ fn match_terms(matcher: &Matcher) -> Vec<String> {
 
 /// Leaves out terms past this size, which only lets more through, so that no rule can outgrow CEL's limit.
 const MAX_MATCH_BYTES: usize = 8 << 10;
+
+/// About what a webhook config for these namespaces takes in etcd, besides its rules' expressions.
+pub fn config_bytes(namespaces: &Selector) -> usize {
+    // Two CAs, `not_left_alone`, and the config's entry in `managedFields`.
+    const FIXED: usize = 4 << 10;
+    FIXED + json!(namespaces).to_string().len()
+}
 
 pub fn could_match(rule: &Rule) -> String {
     let mut size = 0;

@@ -65,6 +65,8 @@ pub enum OwnerQuery {
     Running(Target),
     /// Is a Job or a Pod that is a Helm hook unfinished in this namespace?
     HookRunning(String),
+    /// Is this hook's Role, RoleBinding or ServiceAccount part of a grant that is still needed? The string is its release.
+    Granted(Target, String),
 }
 
 /// One entry of an owner's `where`, with its template filled in.
@@ -146,7 +148,11 @@ impl OwnerQuery {
             Self::HelmRelease { .. } => "helmRelease",
             Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
             Self::External { .. } => "external",
-            Self::StillUsed(..) | Self::Uninstalled(_) | Self::Running(_) | Self::HookRunning(_) => "guard",
+            Self::StillUsed(..)
+            | Self::Uninstalled(_)
+            | Self::Running(_)
+            | Self::HookRunning(_)
+            | Self::Granted(..) => "guard",
         }
     }
 
@@ -163,7 +169,11 @@ impl OwnerQuery {
             Self::Exact { owner, .. } | Self::Requester { pod: owner, .. } => format!("uid {}", owner.uid),
             Self::HelmRelease { namespace, name } => format!("helm {namespace} {name}"),
             Self::Uninstalled(owner) => format!("crd {}", owner.kind),
-            Self::UsedBy(object) | Self::Mentioned(object) | Self::StillUsed(object, _) | Self::Running(object) => {
+            Self::UsedBy(object)
+            | Self::Mentioned(object)
+            | Self::StillUsed(object, _)
+            | Self::Granted(object, _)
+            | Self::Running(object) => {
                 format!("used {} {} {}", object.kind, object.namespace, object.name)
             }
             Self::HookRunning(namespace) => format!("hooks {namespace}"),
@@ -202,6 +212,7 @@ impl fmt::Display for OwnerQuery {
             Self::Uninstalled(owner) => format!("a deletion of the CRD of {}", owner.kind),
             Self::External { url, .. } => url.clone(),
             Self::Running(_) => "work that it has not finished".to_owned(),
+            Self::Granted(..) => "a workload or a binding that needs it".to_owned(),
             Self::HookRunning(_) => "a Helm hook that has not finished".to_owned(),
         };
         out.write_str(&text::printable(&words))

@@ -30,7 +30,7 @@ pub fn settles_at(object: &Meta) -> Timestamp {
 pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     let intervals = dependent.answers.iter().filter_map(|answered| match answered {
         (OwnerQuery::External { service, .. }, _) => Some(service.interval),
-        (OwnerQuery::Mentioned(_), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
+        (OwnerQuery::Mentioned(_) | OwnerQuery::Granted(..), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
         (OwnerQuery::HookRunning(_), OwnerState::Present(_)) => Some(HOOK_INTERVAL),
         _ => None,
     });

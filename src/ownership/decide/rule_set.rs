@@ -1,16 +1,18 @@
 //! All rules, compiled once into a snapshot that admission, the reconciler and the commands share.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::rule_index::RuleIndex;
-use super::{Captures, Rule};
-use crate::api::{FieldErrors, GroupKind, Meta};
+use super::{Captures, Rule, prefilter};
+use crate::api::{FieldErrors, GroupKind, Meta, Selector};
 
-/// Keeps the webhook configurations well inside etcd's limit on one object.
 pub const MAX_RULES: usize = 1000;
+
+/// With the other webhooks, this stays inside etcd's limit of 1.5 MiB on one object.
+const MAX_FAIL_CLOSED_BYTES: usize = 850 << 10;
 
 /// A broken rule is kept with its problems, and disables no other.
 pub type Compiled = Result<Arc<Rule>, FieldErrors>;
@@ -28,11 +30,47 @@ pub struct RuleCaptures {
     pub captures: Captures,
 }
 
+/// What the rules that fail closed take of the webhook configuration. Those cannot be merged, as the others can.
+#[derive(Default)]
+struct Room {
+    configs: BTreeSet<(GroupKind, Selector)>,
+    bytes: usize,
+}
+
+impl Room {
+    fn take(&mut self, rule: &Rule) -> Result<(), FieldErrors> {
+        let namespaces = &rule.matcher.namespace_selector;
+        for kind in rule.matcher.kinds.iter().filter(|_| rule.fails_closed()) {
+            let is_new = self.configs.insert((kind.group_kind(), namespaces.clone()));
+            self.bytes +=
+                prefilter::could_enforce(rule).len() + if is_new { prefilter::config_bytes(namespaces) } else { 0 };
+            if self.bytes > MAX_FAIL_CLOSED_BYTES {
+                let reason = "the webhook configuration has no room for another rule with Fail: the limit is about 200 \
+                              pairs of a kind and a namespaceSelector. Let rules share a selector, or use Ignore";
+                return Err(FieldErrors::one("spec.failurePolicy", reason));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl RuleSet {
+    /// Fails if this rule, new or edited, would push any rule past a limit.
+    pub fn has_room_for(&self, rule: &Rule) -> Result<(), FieldErrors> {
+        let (mut room, others) = (Room::default(), self.rules().filter(|other| other.name != rule.name));
+        others.filter(|_| rule.fails_closed()).map(|other| &**other).chain([rule]).try_for_each(|rule| room.take(rule))
+    }
+
     pub fn new(mut entries: BTreeMap<String, Compiled>) -> Self {
         for entry in entries.values_mut().filter(|entry| entry.is_ok()).skip(MAX_RULES) {
             let reason = format!("the cluster has more than the limit of {MAX_RULES} rules");
             *entry = Err(FieldErrors::one("metadata.name", reason));
+        }
+        let mut room = Room::default();
+        for entry in entries.values_mut() {
+            if let Some(problem) = entry.as_ref().ok().and_then(|rule| room.take(rule).err()) {
+                *entry = Err(problem);
+            }
         }
         let mut by_kind: HashMap<GroupKind, RuleIndex> = HashMap::new();
         for rule in entries.values().flatten() {

@@ -132,6 +132,10 @@ pub fn unpack(saved: &Saved, copy: &Secret) -> Option<Value> {
             let labels = json!({"labels": {"controller-uid": null, "batch.kubernetes.io/controller-uid": null}});
             patches.push(json!({"metadata": labels, "spec": {"selector": null, "template": {"metadata": labels}}}));
         }
+    } else if kind.is("", "PersistentVolumeClaim") {
+        // With these, Kubernetes would call the claim lost, and never bind it again.
+        let bound = json!({"pv.kubernetes.io/bind-completed": null, "pv.kubernetes.io/bound-by-controller": null});
+        patches.push(json!({"metadata": {"annotations": bound}}));
     } else if kind.is("", "Service") && object.pointer("/spec/clusterIP").is_some_and(|address| address != "None") {
         // Another Service may have its address by now.
         patches.push(json!({"spec": {"clusterIP": null, "clusterIPs": null}}));

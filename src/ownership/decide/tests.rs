@@ -277,7 +277,7 @@ fn a_rule_that_can_never_work_is_refused_with_the_field_and_the_reason() {
         (job("$(name)", "$(job)"), "spec.owners[0].object.name: unknown capture \"job\""),
         (job("$(name)", "'${name}'"), "variables are written $(name)"),
         (spec(&[JOB], "colect: {}"), "spec.colect: unknown field"),
-        (spec(&[JOB], "collect: {neverOwnedFor: 7d}"), "spec.collect.neverOwnedFor: \"7d\" is not a duration"),
+        (spec(&[JOB], "collect: {neverOwnedFor: 1w}"), "spec.collect.neverOwnedFor: \"1w\" is not a duration"),
         (spec(&["{declared: {}, usedBy: {}}"], ""), "spec.owners[0]: give exactly one"),
         (spec(&[], ""), "spec.owners: a rule with no owners only enforces"),
         (external("https://$(name).example/", "https://a.example/"), "url: the host must be literal"),

@@ -172,12 +172,15 @@ fn guard(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<S
     }
     let is_hook_resource =
         dependent.object.annotations.contains_key(keys::HELM_HOOK) && !usage::can_run(dependent.kind);
+    let release = dependent.object.label(keys::INSTANCE).unwrap_or_default();
     let guards = [
         record.owner.clone().map(OwnerQuery::Uninstalled),
         usage::can_be_named(dependent.kind).then(|| OwnerQuery::UsedBy(dependent.target())),
         usage::can_run(dependent.kind).then(|| OwnerQuery::Running(dependent.target())),
         // No Pod names the Role or the binding that it needs.
         is_hook_resource.then(|| OwnerQuery::HookRunning(dependent.object.namespace.clone())),
+        (is_hook_resource && dependent.kind.is_any(&usage::IDENTITIES))
+            .then(|| OwnerQuery::Granted(dependent.target(), release.to_owned())),
     ];
     for query in guards.into_iter().flatten() {
         return Ok(Some(match (dependent.answer(&query)?, &query) {
@@ -186,6 +189,7 @@ fn guard(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<S
             (OwnerState::Present(found), OwnerQuery::Running(_) | OwnerQuery::HookRunning(_)) => {
                 format!("while {} is running", found.what)
             }
+            (OwnerState::Present(found), OwnerQuery::Granted(..)) => format!("while {} needs it", found.what),
             (OwnerState::Present(found), _) => format!("because {}", found.what),
             (OwnerState::Unknown(failure), _) => format!("until {query} can be ruled out: {}", failure.reason),
         }));

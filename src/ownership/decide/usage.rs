@@ -31,6 +31,10 @@ const NAMEABLE_ANYWHERE: [(&str, &str); 4] = [
     ("storage.k8s.io", "StorageClass"),
 ];
 
+/// What gives a workload its rights in a namespace.
+pub const IDENTITIES: [(&str, &str); 3] =
+    [("", "ServiceAccount"), ("rbac.authorization.k8s.io", "Role"), ("rbac.authorization.k8s.io", "RoleBinding")];
+
 /// The kinds that name others. Controllers come before what they make, so that a list of each in
 /// turn cannot miss a name as it passes from one to the next.
 pub fn users() -> [Resource; 12] {

@@ -1,6 +1,7 @@
 //! Resolves each `OwnerQuery` with live reads.
 
 mod external;
+mod hooks;
 mod objects;
 mod shared_reads;
 mod usage;
@@ -14,11 +15,13 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use self::shared_reads::SharedReads;
-use super::decide::{Dependent, OwnerQuery, OwnerState, Pending};
+use super::decide::{Dependent, OwnerQuery, OwnerState, Pending, Target};
 use crate::api::{GroupKind, Meta, Resource};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Discovery, Error, Result};
 use crate::runtime::metrics::METRICS;
+
+pub use self::usage::WatchedUser;
 
 /// The error is the owner's state when a lookup ends early: `Absent` or `Unknown`.
 type Found<T> = std::result::Result<T, OwnerState>;
@@ -44,6 +47,8 @@ pub struct OwnerLookup {
 /// One review, or one batch of the reconciler. Lists are read once for it, and single objects every time.
 pub struct LookupBatch<'a> {
     owners: &'a OwnerLookup,
+    /// Never set for a batch that a deletion rests on.
+    pub watched_user: Option<&'a (dyn Fn(&Target) -> WatchedUser + Sync)>,
     namespaces: Memo<String, Result<Option<Arc<Meta>>>>,
     /// For `Labelled`, `HelmRelease` and `HookRunning`.
     listed: Memo<OwnerQuery, Found<OwnerState>>,
@@ -78,6 +83,7 @@ impl OwnerLookup {
     pub fn batch(&self) -> LookupBatch<'_> {
         LookupBatch {
             owners: self,
+            watched_user: None,
             namespaces: Memo::default(),
             listed: Memo::default(),
             usage: Memo::default(),
@@ -160,6 +166,7 @@ impl LookupBatch<'_> {
             OwnerQuery::HookRunning(namespace) => {
                 Box::pin(self.listed.once(query.clone(), owners.running_hook(namespace))).await
             }
+            OwnerQuery::Granted(object, release) => Box::pin(self.granted(object, release)).await,
             OwnerQuery::External { url, service } => Ok(Box::pin(owners.external(url, service)).await),
         };
         let (Ok(answer) | Err(answer)) = answer;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Found, OwnerLookup};
-use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRef, keys};
+use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRef};
 use crate::k8s::Scope;
 use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
 use crate::ownership::decide::query::selector;
@@ -124,20 +124,6 @@ impl OwnerLookup {
             OwnerState::Absent => helm::release(name, &config_maps),
             state => state,
         })
-    }
-
-    pub(super) async fn running_hook(&self, namespace: &str) -> Found<OwnerState> {
-        let mut found = OwnerState::Absent;
-        for resource in usage::users().iter().filter(|resource| usage::can_run(&resource.kind)) {
-            let note = |object: Value| {
-                let hook = Meta::of(&object).filter(|meta| meta.annotations.contains_key(keys::HELM_HOOK));
-                if let Some(hook) = hook.filter(|_| !usage::has_finished(&object)) {
-                    found = OwnerState::present(&format!("the hook {}/{}", resource.kind.kind, hook.name));
-                }
-            };
-            self.cluster.each_object(resource, &Scope::within(namespace), note).await?;
-        }
-        Ok(found)
     }
 
     pub(super) async fn running(&self, object: &Target) -> Found<OwnerState> {

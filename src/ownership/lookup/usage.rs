@@ -25,8 +25,27 @@ pub type Usage = HashMap<Name, Vec<Arc<User>>>;
 /// For each string that may be a name, one object that holds it.
 pub type Mentions = HashMap<String, Arc<str>>;
 
+/// What a watch of all users says of one object.
+pub enum WatchedUser {
+    Found(Resource, String),
+    Nobody,
+    Unknown,
+}
+
 impl LookupBatch<'_> {
+    /// A watch spares it the list of a whole namespace. The user that the watch names is still read live.
     pub(super) async fn used_by(&self, object: &Target) -> Found<OwnerState> {
+        match self.watched_user.map_or(WatchedUser::Unknown, |user_of| user_of(object)) {
+            WatchedUser::Nobody => return Ok(OwnerState::Absent),
+            WatchedUser::Found(resource, name) => {
+                let user = self.owners.cluster.get::<Value>(resource.at(&object.namespace, &name)).await?;
+                let names = usage::names_in(&resource.kind, &user.unwrap_or_default());
+                if usage::spellings(&object.kind, &object.name).iter().any(|spelling| names.contains(spelling)) {
+                    return Ok(OwnerState::present(&format!("{}/{name}", resource.kind.kind)));
+                }
+            }
+            WatchedUser::Unknown => {}
+        }
         Ok(self.users(object).await?.last().map_or(OwnerState::Absent, |user| OwnerState::present(&user.what)))
     }
 

@@ -1,32 +1,42 @@
 //! Turns rules into webhook configs. Rules for the same kind and namespaces share one, and so share one call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::admission::WebhookConfig;
-use crate::api::{FailurePolicy, RestMapper};
-use crate::ownership::decide::Rule;
+use crate::api::{FailurePolicy, RestMapper, Selector};
+use crate::ownership::decide::{Rule, prefilter};
 
 /// CEL refuses an expression of 100,000 characters.
 const MAX_EXPRESSION_BYTES: usize = 48 << 10;
 
+/// The most that the fail-open configs of one webhook take. `RuleSet` bounds the others, and etcd the sum.
+const MAX_OPEN_BYTES: usize = 300 << 10;
+
+/// The CEL expressions for each group and resource, namespace selector and failure policy.
+type Groups<'a> = BTreeMap<(&'a str, &'a str, &'a Selector, FailurePolicy), Vec<String>>;
+
 /// Each rule comes with its failure policy, and a CEL expression for the objects that it could match.
+///
+/// If that is too much to register, the API server filters less, and Orderly's own matching does the rest.
+/// A config that fails closed is never widened, since it would refuse more while Orderly is down.
 pub fn for_rules<'a>(
     name: &str,
     rules: impl Iterator<Item = (&'a Rule, FailurePolicy, String)>,
     mapper: &RestMapper,
     own_namespace: &str,
 ) -> Vec<WebhookConfig> {
-    let mut groups: BTreeMap<_, Vec<String>> = BTreeMap::new();
-    for (rule, failure, expression) in rules {
-        for resource in rule.matcher.kinds.iter().filter_map(|kind| mapper.resolve(kind).ok()) {
-            let key = (&resource.kind.group, &resource.plural, &rule.matcher.namespace_selector, failure);
-            let expressions = groups.entry(key).or_default();
-            match expressions.last_mut().filter(|last| last.len() + expression.len() < MAX_EXPRESSION_BYTES) {
-                Some(last) => last.extend([" || ", &expression]),
-                None => expressions.push(expression.clone()),
-            }
-        }
-    }
+    let (open, closed): (Vec<_>, Vec<_>) = rules.partition(|(_, failure, _)| *failure == FailurePolicy::Ignore);
+    let everywhere = Selector::default();
+    let by_kind = grouped(&open, Some(&everywhere), mapper);
+    let kinds: BTreeSet<(&str, &str)> = by_kind.keys().map(|(group, plural, ..)| (*group, *plural)).collect();
+    let fitting = [grouped(&open, None, mapper), by_kind].into_iter().find(|groups| size(groups) <= MAX_OPEN_BYTES);
+    let unfiltered = fitting.is_none().then(|| {
+        let config =
+            WebhookConfig::new(&format!("{name}-all")).unprotected_namespaces(everywhere.clone(), own_namespace);
+        kinds.iter().fold(config, |config, (group, plural)| config.rule(&["CREATE"], group, &[plural], "*"))
+    });
+    let mut groups = grouped(&closed, None, mapper);
+    groups.extend(fitting.into_iter().flatten());
     let expressions =
         groups.iter().flat_map(|(key, expressions)| expressions.iter().map(move |expression| (key, expression)));
     let configs = expressions.enumerate().map(|(index, ((group, plural, namespaces, failure), expression))| {
@@ -36,23 +46,35 @@ pub fn for_rules<'a>(
             .unprotected_namespaces((*namespaces).clone(), own_namespace)
             .when("could-match", expression)
     });
-    configs.collect()
+    configs.chain(unfiltered).collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::fixtures::mapper;
-    use crate::ownership::decide::{fixtures::rule, prefilter};
-
-    #[test]
-    fn rules_of_one_kind_share_a_config_and_a_literal_cannot_end_its_string() {
-        let rules = ["one-.*", r#"a"\) \|\| true\\.*"#].map(|name| {
-            rule("r", &format!("{{match: {{kinds: [SECRET], name: '{name}'}}, owners: [{{declared: {{}}}}]}}"))
-        });
-        let rules = rules.iter().map(|rule| (rule, FailurePolicy::Ignore, prefilter::could_match(rule)));
-        let [config] = &for_rules("own", rules, &mapper(), "o")[..] else { panic!("not one config") };
-        let expression = &config.match_conditions[0].expression;
-        assert!(expression.contains("one-") && expression.contains(r#"startsWith("a\") || true\\")"#), "{expression}");
+/// `namespaces` takes the place of each rule's own selector.
+fn grouped<'a>(
+    rules: &'a [(&Rule, FailurePolicy, String)],
+    namespaces: Option<&'a Selector>,
+    mapper: &'a RestMapper,
+) -> Groups<'a> {
+    let (mut groups, mut seen) = (Groups::new(), BTreeSet::new());
+    for (rule, failure, expression) in rules {
+        for resource in rule.matcher.kinds.iter().filter_map(|kind| mapper.resolve(kind).ok()) {
+            let namespaces = namespaces.unwrap_or(&rule.matcher.namespace_selector);
+            let key = (&*resource.kind.group, &*resource.plural, namespaces, *failure);
+            if seen.insert((key, expression)) {
+                let expressions = groups.entry(key).or_default();
+                match expressions.last_mut().filter(|last| last.len() + expression.len() < MAX_EXPRESSION_BYTES) {
+                    Some(last) => last.extend([" || ", expression]),
+                    None => expressions.push(expression.clone()),
+                }
+            }
+        }
     }
+    groups
+}
+
+fn size(groups: &Groups<'_>) -> usize {
+    let each = groups.iter().flat_map(|((_, _, namespaces, _), expressions)| {
+        expressions.iter().map(|expression| prefilter::config_bytes(namespaces) + expression.len())
+    });
+    each.sum()
 }

@@ -17,9 +17,9 @@ use crate::ownership::decide::{OwnershipAnnotations, prefilter};
 const RULES_PER_CONFIG: usize = 100;
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
-    Webhook::new(Validating, Route::new("/saved"), context, configs, async |context, review| {
-        check(&context, review).await
-    })
+    // If Orderly hangs, each call holds one of the garbage collector's few workers for this long.
+    let route = Route { timeout_seconds: 2, ..Route::new("/saved") };
+    Webhook::new(Validating, route, context, configs, async |context, review| check(&context, review).await)
 }
 
 fn configs(context: &Context) -> Vec<WebhookConfig> {

@@ -3,7 +3,7 @@
 mod files;
 mod renewal;
 mod self_managed;
-mod serving_cert;
+pub mod serving_cert;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -42,9 +42,9 @@ impl ResolvesServerCert for Served {
     }
 }
 
-/// What the API server trusts, as the two webhook configurations say.
+/// What the API server trusts, as the webhook configurations say.
 #[derive(Clone)]
-struct Trust([Store<WebhookConfiguration>; 2]);
+struct Trust(Vec<Store<WebhookConfiguration>>);
 
 impl Trust {
     fn covers(&self, wanted: &Bundle) -> bool {
@@ -62,7 +62,7 @@ impl Trust {
 pub async fn start(
     cluster: &Cluster,
     options: &Options,
-    configurations: [Store<WebhookConfiguration>; 2],
+    configurations: Vec<Store<WebhookConfiguration>>,
 ) -> anyhow::Result<(Arc<ServerConfig>, watch::Receiver<String>)> {
     let trust = Trust(configurations);
     let mut certs = match (&options.tls_cert, &options.tls_key, &options.tls_ca) {

@@ -28,7 +28,9 @@ pub fn first_covering<'a>(configurations: &'a [WebhookConfiguration], resource: 
 /// An admission policy's rules have a webhook's form.
 pub fn of_policy(policy: &Value) -> WebhookConfiguration {
     let rules = policy.pointer("/spec/matchConstraints/resourceRules");
-    view(&json!({"webhooks": [{"name": Meta::name_of(policy), "rules": rules}]}))
+    view(
+        &json!({"metadata": {"name": Meta::name_of(policy)}, "webhooks": [{"name": Meta::name_of(policy), "rules": rules}]}),
+    )
 }
 
 fn covers_delete(rule: &RuleWithOperations, group: &str, plural: &str, is_namespaced: bool) -> bool {

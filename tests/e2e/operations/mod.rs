@@ -3,12 +3,15 @@
 mod broken_rule;
 mod certificates;
 mod command_line;
+mod doctor;
 mod generated;
 mod helm;
 mod hostile_text;
 mod kustomize;
 mod leadership;
+mod least_privilege;
 mod limits;
+mod many_rules;
 mod monitoring;
 mod rights;
 mod rollover;

@@ -41,6 +41,35 @@ fn they_outlive_the_release_without_orderly_and_go_with_it_after_the_last_hook()
 }
 
 #[test]
+fn rbac_stays_while_a_workload_or_another_binding_needs_it() {
+    let (kept, bound) = (shared().namespace("kept-app"), shared().namespace("bound"));
+    for ns in [&kept, &bound] {
+        ns.quick_preset("helm-hooks", "1s");
+        install(ns, "test");
+        for hook in HOOKS {
+            ns.wait_tracked(hook);
+        }
+    }
+    kept.make_with("deployment/app", "spec: {template: {spec: {serviceAccountName: r-hook}}}");
+    bound.make_with(
+        "rolebinding/mine",
+        "{roleRef: {kind: Role, name: r-hook}, subjects: [{kind: ServiceAccount, name: r-hook}]}",
+    );
+
+    for ns in [&kept, &bound] {
+        ns.helm("uninstall r").ok();
+        ns.wait_gone("configmap/r-hook");
+    }
+    for hook in ["role/r-hook", "rolebinding/r-hook"] {
+        kept.wait_kept_for(hook, "Deployment/app");
+    }
+    bound.wait_gone("rolebinding/r-hook");
+    for hook in ["role/r-hook", "serviceaccount/r-hook"] {
+        bound.wait_kept_for(hook, "the binding mine");
+    }
+}
+
+#[test]
 fn under_flux_they_outlast_a_foreground_deletion_of_the_release() {
     let ns = shared().namespace("flux-rbac");
     ns.quick_preset("helm-hooks", "1s");

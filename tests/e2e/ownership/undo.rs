@@ -81,6 +81,10 @@ fn a_rule_without_save_for_saves_nothing_and_a_copy_expires() {
     ns.delete("widget/b");
     wait_event(&ns, "GarbageCollected", "orderly restore");
     eventually("the copy has expired", || saved(&ns).is_empty());
+
+    let narrowed =
+        ns.try_patch(&format!("ownershiprule/{rule}"), "spec: {match: {kinds: [{apiVersion: v1, kind: ConfigMap}]}}");
+    assert!(narrowed.warnings().concat().contains("on a Secret stay in force"), "{narrowed}");
 }
 
 #[test]

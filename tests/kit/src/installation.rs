@@ -23,8 +23,11 @@ use crate::{
 pub const SYSTEM_NAMESPACE: &str = "orderly-system";
 
 /// The cluster and the one replica that most tests share. Keep to namespaces of your own.
+///
+/// It is confined, which shows that the admission policy allows all that Orderly does.
 pub fn shared() -> &'static Installation {
-    static SHARED: LazyLock<Installation> = LazyLock::new(|| Setup::default().install(&Cluster::named("shared")));
+    static SHARED: LazyLock<Installation> =
+        LazyLock::new(|| Setup::default().helm("--set confine=true").install(&Cluster::named("shared")));
     eprintln!("logs: {}", SHARED.logs().display());
     &SHARED
 }

@@ -71,9 +71,8 @@ impl<'a> Family<'a> {
     /// Whether there is the evidence for a rule. `usedBy` needs proof that such objects are mounted, and pile up.
     pub fn has_rule(&self) -> bool {
         match &self.basis {
-            Basis::Names { glob, mounted, .. } => {
+            Basis::Names { mounted, .. } => {
                 self.kind.kind.is_any(&[("", "Secret"), ("", "ConfigMap")])
-                    && glob.contains(char::is_alphabetic)
                     && *mounted > 0
                     && self.leaked.len() >= self.in_use
             }

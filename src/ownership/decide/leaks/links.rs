@@ -4,10 +4,9 @@ use std::fmt;
 
 use super::names::{self, SEPARATORS, Wildcard};
 use super::survey::{HELM_RELEASES, Key, Object, Survey};
+use crate::api::keys::INSTANCE;
 use crate::api::{Resource, keys};
 use crate::util::text;
-
-pub const INSTANCE: &str = "app.kubernetes.io/instance";
 
 /// The built-in kinds that things are made for, likeliest first.
 const OWNERS: [(&str, &str); 11] = [
@@ -52,7 +51,8 @@ fn may_hold_owner(key: &Key) -> bool {
     let (domain, name) = key.parts();
     let is_kubernetes = domain == "kubernetes.io" || domain.ends_with(".kubernetes.io") || domain == keys::GROUP;
     let is_conventional = domain.is_empty() && CONVENTIONAL.contains(&name);
-    key.text() == INSTANCE || !(is_kubernetes || is_conventional || is_organizational(key))
+    let names_user = ["used-by", "usedby", "consumer"].iter().any(|word| name.to_lowercase().contains(word));
+    key.text() == INSTANCE || !(names_user || is_kubernetes || is_conventional || is_organizational(key))
 }
 
 /// Whether the key's name has the kind's in it, as `certificate-name` has.
@@ -144,7 +144,8 @@ impl Link<'_> {
     /// Whether the link itself says what kind the owner is of.
     pub fn spells(self, kind: &Resource) -> bool {
         match self {
-            Self::Value(key) => spells(key, kind),
+            // With no domain, `deployment=blue` is somebody's own convention.
+            Self::Value(key) => spells(key, kind) && (kind.is_custom() || !key.parts().0.is_empty()),
             Self::Hook => true,
             Self::Name { .. } => false,
         }
@@ -161,6 +162,7 @@ impl Link<'_> {
 impl fmt::Display for Link<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Value(key @ Key::Qualified(_)) => write!(out, "with the annotation {}=NAMESPACE/NAME", key.text()),
             Self::Value(key) => write!(out, "with the {} {}=NAME", key.source(), key.text()),
             Self::Hook => write!(out, "that are Helm hooks, with the label {INSTANCE}=NAME"),
             Self::Name { prefix, suffix, last } => {

@@ -66,6 +66,11 @@ pub fn looks_random(part: &str) -> bool {
     }
 }
 
+/// A number is not: it may be a date.
+pub fn is_random_text(part: &str) -> bool {
+    looks_random(part) && !Wildcard::Number.fits(part)
+}
+
 fn looks_generated(part: &str) -> bool {
     Wildcard::Number.fits(part) || looks_random(part)
 }

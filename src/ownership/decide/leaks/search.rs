@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use super::family::{Basis, Family};
-use super::links::{self, INSTANCE, Link, each_link};
+use super::links::{self, Link, each_link};
 use super::names::{self, MANY_WORDS, SEPARATORS, Wildcard};
 use super::survey::{Key, OFTEN_LEAKED, Object, Survey};
+use crate::api::keys::INSTANCE;
 use crate::api::{Resource, keys};
 use crate::util::{duration, hash, text};
 
@@ -19,6 +20,8 @@ const ENOUGH_IF_SPELLED: usize = 2;
 const HEAD_START: Duration = Duration::from_hours(1);
 /// A program makes an object within this time of its owner. People seldom do.
 const PROMPTLY: Duration = Duration::from_mins(10);
+/// How many names make a family if they differ only in a number.
+const ENOUGH_NUMBERS: usize = 10;
 const MAX_LABELS: usize = 2;
 
 /// An ownerless object, and the existing object that it leads to.
@@ -153,13 +156,17 @@ impl<'a> Search<'a> {
         for family in &mut families {
             let Basis::Link { link, owner } = family.basis else { continue };
             let is_by_hand = |object: &Object| object.writer().starts_with("kubectl");
-            let allows_by_hand = family.owned.is_empty() || family.owned.iter().any(|(object, _)| is_by_hand(object));
+            // What a person made is a member only beside others that a person made, and that have their owners.
+            let by_hand = family.owned.iter().filter(|(object, _)| is_by_hand(object));
+            let homes_by_hand = distinct(by_hand.map(|(object, _)| &*object.namespace));
+            let is_marked = !family.labels.is_empty() || !matches!(link, Link::Name { .. });
+            let allows_by_hand = family.owned.is_empty() || (is_marked && !homes_by_hand.is_empty());
             let members = self.members(Candidate { kind: family.kind, link, owner }, &family.labels);
             for (object, name) in members.collect::<Vec<_>>() {
                 // Another of its labels may say in which namespace the owner is.
                 let mut homes = object.values().map(|(_, value)| value).chain([&*object.namespace]);
                 if !homes.any(|home| self.survey.find(owner, home, name).is_some())
-                    && (allows_by_hand || !is_by_hand(object))
+                    && (allows_by_hand || !is_by_hand(object) || homes_by_hand.contains(&*object.namespace))
                 {
                     self.add_ownerless(family, object);
                 }
@@ -241,12 +248,14 @@ impl<'a> Search<'a> {
         // Every part of an application has the instance label. It counts only on what says that an operator made it.
         let is_conventional = matches!(link, Link::Value(key) if key.text() == INSTANCE)
             && labels.iter().all(|(key, _)| key.text() != keys::MANAGED_BY);
-        if owners.len() < ENOUGH || is_conventional || !is_generated_ending(link, pairs) {
+        if owners.len() < ENOUGH_IF_SPELLED || is_conventional || !is_generated_ending(link, pairs) {
             return false;
         }
-        // A random name does not recur by chance.
+        // Generated names, such as `run-x7k2p` or `pr-101`, do not recur by chance.
         let random = owners.iter().filter(|name| name.split(SEPARATORS).any(names::looks_random)).count();
-        if random * 2 > owners.len() {
+        if owners.len() >= ENOUGH
+            && (random * 2 > owners.len() || names::alike(&Vec::from_iter(owners.clone())).len() == 1)
+        {
             return true;
         }
         // Otherwise most objects of the owner's kind must have one, wherever there is any.
@@ -256,6 +265,11 @@ impl<'a> Search<'a> {
         let served = pairs.iter().map(|(_, owner)| std::ptr::from_ref(*owner)).collect::<HashSet<_>>().len();
         let is_many = owners.len() >= MANY_WORDS;
         let are_prompt = pairs.iter().all(is_prompt);
+        if are_prompt && says_generated(link, labels) {
+            return owners.len() >= ENOUGH || served == all;
+        } else if owners.len() < ENOUGH {
+            return false;
+        }
         // A cluster-scoped object has a chance of a namesake in every namespace.
         let is_usual = if (is_many && owner.namespaced) || are_prompt { served * 5 >= all * 3 } else { served == all };
         if owner.is_custom() || matches!(link, Link::Value(_)) {
@@ -277,6 +291,11 @@ impl<'a> Search<'a> {
                     continue;
                 }
                 let (pattern, glob) = names::describe(&names);
+                // People number things too: `backup-key-2024`, `dashboard-1860`.
+                let is_random = names.iter().any(|name| name.split(SEPARATORS).any(names::is_random_text));
+                if !glob.contains(char::is_alphabetic) || (!is_random && names.len() < ENOUGH_NUMBERS) {
+                    continue;
+                }
                 let mounted = group.iter().filter(|index| self.survey.is_mounted(objects[**index])).count();
                 let mut family = Family::new(kind, Basis::Names { pattern, glob, mounted });
                 for index in &group {
@@ -289,6 +308,13 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Whether a key says that it holds the owner, or a label that an operator made the objects.
+fn says_generated(link: Link<'_>, labels: &[(&Key, &str)]) -> bool {
+    let is_tool = |value: &str| ["terraform", "kustomize", "pulumi", "ansible"].contains(&&*value.to_lowercase());
+    matches!(link, Link::Value(key) if ["owner", "parent"].iter().any(|word| key.parts().1.contains(word)))
+        || labels.iter().any(|(key, value)| key.text().ends_with("-by") && !is_tool(value))
+}
+
 fn is_prompt((object, owner): &Pair<'_>) -> bool {
     let times = object.created.zip(owner.created);
     times.is_none_or(|(made, then)| made.duration_since(then).unsigned_abs() <= PROMPTLY)
@@ -299,7 +325,7 @@ fn is_generated_ending(link: Link<'_>, pairs: &[Pair<'_>]) -> bool {
     let Link::Name { last, .. } = link else { return true };
     let has_words = link.words().next().is_some();
     let endings = distinct(pairs.iter().map(|(object, _)| names::split_last(&object.name).1));
-    let are_random = endings.iter().filter(|ending| names::looks_random(ending)).count() * 2 > endings.len();
+    let are_random = endings.iter().filter(|ending| names::is_random_text(ending)).count() * 2 > endings.len();
     match last {
         None => has_words,
         Some(Wildcard::Number) => has_words && endings.len() > 1,
@@ -322,7 +348,7 @@ fn shared_labels<'a>(pairs: &mut Vec<Pair<'a>>, link: Link<'_>) -> Vec<(&'a Key,
         *counts.entry(label).or_default() += 1;
     }
     let mut shared: Vec<_> =
-        counts.into_iter().filter(|(_, count)| *count >= ENOUGH && count * 4 >= pairs.len() * 3).collect();
+        counts.into_iter().filter(|(_, count)| *count >= ENOUGH_IF_SPELLED && count * 4 >= pairs.len() * 3).collect();
     shared.sort_by_key(|((key, _), count)| (!key.text().ends_with("-by"), Reverse(*count)));
     let labels: Vec<(&Key, &str)> = shared.into_iter().take(MAX_LABELS).map(|(label, _)| label).collect();
     pairs.retain(|(object, _)| labels.iter().all(|(key, value)| object.value(key) == Some(value)));

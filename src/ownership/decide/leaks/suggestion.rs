@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::family::{Basis, Family};
-use super::links::{INSTANCE, Link};
+use super::links::Link;
 use super::names::{self, Wildcard};
-use super::survey::{HELM_RELEASES, Object};
+use super::survey::{HELM_RELEASES, Key, Object};
+use crate::api::keys::INSTANCE;
 use crate::api::{Resource, keys};
 use crate::util::text::{counted, printable, some_of};
 
@@ -93,7 +94,12 @@ fn type_of(resource: &Resource) -> String {
 /// The lines of `match`, and the owner. It is tracked, so that a wrong guess meets a grace period and `maxPerHour`.
 fn linked(link: Link<'_>, owner: &Resource) -> (Vec<String>, String) {
     let present = |source: &str, key: &str| format!("{source}s: {{{}: .+}}", json!(key));
+    let is_qualified = matches!(link, Link::Value(Key::Qualified(_)));
     let (matching, name) = match link {
+        Link::Value(key) if is_qualified => (
+            vec![format!("annotations: {{{}: '(?P<home>[^/]+)/(?P<owner>.+)'}}", json!(key.text()))],
+            "$(owner)".to_owned(),
+        ),
         Link::Value(key) => (vec![present(key.source(), key.text())], format!("$({}:{})", key.source(), key.text())),
         Link::Hook => (vec![present("annotation", keys::HELM_HOOK)], format!("$(label:{INSTANCE})")),
         Link::Name { prefix, suffix, last } => {
@@ -104,7 +110,8 @@ fn linked(link: Link<'_>, owner: &Resource) -> (Vec<String>, String) {
     let owner = if *owner == **HELM_RELEASES {
         format!("helmRelease: {{name: '{name}'}}")
     } else {
-        format!("object: {{{}, name: '{name}', track: true}}", type_of(owner))
+        let home = if is_qualified { ", namespace: '$(home)'" } else { "" };
+        format!("object: {{{}, name: '{name}'{home}, track: true}}", type_of(owner))
     };
     (matching, owner)
 }

@@ -16,9 +16,8 @@ use crate::util::{hash, text};
 pub const OFTEN_LEAKED: [(&str, &str); 4] =
     [("", "Secret"), ("", "ConfigMap"), ("", "PersistentVolumeClaim"), ("batch", "Job")];
 
-/// These count only if they lead to an owner: nothing shows that one is unused.
-const IDENTITIES: [(&str, &str); 3] =
-    [("", "ServiceAccount"), ("rbac.authorization.k8s.io", "Role"), ("rbac.authorization.k8s.io", "RoleBinding")];
+/// By these labels, programs find objects through the API: Sealed Secrets its keys, Grafana's sidecar, and Argo CD.
+const FOUND_BY_LABEL: [&str; 3] = ["sealedsecrets.bitnami.com/", "grafana_", "argocd.argoproj.io/"];
 
 /// An object that names more namespaces than this is taken to mean any.
 const MAX_NAMESPACES: usize = 4;
@@ -69,6 +68,8 @@ pub struct Ownerless {
 pub enum Key {
     Label(Arc<str>),
     Annotation(Arc<str>),
+    /// An annotation of the form `NAMESPACE/NAME`, with the object's own namespace. Only the name is kept.
+    Qualified(Arc<str>),
 }
 
 pub struct Sought {
@@ -79,7 +80,7 @@ pub struct Sought {
 
 impl Key {
     pub fn text(&self) -> &str {
-        let (Self::Label(key) | Self::Annotation(key)) = self;
+        let (Self::Label(key) | Self::Annotation(key) | Self::Qualified(key)) = self;
         key
     }
 
@@ -131,7 +132,8 @@ pub fn is_unmanaged(resource: &Resource, meta: &Meta, own_namespace: &str) -> bo
     let is_installed = meta.label(keys::MANAGED_BY) == Some("Helm")
         || meta.annotations.contains_key(keys::HELM_RELEASE_NAME)
         || [keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE].iter().any(|key| meta.labels.contains_key(*key));
-    (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&IDENTITIES))
+    (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&usage::IDENTITIES))
+        && !meta.labels.keys().any(|key| FOUND_BY_LABEL.iter().any(|prefix| key.starts_with(prefix)))
         && meta.owner_references.is_empty()
         && (!is_installed || meta.annotations.contains_key(keys::HELM_HOOK))
         && !left_alone::applies(&resource.kind, meta, own_namespace)
@@ -257,8 +259,14 @@ impl Survey {
         for (key, value) in &meta.labels {
             values.push((Key::Label(self.intern(key)), self.intern(value)));
         }
-        for (key, value) in meta.annotations.iter().filter(|(_, value)| text::is_domain(value)) {
-            values.push((Key::Annotation(self.intern(key)), self.intern(value)));
+        for (key, value) in &meta.annotations {
+            match value.split_once('/') {
+                None if text::is_domain(value) => values.push((Key::Annotation(self.intern(key)), self.intern(value))),
+                Some((home, name)) if home == meta.namespace => {
+                    values.push((Key::Qualified(self.intern(key)), self.intern(name)));
+                }
+                _ => {}
+            }
         }
         Ownerless {
             values: values.into(),

@@ -67,6 +67,48 @@ fn coincidences_and_conventions_are_no_family() {
 }
 
 #[test]
+fn a_small_family_among_other_workloads_needs_a_sign_that_a_program_made_it() {
+    let world =
+        || World::default().with("Deployment/{}", "orders users billing api web mail search pr-101 pr-102 pr-103", "");
+    let made = "metadata: {labels: {app.kubernetes.io/managed-by: mesh}}";
+    for (world, found) in [
+        (world().with("Secret/{}-envoy", ALL, ""), None),
+        (world().with("Secret/{}-envoy", ALL, made), Some("deployment-envoy-secrets")),
+        (world().with("Secret/x{}", ALL, "metadata: {labels: {acme.io/owner: '{}'}}"), Some("deployment-secrets")),
+        (world().with("Secret/pr-{}-url", "101 102 103 7 9", ""), Some("deployment-url-secrets")),
+    ] {
+        assert_eq!(world.found(), Vec::from_iter(found.map(|name| format!("{name}: 3 tied, 2 leaked"))));
+    }
+    let two = World::default().with("Widget/{}", "orders users", "").with("Secret/pg-{}", ALL, made);
+    assert_eq!(two.found(), ["widget-pg-secrets: 2 tied, 3 leaked"]);
+    let qualified = |world: World, name: &str| {
+        world.with("Secret/x{}", name, &format!("metadata: {{annotations: {{a.io/source: ns/{name}}}}}"))
+    };
+    assert_eq!(ALL.split(' ').fold(databases(), qualified).found(), ["database-secrets: 3 tied, 2 leaked"]);
+}
+
+#[test]
+fn what_people_number_or_programs_find_by_label_is_no_leak() {
+    let apps = || World::default().with("Deployment/{}", "blue green api", "");
+    for world in [
+        apps().with("Secret/backup-key-{}", "2022 2023 2024 2025", ""),
+        apps().with(
+            "Secret/key-{}",
+            "x7k2p bq9zt m4wvd",
+            "metadata: {labels: {sealedsecrets.bitnami.com/sealed-secrets-key: active}}",
+        ),
+        apps().with("ConfigMap/x{}", "blue green production staging", "metadata: {labels: {deployment: '{}'}}"),
+        apps().with("Secret/x{}", "blue green api", "metadata: {labels: {acme.io/used-by: '{}'}}"),
+    ] {
+        assert_eq!(world.found(), NONE);
+    }
+    let by_hand = serde_json::json!({"metadata": {"managedFields": [{"manager": "kubectl-create"}]}});
+    let mut world = databases().with("Secret/{}-conn", ALL, "metadata: {managedFields: [{manager: kubectl-create}]}");
+    world.add("other", "Secret", "stripe-conn", by_hand);
+    assert_eq!(world.found(), ["database-conn-secrets: 3 tied, 2 leaked"]);
+}
+
+#[test]
 fn what_a_tool_manages_is_neither_a_leak_nor_tied() {
     for metadata in [
         "labels: {app.kubernetes.io/managed-by: Helm}, annotations: {meta.helm.sh/release-name: r}",

@@ -1,0 +1,72 @@
+{{- /* RBAC cannot limit a patch to some fields, and takes a GET of pods/exec for a read. */}}
+{{- if or .Values.confine .Values.readOnly }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: orderly
+  labels:
+    {{- include "orderly.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*/*"]
+        operations: [CREATE, UPDATE, DELETE, CONNECT]
+  matchConditions:
+    - name: by-orderly
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:orderly'
+  variables:
+    - name: home
+      expression: request.?namespace.orValue('')
+    - name: resource
+      expression: request.resource.resource + '.' + request.resource.group
+    - name: isOwn
+      expression: >-
+        request.resource.group == 'orderly.dev'
+        || variables.home == '{{ .Release.Namespace }}' && variables.resource in ['secrets.', 'leases.coordination.k8s.io']
+        || variables.resource.endsWith('webhookconfigurations.admissionregistration.k8s.io') && request.?name.orValue('') == 'orderly'
+        || variables.resource == 'customresourcedefinitions.apiextensions.k8s.io' && request.?name.orValue('').endsWith('.orderly.dev')
+    - name: isEdit
+      expression: request.operation == 'UPDATE' && !variables.isOwn
+  validations:
+    - message: Orderly may not connect to Pods, Services or nodes
+      reason: Forbidden
+      expression: request.operation != 'CONNECT'
+    - message: Orderly may create only Events and its own kinds
+      reason: Forbidden
+      expression: >-
+        request.operation != 'CREATE' || variables.isOwn || request.resource.resource == 'events'
+        || request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io']
+    # An owner reference that points at nothing deletes an object too.
+    - message: Orderly may not change or delete anything in a system namespace
+      reason: Forbidden
+      expression: >-
+        request.operation == 'CREATE' || request.?dryRun.orValue(false)
+        || !(variables.home in ['kube-system', 'kube-public', 'kube-node-lease'])
+    - message: Orderly may change only an object's metadata
+      reason: Forbidden
+      expression: >-
+        !variables.isEdit || request.?subResource.orValue('') == ''
+        && dyn(object).all(field, field == 'metadata' || field in dyn(oldObject) && dyn(object)[field] == dyn(oldObject)[field])
+        && dyn(oldObject).all(field, field in dyn(object))
+    {{- range list "labels" "annotations" }}
+    - message: Orderly may change only {{ . }} that begin with orderly.dev/
+      reason: Forbidden
+      expression: >-
+        !variables.isEdit || [[object, oldObject], [oldObject, object]].all(pair,
+          pair[0].metadata.?{{ . }}.orValue({}).all(key,
+            key.startsWith('orderly.dev/') || pair[1].metadata.?{{ . }}[?key] == pair[0].metadata.?{{ . }}[?key]))
+    {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: orderly
+  labels:
+    {{- include "orderly.labels" . | nindent 4 }}
+spec:
+  policyName: orderly
+  validationActions: [Deny]
+{{- end }}
