@@ -14,6 +14,17 @@ pub struct Requester<'a> {
     admission: Option<Vec<WebhookConfiguration>>,
 }
 
+/// Every webhook configuration, and every validating admission policy in the same form.
+pub async fn admission(cluster: &Cluster) -> Result<Vec<WebhookConfiguration>> {
+    let all = Scope::all();
+    let (mutating, validating, policies) = tokio::try_join!(
+        cluster.list(&MUTATING, &all),
+        cluster.list(&VALIDATING, &all),
+        cluster.objects(&ADMISSION_POLICIES, &all)
+    )?;
+    Ok([mutating, validating, policies.iter().map(webhooks::of_policy).collect()].concat())
+}
+
 impl<'a> Requester<'a> {
     pub async fn new(
         cluster: &'a Cluster,
@@ -21,18 +32,8 @@ impl<'a> Requester<'a> {
         propagation: Option<Propagation>,
         may_impersonate: bool,
     ) -> Result<Self> {
-        let mut requester = Self { cluster, user, propagation, admission: None };
-        if !may_impersonate {
-            let all = Scope::all();
-            let (mutating, validating, policies) = tokio::try_join!(
-                cluster.list(&MUTATING, &all),
-                cluster.list(&VALIDATING, &all),
-                cluster.objects(&ADMISSION_POLICIES, &all)
-            )?;
-            requester.admission =
-                Some([mutating, validating, policies.iter().map(webhooks::of_policy).collect()].concat());
-        }
-        Ok(requester)
+        let admission = if may_impersonate { None } else { Some(admission(cluster).await?) };
+        Ok(Self { cluster, user, propagation, admission })
     }
 
     pub async fn delete(&self, item: &Item) -> Result<()> {

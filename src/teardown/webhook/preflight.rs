@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Context;
-use crate::api::Meta;
+use crate::api::{Meta, Resource};
 use crate::k8s::{Deletion, Error, Result};
 use crate::runtime::tasks;
+use crate::teardown::decide::webhooks::first_covering;
 use crate::teardown::decide::{Inventory, Plan, Policies, protect};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
+use crate::teardown::requester::admission;
 use crate::util::text;
 
 /// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.
@@ -181,6 +183,14 @@ async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) 
     let aggregated = cluster.aggregated_apis().await?;
     let places =
         plan.planned.iter().filter(|place| !place.item.meta.is_deleting() && place.item.allows_dry_run(&aggregated));
+    // Where no webhook or policy judges a kind's DELETE, a few of its objects stand for all.
+    let others = if plan.planned.len() > CONCURRENT_DRY_RUNS { admission(cluster).await.ok() } else { None };
+    let mut tried: HashMap<&Resource, usize> = HashMap::new();
+    let places = places.filter(|place| {
+        let count = tried.entry(&place.item.resource).and_modify(|count| *count += 1).or_default();
+        *count < CONCURRENT_DRY_RUNS
+            || others.as_ref().is_none_or(|all| first_covering(all, &place.item.resource).is_some())
+    });
     let dry_runs = places.map(|place| {
         let deletion = Deletion::of(&place.item.resource, &place.item.meta, None).dry_run();
         async move { (place, cluster.delete(deletion).await) }.boxed()

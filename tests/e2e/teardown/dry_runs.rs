@@ -44,6 +44,19 @@ fn a_namespace_that_a_usage_protects_is_not_rehearsed_or_drained() {
     assert!(!ns.exists(&ns.teardown()));
 }
 
+#[test]
+fn every_object_of_a_kind_that_a_webhook_judges_is_tried_first() {
+    let ns = shared().namespace("many");
+    for index in 10..50 {
+        ns.finalized(&format!("gizmo/g{index}"));
+    }
+    let _guard = Hook::judging(&ns, "DELETE gizmos", |request| (request["name"] == "g49").then_some("precious"));
+
+    ns.delete_once().refused(403, "precious");
+
+    assert!(!ns.list("gizmo").iter().any(Object::is_deleting));
+}
+
 /// An aggregated API with one finalized Tenant in each namespace, which ignores `dryRun` as Cozystack's does.
 fn aggregated_api(request: &Request) -> Response {
     let path = request.path.split('?').next().unwrap();
