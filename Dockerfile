@@ -1,5 +1,6 @@
-# With glibc, as the tests and benchmarks are built.
-FROM rust:1.95-slim-bookworm AS build
+# With glibc, as the tests and benchmarks are built. Name another image where this one cannot be pulled.
+ARG BUILDER=rust:1.95-slim-bookworm
+FROM $BUILDER AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
