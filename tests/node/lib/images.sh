@@ -109,8 +109,10 @@ use_tools
 umask 022
 policy=$debian/etc/containers/policy.json
 mkdir -p "$cache/image-build"
-# Buildah keeps a cache there, whatever its root is.
+# Whatever its root is, Buildah would leave a cache in /var/lib and a lock in /etc/cni.
 mount -t tmpfs tmpfs /var/lib
+export CONTAINERS_CONF=$work/containers.conf
+printf '[network]\nnetwork_config_dir = "%s"\n' "$work/buildah-network" >"$CONTAINERS_CONF"
 expose_libraries
 build_orderly
 build_fixtures

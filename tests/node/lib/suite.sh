@@ -17,7 +17,7 @@ install_orderly() {
     --set image.repository=localhost/orderly,image.tag=test,image.pullPolicy=Never,replicas=2 "${extra[@]}"
   await_rollout
   # The webhooks fail open, so ready Pods do not prove that the API server reaches them.
-  new_namespace probe
+  new_namespace probe orderly.dev/teardown=enabled
   kubectl annotate namespace probe orderly.dev/protect=probe >/dev/null
   await "the API server calls Orderly" orderly_refuses_probe
   expect "the restricted level is enforced" prints '*violates PodSecurity*' \
@@ -39,14 +39,6 @@ show_state() {
   kubectl -n orderly-system logs --selector app.kubernetes.io/name=orderly --prefix --tail 15
 } >&2
 
-finish() {
-  local status=$?
-  set +e
-  cp -r /var/log/pods "$work/logs" 2>/dev/null
-  if ((status == 1)); then say "To keep all logs, set ORDERLY_TEST_LOGS to a folder."; fi
-  exit "$status"
-}
-
 # check NAME COMMAND...: counts failures instead of returning one, since bash ignores "set -e" in whatever is tested.
 check() {
   local name=$1 began=$SECONDS status
@@ -65,12 +57,13 @@ check() {
     show_state
     failed=$((failed + 1))
   fi
+  # Now, since the kubelet removes a Pod's logs with the Pod.
+  cp -r /var/log/pods "$work/logs" 2>/dev/null
   set -e
 }
 
 use_tools
 prepare_sandbox
-trap finish EXIT
 start_control_plane
 start_node
 start_cloud
