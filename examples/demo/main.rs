@@ -2,9 +2,15 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod picture;
 mod scenes;
 
-use std::{env, path::Path, process::ExitCode, thread};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    thread,
+};
 
 use clap::Parser;
 use comfy_table::{Table, presets::UTF8_FULL};
@@ -16,13 +22,16 @@ use self::{
     support::{Cluster, Duration, Instant, Setup, Tool, cases::Vault, executable, preset},
 };
 
-/// Plays two real failures on a local control plane, without Orderly and then with it.
+/// Plays three real failures on a local control plane, without Orderly and then with it.
 #[derive(Parser)]
 #[command(name = "demo")]
 struct Options {
     /// Stay up afterwards, and print a KUBECONFIG and some commands to try
     #[arg(long)]
     keep: bool,
+    /// Also draw the result, as SVG
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
@@ -52,17 +61,17 @@ fn main() -> ExitCode {
     let after = Stage::new(&cluster, &vault, "after");
     let with = step("Playing the cases with Orderly", || after.play(scenes::LONG_WAIT));
 
-    print_comparison("Vault: a namespace is deleted, and its cleanup needs a fresh token", &without.vault, &with.vault);
-    print_comparison(
-        "Cozystack: a Helm release is uninstalled, then installed again",
-        &without.cozystack,
-        &with.cozystack,
-    );
-    print_comparison(
-        "ClickHouse: a chart with an operator and its resource is uninstalled",
-        &without.clickhouse,
-        &with.clickhouse,
-    );
+    let comparisons: [picture::Comparison<'_>; 3] = [
+        ("Vault: a namespace is deleted, and its cleanup needs a fresh token", &without.vault, &with.vault),
+        ("Cozystack: a Helm release is uninstalled, then installed again", &without.cozystack, &with.cozystack),
+        ("ClickHouse: a chart with an operator and its resource is uninstalled", &without.clickhouse, &with.clickhouse),
+    ];
+    for (title, without, with) in comparisons {
+        print_comparison(title, without, with);
+    }
+    if let Some(file) = &options.picture {
+        fs::write(file, picture::draw(&comparisons)).unwrap();
+    }
     println!("\netcd, Kubernetes, Helm and Vault are real; the operators are stand-ins.");
     println!("Logs: {}", installation.logs().display());
 
@@ -113,7 +122,9 @@ The cluster stays up until Ctrl-C. In another terminal:
 
   kubectl get ownershiprules,teardowns,releaseteardowns
   orderly explain secret/tenant-talos-ca -n {release}
-  orderly audit -A
+  orderly doctor
+  orderly audit
+  orderly status -A
   orderly status {stuck}
   orderly abandon policy.redhatcop.redhat.io/reader -n {stuck} --reason "trying it out""#
     );

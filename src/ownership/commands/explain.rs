@@ -83,6 +83,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         }
         None => error,
     })?;
+    rules.warn_if_partial();
     let owners = OwnerLookup::new(cluster, &discovery, &rules.own_namespace);
     let batch = owners.batch();
     let mut explanation = explain(&batch, &rules, &item.resource, &item.meta).await?;

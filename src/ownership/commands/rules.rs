@@ -45,6 +45,13 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Call it once something could be read, so that a caller with no rights gets one error and nothing else.
+    pub fn warn_if_partial(&self) {
+        if self.is_partial {
+            eprintln!("warning: you may not list OwnershipRules, so installed rules are not taken into account");
+        }
+    }
+
     pub fn env<'a>(&'a self, namespace: Option<&'a Meta>) -> Environment<'a> {
         let env = Environment::new(&self.own_namespace, &self.rule_set, &self.mapper);
         Environment { namespace, watches: Some(&self.watches), ..env }
@@ -58,10 +65,7 @@ impl RuleArgs {
         ensure!(self.rules.is_empty() || !given.is_empty(), "--rules holds no OwnershipRule");
         // A tenant may not read them, and on a cluster without Orderly no role covers them.
         let (installed, is_partial) = match cluster.all_of(&RULES).await {
-            Err(error) if error.is_forbidden() => {
-                eprintln!("warning: you may not list OwnershipRules, so installed rules are not taken into account");
-                (Vec::new(), true)
-            }
+            Err(error) if error.is_forbidden() => (Vec::new(), true),
             installed => (installed?, false),
         };
         let given = given.into_iter().map(|(name, rule)| (name, Ok(rule)));

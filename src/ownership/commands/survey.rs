@@ -48,6 +48,7 @@ pub async fn take(
         }
     };
     let unlisted = scan_some_whole(cluster, mapper, namespace, reads_whole, note).await?;
+    rules.warn_if_partial();
     let is_listed = |resource: &&Arc<Resource>| unlisted.iter().all(|kind| kind.resource != resource.qualified());
     survey.finish(scan::kinds(mapper, namespace).into_iter().filter(is_listed).cloned());
     Ok(unlisted)

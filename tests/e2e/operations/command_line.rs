@@ -46,7 +46,7 @@ fn every_command_has_examples_that_parse() {
         let (_, examples) = help.split_once("Examples:\n").unwrap_or_else(|| panic!("no examples: {help}"));
         for example in examples.lines() {
             let start = example.find(&format!("orderly {command}")).unwrap_or_else(|| panic!("{example}"));
-            let arguments = example[start + "orderly".len()..].split(['|', ')']).next().unwrap();
+            let arguments = example[start + "orderly".len()..].split(['|', ')', '>']).next().unwrap();
             // With no kubeconfig, each ends before it reaches for a cluster or a port.
             let output = orderly(arguments).dir(scratch_dir()).output();
             assert!(matches!(output.code, Some(0 | 1 | 3)), "{output}");
