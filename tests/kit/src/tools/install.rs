@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    slice, thread,
+    thread,
     time::Duration,
 };
 
@@ -53,26 +53,43 @@ impl Sources {
     }
 
     fn cached(&self, package: &Package) -> Result<Vec<PathBuf>> {
+        let installed = |prefix: &Path| find_all(package, &[prefix.join("bin")]);
+        let is_intact = |prefix: &Path| installed(prefix).is_some();
+        let prefix = self.install_once(&package.name, is_intact, |prefix| self.install(package, prefix))?;
+        installed(&prefix).context("the installation lacks a program")
+    }
+
+    /// A folder of the cache, filled by the first process that asks for it.
+    pub(super) fn install_once(
+        &self,
+        name: &str,
+        is_intact: impl FnOnce(&Path) -> bool,
+        install: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
         fs::create_dir_all(&self.cache)?;
-        let lock = File::create(self.cache.join(format!("{}.lock", package.name)))?;
+        let lock = File::create(self.cache.join(format!("{name}.lock")))?;
         lock.lock()?;
-        let prefix = self.cache.join(&package.name);
-        let (bin, complete) = (prefix.join("bin"), prefix.join("complete"));
-        let installed = || find_all(package, slice::from_ref(&bin));
-        if !complete.exists() || installed().is_none() {
+        let prefix = self.cache.join(name);
+        let complete = prefix.join("complete");
+        if !complete.exists() || !is_intact(&prefix) {
             fs::remove_dir_all(&prefix).ok();
-            let message = format!("Installing {} into {}", package.name, self.cache.display());
+            let message = format!("Installing {name} into {}", self.cache.display());
             let _progress = self.show_progress.then(|| progress(message));
-            self.install(package, &prefix)?;
+            install(&prefix)?;
             File::create(complete)?;
         }
-        installed().context("the installation lacks a program")
+        Ok(prefix)
+    }
+
+    /// The command that installs from conda-forge, to which the packages must be added.
+    pub(super) fn conda_create(&self, prefix: &Path) -> Option<Run> {
+        let conda = ["micromamba", "mamba", "conda"].iter().find_map(|name| find(name, &self.path))?;
+        Some(Run::new(conda).line("create --yes --override-channels --channel conda-forge --prefix").arg(prefix))
     }
 
     fn install(&self, package: &Package, prefix: &Path) -> Result<()> {
-        if let Some(conda) = ["micromamba", "mamba", "conda"].iter().find_map(|name| find(name, &self.path)) {
-            let create = Run::new(conda).line("create --yes --override-channels --channel conda-forge --prefix");
-            return complete(create.arg(prefix).args(&package.conda));
+        if let Some(create) = self.conda_create(prefix) {
+            return complete(create.args(&package.conda));
         }
         let curl = find("curl", &self.path).context("there is no micromamba, mamba, conda or curl")?;
         let bin = prefix.join("bin");

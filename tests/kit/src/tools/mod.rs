@@ -1,6 +1,7 @@
 //! Finding the programs that tests run, and installing those that are missing.
 
 mod download;
+mod environment;
 mod install;
 mod packages;
 
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 
 pub use self::{
     download::Download,
+    environment::Environment,
     install::Sources,
     packages::{Package, Program},
 };
