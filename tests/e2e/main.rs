@@ -10,6 +10,7 @@ mod harness;
 mod operations;
 mod ownership;
 mod protocol;
+mod real;
 mod teardown;
 mod unsteady_api;
 mod vault;

@@ -22,7 +22,6 @@ mod overview;
 mod patience;
 mod plan;
 mod propagation;
-mod python;
 mod reach;
 mod record;
 mod releases;
