@@ -112,7 +112,10 @@ impl Copies {
         let whole = cluster.get::<Value>(resource.at(&object.namespace, &object.name)).await?;
         let whole = whole.filter(|whole| Meta::of(whole).as_ref().is_some_and(is_same)).ok_or(NotSaved::Changed)?;
         let now = Timestamp::now();
-        let (saved, copy) = saved::pack(resource, object, whole, rule, now).ok_or(NotSaved::TooLarge)?;
+        let (kind, meta, rule) = (resource.clone(), object.clone(), rule.clone());
+        // A megabyte takes long enough to compress that it would delay the renewal of the Lease.
+        let packed = tokio::task::spawn_blocking(move || saved::pack(&kind, &meta, whole, &rule, now)).await;
+        let (saved, copy) = packed.map_err(|_| Error::PANICKED)?.ok_or(NotSaved::TooLarge)?;
         match self.find(cluster, &object.uid).await? {
             Some((_, earlier)) if earlier.is_of(object) && duration::between(earlier.at, now) < RECENT => {
                 return Ok(earlier);

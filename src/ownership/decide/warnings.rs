@@ -1,6 +1,6 @@
 //! What a valid rule may do that its author probably did not mean.
 
-use super::{Captures, Matcher, Owner, Pattern, Rule};
+use super::{Captures, Matcher, Owner, Pattern};
 use crate::api::{Collect, Operator, TypeRef};
 
 /// A pattern that matches all of these narrows nothing in practice.
@@ -45,14 +45,14 @@ pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String>
 }
 
 /// Orderly stops watching a kind that no rule names, and so cannot take back the references on it.
-pub fn of_edit(old: &Rule, new: &Rule) -> Option<String> {
-    let is_kept = |kind: &&TypeRef| new.matcher.kinds.iter().any(|other| other.group_kind() == kind.group_kind());
+pub fn of_edit(name: &str, old: &Matcher, old_owners: &[Owner], new: &Matcher) -> Option<String> {
+    let is_kept = |kind: &&TypeRef| new.kinds.iter().any(|other| other.group_kind() == kind.group_kind());
     let dropped =
-        old.matcher.kinds.iter().find(|kind| !is_kept(kind)).filter(|_| old.owners.iter().any(Owner::may_reference))?;
+        old.kinds.iter().find(|kind| !is_kept(kind)).filter(|_| old_owners.iter().any(Owner::may_reference))?;
     Some(format!(
         "spec.match.kinds: references that the rule set on a {} stay in force, perhaps with no last check and no saved copy. \
-         To remove them, set mode: Report and run: orderly release --rule {}",
-        dropped.kind, new.name
+         To remove them, set mode: Report and run: orderly release --rule {name}",
+        dropped.kind
     ))
 }
 

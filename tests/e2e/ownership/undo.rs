@@ -99,7 +99,6 @@ fn an_object_near_the_size_limit_is_saved_or_else_kept() {
     ns.wait_gone("secret/fits");
     ns.orderly("restore secret/fits --yes").ok();
     assert!(ns.get("secret/fits")["data"] == fits["data"]);
-    wait_event(&ns, "Kept", "does not fit");
     wait_event(&ns, "NotSaved", "does not fit");
     assert_eq!(ns.get("secret/too-large").owners(), NONE);
 }

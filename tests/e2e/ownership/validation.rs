@@ -33,7 +33,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
         "spec.owners[0].usedBy",
         "cannot know",
     ),
-    ("collect: {ownerGoneFor: 1d}", "spec.collect.ownerGoneFor", "1d"),
+    ("collect: {ownerGoneFor: 1w}", "spec.collect.ownerGoneFor", "1w"),
     (
         "owners: [{external: {url: 'https://$(label:host)/a', canaryUrl: 'https://example.invalid/'}}]",
         "spec.owners[0].external.url",
