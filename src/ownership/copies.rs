@@ -38,6 +38,8 @@ pub enum NotSaved {
     Failed(#[from] Error),
 }
 
+type Saving<T> = std::result::Result<T, NotSaved>;
+
 /// When each copy expires and what it counts for, by name.
 type Known = BTreeMap<String, (Timestamp, usize)>;
 
@@ -86,28 +88,15 @@ impl Copies {
     }
 
     /// Saves this very version of the object.
-    pub async fn save(
-        &self,
-        cluster: &Cluster,
-        resource: &Resource,
-        object: &Meta,
-        rule: &Rule,
-    ) -> std::result::Result<Saved, NotSaved> {
+    pub async fn save(&self, cluster: &Cluster, resource: &Resource, object: &Meta, rule: &Rule) -> Saving<Saved> {
         let result = self.write(cluster, resource, object, rule).await;
-        match &result {
-            Ok(_) | Err(NotSaved::Changed) => {}
-            Err(_) => drop(METRICS.save_failures.inc()),
+        if result.as_ref().is_err_and(|why| !matches!(why, NotSaved::Changed)) {
+            METRICS.save_failures.inc();
         }
         result
     }
 
-    async fn write(
-        &self,
-        cluster: &Cluster,
-        resource: &Resource,
-        object: &Meta,
-        rule: &Rule,
-    ) -> std::result::Result<Saved, NotSaved> {
+    async fn write(&self, cluster: &Cluster, resource: &Resource, object: &Meta, rule: &Rule) -> Saving<Saved> {
         let is_same = |live: &Meta| (&live.uid, &live.resource_version) == (&object.uid, &object.resource_version);
         let whole = cluster.get::<Value>(resource.at(&object.namespace, &object.name)).await?;
         let whole = whole.filter(|whole| Meta::of(whole).as_ref().is_some_and(is_same)).ok_or(NotSaved::Changed)?;
@@ -131,7 +120,7 @@ impl Copies {
     }
 
     /// Counts the copy before it is written, so that copies made side by side do not pass the limit.
-    fn reserve(&self, name: &str, saved: &Saved) -> std::result::Result<(), NotSaved> {
+    fn reserve(&self, name: &str, saved: &Saved) -> Saving<()> {
         let mut result = Err(Error::Impossible("the saved copies have not been listed yet").into());
         self.known.send_if_modified(|all| {
             let Some(all) = all else { return false };

@@ -57,7 +57,11 @@ fn decision(context: &Context, request: &Request<Value>) -> AdmissionResponse {
             if let Err(problem) = context.rule_set.borrow().has_room_for(&rule) {
                 return AdmissionResponse::deny(400, format!("{subject}: {problem}"));
             }
-            let dropped = context.rule_set.borrow().get(Some(&rule.name)).and_then(|old| warnings::of_edit(&rule.name, &old.matcher, &old.owners, &rule.matcher));
+            let dropped = context
+                .rule_set
+                .borrow()
+                .get(Some(&rule.name))
+                .and_then(|old| warnings::of_edit(&rule.name, &old.matcher, &old.owners, &rule.matcher));
             let warnings =
                 unserved_kinds(&rule, &context.discovery.cached()).into_iter().chain(dropped).chain(rule.warnings);
             AdmissionResponse::allow().warning(warnings.map(|why| format!("{subject}: {why}")))

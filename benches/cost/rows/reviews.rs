@@ -53,7 +53,7 @@ pub fn measure(options: &Options) -> Vec<Row> {
             format!("CPU for a review, {size} Secret, against OPA"),
             measured,
             shared.cpu() / best.cpu(),
-            0.1,
+            0.3,
             "×",
         ));
 
