@@ -9,17 +9,15 @@ use crate::server::check::check;
 use crate::teardown::decide::webhooks::first_covering;
 use crate::util::text::{counted, some_of};
 
-/// A namespace with the draining label cannot be deleted while Orderly is down.
+/// A namespace with the draining label cannot be deleted while Orderly is down. A cancelled one keeps it on purpose.
 pub async fn latches(cluster: &Cluster) -> Result<Finding> {
     let (labelled, mut stray) = (cluster.metas(&NAMESPACES, &Scope::all().labelled(keys::DRAINING)).await?, Vec::new());
     for namespace in labelled.iter().filter(|namespace| !namespace.is_deleting()) {
         let teardown = cluster.teardown_of(namespace).await?;
-        stray.extend(
-            teardown.is_none_or(|teardown| teardown.is_cancelled() || teardown.is_closed()).then_some(&namespace.name),
-        );
+        stray.extend(teardown.is_none_or(|teardown| teardown.phase().is_completed()).then_some(&namespace.name));
     }
     Ok(match stray.first() {
-        None => ok(format!("every namespace labelled {} has a drain", keys::DRAINING)),
+        None => ok(format!("every namespace labelled {} has a Teardown", keys::DRAINING)),
         Some(first) => failed(
             format!("labelled {}, but not being drained: {}", keys::DRAINING, some_of(&stray, 5, stray.len())),
             format!(

@@ -78,12 +78,11 @@ pub async fn round_trip(orderly: &Installation<'_>) -> Result<Finding> {
             _ => {}
         }
     }
+    let way = "the Service, a NetworkPolicy or firewall, the certificates, tls.clientCA and refuseFrom";
     let advice = if orderly.has_ready_replicas() {
-        "Replicas are ready, so check the way to them: the Service, a NetworkPolicy or firewall, the certificates, \
-         tls.clientCA and refuseFrom. The API server's log has the error"
-            .to_owned()
+        format!("Replicas are ready, so check the way to them: {way}. The API server's log has the error")
     } else {
-        format!("No replica is ready. See why: {}", orderly.look_at_pods())
+        format!("No replica is ready. See why: {}. Once one is, check {way}", orderly.look_at_pods())
     };
     Ok(failed("the API server got no answer from Orderly, so nothing is adopted or drained", advice))
 }

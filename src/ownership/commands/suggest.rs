@@ -86,6 +86,9 @@ fn preset(name: &str, families: &[Family<'_>]) -> anyhow::Result<String> {
     let fitting =
         families.iter().filter(|family| matches!(family.basis, Basis::Preset { name: other, .. } if other == name));
     let mut comments: Vec<String> = fitting.flat_map(suggestion::evidence).collect();
+    comments.push(
+        "# Under collect, saveFor keeps copies, and neverOwnedFor also deletes what has leaked already.".to_owned(),
+    );
     comments.push(format!("# The preset {name} fits. Apply it from here, or else with the chart's values:"));
     comments.push(format!("#   presets: {{{name}: {{enabled: true, mode: Report}}}}\n"));
     let (mut text, mut comments) = (String::new(), comments.join("\n"));

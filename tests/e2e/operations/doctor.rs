@@ -1,6 +1,6 @@
 //! `orderly doctor`.
 
-use super::{CONFIGURATIONS, widget_rule};
+use super::{CONFIGURATIONS, draining_namespace, widget_rule};
 use crate::support::*;
 
 /// The checks that are not `ok`, and all that it printed.
@@ -30,6 +30,10 @@ fn it_passes_a_working_installation_and_names_each_fault() {
     assert_eq!((findings(&cluster).0, stored()), (vec![], before));
     assert_eq!(cluster.within(SYSTEM_NAMESPACE).names("lease"), ["orderly"]);
     cluster.as_user("nobody").orderly("doctor").fails(4, "not everything could be checked");
+
+    let cancelled = draining_namespace(&cluster);
+    cluster.orderly(format!("cancel {cancelled} --reason mistake")).ok();
+    assert_eq!(findings(&cluster).0, [""; 0]);
 
     let other = Server::https(|request| request.admit(json!({"allowed": true})));
     let webhook = json!({

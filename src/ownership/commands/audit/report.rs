@@ -190,7 +190,8 @@ impl Audit {
     }
 
     fn write_families(&self, page: &mut Page) {
-        let scanned = counted(self.scanned, "object");
+        let aside = if self.rules.is_empty() { "" } else { ", apart from those that the rules below cover" };
+        let scanned = format!("{}{aside}", counted(self.scanned, "object"));
         match (self.leaks(), self.families.len()) {
             (0, _) => page.line(format!("No family of likely leaks among {scanned}.")),
             (leaks, 1) => page.line(format!("Likely leaks: {leaks} among {scanned}, in 1 family.")),
