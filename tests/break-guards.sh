@@ -25,7 +25,7 @@ sed -i -e '/^mod owner_world;/d' -e '/let rulebooks = /d' -e 's/owners::history(
 expect_broken "the first release" nothing_is_
 
 rm -rf "${copy:?}"/*
-cp -R "$root"/{Cargo.toml,Cargo.lock,README.md,src,tests,benches,examples} "$copy"
+cp -R "$root"/{Cargo.toml,Cargo.lock,README.md,src,manifests,tests,benches,examples} "$copy"
 
 break_guard() {
   local what=$1 file=$copy/src/$2 guard=$3 broken=$4 test=${5:-nothing_is_deleted} source
