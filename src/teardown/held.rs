@@ -46,7 +46,12 @@ pub struct Look {
     pub failure: Option<Error>,
 }
 
-impl Holds<'_> {
+impl<'a> Holds<'a> {
+    /// A command does not know the server's mode, but the server labels nothing outside its reach.
+    pub fn for_commands(cluster: &'a Cluster, mapper: &'a RestMapper) -> Self {
+        Self { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE }
+    }
+
     /// The hold that this user's DELETE of the object meets.
     pub async fn hold_on(&self, held: &Meta, user: &User) -> Option<Hold> {
         if !record::is_labelled(held) || !needs::can_be_held(held) {

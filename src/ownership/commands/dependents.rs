@@ -147,9 +147,11 @@ impl<'a> Tree<'a> {
             let (own, others): (Vec<_>, Vec<_>) = queries.iter().partition(|query| self.names(query, owner));
             own.first()?;
             guards.extend(others.into_iter().filter(|query| !matches!(query, OwnerQuery::UsedBy(_))).cloned());
-            let last =
-                if matches!(own[0], OwnerQuery::Labelled { .. }) { " the last with these labels" } else { "wards" };
-            format!("collected {} after{last}, by rule {}", duration::format(rule.owner_gone_for), rule.name)
+            let when = match own[0] {
+                OwnerQuery::Labelled { .. } => "after the last with these labels",
+                _ => "afterwards",
+            };
+            format!("collected {} {when}, by rule {}", duration::format(rule.owner_gone_for), rule.name)
         } else {
             meta.owner_references.iter().find(|reference| reference.uid == owner.meta.uid)?;
             let others = meta.owner_references.iter().filter(|other| !self.going.contains(&*other.uid));

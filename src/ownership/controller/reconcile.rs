@@ -61,7 +61,7 @@ impl Reconciler {
         })
     }
 
-    /// Decides from live reads, makes any write but a deletion, and schedules the next reconcile.
+    /// Decides what the object needs, makes any write but a deletion, and schedules the next reconcile.
     /// Also gives the rule that wants a copy of the object.
     pub(super) async fn reconcile(
         &self,

@@ -16,7 +16,7 @@ use crate::cmdutil::waiting::{StuckAfter, Waiting};
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::teardown::decide::held::record::is_labelled;
-use crate::teardown::decide::{Evidence, TeardownMode, diagnosis, reasons};
+use crate::teardown::decide::{Evidence, diagnosis, reasons};
 use crate::teardown::evidence::evidence;
 use crate::teardown::held::{self, Holds};
 use crate::teardown::inventory::read_namespace;
@@ -91,7 +91,7 @@ fn recorded(record: &Teardown, after: StuckAfter) -> Waiting {
             name: release.name.clone(),
             api_version: String::new(),
         },
-        None => ObjectId::new(&NAMESPACES, &Meta { name: home, ..Meta::default() }),
+        None => ObjectId::named(&NAMESPACES, "", &home),
     };
     let moved = [status.last_progress_at, status.starts_at, status.released_at].into_iter().flatten().max();
     let why = match status.blocked_resources.first() {
@@ -176,8 +176,7 @@ async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
 }
 
 async fn holds(cluster: &Cluster, mapper: &RestMapper, labelled: &[Item]) -> Vec<Waiting> {
-    // The server's mode is not known here, but it labels nothing outside its reach.
-    let holds = Holds { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE };
+    let holds = Holds::for_commands(cluster, mapper);
     let held = async |item: &Item| {
         let hold = holds.hold_on(&item.meta, &User::default()).await?;
         Some(Waiting { since: Some(hold.since), ..row(item, "Held", hold.explain()) })

@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use crate::api::{Item, RestMapper, User, keys};
+use crate::api::{Item, RestMapper, User};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::Page;
 use crate::k8s::Cluster;
-use crate::teardown::decide::TeardownMode;
 use crate::teardown::decide::held::record::Refusal;
 use crate::teardown::decide::held::verdict::lift_command;
 use crate::teardown::decide::held::{Hold, Record};
@@ -27,8 +26,7 @@ pub struct HoldReport {
 
 impl HoldReport {
     pub async fn read(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Self {
-        // The server's mode is not known here, but it labels nothing outside its reach.
-        let holds = Holds { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE };
+        let holds = Holds::for_commands(cluster, mapper);
         let (mut report, anyone) = (Self::default(), User::default());
         if held::kinds().iter().any(|resource| resource.kind == *item.kind()) {
             report.hold = holds.hold_on(&item.meta, &anyone).await;
