@@ -10,6 +10,7 @@
 //! | `ownership`, `teardown` | the two features, each with its pure decisions in `decide` |
 //! | `admission`, `cmdutil` | what all webhooks share, and what all commands share |
 //! | `runtime` | supervised tasks, the work queue, leader election, metrics |
+//! | `relations` | pure: what an object names, needs and owns |
 //! | `k8s` | the client of the API server |
 //! | `api` | Kubernetes objects as data, and every label and annotation key |
 //! | `util` | text, durations and field paths |
@@ -20,6 +21,7 @@ mod cli;
 mod cmdutil;
 mod k8s;
 mod ownership;
+mod relations;
 mod runtime;
 mod server;
 mod teardown;

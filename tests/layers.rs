@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 8] = [
     &["ownership", "teardown"],
     &["admission", "cmdutil"],
     &["runtime"],
-    &["k8s"],
+    &["k8s", "relations"],
     &["api"],
     &["util"],
 ];
@@ -66,9 +66,9 @@ fn imports_point_only_down() {
 
 #[test]
 fn decisions_have_no_client_clock_or_async() {
-    for folder in ["src/ownership/decide", "src/teardown/decide", "src/api", "src/util"] {
+    for folder in ["src/ownership/decide", "src/teardown/decide", "src/relations", "src/api", "src/util"] {
         assert_absent(folder, r"\b(tokio|hyper)::|\bkube::(Client|api|runtime)|\basync\b|::now\(\)|std::(fs|net)\b");
-        assert_absent(folder, &import_of(&LAYERS[3..6].concat()));
+        assert_absent(folder, &import_of(&["admission", "cmdutil", "runtime", "k8s"]));
         assert_absent(folder, r"super::super|crate::(ownership|teardown)::([^d]|d[^e])");
     }
 }

@@ -15,6 +15,7 @@ pub const OWNER: &str = "orderly.dev/owner";
 pub const WAVE: &str = "orderly.dev/teardown-wave";
 pub const ABANDON: &str = "orderly.dev/abandon";
 pub const PROTECT: &str = "orderly.dev/protect";
+pub const CASCADE: &str = "orderly.dev/cascade";
 
 // Annotations that Orderly writes.
 pub const RULE: &str = "orderly.dev/rule";

@@ -7,3 +7,45 @@ pub mod decide;
 pub mod lookup;
 pub mod rules;
 pub mod webhook;
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use self::copies::Copies;
+use self::decide::RuleSet;
+use self::lookup::OwnerLookup;
+use crate::admission::{Background, Webhook};
+use crate::k8s::{Cluster, Discovery, Store};
+
+/// What the server gives this feature.
+pub struct Setup<'a> {
+    pub review_cluster: &'a Cluster,
+    pub background: &'a Background,
+    pub discovery: &'a Arc<Discovery>,
+    pub own_namespace: &'a str,
+    /// In MiB.
+    pub saved_limit: usize,
+    pub rules: Store,
+    pub rule_set: watch::Receiver<Arc<RuleSet>>,
+}
+
+/// The webhooks that every replica serves, and what the leader's controller needs.
+pub fn start(setup: Setup<'_>) -> (Vec<Webhook>, controller::Context) {
+    let Setup { review_cluster, background, discovery, own_namespace, saved_limit, rules, rule_set } = setup;
+    let cluster = background.cluster.clone();
+    let owners = Arc::new(OwnerLookup::new(&cluster, discovery, own_namespace));
+    let copies = Copies::start(&cluster, own_namespace, saved_limit);
+    let webhooks = webhook::all(webhook::Context {
+        discovery: discovery.clone(),
+        owners: OwnerLookup::new(review_cluster, discovery, own_namespace),
+        background: background.clone(),
+        background_owners: owners.clone(),
+        copies: copies.clone(),
+        rule_set: rule_set.clone(),
+        own_namespace: own_namespace.to_owned(),
+        confirming: parking_lot::Mutex::default(),
+    });
+    let (discovery, own_namespace) = (discovery.clone(), own_namespace.to_owned());
+    (webhooks, controller::Context { cluster, discovery, owners, copies, rules, rule_set, own_namespace })
+}

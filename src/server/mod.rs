@@ -33,8 +33,6 @@ use crate::admission::{self, AdmissionPhase, Background};
 use crate::api::keys;
 use crate::k8s::kinds::RULES;
 use crate::k8s::{Cluster, Discovery, Scope};
-use crate::ownership::copies::Copies;
-use crate::ownership::lookup::OwnerLookup;
 use crate::runtime::leader_election::Elector;
 use crate::runtime::tasks;
 use crate::{ownership, teardown};
@@ -120,20 +118,17 @@ async fn prepare(
     let rules = tasks::reflect(cluster, &RULES, &Scope::all());
     let rule_set = ownership::rules::start(rules.clone(), options.read_only).await?;
 
-    let (review_cluster, owners) =
-        (reviews.connect(cluster)?, Arc::new(OwnerLookup::new(cluster, &discovery, &own_namespace)));
-    let copies = Copies::start(cluster, &own_namespace, options.saved_limit.into());
+    let review_cluster = reviews.connect(cluster)?;
     let background = Background { runtime: Handle::current(), cluster: cluster.clone() };
     // Ownership comes first, so that no drain starts for a Namespace that the last check keeps.
-    let mut webhooks = ownership::webhook::all(ownership::webhook::Context {
-        discovery: discovery.clone(),
-        owners: OwnerLookup::new(&review_cluster, &discovery, &own_namespace),
-        background: background.clone(),
-        background_owners: owners.clone(),
-        copies: copies.clone(),
+    let (mut webhooks, ownership) = ownership::start(ownership::Setup {
+        review_cluster: &review_cluster,
+        background: &background,
+        discovery: &discovery,
+        own_namespace: &own_namespace,
+        saved_limit: options.saved_limit.into(),
+        rules,
         rule_set: rule_set.clone(),
-        own_namespace: own_namespace.clone(),
-        confirming: parking_lot::Mutex::default(),
     });
     webhooks.extend(teardown::webhook::all(teardown::webhook::Context {
         cluster: review_cluster,
@@ -160,15 +155,6 @@ async fn prepare(
         mode,
         uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
-    };
-    let ownership = ownership::controller::Context {
-        cluster: cluster.clone(),
-        discovery,
-        owners,
-        copies,
-        rules,
-        rule_set,
-        own_namespace,
     };
     Ok((tls, Controllers { registrar, ownership, teardown }))
 }

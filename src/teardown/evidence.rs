@@ -15,13 +15,14 @@ use super::decide::finalizers::has_third_party;
 use super::decide::reasons::Symptoms;
 use super::decide::reasons::events::{Warning, keep_latest};
 use super::decide::reasons::named::{Credential, Kind};
-use super::decide::reasons::operator::{self, Account, Binding, Operators, Role};
+use super::decide::reasons::operator::{self, Operators};
 use crate::api::builtin::view;
 use crate::api::{Item, Meta, Resource};
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, EVENTS, PODS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
 };
 use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::relations::rbac::{Account, Binding, Role};
 use crate::util::duration;
 
 /// Also the most objects that are held whole at one time.

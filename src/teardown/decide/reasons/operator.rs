@@ -1,28 +1,20 @@
 //! Whether the operator of a custom kind has a running Pod.
 //!
 //! Nothing in Kubernetes says who a kind's operator is. But it must be allowed to update the kind, and its role
-//! nearly always names the API group. Wildcards and aggregated roles, such as `edit`, are for people and pipelines.
+//! nearly always names the API group.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ContainerState;
-use k8s_openapi::api::rbac::v1::{PolicyRule, RoleRef, Subject};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use crate::api::meta::nullable;
 use crate::api::{GroupKind, Resource};
+use crate::relations::rbac::{Account, Binding, Role, Subject};
 use crate::util::text;
 
 /// With more than this for one kind, the roles say nothing about who the operator is.
 const MAX_ACCOUNTS: usize = 8;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Account {
-    pub namespace: String,
-    pub name: String,
-}
 
 #[derive(Debug, Default)]
 pub struct Operators {
@@ -57,63 +49,20 @@ struct Name {
     namespace: String,
 }
 
-/// A Role or a ClusterRole.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Role {
-    metadata: Name,
-    #[serde(deserialize_with = "nullable")]
-    rules: Vec<PolicyRule>,
-    aggregation_rule: Option<IgnoredAny>,
-}
-
-/// A RoleBinding or a ClusterRoleBinding.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Binding {
-    metadata: Name,
-    role_ref: RoleRef,
-    #[serde(deserialize_with = "nullable")]
-    subjects: Vec<Subject>,
-}
-
-impl Role {
-    fn names(&self, resource: &Resource) -> bool {
-        let has = |list: &[String], wanted: &[&str]| list.iter().any(|entry| wanted.contains(&entry.as_str()));
-        self.aggregation_rule.is_none()
-            && self.rules.iter().any(|rule| {
-                has(rule.api_groups.as_deref().unwrap_or_default(), &[&resource.kind.group])
-                    && has(rule.resources.as_deref().unwrap_or_default(), &[&resource.plural, "*"])
-                    && has(&rule.verbs, &["update", "patch", "*"])
-            })
-    }
-}
-
 /// The ServiceAccounts that are bound to a role that names the kind. The roles and bindings are those of the
 /// cluster and of one namespace.
 pub fn accounts(resource: &Resource, roles: &[Role], bindings: &[Binding]) -> Option<BTreeSet<Account>> {
-    let roles: BTreeSet<(bool, &str)> = roles
-        .iter()
-        .filter(|role| role.names(resource))
-        .map(|role| (role.metadata.namespace.is_empty(), role.metadata.name.as_str()))
-        .collect();
-    let is_bound =
-        |binding: &&Binding| roles.contains(&(binding.role_ref.kind == "ClusterRole", &binding.role_ref.name));
+    let roles = roles.iter().filter(|role| role.is_for_operator_of(resource));
+    let roles: BTreeSet<(&str, &str)> = roles.map(|role| (&*role.metadata.namespace, &*role.metadata.name)).collect();
     let mut accounts = BTreeSet::new();
-    for binding in bindings.iter().filter(is_bound) {
-        for Subject { kind, name, namespace, .. } in &binding.subjects {
-            let home = namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(&binding.metadata.namespace);
-            let account = match kind.as_str() {
-                "ServiceAccount" => Some((home, name.as_str())),
-                "Group" if name.starts_with("system:serviceaccounts") || name == "system:authenticated" => return None,
-                "User" => name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')),
-                _ => None,
-            };
+    for subject in bindings.iter().filter(|binding| roles.contains(&binding.role())).flat_map(Binding::subjects) {
+        match subject {
             // RBAC takes nearly any text as a name, and these go into a field selector.
-            let account =
-                account.filter(|(namespace, name)| text::is_namespace_name(namespace) && text::is_domain(name));
-            accounts
-                .extend(account.map(|(namespace, name)| Account { namespace: namespace.into(), name: name.into() }));
+            Subject::Account(it) if text::is_namespace_name(&it.namespace) && text::is_domain(&it.name) => {
+                accounts.insert(it);
+            }
+            Subject::AccountsOf(_) | Subject::AllAccounts(_) => return None,
+            _ => {}
         }
     }
     (accounts.len() <= MAX_ACCOUNTS).then_some(accounts)

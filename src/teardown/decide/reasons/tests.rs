@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::operator::{self, Account};
+use super::operator;
 use super::{Evidence, Symptoms, events, named, reason};
 use crate::api::fixtures::{at, parse};
 use crate::api::{Item, Meta};
+use crate::relations::rbac::Account;
 use crate::teardown::decide::tests::item;
 
 const SILENT: &str = "its controller has not removed the finalizer, and reports no error; is it running?";

@@ -1,0 +1,4 @@
+//! What an object names, needs and owns. It is pure, and both features read it.
+
+pub mod rbac;
+pub mod usage;

@@ -1,0 +1,134 @@
+//! Whom a binding binds, and what a role allows.
+
+use k8s_openapi::api::rbac::v1::{self, PolicyRule, RoleRef};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::api::meta::nullable;
+use crate::api::{Meta, Resource, User};
+
+/// A ServiceAccount.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Account {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Account {
+    pub fn of_user(username: &str) -> Option<Self> {
+        let (namespace, name) = username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+        Some(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+    }
+}
+
+/// A binding's subject. RBAC has three ways to name a ServiceAccount, which read the same here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Account(Account),
+    /// The ServiceAccounts of one namespace.
+    AccountsOf(String),
+    /// A group that every ServiceAccount is in.
+    AllAccounts(String),
+    User(String),
+    Group(String),
+}
+
+impl Subject {
+    /// Whether it is this account, or the accounts of its namespace. Wider groups are not the account's own.
+    pub fn names(&self, account: &Account) -> bool {
+        match self {
+            Self::Account(own) => own == account,
+            Self::AccountsOf(namespace) => *namespace == account.namespace,
+            Self::AllAccounts(_) | Self::User(_) | Self::Group(_) => false,
+        }
+    }
+
+    pub fn includes(&self, user: &User) -> bool {
+        match self {
+            Self::Account(_) | Self::AccountsOf(_) => {
+                Account::of_user(&user.username).is_some_and(|it| self.names(&it))
+            }
+            Self::AllAccounts(group) | Self::Group(group) => user.groups.contains(group),
+            Self::User(name) => *name == user.username,
+        }
+    }
+}
+
+/// A RoleBinding or a ClusterRoleBinding.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Binding {
+    pub metadata: Meta,
+    pub role_ref: RoleRef,
+    #[serde(deserialize_with = "nullable")]
+    subjects: Vec<v1::Subject>,
+}
+
+impl Binding {
+    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+        self.subjects.iter().map(|v1::Subject { kind, name, namespace, .. }| match (kind.as_str(), name.as_str()) {
+            ("User", _) => Account::of_user(name).map_or_else(|| Subject::User(name.clone()), Subject::Account),
+            ("Group", "system:serviceaccounts" | "system:authenticated") => Subject::AllAccounts(name.clone()),
+            ("Group", _) => match name.strip_prefix("system:serviceaccounts:") {
+                Some(namespace) => Subject::AccountsOf(namespace.to_owned()),
+                None => Subject::Group(name.clone()),
+            },
+            _ => {
+                let given = namespace.as_ref().filter(|given| !given.is_empty());
+                let namespace = given.unwrap_or(&self.metadata.namespace).clone();
+                Subject::Account(Account { namespace, name: name.clone() })
+            }
+        })
+    }
+
+    /// The role's namespace, which is empty for a ClusterRole, and its name.
+    pub fn role(&self) -> (&str, &str) {
+        (if self.role_ref.kind == "Role" { &self.metadata.namespace } else { "" }, &self.role_ref.name)
+    }
+}
+
+/// A Role or a ClusterRole.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Role {
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    rules: Vec<PolicyRule>,
+    aggregation_rule: Option<IgnoredAny>,
+}
+
+impl Role {
+    /// Whether it allows updates of the kind, and names its API group, as an operator's role nearly always does.
+    /// Wildcards and aggregated roles, such as `edit`, are for people and pipelines.
+    pub fn is_for_operator_of(&self, resource: &Resource) -> bool {
+        let has = |list: &[String], wanted: &[&str]| list.iter().any(|entry| wanted.contains(&entry.as_str()));
+        self.aggregation_rule.is_none()
+            && self.rules.iter().any(|rule| {
+                has(rule.api_groups.as_deref().unwrap_or_default(), &[&resource.kind.group])
+                    && has(rule.resources.as_deref().unwrap_or_default(), &[&resource.plural, "*"])
+                    && has(&rule.verbs, &["update", "patch", "*"])
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::fixtures::parse;
+
+    #[test]
+    fn every_spelling_of_an_account_reads_the_same() {
+        let account = Account { namespace: "team".to_owned(), name: "bot".to_owned() };
+        for (subject, expected) in [
+            ("{kind: ServiceAccount, name: bot}", true),
+            ("{kind: ServiceAccount, name: bot, namespace: other}", false),
+            ("{kind: User, name: 'system:serviceaccount:team:bot'}", true),
+            ("{kind: Group, name: 'system:serviceaccounts:team'}", true),
+            ("{kind: Group, name: 'system:serviceaccounts'}", false),
+            ("{kind: User, name: bot}", false),
+        ] {
+            let binding: Binding = parse(&format!("{{metadata: {{namespace: team}}, subjects: [{subject}]}}"));
+            assert_eq!(binding.subjects().any(|subject| subject.names(&account)), expected, "{subject}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Whether an object is in use: what names it, and so would break without it.
