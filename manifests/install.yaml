@@ -13,7 +13,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "5"
+    orderly.dev/schema-revision: "6"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -515,7 +515,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "5"
+    orderly.dev/schema-revision: "6"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -731,7 +731,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "5"
+    orderly.dev/schema-revision: "6"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -906,6 +906,9 @@ spec:
                     by:
                       description: "Who decided: a user, or the policy that lists the finalizer as stale."
                       type: string
+                    byHand:
+                      description: The person removed the finalizers with kubectl, and Orderly only records that.
+                      type: boolean
                     finalizers:
                       description: The finalizers given up.
                       items:
@@ -1076,7 +1079,7 @@ spec:
                   The objects that are about to be deleted. They move to `deleted` once that is
                   seen to have happened.
                 items:
-                  description: An object of the namespace.
+                  description: One object.
                   properties:
                     apiVersion:
                       description: Its API version.
@@ -1167,6 +1170,11 @@ spec:
                   - uid
                   type: object
                 type: array
+              pausedAt:
+                description: >-
+                  Since when a release's drain has had something to delete, and no Helm that asks
+                  for it.
+                type: string
               phase:
                 default: Draining
                 description: "`Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen."
@@ -1209,6 +1217,9 @@ spec:
                 items:
                   type: string
                 type: array
+              resumedAt:
+                description: When the last such pause ended. `holdFor` counts from here.
+                type: string
               startsAt:
                 description: >-
                   When the drain makes its first deletion. Set only while it waits for
@@ -1276,7 +1287,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "5"
+    orderly.dev/schema-revision: "6"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1469,6 +1480,9 @@ spec:
                     by:
                       description: "Who decided: a user, or the policy that lists the finalizer as stale."
                       type: string
+                    byHand:
+                      description: The person removed the finalizers with kubectl, and Orderly only records that.
+                      type: boolean
                     finalizers:
                       description: The finalizers given up.
                       items:
@@ -1639,7 +1653,7 @@ spec:
                   The objects that are about to be deleted. They move to `deleted` once that is
                   seen to have happened.
                 items:
-                  description: An object of the namespace.
+                  description: One object.
                   properties:
                     apiVersion:
                       description: Its API version.
@@ -1730,6 +1744,11 @@ spec:
                   - uid
                   type: object
                 type: array
+              pausedAt:
+                description: >-
+                  Since when a release's drain has had something to delete, and no Helm that asks
+                  for it.
+                type: string
               phase:
                 default: Draining
                 description: "`Blocked` while anything has been awaited for `blockedAfter`. `CompletedWithResidue` if anything was abandoned, handed over unfinished or could not be seen."
@@ -1772,6 +1791,9 @@ spec:
                 items:
                   type: string
                 type: array
+              resumedAt:
+                description: When the last such pause ended. `holdFor` counts from here.
+                type: string
               startsAt:
                 description: >-
                   When the drain makes its first deletion. Set only while it waits for
@@ -1834,6 +1856,137 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    orderly.dev/schema-revision: "6"
+  name: helddeletions.orderly.dev
+spec:
+  group: orderly.dev
+  names:
+    categories:
+    - orderly
+    kind: HeldDeletion
+    plural: helddeletions
+    singular: helddeletion
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.object.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.object.name
+      name: Object
+      type: string
+    - jsonPath: .spec.requester.username
+      name: Requester
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A DELETE that Orderly carries out when the hold on its object ends. Only
+          Orderly can write one. Delete it to keep the object.
+        properties:
+          spec:
+            description: A DELETE that Orderly refused for now.
+            properties:
+              clientExpectedUntil:
+                description: >-
+                  Until then the DELETE is left to their next try, which would otherwise fail
+                  with NotFound.
+                type: string
+              conditional:
+                description: The DELETE itself had that version as a precondition.
+                type: boolean
+              namespace:
+                description: The object's namespace, if it has one.
+                type: string
+              neededSince:
+                description: When they deleted the object whose cleanup needs this one.
+                type: string
+              object:
+                description: The object. Its UID is this record's name.
+                properties:
+                  apiVersion:
+                    description: Its API version.
+                    type: string
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  uid:
+                    description: Its UID.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                type: object
+              propagationPolicy:
+                description: The propagation policy that they gave.
+                enum:
+                - Background
+                - Foreground
+                - Orphan
+                type: string
+              refusedAt:
+                description: When they were last refused.
+                type: string
+              requestedAt:
+                description: When they first asked.
+                type: string
+              requester:
+                description: Who asked.
+                properties:
+                  extra:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: What else the authenticator said of the user.
+                    type: object
+                  groups:
+                    description: The user's groups.
+                    items:
+                      type: string
+                    type: array
+                  uid:
+                    description: The user's UID.
+                    type: string
+                  username:
+                    description: The user's name.
+                    type: string
+                type: object
+              resourceVersion:
+                description: The object is deleted only if it still has this resource version.
+                type: string
+            required:
+            - clientExpectedUntil
+            - neededSince
+            - object
+            - refusedAt
+            - requestedAt
+            - requester
+            - resourceVersion
+            type: object
+        required:
+        - spec
+        title: HeldDeletion
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -61,8 +61,8 @@ impl BodyLimiter {
                 return Err(too_large());
             }
             filter.feed(data);
-            // Only the API server knows a secret path, and a refusal would let the DELETE through unchecked.
-            if !route.is_secret {
+            // Only the API server gets this far on such a route, and a refusal would let the DELETE through unchecked.
+            if !route.is_secret || route.is_probe {
                 self.widen(&mut room, parsed_bytes(route, &filter).saturating_sub(OWN_BYTES))?;
             }
         }

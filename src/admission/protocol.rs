@@ -1,5 +1,6 @@
 //! The one place that speaks the admission protocol: the deadline, panics, and the UID's echo.
 
+use std::net::IpAddr;
 use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,7 @@ use crate::util::duration;
 
 pub struct ReviewCall<'a> {
     route: Route,
+    caller: IpAddr,
     body: Body,
     limiter: &'a BodyLimiter,
     began: Instant,
@@ -27,7 +29,7 @@ pub struct ReviewCall<'a> {
 }
 
 impl<'a> ReviewCall<'a> {
-    pub fn new(route: Route, request: axum::extract::Request, limiter: &'a BodyLimiter) -> Self {
+    pub fn new(route: Route, caller: IpAddr, request: axum::extract::Request, limiter: &'a BodyLimiter) -> Self {
         // The API server says in the URL how long it will wait. A sixth of that is kept for the way back.
         let mut pairs = request.uri().query().into_iter().flat_map(|query| query.split('&'));
         let given = pairs.find_map(|pair| duration::parse(pair.strip_prefix("timeout=")?).ok());
@@ -35,7 +37,7 @@ impl<'a> ReviewCall<'a> {
         let limit = given.map_or(limit, |given| given.min(limit));
         // The API server rounds its timeout up to whole seconds, so keep at least 1.1 s, but never more than half.
         let patience = limit.saturating_sub((limit / 6).max(Duration::from_millis(1100)).min(limit / 2));
-        Self { route, body: request.into_body(), limiter, began: Instant::now(), patience }
+        Self { route, caller, body: request.into_body(), limiter, began: Instant::now(), patience }
     }
 
     pub async fn answer<O, F>(self, handler: impl FnOnce(Review<O>) -> F) -> Response
@@ -43,12 +45,12 @@ impl<'a> ReviewCall<'a> {
         O: DeserializeOwned,
         F: Future<Output = k8s::Result<AdmissionResponse>>,
     {
-        let Self { route, body, limiter, began, patience } = self;
+        let Self { route, caller, body, limiter, began, patience } = self;
         let (outcome, response) = match limiter.receive(route, body).await {
             Err(rejection @ (StatusCode::SERVICE_UNAVAILABLE, _)) => ("error", rejection.into_response()),
             Err(rejection) => ("malformed", rejection.into_response()),
             Ok((request, _room)) => {
-                let review = Review::<O> { request, arrived: Timestamp::now(), deadline: began + patience };
+                let review = Review::<O> { request, caller, arrived: Timestamp::now(), deadline: began + patience };
                 let uid = review.request.uid.clone();
                 let handled = AssertUnwindSafe(async { handler(review).await }).catch_unwind();
                 let result = match tokio::time::timeout_at((began + patience).into(), handled).await {
@@ -97,7 +99,8 @@ mod tests {
     {
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {"uid": "u"}});
         let request = http::Request::post("/?timeout=20ms").body(Body::from(review.to_string())).unwrap();
-        let response = ReviewCall::new(route, request, &BodyLimiter::default()).answer(handler).await;
+        let response =
+            ReviewCall::new(route, [127, 0, 0, 1].into(), request, &BodyLimiter::default()).answer(handler).await;
         let code = response.status().as_u16();
         (code, String::from_utf8(response.into_body().collect().await.unwrap().to_bytes().into()).unwrap())
     }

@@ -1,15 +1,17 @@
 //! An AdmissionReview's request and response. kube's own types parse the whole object, a Secret's data included.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use jiff::Timestamp;
-use json_patch::Patch;
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{GroupKind, PartialObjectMetadata, Propagation, User};
+use crate::api::{GroupKind, Labels, PartialObjectMetadata, Propagation, User};
 use crate::util::text;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
@@ -46,31 +48,43 @@ pub struct Request<O = PartialObjectMetadata> {
     pub options: Option<Options>,
 }
 
-/// The `DeleteOptions` that Orderly copies into its own DELETE of the object.
+/// The `DeleteOptions` that Orderly reads.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Options {
-    pub preconditions: Option<Preconditions>,
+    preconditions: Option<Preconditions>,
     propagation_policy: Option<Propagation>,
     /// The older spelling of `Orphan`.
     orphan_dependents: Option<bool>,
 }
 
 impl Options {
-    pub fn propagation(&self) -> Option<Propagation> {
+    fn propagation(&self) -> Option<Propagation> {
         let older = |orphans: bool| if orphans { Propagation::Orphan } else { Propagation::Background };
         self.propagation_policy.or(self.orphan_dependents.map(older))
     }
 }
 
+impl<O> Request<O> {
+    pub fn propagation(&self) -> Option<Propagation> {
+        self.options.as_ref()?.propagation()
+    }
+
+    /// Whether it is a DELETE that must fail if the object is written first.
+    pub fn has_version_precondition(&self) -> bool {
+        self.options.iter().flat_map(|options| &options.preconditions).any(|given| given.resource_version.is_some())
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Preconditions {
-    pub resource_version: Option<String>,
+struct Preconditions {
+    resource_version: Option<String>,
 }
 
 pub struct Review<O = PartialObjectMetadata> {
     pub request: Request<O>,
+    pub caller: IpAddr,
     pub arrived: Timestamp,
     /// The handler is cut off at this moment.
     pub deadline: Instant,
@@ -125,6 +139,16 @@ impl AdmissionResponse {
 
     pub fn patch(patch: Patch) -> Self {
         Self { patch, ..Self::default() }
+    }
+
+    /// Sets one key of the object's `labels` or `annotations`, which are `present` so far.
+    pub fn set(field: &str, present: &Labels, key: &str, value: &str) -> Self {
+        let (path, value) = if present.is_empty() {
+            (PointerBuf::from_tokens(["metadata", field]), json!({key: value}))
+        } else {
+            (PointerBuf::from_tokens(["metadata", field, key]), json!(value))
+        };
+        Self::patch(Patch(vec![PatchOperation::Add(AddOperation { path, value })]))
     }
 
     pub fn deny(code: u16, message: impl Into<String>) -> Self {

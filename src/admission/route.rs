@@ -5,8 +5,10 @@ pub struct Route {
     pub path: &'static str,
     /// How long the API server waits for an answer. It allows at most 30.
     pub timeout_seconds: u64,
-    /// The handler has side effects, so a secret that only the API server knows must follow the path.
+    /// The handler has side effects, so a secret must follow the path, and the caller must be the API server.
     pub is_secret: bool,
+    /// The handler tells which callers are the API server, so it serves unknown ones.
+    pub is_probe: bool,
     /// The handler takes objects as `Value`s, which need far more memory than their metadata.
     pub is_untyped: bool,
     pub on_error: OnError,
@@ -25,7 +27,14 @@ pub enum OnError {
 
 impl Route {
     pub const fn new(path: &'static str) -> Self {
-        Self { path, timeout_seconds: 5, is_secret: false, is_untyped: false, on_error: OnError::FailurePolicy }
+        Self {
+            path,
+            timeout_seconds: 5,
+            is_secret: false,
+            is_probe: false,
+            is_untyped: false,
+            on_error: OnError::FailurePolicy,
+        }
     }
 
     /// A label for metrics.

@@ -13,6 +13,8 @@ pub struct SecretPaths {
     pub next: String,
     /// Secrets replaced outside the rotation. They are accepted until the new one has been registered.
     pub retired: Vec<String>,
+    /// For the `Signer`. It is kept beside the paths, but is never registered or rotated.
+    pub signing_key: String,
 }
 
 impl SecretPaths {
@@ -29,8 +31,18 @@ impl SecretPaths {
         is_sound(&self.current) && is_sound(&self.next)
     }
 
+    pub fn can_sign(&self) -> bool {
+        is_sound(&self.signing_key)
+    }
+
     pub fn rotated(&self, fresh: String) -> Self {
-        Self { previous: self.current.clone(), current: self.next.clone(), next: fresh, retired: Vec::new() }
+        Self {
+            previous: self.current.clone(),
+            current: self.next.clone(),
+            next: fresh,
+            retired: Vec::new(),
+            signing_key: self.signing_key.clone(),
+        }
     }
 
     /// For messages that may quote a webhook configuration.

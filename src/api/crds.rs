@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Meta;
 use super::builtin::view;
+use super::held_deletion::HeldDeletion;
 use super::keys;
 use super::policy::TeardownPolicy;
 use super::release_teardown::ReleaseTeardown;
@@ -13,7 +14,7 @@ use super::rule::OwnershipRule;
 use super::teardown::Teardown;
 
 /// Raised with every change of schema, so that an old replica never downgrades the CRDs.
-pub const REVISION: u32 = 5;
+pub const REVISION: u32 = 6;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
@@ -29,12 +30,13 @@ impl Definition {
     }
 }
 
-pub fn all() -> [Definition; 4] {
+pub fn all() -> [Definition; 5] {
     [
         define::<OwnershipRule>(keep_unknown_fields),
         define::<TeardownPolicy>(keep_unknown_fields),
         define::<Teardown>(make_immutable),
         define::<ReleaseTeardown>(make_immutable),
+        define::<HeldDeletion>(|_| {}),
     ]
 }
 

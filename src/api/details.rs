@@ -10,6 +10,8 @@ pub struct Details {
     pub pods: Option<Box<Pods>>,
     /// Of a Service.
     pub selector: Labels,
+    /// Its operator says that it is paused, or is waiting for a hook.
+    pub waits_on_purpose: bool,
 }
 
 /// A field that holds the name of another object of the same namespace.

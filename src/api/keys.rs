@@ -25,6 +25,8 @@ pub const OWNERSHIP: [&str; 3] = [RULE, REFERENCE, TRACKING];
 pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
 pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
+pub const CLIENT_CHECK: &str = "orderly.dev/client-check";
+pub const UNINSTALLER: &str = "orderly.dev/uninstaller";
 pub const HELD_FOR: &str = "orderly.dev/held-for";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
 pub const SAVED_OBJECT: &str = "orderly.dev/saved-object";
@@ -39,7 +41,7 @@ pub const HELD: &str = "orderly.dev/held";
 pub const SAVED: &str = "orderly.dev/saved";
 pub const PROBE: &str = "orderly.dev/probe";
 
-/// The extra on an impersonated user that marks Orderly's own dry run of a namespace DELETE.
+/// The extra on an impersonated user that marks Orderly's own rehearsal of a DELETE.
 pub const REHEARSAL: &str = "orderly.dev/rehearsal";
 
 // Other tools' keys.
@@ -52,7 +54,6 @@ pub const HOOKS: [&str; 2] = [HELM_HOOK, "argocd.argoproj.io/hook"];
 pub const INSTANCE: &str = "app.kubernetes.io/instance";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const BOOTSTRAPPING: &str = "kubernetes.io/bootstrapping";
-pub const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
 pub const FLUX_RELEASE_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const CROSSPLANE_IN_USE: &str = "crossplane.io/in-use";

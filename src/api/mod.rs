@@ -5,6 +5,7 @@ pub mod crds;
 pub mod details;
 #[cfg(test)]
 pub mod fixtures;
+pub mod held_deletion;
 pub mod item;
 pub mod keys;
 pub mod meta;
@@ -19,6 +20,7 @@ pub mod user;
 pub mod validation;
 
 pub use self::builtin::{WebhookConfiguration, spec_of, status_of};
+pub use self::held_deletion::{HeldDeletion, HeldDeletionSpec};
 pub use self::item::Item;
 pub use self::meta::{GroupKind, Labels, Meta, OwnerRef, PartialObjectMetadata};
 pub use self::resource::{Resource, is_built_in};

@@ -211,6 +211,12 @@ pub struct TeardownStatus {
     /// When `evictAfter` last fell due.
     #[schemars(with = "Option<String>")]
     pub evicted_at: Option<Timestamp>,
+    /// Since when a release's drain has had something to delete, and no Helm that asks for it.
+    #[schemars(with = "Option<String>")]
+    pub paused_at: Option<Timestamp>,
+    /// When the last such pause ended. `holdFor` counts from here.
+    #[schemars(with = "Option<String>")]
+    pub resumed_at: Option<Timestamp>,
     /// When the drain ended or was handed over. From then on the namespace may go Terminating, or Helm may go on.
     #[schemars(with = "Option<String>")]
     pub released_at: Option<Timestamp>,
@@ -293,7 +299,7 @@ pub struct Blocked {
     pub waiting_behind_count: u32,
 }
 
-/// An object of the namespace.
+/// One object.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectReference {
@@ -352,6 +358,9 @@ pub struct Abandoned {
     /// False until the finalizers are seen to be gone.
     #[serde(default)]
     pub removed: bool,
+    /// The person removed the finalizers with kubectl, and Orderly only records that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_hand: bool,
 }
 
 /// Abandoned objects that differ only in name.

@@ -6,13 +6,18 @@ use serde_json::{Value, json};
 
 use super::kinds::{ACCESS_REVIEWS, SELF_ACCESS_REVIEWS, SELF_REVIEWS};
 use super::{Cluster, Error, Result};
+use crate::api::builtin::view;
 use crate::api::{Meta, Resource, User};
 
 impl Cluster {
+    pub async fn user(&self) -> Result<User> {
+        let review: Value = self.create(&SELF_REVIEWS, "", &SelfSubjectReview::default()).await?;
+        let user = review.pointer("/status/userInfo").map(view::<User>).filter(|user| !user.username.is_empty());
+        user.ok_or(Error::Impossible("the API server did not say who is calling"))
+    }
+
     pub async fn username(&self) -> Result<String> {
-        let review: SelfSubjectReview = self.create(&SELF_REVIEWS, "", &SelfSubjectReview::default()).await?;
-        let name = review.status.and_then(|status| status.user_info?.username);
-        name.ok_or(Error::Impossible("the API server did not say who is calling"))
+        Ok(self.user().await?.username)
     }
 
     /// Whether the caller itself may.

@@ -35,5 +35,6 @@ kinds! {
     POLICIES = API_VERSION, "TeardownPolicy", "teardownpolicies", false;
     ADMISSION_POLICIES = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false;
     RELEASE_TEARDOWNS = API_VERSION, "ReleaseTeardown", "releaseteardowns", false;
+    HELD_DELETIONS = API_VERSION, "HeldDeletion", "helddeletions", false;
     TEARDOWNS = API_VERSION, "Teardown", "teardowns", false;
 }

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
+use super::kinds::{CRDS, HELD_DELETIONS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use super::scope::Scope;
 use super::{Cluster, Result};
-use crate::api::{Meta, Resource, Teardown};
+use crate::api::{HeldDeletion, Meta, Resource, Teardown};
 
 impl Teardown {
     pub fn resource(&self) -> &'static Resource {
@@ -26,6 +26,10 @@ impl Cluster {
         let found = self.get::<Teardown>(TEARDOWNS.named(&Teardown::name_for(namespace))).await;
         let found = self.or_not_installed(&TEARDOWNS, found).await?;
         Ok(found.filter(|teardown| teardown.spec.namespace.uid == namespace.uid))
+    }
+
+    pub async fn held_deletion_of(&self, uid: &str) -> Result<Option<HeldDeletion>> {
+        self.or_not_installed(&HELD_DELETIONS, self.get(HELD_DELETIONS.named(uid)).await).await
     }
 
     /// Whether the object with this UID is being deleted or is gone. A Namespace counts once it has a Teardown.

@@ -28,6 +28,7 @@ pub async fn retry_on_conflict<T, F: Future<Output = Result<T>>>(attempt: impl F
 }
 
 /// A DELETE. It always has the object's UID as a precondition.
+#[derive(Clone)]
 pub struct Deletion<'a> {
     at: ObjectRef<'a>,
     options: DeleteOptions,
@@ -113,7 +114,12 @@ impl Cluster {
 
     /// As `merge`, for an object whose other fields must not be read.
     pub async fn merge_metadata(&self, at: ObjectRef<'_>, resource_version: &str, patch: Value) -> Result<()> {
-        self.merge_path::<PartialObjectMetadata>(at.path()?, METADATA, resource_version, patch).await.map(drop)
+        self.merged_metadata(at, resource_version, patch).await.map(drop)
+    }
+
+    /// The same, and gives the metadata as it was stored.
+    pub async fn merged_metadata(&self, at: ObjectRef<'_>, resource_version: &str, patch: Value) -> Result<Meta> {
+        Ok(self.merge_path::<PartialObjectMetadata>(at.path()?, METADATA, resource_version, patch).await?.metadata)
     }
 
     /// Empty lists and absent values clear their fields.

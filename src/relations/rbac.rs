@@ -66,7 +66,16 @@ pub struct Binding {
 
 impl Binding {
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
-        self.subjects.iter().map(|v1::Subject { kind, name, namespace, .. }| match (kind.as_str(), name.as_str()) {
+        self.subjects.iter().map(|subject| self.read(subject))
+    }
+
+    /// The subjects that pass the test, as they are written.
+    pub fn subjects_where(&self, test: impl Fn(&Subject) -> bool) -> Vec<v1::Subject> {
+        self.subjects.iter().filter(|subject| test(&self.read(subject))).cloned().collect()
+    }
+
+    fn read(&self, v1::Subject { kind, name, namespace, .. }: &v1::Subject) -> Subject {
+        match (kind.as_str(), name.as_str()) {
             ("User", _) => Account::of_user(name).map_or_else(|| Subject::User(name.clone()), Subject::Account),
             ("Group", "system:serviceaccounts" | "system:authenticated") => Subject::AllAccounts(name.clone()),
             ("Group", _) => match name.strip_prefix("system:serviceaccounts:") {
@@ -78,7 +87,7 @@ impl Binding {
                 let namespace = given.unwrap_or(&self.metadata.namespace).clone();
                 Subject::Account(Account { namespace, name: name.clone() })
             }
-        })
+        }
     }
 
     /// The role's namespace, which is empty for a ClusterRole, and its name.

@@ -1,9 +1,11 @@
 //! What the holder of the Lease runs.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::probe;
+use super::probe::Prober;
 use crate::admission::registration::Registrar;
 use crate::k8s::Cluster;
 use crate::runtime::queue::changes;
@@ -14,6 +16,7 @@ pub struct Controllers {
     pub registrar: Registrar,
     pub ownership: ownership::controller::Context,
     pub teardown: teardown::controller::Context,
+    pub prober: Arc<Prober>,
 }
 
 impl Controllers {
@@ -29,7 +32,7 @@ impl Controllers {
             endless("registration", self.registrar.run(&cluster, changed, inputs, registering)),
             endless("ownership", Box::pin(ownership::controller::run(ownership, last_led, registered.clone()))),
             endless("teardown", Box::pin(teardown::controller::run(teardown))),
-            endless("probe", probe::run(&cluster, &self.ownership.own_namespace, registered.wait_for(Option::is_some))),
+            endless("probe", self.prober.monitor(&cluster, registered.wait_for(Option::is_some))),
         );
     }
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::Router;
 use futures::TryFutureExt;
 use http::HeaderValue;
 use http::header::CONNECTION;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use ipnet::IpNet;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -23,7 +23,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::admission::Untrusted;
+use crate::admission::Peer;
 
 const MAX_CONNECTIONS: usize = 2048;
 
@@ -46,8 +46,6 @@ pub struct Listener {
     socket: TcpListener,
     routes: Router,
     tls: Option<TlsAcceptor>,
-    /// Callers from these networks are marked as `Untrusted`.
-    untrusted: Vec<IpNet>,
 }
 
 /// Open connections by address.
@@ -88,11 +86,11 @@ pub fn raise_file_limit() {
 
 impl Listener {
     pub fn plain(socket: TcpListener, routes: Router) -> Self {
-        Self { socket, routes, tls: None, untrusted: Vec::new() }
+        Self { socket, routes, tls: None }
     }
 
-    pub fn tls(socket: TcpListener, routes: Router, config: Arc<rustls::ServerConfig>, untrusted: Vec<IpNet>) -> Self {
-        Self { socket, routes, tls: Some(config.into()), untrusted }
+    pub fn tls(socket: TcpListener, routes: Router, config: Arc<rustls::ServerConfig>) -> Self {
+        Self { socket, routes, tls: Some(config.into()) }
     }
 
     /// After `stopping`, responses say `Connection: close`, which moves clients to another replica. `closing` ends it.
@@ -108,14 +106,12 @@ impl Listener {
             let _ = stream.set_nodelay(true);
             let (tls, routes, stopping, closing) =
                 (self.tls.clone(), self.routes.clone(), stopping.clone(), closing.child_token());
-            let address = peer.ip().to_canonical();
-            let is_untrusted = self.untrusted.iter().any(|network| network.contains(&address));
-            let routes = if is_untrusted { routes.layer(Extension(Untrusted(address))) } else { routes };
+            let from = Peer(peer.ip().to_canonical());
             connections.spawn(async move {
                 let _seat = permit;
-                let Some(tls) = tls else { return serve_connection(stream, routes, stopping, closing).await };
+                let Some(tls) = tls else { return serve_connection(stream, from, routes, stopping, closing).await };
                 match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => serve_connection(stream, routes, stopping, closing).await,
+                    Ok(Ok(stream)) => serve_connection(stream, from, routes, stopping, closing).await,
                     Ok(Err(error)) => tracing::debug!(%error, %peer, "a TLS handshake failed"),
                     Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
                 }
@@ -129,12 +125,14 @@ impl Listener {
 
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
     routes: Router,
     stopping: CancellationToken,
     closing: CancellationToken,
 ) {
     let (routes, has_asked) = (TowerToHyperService::new(routes), AtomicBool::new(false));
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: http::Request<Incoming>| {
+        request.extensions_mut().insert(peer);
         has_asked.store(true, Ordering::Relaxed);
         routes.call(request).map_ok(|mut response| {
             if stopping.is_cancelled() {

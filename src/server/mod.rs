@@ -26,12 +26,13 @@ use tokio_util::sync::CancellationToken;
 use self::controllers::Controllers;
 use self::listener::Listener;
 use self::options::Options;
+use self::probe::Prober;
 use self::review_thread::ReviewThread;
 use self::startup::retry_transient;
 use crate::admission::registration::Registrar;
-use crate::admission::{self, AdmissionPhase, Background};
+use crate::admission::{self, AdmissionPhase, Background, Gate, Signer};
 use crate::api::keys;
-use crate::k8s::kinds::RULES;
+use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, RULES};
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::runtime::leader_election::Elector;
 use crate::runtime::tasks;
@@ -63,12 +64,9 @@ async fn serve(cluster: Cluster, options: Options) -> anyhow::Result<()> {
     let (tls, controllers) = prepared?;
     let Registrar { webhooks, secret_paths, configurations, .. } = &controllers.registrar;
     let closing = CancellationToken::new();
-    let listener = Listener::tls(
-        socket,
-        admission::router(webhooks.clone(), secret_paths.clone()),
-        tls,
-        options.refuse_from.clone(),
-    );
+    let (secrets, callers) = (secret_paths.clone(), controllers.prober.callers.clone());
+    let gate = Gate { secrets, callers, refuse_from: options.refuse_from.clone() };
+    let listener = Listener::tls(socket, admission::router(webhooks.clone(), gate), tls);
     let serving = reviews.spawn(tasks::finite("webhook listener", listener.serve(stopping.clone(), closing.clone())));
     tracing::info!(listen = %options.listen, version = env!("CARGO_PKG_VERSION"), "serving");
 
@@ -130,24 +128,7 @@ async fn prepare(
         rules,
         rule_set: rule_set.clone(),
     });
-    webhooks.extend(teardown::webhook::all(teardown::webhook::Context {
-        cluster: review_cluster,
-        background,
-        discovery: discovery.clone(),
-        own_namespace: own_namespace.clone(),
-        own_user,
-        mode,
-        uninstalls: options.uninstalls_mode(),
-        may_impersonate: options.impersonate,
-        stopping: stopping.clone(),
-        limits: teardown::webhook::Limits::default(),
-    }));
-    webhooks.push(validation::webhook(discovery.clone(), rule_set.clone()));
-    webhooks.extend(probe::webhooks());
-
-    webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.phase));
-    let registrar =
-        Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
+    let signer = Signer(secret_paths.clone());
     let teardown = teardown::controller::Context {
         cluster: cluster.clone(),
         discovery: discovery.clone(),
@@ -155,8 +136,20 @@ async fn prepare(
         mode,
         uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
+        signer: signer.clone(),
+        releases: tasks::reflect(cluster, &RELEASE_TEARDOWNS, &Scope::all()),
+        held_deletions: tasks::reflect(cluster, &HELD_DELETIONS, &Scope::all()),
     };
-    Ok((tls, Controllers { registrar, ownership, teardown }))
+    webhooks.extend(teardown::webhook::all(&teardown, review_cluster, background, own_user, stopping.clone()));
+    webhooks.push(validation::webhook(discovery.clone(), rule_set.clone()));
+    let prober = Arc::new(Prober { callers: Arc::default(), signer, own_namespace });
+    webhooks.push(probe::webhook(&prober));
+    tasks::spawn("callers", prober.clone().learn_callers(cluster.clone()));
+
+    webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.phase));
+    let registrar =
+        Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
+    Ok((tls, Controllers { registrar, ownership, teardown, prober }))
 }
 
 fn stop_signal() -> std::io::Result<CancellationToken> {

@@ -13,6 +13,7 @@ use crate::k8s::Cluster;
 use crate::runtime::{random_hex, tasks};
 use crate::util::duration;
 
+const FIELDS: [&str; 4] = ["previous", "current", "next", "signing-key"];
 const SECRET_BYTES: usize = 24;
 const TICK: Duration = Duration::from_secs(1);
 
@@ -54,23 +55,32 @@ pub async fn start(
 async fn renew(secret: &mut SharedSecret, period: Duration) -> anyhow::Result<SecretPaths> {
     let (stored, now) = (read(secret), Timestamp::now());
     let rotated_at = secret.annotation(keys::ROTATED_AT).and_then(|time| time.parse().ok());
-    let next = if !stored.is_usable() {
+    let mut next = if !stored.is_usable() {
         SecretPaths { current: random_hex(SECRET_BYTES)?, next: random_hex(SECRET_BYTES)?, ..SecretPaths::default() }
     } else if rotated_at.is_none_or(|at| duration::between(at, now) >= period) {
         stored.rotated(random_hex(SECRET_BYTES)?)
-    } else {
+    } else if stored.can_sign() {
         return Ok(stored);
+    } else {
+        stored
     };
-    let fields = [("previous", next.previous), ("current", next.current), ("next", next.next)];
-    let fields = Fields::from(fields.map(|(key, value)| (key.to_owned(), value)));
+    if !next.can_sign() {
+        next.signing_key = random_hex(SECRET_BYTES)?;
+    }
+    let fields = FIELDS.into_iter().zip([next.previous, next.current, next.next, next.signing_key]);
+    let fields = fields.map(|(key, value)| (key.to_owned(), value)).collect::<Fields>();
     secret.store(&fields, Some((keys::ROTATED_AT, now.to_string()))).await?;
     let stored = read(secret);
-    ensure!(stored.is_usable(), "the Secret {} was changed by someone else; delete it", keys::PATH_SECRET);
+    ensure!(
+        stored.is_usable() && stored.can_sign(),
+        "the Secret {} was changed by someone else; delete it",
+        keys::PATH_SECRET
+    );
     Ok(stored)
 }
 
 fn read(secret: &SharedSecret) -> SecretPaths {
     let mut fields = secret.fields();
-    let [previous, current, next] = ["previous", "current", "next"].map(|key| fields.remove(key).unwrap_or_default());
-    SecretPaths { previous, current, next, retired: Vec::new() }
+    let [previous, current, next, signing_key] = FIELDS.map(|key| fields.remove(key).unwrap_or_default());
+    SecretPaths { previous, current, next, retired: Vec::new(), signing_key }
 }

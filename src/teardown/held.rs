@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::decide::held::{Hold, Holder, Record, Sighting, needs, record, verdict};
+use super::decide::held::verdict::{self, Attempt, Fate};
+use super::decide::held::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use super::decide::uninstall::helm::Release;
 use super::decide::{Policies, TeardownMode};
+use super::requester::Requester;
 use super::uninstall::helm::newest_record;
-use crate::api::{Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
+use crate::admission::Signer;
+use crate::api::builtin::view;
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
 use crate::k8s::kinds::{
-    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
+    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
+    SERVICE_ACCOUNTS,
 };
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Cluster, Error, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
 use crate::util::text;
 
 /// A conversion webhook can hang a read, and the garbage collector's worker waits for the answer.
@@ -37,6 +42,8 @@ pub struct Holds<'a> {
     pub mapper: &'a RestMapper,
     pub mode: TeardownMode,
     pub own_namespace: &'a str,
+    /// A command has none, and takes the annotation at its word.
+    pub signer: Option<&'a Signer>,
 }
 
 /// What a look at an object's holders found.
@@ -49,22 +56,33 @@ pub struct Look {
 impl<'a> Holds<'a> {
     /// A command does not know the server's mode, but the server labels nothing outside its reach.
     pub fn for_commands(cluster: &'a Cluster, mapper: &'a RestMapper) -> Self {
-        Self { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE }
+        Self { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE, signer: None }
     }
 
-    /// The hold that this user's DELETE of the object meets.
-    pub async fn hold_on(&self, held: &Meta, user: &User) -> Option<Hold> {
+    /// What a DELETE of the object meets. `earlier` are the user's DELETEs that have been held lately.
+    pub async fn verdict(&self, held: &Meta, user: &User, earlier: &[HeldDeletionSpec]) -> Verdict {
         if !record::is_labelled(held) || !needs::can_be_held(held) {
-            return None;
+            return Verdict::Pass;
         }
         let now = Timestamp::now();
-        let (look, status) = tokio::join!(self.look(held), limited(self.release_status(held)));
-        verdict::hold(held, user, &look.sightings, status.ok().flatten().as_deref(), now)
+        let (look, release) = tokio::join!(self.look(held), limited(self.release_record(held)));
+        let release = release.ok().flatten();
+        let release_status = release.as_ref().and_then(|record| record.label("status"));
+        Attempt { held, user, earlier, release_status, now }.verdict(&look.sightings)
+    }
+
+    /// The hold on the object, whomever it binds.
+    pub async fn hold_on(&self, held: &Meta) -> Option<Hold> {
+        self.verdict(held, &User::default(), &[]).await.into_hold()
+    }
+
+    pub fn record(&self, held: &Meta) -> Record {
+        Record::of(held).verified(|text, signature| self.signer.is_none_or(|signer| signer.has_signed(text, signature)))
     }
 
     /// Leaves out every holder that is gone, or in a namespace where nothing is held.
     pub async fn look(&self, held: &Meta) -> Look {
-        let recorded = Record::of(held).holders;
+        let recorded = self.record(held).holders;
         let owners = held.owner_references.iter().filter(|owner| recorded.iter().all(|known| known.uid != owner.uid));
         let owners = owners.filter_map(|owner| {
             let resource = self.mapper.resolve(&TypeRef::new(&owner.api_version, &owner.kind)).ok()?;
@@ -133,11 +151,10 @@ impl<'a> Holds<'a> {
         self.cluster.or_not_installed(resource, read).await
     }
 
-    /// From the labels of the release's newest record. The record itself is not read.
-    async fn release_status(&self, held: &Meta) -> Result<Option<String>> {
+    /// The metadata of the newest record of the release that installed the object.
+    pub async fn release_record(&self, held: &Meta) -> Result<Option<Meta>> {
         let Some(release) = Release::of(held) else { return Ok(None) };
-        let record = newest_record(self.cluster, &release).await?;
-        Ok(record.and_then(|record| record.meta.label("status").map(str::to_owned)))
+        Ok(newest_record(self.cluster, &release).await?.map(|record| record.meta))
     }
 }
 
@@ -148,12 +165,57 @@ async fn limited<T>(read: impl Future<Output = Result<T>>) -> Result<T> {
 /// Stores a record with its label, or removes both. It fails with a conflict if the object has changed.
 pub async fn store(cluster: &Cluster, resource: &Resource, object: &Meta, record: Option<&Record>) -> Result<()> {
     let at = resource.at(&object.namespace, &object.name);
-    cluster.merge_metadata(at, &object.resource_version, record::patch(record)).await
+    let stored = cluster.merged_metadata(at, &object.resource_version, record::patch(record)).await?;
+    // Orderly's own write must not call off a held DELETE.
+    let carry_over = async |_| {
+        let asked = cluster.held_deletion_of(&object.uid).await?;
+        let Some(asked) =
+            asked.filter(|it| it.spec.resource_version == object.resource_version && !it.spec.conditional)
+        else {
+            return Ok(());
+        };
+        let patch = json!({"spec": {"resourceVersion": stored.resource_version}});
+        cluster
+            .merge_metadata(HELD_DELETIONS.named(&object.uid), &Meta::from(asked.metadata).resource_version, patch)
+            .await
+    };
+    if record::is_labelled(object) { retry_on_conflict(carry_over).await } else { Ok(()) }
 }
 
-/// Removes the label from every object, and gives those objects.
+/// The object of a held DELETE, unless it has gone or is going.
+pub async fn object_of(cluster: &Cluster, asked: &HeldDeletionSpec) -> Result<Option<Item>> {
+    let Some(resource) = kinds().into_iter().find(|resource| resource.kind == asked.object.group_kind()) else {
+        return Ok(None);
+    };
+    let live = cluster.meta(resource.at(&asked.namespace, &asked.object.name)).await?;
+    let live = live.filter(|live| live.uid == asked.object.uid && !live.is_deleting());
+    Ok(live.map(|live| Item::new(resource.clone(), live, Value::Null)))
+}
+
+/// Deletes the record, unless the client has asked again since it was read.
+pub async fn forget(cluster: &Cluster, asked: HeldDeletion) -> Result<()> {
+    let meta = Meta::from(asked.metadata);
+    cluster.delete(Deletion::of(&HELD_DELETIONS, &meta, None).if_version(Some(&meta.resource_version))).await
+}
+
+/// Carries out every held DELETE, removes the label from all other objects, and gives those objects.
 pub async fn lift_all(cluster: &Cluster) -> Result<Vec<Item>> {
-    let mut lifted = Vec::new();
+    let (mut lifted, mapper) = (Vec::new(), RestMapper::default());
+    for asked in cluster.all_of(&HELD_DELETIONS).await?.iter().filter_map(view::<Option<HeldDeletion>>) {
+        if let Some(item) = object_of(cluster, &asked.spec).await? {
+            let release = Holds::for_commands(cluster, &mapper).release_record(&item.meta).await?;
+            if verdict::fate(&asked.spec, &item.meta, &[], release.as_ref(), Timestamp::MAX) == Fate::CarryOut {
+                let requester =
+                    Requester::new(cluster, &asked.spec.requester, asked.spec.propagation_policy, true).await?;
+                // The object then stays, as after any DELETE that fails.
+                requester
+                    .delete_as_asked(&item)
+                    .await
+                    .or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error) })?;
+            }
+        }
+        forget(cluster, asked).await?;
+    }
     for resource in kinds() {
         for object in cluster.metas(resource, &labelled("")).await? {
             retry_on_conflict(async |_| match cluster.meta(resource.at(&object.namespace, &object.name)).await? {

@@ -1,5 +1,7 @@
 //! Drains a namespace or a Helm release in order before it is deleted, and holds what a cleanup needs.
 
+mod access;
+mod cascade;
 pub mod commands;
 pub mod controller;
 pub mod decide;
@@ -7,6 +9,7 @@ mod evidence;
 mod held;
 mod inventory;
 mod operators;
+mod rehearsal;
 mod requester;
 mod stepper;
 mod uninstall;

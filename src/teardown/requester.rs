@@ -1,11 +1,14 @@
-//! Deletes the members of a release with the rights of whoever uninstalls it.
+//! Deletes objects with the rights of whoever asked for that.
 
 use super::decide::webhooks;
+use super::rehearsal;
 use crate::api::{Item, Propagation, User, WebhookConfiguration};
-use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING, VALIDATING};
+use crate::k8s::access::service_account;
+use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING};
 use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
 use crate::util::text;
 
+#[derive(Clone)]
 pub struct Requester<'a> {
     cluster: &'a Cluster,
     user: &'a User,
@@ -19,10 +22,22 @@ pub async fn admission(cluster: &Cluster) -> Result<Vec<WebhookConfiguration>> {
     let all = Scope::all();
     let (mutating, validating, policies) = tokio::try_join!(
         cluster.list(&MUTATING, &all),
-        cluster.list(&VALIDATING, &all),
+        rehearsal::validating(cluster),
         cluster.objects(&ADMISSION_POLICIES, &all)
     )?;
     Ok([mutating, validating, policies.iter().map(webhooks::of_policy).collect()].concat())
+}
+
+/// Whether the namespace controller could delete an object that admission keeps from Orderly.
+pub async fn only_kubernetes_may_delete(cluster: &Cluster, item: &Item) -> bool {
+    let (controller, dry_run) = (
+        service_account("kube-system", "namespace-controller"),
+        Deletion::of(&item.resource, &item.meta, None).dry_run(),
+    );
+    // Orderly's own dry run comes last, since a refusal that has ended meanwhile says nothing of who may.
+    cluster.aggregated_apis().await.is_ok_and(|aggregated| item.allows_dry_run(&aggregated))
+        && cluster.delete(dry_run.clone().on_behalf_of(&controller)).await.is_ok()
+        && cluster.delete(dry_run).await.is_err_and(|error| error.is_refusal() && error.is_from_admission())
 }
 
 impl<'a> Requester<'a> {
@@ -38,6 +53,39 @@ impl<'a> Requester<'a> {
 
     pub async fn delete(&self, item: &Item) -> Result<()> {
         self.cluster.delete(self.deletion(item).await?).await
+    }
+
+    pub fn with_propagation(&self, propagation: Option<Propagation>) -> Self {
+        Self { propagation, ..self.clone() }
+    }
+
+    /// Fails if another validating webhook would deny the real DELETE. Without impersonation, `delete` itself fails then.
+    pub async fn rehearse(&self, Item { resource, meta, .. }: &Item) -> Result<()> {
+        if self.admission.is_some()
+            || webhooks::first_covering(&rehearsal::validating(self.cluster).await?, resource).is_none()
+        {
+            return Ok(());
+        }
+        let deletion = Deletion::of(resource, meta, self.propagation).if_version(Some(&meta.resource_version));
+        rehearsal::rehearse(self.cluster, deletion, self.user).await
+    }
+
+    /// By its resource version too. Rights were checked when the requester asked, and may have gone since with the
+    /// same deletion. So unless other admission has a say, Orderly then deletes as itself.
+    pub async fn delete_as_asked(&self, item: &Item) -> Result<()> {
+        let version = Some(&*item.meta.resource_version);
+        let as_requester = async { self.cluster.delete(self.deletion(item).await?.if_version(version)).await };
+        match as_requester.await {
+            Err(error) if error.is_forbidden() || matches!(error, Error::NotAllowed(_)) => {
+                if webhooks::first_covering(&rehearsal::validating(self.cluster).await?, &item.resource).is_some() {
+                    return Err(error);
+                }
+                self.cluster
+                    .delete(Deletion::of(&item.resource, &item.meta, self.propagation).if_version(version))
+                    .await
+            }
+            result => result,
+        }
     }
 
     /// With `may_send` false, only the requester's right is checked.

@@ -68,10 +68,8 @@ fn a_dry_run() {
     assert_untouched(&ns);
 }
 
-#[test]
-fn a_review_that_did_not_come_from_the_api_server() {
-    let ns = drainable_namespace();
-    let forged = review(json!({
+fn forged_delete(ns: &Namespace) -> String {
+    review(json!({
         "kind": {"kind": "Namespace"},
         "resource": {"resource": "namespaces"},
         "operation": "DELETE",
@@ -80,7 +78,33 @@ fn a_review_that_did_not_come_from_the_api_server() {
         "oldObject": ns.get(&ns.target()),
         "options": {"apiVersion": "meta.k8s.io/v1", "kind": "DeleteOptions"},
     }))
-    .to_string();
+    .to_string()
+}
+
+#[test]
+fn a_review_from_someone_who_has_read_the_webhook_configurations() {
+    let (ns, replica) = (drainable_namespace(), shared().replica());
+    let configuration = ns.get("validatingwebhookconfiguration/orderly");
+    let path = |name: &str| {
+        let entry = configuration.items("/webhooks").iter().find(|entry| entry["name"] == format!("{name}.orderly.dev"));
+        entry.unwrap().text("/clientConfig/service/path").to_owned()
+    };
+    let post = |name: &str, body: &str| replica.dialer()(9).post(&path(name), body).unwrap();
+    let nonce = format!("{} {}", jiff::Timestamp::now(), "0".repeat(64));
+    let probe = review(json!({"dryRun": true, "object": {"metadata": {"annotations": {"orderly.dev/probe": nonce}}}}));
+    assert_eq!(post("probe", &probe.to_string()), 200);
+
+    for name in ["start", "release", "needs", "hold", "finalizers"] {
+        assert_eq!(post(name, &forged_delete(&ns)), 403, "{name}");
+    }
+
+    assert_untouched(&ns);
+}
+
+#[test]
+fn a_review_without_the_secret_path() {
+    let ns = drainable_namespace();
+    let forged = forged_delete(&ns);
     let (replica, secret) = (shared().replica(), shared().secret_path());
 
     let truncated = &secret[..secret.len() - 1];

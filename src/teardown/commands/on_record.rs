@@ -62,11 +62,7 @@ async fn awaiting_release(cluster: &Cluster, item: &Item) -> Result<Option<Teard
             (&entry.kind, &entry.name) == (&item.kind().kind, &item.meta.name)
                 && (item.meta.namespace.is_empty() || *entry.namespace.as_ref().unwrap_or(home) == item.meta.namespace)
         };
-        let is_its_release = |release: Release| {
-            release.namespaces.contains(home)
-                && teardown.spec.release.as_ref().is_some_and(|own| own.name == release.name)
-        };
-        Release::of(&item.meta).is_some_and(is_its_release)
+        Release::of(&item.meta).is_some_and(|release| release.is_of(teardown))
             || teardown.status.iter().flat_map(|status| &status.blocked_resources).any(is_it)
     };
     let is_open = |teardown: &Teardown| matches!(teardown.phase(), Phase::Draining | Phase::Blocked);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use crate::api::{Item, Labels, Meta, Teardown, keys};
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
 use crate::k8s::{Cluster, Discovery, Error};
+use crate::teardown::decide::cascade::Cascade;
 use crate::teardown::decide::uninstall::helm::{self, Release, State};
 use crate::teardown::decide::uninstall::manifest::Manifest;
 use crate::teardown::decide::uninstall::{self, Contents};
@@ -83,6 +84,7 @@ pub async fn readable_policies(cluster: &Cluster, namespace: &str) -> Result<Pol
 pub struct Members {
     pub contents: Contents,
     pub policies: Policies,
+    pub cascades: Vec<Cascade>,
 }
 
 impl Members {
@@ -109,7 +111,8 @@ impl Members {
             mode,
             own_namespace,
         };
-        Ok(Self { contents: lister.list().await?, policies })
+        let contents = lister.list().await?;
+        Ok(Self { cascades: lister.cascades(&contents).await?, contents, policies })
     }
 
     /// What the controller would do now, if its record were this one.

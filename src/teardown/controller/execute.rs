@@ -8,11 +8,13 @@ use futures::{FutureExt, StreamExt, stream};
 use tokio::sync::watch;
 
 use crate::api::{Item, Teardown};
-use crate::k8s::kinds::{NAMESPACES, VALIDATING};
-use crate::k8s::{Cluster, Deletion, Result, Scope};
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::{Cluster, Deletion, Result};
+use crate::teardown::decide::access::Revocation;
 use crate::teardown::decide::update::FINISH_REFUSED;
 use crate::teardown::decide::{Failures, RemoveFinalizers, Step, webhooks};
 use crate::teardown::stepper::{Write, note};
+use crate::teardown::{access, rehearsal};
 
 const CONCURRENT_WRITES: usize = 16;
 
@@ -53,6 +55,15 @@ impl<'a> Executor<'a> {
             note(failures, namespace, self.finish(namespace).await, FINISH_REFUSED);
         }
         Ok(())
+    }
+
+    /// A failure is tried again with the next revocation.
+    pub async fn revoke(&self, edits: &[Revocation<'_>]) {
+        for edit in edits.iter().take_while(|_| self.is_undisturbed()) {
+            if let Err(error) = access::edit(self.cluster, edit).await {
+                tracing::warn!(%error, namespace = edit.item.meta.namespace, object = %edit.item, "cannot remove people from a binding");
+            }
+        }
     }
 
     /// Whether the last few deleted objects vanish within moments. Only a hint, but cheaper than listing their kinds.
@@ -96,7 +107,7 @@ impl<'a> Executor<'a> {
             return as_itself().await;
         };
         let as_requester = || self.cluster.delete(deletion().on_behalf_of(requester));
-        let validating = self.cluster.list(&VALIDATING, &Scope::all()).await?;
+        let validating = rehearsal::validating(self.cluster).await?;
         if webhooks::first_matching(&validating, &namespace.meta).is_some() {
             match as_requester().await {
                 // The cleanup may have removed the requester's own RoleBinding.

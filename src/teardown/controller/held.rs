@@ -12,13 +12,13 @@ use parking_lot::Mutex;
 
 use super::Context;
 use crate::api::{Meta, Resource, keys};
-use crate::k8s::{Error, Result, events, watch::Event};
+use crate::k8s::{Error, Result, watch::Event};
 use crate::runtime::metrics::METRICS;
-use crate::runtime::queue::Key;
+use crate::runtime::queue::{Key, changes};
 use crate::runtime::{Backoff, WorkQueue};
-use crate::teardown::decide::held::record::{Refusal, is_labelled};
+use crate::teardown::decide::held::record::is_labelled;
 use crate::teardown::decide::held::{Record, verdict};
-use crate::teardown::held::{self, Holds};
+use crate::teardown::held;
 use crate::util::{count, duration};
 
 const WORKERS: usize = 2;
@@ -44,8 +44,8 @@ impl Key for Labelled {
 struct Controller<'a> {
     context: &'a Context,
     queue: WorkQueue<Labelled>,
-    /// Whether a DELETE of each has been refused.
-    labelled: Mutex<HashMap<Labelled, bool>>,
+    /// With their UIDs.
+    labelled: Mutex<HashMap<Labelled, String>>,
 }
 
 /// It ends early if nothing is held in this mode.
@@ -64,7 +64,8 @@ pub async fn run(context: &Context) {
         // It may have been labelled again meanwhile, and this replaces the timer that the watch set.
         Ok::<_, Error>(controller.labelled.lock().contains_key(key).then_some(poll))
     };
-    tokio::join!(controller.watch(), controller.queue.run(WORKERS, reconcile));
+    let counting = changes(&context.held_deletions).for_each(async |()| controller.count());
+    tokio::join!(controller.watch(), counting, controller.queue.run(WORKERS, reconcile));
 }
 
 /// With holds turned off, the chart may have taken away the rights for this. The labels then stay, and do nothing.
@@ -86,9 +87,9 @@ impl Controller<'_> {
             match event {
                 Event::Init => labelled.retain(|key, _| key.resource != resource),
                 Event::Apply(object) => {
-                    let (was_refused, key) = (Record::of(&object).refused.is_some(), key(object));
+                    let (uid, key) = (object.uid.clone(), key(object));
                     // The delay also paces a replicator that keeps copying the label to another object.
-                    if labelled.insert(key.clone(), was_refused).is_none() {
+                    if labelled.insert(key.clone(), uid).is_none() {
                         self.queue.enqueue_after(&key, Some(FIRST_POLL));
                     }
                 }
@@ -100,16 +101,22 @@ impl Controller<'_> {
                 }
                 Event::InitDone => {}
             }
-            let refused = labelled.values().filter(|was_refused| **was_refused).count();
-            for (state, number) in [("needed", labelled.len() - refused), ("refused", refused)] {
-                METRICS.held_objects.get_or_create(&[("state", state)]).set(count(number).into());
-            }
+            drop(labelled);
+            self.count();
+        }
+    }
+
+    fn count(&self) {
+        let (labelled, asked) = (self.labelled.lock(), self.context.held_deletions.borrow());
+        let refused = labelled.values().filter(|uid| asked.as_ref().is_some_and(|all| all.contains_key(*uid))).count();
+        for (state, number) in [("needed", labelled.len() - refused), ("refused", refused)] {
+            METRICS.held_objects.get_or_create(&[("state", state)]).set(count(number).into());
         }
     }
 
     /// Gives the time until the next look.
     async fn reconcile(&self, Labelled { resource, namespace, name }: &Labelled) -> Result<Duration> {
-        let Context { cluster, discovery, own_namespace, uninstalls, .. } = self.context;
+        let Context { cluster, discovery, .. } = self.context;
         let now = Timestamp::now();
         let Some(object) = cluster.meta(resource.at(namespace, name)).await? else { return Ok(FIRST_POLL) };
         if !is_labelled(&object) {
@@ -118,30 +125,14 @@ impl Controller<'_> {
             }
             return Ok(FIRST_POLL);
         }
-        let look = Holds { cluster, mapper: &discovery.cached(), mode: *uninstalls, own_namespace }.look(&object).await;
+        let look = self.context.holds(&discovery.cached()).look(&object).await;
         look.failure.map_or(Ok(()), Err)?;
         let (before, after) = (Record::of(&object), verdict::still_needed(&object, &look.sightings, now));
-        if after.as_ref() != Some(&before) {
+        // A held DELETE is bound to the object's version, and comes first.
+        if after.as_ref() != Some(&before) && cluster.held_deletion_of(&object.uid).await?.is_none() {
             held::store(cluster, resource, &object, after.as_ref()).await?;
-        }
-        if let (None, Some(refusal)) = (&after, &before.refused) {
-            self.report_end(resource, &object, refusal).await;
         }
         let newest = before.holders.iter().map(|holder| holder.at).max().unwrap_or_default();
         Ok((duration::between(newest, now) / 4).clamp(FIRST_POLL, SLOWEST_POLL))
-    }
-
-    /// Orderly never repeats the DELETE, so this is what is left of one whose sender does not either.
-    async fn report_end(&self, resource: &Resource, object: &Meta, Refusal { at, by }: &Refusal) {
-        let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, object);
-        tracing::info!(kind, namespace, name, requester = by, "a hold ended before its DELETE was repeated");
-        let at = at.strftime("%FT%TZ");
-        let message = format!(
-            "{kind}/{name} is no longer held. Its DELETE by {by} at {at} was refused; it stays until it is deleted again"
-        );
-        let event = events::Event { resource, object, is_warning: false, reason: "HoldEnded", message: &message };
-        if let Err(error) = self.context.cluster.publish(event).await {
-            tracing::debug!(%error, namespace, "cannot leave an Event");
-        }
     }
 }

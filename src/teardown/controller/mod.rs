@@ -1,8 +1,10 @@
 //! The controller that takes each open Teardown to its end.
 
+mod client_check;
 mod events;
 mod execute;
 mod held;
+mod held_deletions;
 mod housekeeping;
 mod inventory_cache;
 mod policy_versions;
@@ -24,7 +26,9 @@ use self::housekeeping::Housekeeping;
 use self::policy_versions::PolicyVersions;
 use self::reconcile::Reconciler;
 use super::decide::TeardownMode;
-use crate::api::{Labels, Teardown};
+use super::held::Holds;
+use crate::admission::Signer;
+use crate::api::{HeldDeletion, Labels, RestMapper, Teardown};
 use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
 use crate::k8s::watch::Event;
 use crate::k8s::{Cluster, Discovery, Scope, Store};
@@ -44,6 +48,17 @@ pub struct Context {
     /// The reach of release drains and of holds.
     pub uninstalls: TeardownMode,
     pub may_impersonate: bool,
+    pub signer: Signer,
+    /// Every replica watches these two kinds, so that a review needs no read of them.
+    pub releases: Store<Option<Teardown>>,
+    pub held_deletions: Store<Option<HeldDeletion>>,
+}
+
+impl Context {
+    fn holds<'a>(&'a self, mapper: &'a RestMapper) -> Holds<'a> {
+        let (own_namespace, signer) = (&self.own_namespace, Some(&self.signer));
+        Holds { cluster: &self.cluster, mapper, mode: self.uninstalls, own_namespace, signer }
+    }
 }
 
 struct OpenTeardown {
@@ -67,7 +82,12 @@ struct Controller {
 pub async fn run(context: Context) {
     let policies = tasks::reflect(&context.cluster, &POLICIES, &Scope::all());
     let others = async {
-        tokio::join!(status::run(&context.cluster, &policies), held::run(&context), release::run(&context));
+        tokio::join!(
+            status::run(&context.cluster, &policies),
+            held::run(&context),
+            held_deletions::run(&context),
+            release::run(&context)
+        );
     };
     if context.mode == TeardownMode::Off {
         return others.await;

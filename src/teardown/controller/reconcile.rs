@@ -10,13 +10,15 @@ use tokio::sync::{Semaphore, watch};
 use super::execute::Executor;
 use super::inventory_cache::InventoryCache;
 use super::{Context, events};
-use crate::api::{Item, Phase, Teardown};
+use crate::api::{Item, Phase, Teardown, keys};
 use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
-use crate::teardown::decide::{Evidence, Failures, Inventory, Observed, Operators, Policies, drain};
+use crate::teardown::access::revocations;
+use crate::teardown::decide::{Evidence, Failures, Inventory, Observed, Operators, Policies, access, drain};
 use crate::teardown::evidence::evidence;
 use crate::teardown::inventory::read_namespace;
 use crate::teardown::operators::review_access;
+use crate::teardown::requester::only_kubernetes_may_delete;
 
 // While nothing changes, the pause is a quarter of the time since something did, so polls thin out exponentially.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -24,6 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const CANCELLED_PAUSE: Duration = Duration::from_mins(1);
 
 const EVIDENCE_INTERVAL: Duration = Duration::from_secs(10);
+const REVOCATION_INTERVAL: Duration = Duration::from_secs(30);
 
 /// How long access reviews are reused to say what the next step is. A deletion is always based on new ones.
 const OPERATORS_TTL: Duration = Duration::from_mins(5);
@@ -48,6 +51,10 @@ pub struct Reconciler {
     operators: Option<(Operators, Instant)>,
     /// When an access review last failed.
     review_failed: Option<Instant>,
+    /// When people's access was last taken away.
+    revoked: Option<Instant>,
+    /// By UID, for the objects whose DELETE was refused: whether Kubernetes' own controller may delete them.
+    is_for_kubernetes: HashMap<String, bool>,
     last_change: Instant,
 }
 
@@ -72,6 +79,8 @@ impl Reconciler {
             needs_operators: false,
             operators: None,
             review_failed: None,
+            revoked: None,
+            is_for_kubernetes: HashMap::new(),
             last_change: Instant::now(),
         }
     }
@@ -127,8 +136,7 @@ impl Reconciler {
             drain::step(&Observed { teardown, namespace, inventory, policies, failures, evidence, operators, now })
         };
         let mut step = decide(&self.failures, &self.evidence);
-        let is_irreversible = step.is_irreversible(&teardown);
-        if is_irreversible && !cache.is_fresh {
+        if step.is_irreversible(&teardown) && !cache.is_fresh {
             return Ok(Next::AtOnce);
         }
         if reuses_reviews && !step.propagation.is_empty() {
@@ -141,9 +149,24 @@ impl Reconciler {
             step = decide(&self.failures, &self.evidence);
         }
 
+        let is_due = access::is_due(&teardown, &step.status, &cache.policies, now)
+            && self.revoked.is_none_or(|at| at.elapsed() > REVOCATION_INTERVAL);
+        let mut edits = Vec::new();
+        if let (Some(requester), Some(inventory)) =
+            (&teardown.spec.requester, inventory.filter(|_| is_due && !step.latch))
+        {
+            if !cache.is_fresh {
+                return Ok(Next::AtOnce);
+            }
+            let found = revocations(cluster, name, requester, &inventory.items).await;
+            let found =
+                found.inspect_err(|error| tracing::warn!(%error, teardown = self.name, "cannot read who has access"));
+            edits = access::announce(&mut step, found.unwrap_or_default());
+        }
+
         let has_changed = teardown.status.as_ref() != Some(&step.status);
         // Written even if unchanged: its version check stops a step that a Cancel has overtaken.
-        if has_changed || is_irreversible {
+        if has_changed || step.is_irreversible(&teardown) {
             cluster.set_status(TEARDOWNS.named(&self.name), teardown.version(), &step.status).await?;
             events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
         }
@@ -151,6 +174,8 @@ impl Reconciler {
         let executor =
             Executor { cluster, teardown: &teardown, namespace: namespace.as_ref(), may_impersonate, interrupts };
         executor.execute(&step, &mut self.failures, &mut self.undeleted).await?;
+        executor.revoke(&edits).await;
+        self.revoked = is_due.then(Instant::now).or(self.revoked);
         let wait = Next::Wait { has_changed: has_changed || step.latch, phase: step.status.phase };
         let next = if self.needs_operators { Next::AtOnce } else { wait };
         // If the stage has ended already, the next step will need a full list anyway.
@@ -181,6 +206,7 @@ impl Reconciler {
         let failed_before: Vec<String> =
             cache.inventory.failures.iter().map(|failure| failure.resource.qualified()).collect();
         cache.refresh(&self.context, &self.full_lists, teardown, thorough).await?;
+        self.leave_to_kubernetes(&mut cache.inventory.items).await;
         let Inventory { items, failures, .. } = &cache.inventory;
         let failed: HashMap<String, &str> =
             failures.iter().map(|failure| (failure.resource.qualified(), failure.error.as_str())).collect();
@@ -193,6 +219,24 @@ impl Reconciler {
         let deleting = items.iter().filter(|item| item.meta.is_deleting() && self.undeleted.remove(&item.meta.uid));
         deleting.for_each(|item| self.failures.clear(&item.meta.uid));
         Ok(())
+    }
+
+    /// Treats as labelled `skip` what admission lets only the namespace controller delete.
+    async fn leave_to_kubernetes(&mut self, items: &mut [Item]) {
+        for item in
+            items.iter_mut().filter(|item| self.context.may_impersonate && self.undeleted.contains(&item.meta.uid))
+        {
+            let uid = &item.meta.uid;
+            if self.failures.get(uid).is_some_and(|failure| failure.is_refusal)
+                && !self.is_for_kubernetes.contains_key(uid)
+            {
+                self.is_for_kubernetes
+                    .insert(uid.clone(), only_kubernetes_may_delete(&self.context.cluster, item).await);
+            }
+            if self.is_for_kubernetes.get(uid) == Some(&true) {
+                item.meta.labels.insert(keys::TEARDOWN.to_owned(), "skip".to_owned());
+            }
+        }
     }
 
     /// Gathers evidence on the suspects, unless it is recent. Returns whether it did.

@@ -8,6 +8,7 @@ use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
+use super::client_check::Client;
 use super::housekeeping::{count_phases, expire};
 use super::{BACKOFF, Context, events};
 use crate::api::teardown::Action;
@@ -19,6 +20,7 @@ use crate::runtime::WorkQueue;
 use crate::runtime::metrics::METRICS;
 use crate::teardown::decide::uninstall::contents::is_namespace;
 use crate::teardown::decide::uninstall::helm::{self, Release, State};
+use crate::teardown::decide::uninstall::hold::ClientCheck;
 use crate::teardown::decide::uninstall::manifest::Manifest;
 use crate::teardown::decide::uninstall::{self, Contents};
 use crate::teardown::decide::{Policies, RemoveFinalizers, Step, TeardownMode, record};
@@ -30,6 +32,9 @@ use crate::util::duration;
 
 const WORKERS: usize = 8;
 
+/// How many objects go between two checks that Helm still asks, and so about the most that go after Ctrl-C or a Cancel.
+const BATCH: usize = 32;
+
 /// Helm may never come back for the rest.
 const LONGEST_IDLE_PAUSE: Duration = Duration::from_mins(1);
 
@@ -39,6 +44,7 @@ const NAMESPACE_DELETE_LIMIT: Duration = Duration::from_secs(5);
 #[derive(Default)]
 struct Reconciler {
     stepper: Stepper,
+    client: Client,
     manifest: Option<Manifest>,
     /// By UID, all that has been seen to go with a member.
     seen: HashSet<String>,
@@ -47,7 +53,8 @@ struct Reconciler {
 #[derive(Default)]
 struct Known {
     phase: Phase,
-    generation: Option<i64>,
+    /// What calls for a reconcile when it changes: the spec, and the answer that ends a pause.
+    trigger: (Option<i64>, Option<ClientCheck>),
     reconciler: Arc<tokio::sync::Mutex<Reconciler>>,
 }
 
@@ -66,7 +73,9 @@ pub async fn run(context: &Context) {
                 Event::Apply(Some(teardown)) => {
                     let entry = known.entry(teardown.name().to_owned()).or_default();
                     entry.phase = teardown.phase();
-                    if std::mem::replace(&mut entry.generation, teardown.metadata.generation) != entry.generation {
+                    let answer = ClientCheck::of(&teardown).filter(|check| matches!(check, ClientCheck::Answered(_)));
+                    let trigger = (teardown.metadata.generation, answer.or(entry.trigger.1));
+                    if std::mem::replace(&mut entry.trigger, trigger) != trigger {
                         queue.enqueue(teardown.name().to_owned());
                     }
                 }
@@ -123,19 +132,42 @@ impl Reconciler {
             view.spec.action.get_or_insert(Action::HandOver);
         }
         let inventory = contents.as_ref().map(|contents| &contents.inventory);
-        let step = self
+        let contents = contents.as_ref();
+        let mut step = self
             .stepper
-            .decide(cluster, &view, &policies, inventory, |observed| {
-                uninstall::step(&observed, contents.as_ref(), current)
-            })
+            .decide(cluster, &view, &policies, inventory, |it| uninstall::step(&it, contents, current))
             .await;
+        let mut version = teardown.version().to_owned();
+        if step.delete.is_empty() {
+            self.client.forget();
+        } else {
+            let (is_asking, latest) = self.client.is_asking(context, &teardown).await?;
+            if latest.status != teardown.status {
+                return Ok(Some(Duration::ZERO));
+            }
+            latest.version().clone_into(&mut version);
+            if !is_asking {
+                step = self
+                    .stepper
+                    .decide(cluster, &view, &policies, inventory, |it| {
+                        uninstall::step(&it, contents, State::Unattended)
+                    })
+                    .await;
+            }
+        }
         // Written even if unchanged: its version check stops a step that a Cancel has overtaken.
         if teardown.status.as_ref() != Some(&step.status) || step.is_irreversible(&teardown) {
-            cluster.set_status(RELEASE_TEARDOWNS.named(name), teardown.version(), &step.status).await?;
+            cluster.set_status(RELEASE_TEARDOWNS.named(name), &version, &step.status).await?;
             events::record_events(cluster, &teardown, &step, namespace.as_ref()).await;
         }
-        self.execute(context, &teardown, &step).await?;
-        let idle = step.status.released_at.or(teardown.is_cancelled().then_some(teardown.spec.requested_at));
+        if let Some(contents) = contents {
+            self.execute(context, &teardown, &step, contents).await?;
+        }
+        let idle = step
+            .status
+            .released_at
+            .or(step.status.paused_at)
+            .or(teardown.is_cancelled().then_some(teardown.spec.requested_at));
         let idle = idle.map(|since| (duration::between(since, jiff::Timestamp::now()) / 4).min(LONGEST_IDLE_PAUSE));
         Ok(Some(self.stepper.pause().max(idle.unwrap_or_default())))
     }
@@ -168,17 +200,33 @@ impl Reconciler {
         .await
     }
 
-    async fn execute(&mut self, context: &Context, teardown: &Teardown, step: &Step<'_>) -> Result<()> {
+    async fn execute(
+        &mut self,
+        context: &Context,
+        teardown: &Teardown,
+        step: &Step<'_>,
+        contents: &Contents,
+    ) -> Result<()> {
         let cluster = &context.cluster;
         let removals = step.removal.iter().map(|RemoveFinalizers { item, finalizers }| {
             async move { (*item, cluster.remove_finalizers(&item.resource, &item.meta, finalizers).await) }.boxed()
         });
         self.stepper.write_all(removals.collect(), "removing its finalizer failed").await;
         let Some(user) = teardown.spec.requester.as_ref().filter(|_| !step.delete.is_empty()) else { return Ok(()) };
-        let requester =
-            &Requester::new(cluster, user, teardown.spec.propagation_policy, context.may_impersonate).await?;
-        let deletes = step.delete.iter().map(|item| async move { (*item, delete(requester, item).await) }.boxed());
-        self.stepper.write_all(deletes.collect(), "deleting it failed").await;
+        let of_members =
+            Requester::new(cluster, user, teardown.spec.propagation_policy, context.may_impersonate).await?;
+        // The deletion of a CRD does not pass its propagation policy on.
+        let of_instances = of_members.with_propagation(None);
+        for (number, batch) in step.delete.chunks(BATCH).enumerate() {
+            if number > 0 && !self.client.is_asking(context, teardown).await?.0 {
+                break;
+            }
+            let deletes = batch.iter().map(|item| {
+                let requester = if contents.is_member(item) { &of_members } else { &of_instances };
+                async move { (*item, delete(requester, item).await) }.boxed()
+            });
+            self.stepper.write_all(deletes.collect(), "deleting it failed").await;
+        }
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use super::diagnosis::Awaited;
 use super::finalizers::third_party;
 use super::update::MAX_REASON_BYTES;
 use super::{Inventory, Observed, record};
-use crate::api::{Abandon, Abandoned, Item, ObjectReference, TeardownStatus, keys};
+use crate::api::{Abandon, Abandoned, Item, Meta, ObjectReference, Teardown, TeardownStatus, keys};
 use crate::util::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.
@@ -68,7 +68,18 @@ pub fn record<'a>(
         for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(observed)) {
             let ObjectReference { api_version, kind, name, uid, .. } = item.reference();
             let namespace = observed.other_namespace(item);
-            let entry = Abandoned { api_version, kind, name, namespace, uid, finalizers, by, reason, removed: false };
+            let entry = Abandoned {
+                api_version,
+                kind,
+                name,
+                namespace,
+                uid,
+                finalizers,
+                by,
+                reason,
+                removed: false,
+                by_hand: false,
+            };
             all_fitted &= record::record_abandoned(status, entry);
         }
         let finalizers: Vec<String> =
@@ -83,8 +94,29 @@ pub fn record<'a>(
     removals
 }
 
+/// Records the finalizers that an update to `new` removes. False if there is nothing new to record.
+pub fn record_by_hand(teardown: &mut Teardown, item: &Item, new: &Meta, by: &str) -> bool {
+    let is_open = !teardown.is_closed() && !teardown.is_cancelled();
+    let namespace =
+        Some(item.meta.namespace.clone()).filter(|name| !name.is_empty() && *name != teardown.spec.namespace.name);
+    let status = teardown.status.get_or_insert_default();
+    let is_known = |name: &String| {
+        status.abandoned.iter().any(|entry| entry.uid == item.meta.uid && entry.finalizers.contains(name))
+    };
+    let finalizers: Vec<String> =
+        third_party(&item.meta).filter(|name| !new.has_finalizer(name) && !is_known(name)).cloned().collect();
+    let ObjectReference { api_version, kind, name, uid } = item.reference();
+    let (by, reason) = (by.to_owned(), "its finalizer was removed with kubectl".to_owned());
+    let entry =
+        Abandoned { api_version, kind, name, namespace, uid, finalizers, by, reason, removed: false, by_hand: true };
+    is_open && !entry.finalizers.is_empty() && record::record_abandoned(status, entry)
+}
+
 fn is_recorded(status: &TeardownStatus, item: &Item, finalizer: &String) -> bool {
-    status.abandoned.iter().any(|entry| entry.uid == item.meta.uid && entry.finalizers.contains(finalizer))
+    status
+        .abandoned
+        .iter()
+        .any(|entry| !entry.by_hand && entry.uid == item.meta.uid && entry.finalizers.contains(finalizer))
 }
 
 /// Who gives up which finalizers, and why. Policies have a say only once the object is `blocked`.

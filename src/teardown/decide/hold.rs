@@ -18,8 +18,8 @@ pub const SHORT_RETRY_SECONDS: u32 = 4;
 pub const HELD_RETRY_SECONDS: u32 = 2;
 const LONGEST_RETRY_SECONDS: u32 = 120;
 
-/// How late a client may be, before Orderly sends the final DELETE itself.
-const LATENESS: Duration = Duration::from_secs(3);
+/// How late a client may be, before Orderly sends its DELETE itself.
+pub const LATENESS: Duration = Duration::from_secs(3);
 
 /// client-go gives up after 11 tries, so the pauses grow until those last ten minutes.
 pub fn retry_seconds(teardown: &Teardown, was_held: bool, now: Timestamp) -> u32 {

@@ -6,6 +6,8 @@
 //! ```
 
 pub mod abandon;
+pub mod access;
+pub mod cascade;
 pub mod creation;
 pub mod diagnosis;
 pub mod drain;

@@ -26,6 +26,11 @@ pub fn requires_drain(namespace: &Meta) -> bool {
     namespace.label(keys::TEARDOWN) == Some("required")
 }
 
+/// Whether the object is left to Kubernetes.
+pub fn is_skipped(object: &Meta) -> bool {
+    object.label(keys::TEARDOWN) == Some("skip")
+}
+
 /// Whether the namespace is draining or Terminating.
 pub fn is_going(namespace: &Meta) -> bool {
     namespace.is_deleting() || namespace.label(keys::DRAINING) == Some("true")

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::inventory::Inventory;
 use crate::api::resource::is_built_in;
-use crate::api::teardown::AbandonedGroup;
+use crate::api::teardown::{AbandonedGroup, Escalation, Widened};
 use crate::api::{Abandoned, Deleted, GroupKind, Item, ObjectReference, TeardownStatus};
 
 /// How many deletions are announced at once.
@@ -18,6 +18,7 @@ const MAX_CUSTOM_NAMES: usize = 100;
 // With the lists above, these keep a record far below etcd's 1.5 MiB.
 const DELETED_NAME_BYTES: usize = 96 << 10;
 const ABANDONED_NAME_BYTES: usize = 192 << 10;
+const MAX_WIDENED_NAMES: usize = 50;
 const MAX_ABANDONED_GROUPS: usize = 100;
 
 /// Turns the intents that this inventory confirms into facts. `namespace` is the Namespace, while it exists.
@@ -106,6 +107,18 @@ fn archive(groups: &mut Vec<AbandonedGroup>, entry: Abandoned) {
         groups[index].count += 1;
         groups[index].names.extend(take_room(&mut room, &name).then_some(name));
     }
+}
+
+/// Says why the drain takes an object ahead of its order. `why` completes "it …".
+pub fn note_widened(status: &mut TeardownStatus, step: Escalation, why: &str, item: &Item) {
+    let known = status.widened.iter().position(|group| group.step == step && group.reason == why);
+    let index = known.unwrap_or_else(|| {
+        status.widened.push(Widened { step, reason: why.to_owned(), count: 0, objects: Vec::new() });
+        status.widened.len() - 1
+    });
+    let group = &mut status.widened[index];
+    group.count += 1;
+    group.objects.extend((group.objects.len() < MAX_WIDENED_NAMES).then(|| item.to_string()));
 }
 
 /// Adds as many items as fit to `status.deleting`, and returns those that are in it, which may be deleted.

@@ -33,6 +33,13 @@ pub fn message(status: &TeardownStatus, first: Option<&Blocked>, spec: &Teardown
             let is_recorded = spec.requester.as_ref().is_some_and(|user| !user.username.is_empty());
             if is_recorded { format!("{waiting}; to stop it: orderly cancel {}", spec.namespace.name) } else { waiting }
         }
+        (Phase::Draining, _) if let Some(release) = spec.release.as_ref().filter(|_| status.paused_at.is_some()) => {
+            let again = format!("helm uninstall {} -n {}", release.name, spec.namespace.name);
+            format!(
+                "paused until Helm asks again ({} to go); if it has exited, run: {again}",
+                counted(status.remaining, "object")
+            )
+        }
         (Phase::Terminating, _) if let Some(release) = &spec.release => {
             let again = format!("helm uninstall {} -n {}", release.name, spec.namespace.name);
             format!("Helm may delete the rest; if it has exited, run: {again}")

@@ -1,7 +1,10 @@
 //! Which objects the drain deletes itself. The rest are left to their owners, or to Kubernetes.
 
+use std::collections::HashSet;
+
 use super::finalizers::has_third_party;
 use super::graph::Edge;
+use super::mode::is_skipped;
 use super::{OwnerGraph, Policies};
 use crate::api::Item;
 
@@ -21,12 +24,18 @@ impl<'a> Targets<'a> {
             let mut waves = policies.selected.iter().filter_map(|policy| policy.wave_of(item.kind()));
             !is_as_good_as_gone(item) && waves.any(|(_, singled_out)| singled_out)
         };
-        let chosen =
-            items.iter().enumerate().map(|(index, item)| (needs_cleanup(item) && is_top(index)) || is_listed(item));
+        let left = left_to_kubernetes(items, family);
+        let is_wanted = |index: usize| (needs_cleanup(&items[index]) && is_top(index)) || is_listed(&items[index]);
+        let chosen = (0..items.len()).map(|index| is_wanted(index) && !left.contains(&index));
         let mut targets = Self { family, chosen: chosen.collect() };
 
-        let references =
-            || references.iter().filter(|edge| edge.from != edge.to && !is_as_good_as_gone(&items[edge.from]));
+        let counts = |edge: &&Edge| {
+            edge.from != edge.to
+                && !is_as_good_as_gone(&items[edge.from])
+                && !left.contains(&edge.from)
+                && !left.contains(&edge.to)
+        };
+        let references = || references.iter().filter(counts);
         for edge in references().filter(|edge| needs_cleanup(&items[edge.to])) {
             targets.chosen[edge.to] = true;
         }
@@ -54,6 +63,13 @@ impl<'a> Targets<'a> {
     pub fn owner_among(&self, item: usize) -> Option<usize> {
         self.family.ancestors(item).into_iter().find(|ancestor| *ancestor != item && self.chosen[*ancestor])
     }
+}
+
+/// What is labelled `skip`. If it has a cleanup, also the owners whose deletion would start that, and its dependents.
+pub fn left_to_kubernetes(items: &[Item], family: &OwnerGraph) -> HashSet<usize> {
+    let skipped = || (0..items.len()).filter(|index| is_skipped(&items[*index].meta));
+    let finalized = skipped().filter(|index| has_third_party(&items[*index].meta));
+    finalized.flat_map(|index| [family.ancestors(index), family.descendants(index)].concat()).chain(skipped()).collect()
 }
 
 /// Pods and PersistentVolumeClaims are left to Kubernetes, because operators need them to run.

@@ -263,6 +263,7 @@ fn the_record_stays_small_however_much_is_abandoned_and_its_count_stays_true() {
             by,
             reason,
             removed: true,
+            by_hand: false,
         };
         assert!(record::record_abandoned(&mut status, entry));
     }

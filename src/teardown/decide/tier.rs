@@ -3,6 +3,7 @@
 use super::finalizers::is_only_in_use;
 use super::inventory::{OwnerGraph, is_credential, is_workload};
 use crate::api::{GroupKind, Item};
+use crate::relations::installers::is_part_of_installer;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
@@ -25,7 +26,7 @@ impl Tier {
             Self::Credential
         } else if !item.resource.is_custom() {
             Self::BuiltIn
-        } else if is_installer(item.kind()) {
+        } else if is_part_of_installer(item.kind()) {
             Self::Installer
         } else if item.is_in_use() || is_only_in_use(&item.meta) {
             Self::InUse
@@ -48,14 +49,5 @@ impl Tier {
             Self::BuiltIn => "a built-in kind",
             Self::Credential => "credentials and configuration go last",
         }
-    }
-}
-
-/// Flux, Argo CD, kapp and OLM. Argo's Workflows and Rollouts share a group with Argo CD, and install nothing.
-pub fn is_installer(kind: &GroupKind) -> bool {
-    match kind.group.as_str() {
-        "argoproj.io" => matches!(kind.kind.as_str(), "Application" | "ApplicationSet" | "AppProject"),
-        "kappctrl.k14s.io" | "packaging.carvel.dev" | "operators.coreos.com" | "olm.operatorframework.io" => true,
-        group => group.ends_with(".toolkit.fluxcd.io"),
     }
 }

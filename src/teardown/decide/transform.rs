@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Policies;
 use super::inventory::is_workload;
-use crate::api::builtin::{CommonStatus, spec_of, status_of, view};
+use crate::api::builtin::{CommonCondition, CommonStatus, spec_of, status_of, view};
 use crate::api::details::{Details, Mention, Pods};
 use crate::api::{Item, Labels, Meta, Resource, keys};
 use crate::util::field_path::{self, each_field, one_or_many};
@@ -21,8 +21,8 @@ const MAX_FIELD_BYTES: usize = 60;
 pub fn metadata(resource: &Arc<Resource>, mut meta: Meta) -> Item {
     // Built anew, because an emptied map keeps its allocation.
     let only = |map: Labels, kept: &[&str]| map.into_iter().filter(|(key, _)| kept.contains(&key.as_str())).collect();
-    meta.annotations = only(meta.annotations, &[keys::WAVE, keys::ABANDON_REQUEST, keys::PROTECT]);
-    meta.labels = only(meta.labels, &[keys::CROSSPLANE_IN_USE]);
+    meta.annotations = only(meta.annotations, &[keys::WAVE, keys::ABANDON_REQUEST, keys::PROTECT, keys::CASCADE]);
+    meta.labels = only(meta.labels, &[keys::CROSSPLANE_IN_USE, keys::TEARDOWN]);
     meta.managed_fields = Vec::new();
     Item::new(resource.clone(), meta, Value::Null)
 }
@@ -34,11 +34,26 @@ pub fn whole(resource: &Arc<Resource>, mut object: Value, policies: &Policies) -
         mentions: if resource.is_custom() { mentions(spec, &meta) } else { Vec::new() },
         pods: is_workload(kind).then(|| Box::new(pods(&kind.kind, &object, &meta))),
         selector: selector.map(view).unwrap_or_default(),
+        waits_on_purpose: resource.is_custom() && waits_on_purpose(&object, &meta),
     };
     let paths = policies.paths_in(kind);
     field_path::retain(&mut object, &paths);
     let body = if paths.is_empty() { Value::Null } else { object };
     Some(Item { body, details, ..metadata(resource, meta) })
+}
+
+/// As Cluster API says that it is paused, or waits for a lifecycle hook such as a backup.
+fn waits_on_purpose(object: &Value, meta: &Meta) -> bool {
+    let says_so = |condition: CommonCondition| {
+        let reason = condition.reason.unwrap_or_default();
+        (condition.r#type == "Paused" && condition.status == "True")
+            || (reason.contains("Hook") && (reason.contains("Waiting") || reason.contains("Blocking")))
+    };
+    let is_hook =
+        |key: &String| key.contains(".delete.hook.") || key.contains("before-delete.hook.") || key.ends_with("/paused");
+    status_of::<CommonStatus>(object).conditions().any(says_so)
+        || spec_of(object).get("paused") == Some(&Value::Bool(true))
+        || meta.annotations.iter().any(|(key, value)| is_hook(key) && value != "false")
 }
 
 fn mentions(spec: &Value, meta: &Meta) -> Vec<Mention> {

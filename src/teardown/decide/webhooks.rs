@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::api::builtin::view;
 use crate::api::{Meta, Resource, WebhookConfiguration, keys};
 
+pub const UNSEEN: &str = "(any that the API server loads from a file)";
+
 /// The first other webhook that sees this namespace's DELETE. Match conditions are taken to be true.
 pub fn first_matching<'a>(validating: &'a [WebhookConfiguration], namespace: &Meta) -> Option<&'a str> {
     let others = validating.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
@@ -23,6 +25,12 @@ pub fn first_covering<'a>(configurations: &'a [WebhookConfiguration], resource: 
     let covers = |rule| covers_delete(rule, &resource.kind.group, &resource.plural, resource.namespaced);
     let mut webhooks = others.flat_map(|configuration| &configuration.webhooks);
     webhooks.find(|webhook| webhook.rules.iter().any(covers)).map(|webhook| webhook.name.as_str())
+}
+
+/// Stands for the webhooks that an API server loads from files.
+pub fn unseen() -> WebhookConfiguration {
+    let rule = json!({"operations": ["*"], "apiGroups": ["*"], "resources": ["*"]});
+    view(&json!({"webhooks": [{"name": UNSEEN, "rules": [rule]}]}))
 }
 
 /// An admission policy's rules have a webhook's form.
@@ -72,5 +80,6 @@ mod tests {
                 [serde_json::from_value(json!({"metadata": {"name": configuration}, "webhooks": [entry]})).unwrap()];
             assert_eq!(first_matching(&all, &namespace).is_some(), matches, "{configuration} {rule} {webhook}");
         }
+        assert!(first_matching(&[unseen()], &namespace).is_some());
     }
 }

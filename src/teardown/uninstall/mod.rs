@@ -2,13 +2,15 @@
 
 pub mod helm;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
+use super::cascade::{self, Cascades};
+use super::decide::cascade::{Cascade, Guard};
 use super::decide::finalizers::has_third_party;
 use super::decide::inventory::is_workload;
 use super::decide::references::vendor_of_group;
@@ -72,11 +74,13 @@ impl<'a> MemberLister<'a> {
         let defined = |crd: &Item| mapper.content().find(|resource| resource.qualified() == crd.meta.name);
         let kinds: BTreeMap<String, Arc<Resource>> =
             crds.filter_map(|crd| Some((crd.meta.uid.clone(), defined(crd)?.clone()))).collect();
-        let reads =
-            kinds.values().map(|resource| self.whole(resource.clone(), Scope::all(), has_third_party)).collect();
-        let instances = gather(reads, &mut failures).await;
+        let reads = kinds.values().map(|resource| self.whole(resource.clone(), Scope::all(), |_| true)).collect();
+        let mut instances = gather(reads, &mut failures).await;
+        let places = if instances.is_empty() { HashMap::new() } else { cascade::namespaces(self.cluster).await? };
+        let guard = |meta: &Meta| Guard::of(meta, places.get(&meta.namespace), self.mode, self.own_namespace);
         for (crd, resource) in kinds {
-            contents.add_instances(&crd, instances.iter().filter(|item| item.resource == resource).cloned().collect());
+            let own = instances.extract_if(.., |item| item.resource == resource).collect();
+            contents.add_instances(&crd, own, self.home(), guard);
         }
 
         let mut held = Vec::new();
@@ -89,6 +93,19 @@ impl<'a> MemberLister<'a> {
         contents.add_namespaces(held);
         contents.inventory.failures = failures;
         Ok(contents)
+    }
+
+    /// The release's namespace. A file has none.
+    pub fn home(&self) -> Option<&'a str> {
+        self.record.map(|_| &*self.manifest.namespace)
+    }
+
+    /// What the drain of these contents would destroy beyond them.
+    pub async fn cascades(&self, contents: &Contents) -> Result<Vec<Cascade>> {
+        let Self { cluster, mode, own_namespace, .. } = *self;
+        Cascades { cluster, mapper: &self.discovery.cached(), mode, own_namespace }
+            .of_uninstall(contents, self.home())
+            .await
     }
 
     /// Helm needs its record to the end, so the namespace of that is left to it.

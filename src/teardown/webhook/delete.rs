@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::start::{self, Checked};
-use super::{Context, deleted_namespace, hold};
+use super::{Context, deleted_namespace, hold, start};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::{Selector, keys};
@@ -23,19 +22,24 @@ fn config(name: &str, context: &Context) -> WebhookConfig {
 pub fn start_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| context.unless_off(config("start", context));
     Webhook::new(Validating, route("/namespaces/start"), context, configs, async |context, review| {
-        delete(&context, review, Checked::AllButValidatingWebhooks).await
+        delete(&context, review).await
     })
 }
 
-/// Mutating, so that it comes before the latch. During an upgrade, an older leader sends every DELETE here.
+/// Mutating, so that it comes before the latch.
 pub fn hold_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| context.unless_off(config("teardown", context).objects_labelled(keys::DRAINING));
     Webhook::new(Mutating, route("/namespaces/delete"), context, configs, async |context, review| {
-        delete(&context, review, Checked::OnlyAuthorization).await
+        let Some(namespace) = deleted_namespace(&review) else { return Ok(AdmissionResponse::allow()) };
+        match context.cluster.teardown_of(namespace).await? {
+            Some(teardown) => hold::hold(&context, &review, namespace, teardown).await,
+            // The label is left over from an earlier drain. The validating webhook comes next.
+            None => Ok(AdmissionResponse::allow()),
+        }
     })
 }
 
-async fn delete(context: &Arc<Context>, review: Review, checked: Checked) -> Result<AdmissionResponse> {
+async fn delete(context: &Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let Some(namespace) = deleted_namespace(&review) else { return Ok(AdmissionResponse::allow()) };
     let is_latched = namespace.labels.contains_key(keys::DRAINING);
     let treatment = context.mode.treatment(namespace, &context.own_namespace);
@@ -51,13 +55,11 @@ async fn delete(context: &Arc<Context>, review: Review, checked: Checked) -> Res
     }
     match (treatment, unreadable) {
         (Treatment::Ignore, _) => Ok(AdmissionResponse::allow()),
-        // The label is left over from an earlier drain. The validating webhook comes next.
-        _ if is_latched && checked == Checked::OnlyAuthorization => Ok(AdmissionResponse::allow()),
         (Treatment::Warn, _) => Ok(start::preview(context, namespace).await),
         (Treatment::Drain, Some(error)) => {
             Ok(start::undrained(namespace, &format!("it cannot read Teardowns ({error})")))
         }
         (Treatment::Drain, None) if review.request.dry_run => Ok(start::preview(context, namespace).await),
-        (Treatment::Drain, None) => start::start(context, &review, namespace, checked).await,
+        (Treatment::Drain, None) => start::start(context, &review, namespace).await,
     }
 }

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use json_patch::jsonptr::PointerBuf;
 use k8s_openapi::api::core::v1::NamespaceSpec;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Context, deleted_namespace, hold, not_yet, preflight};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
@@ -97,15 +96,9 @@ async fn keep_label(context: &Context, review: Review) -> Result<AdmissionRespon
     if has_label || old.is_deleting() || context.cluster.teardown_of(old).await?.is_none() {
         return Ok(AdmissionResponse::allow());
     }
-    let operation = if new.labels.is_empty() {
-        json!({"op": "add", "path": "/metadata/labels", "value": {keys::DRAINING: "true"}})
-    } else {
-        json!({"op": "add", "path": PointerBuf::from_tokens(["metadata", "labels", keys::DRAINING]), "value": "true"})
-    };
-    let patch = serde_json::from_value(json!([operation])).unwrap_or_default();
     let (label, name) = (keys::DRAINING, &old.name);
     let warning = format!("the label {label} stays while the namespace has a Teardown; see: orderly status {name}");
-    Ok(AdmissionResponse::patch(patch).warning([warning]))
+    Ok(AdmissionResponse::set("labels", &new.labels, label, "true").warning([warning]))
 }
 
 /// Removing `kubernetes` by hand ends the namespace and leaves its objects in etcd, out of everybody's sight.

@@ -14,9 +14,9 @@ use crate::api::{Meta, Resource};
 use crate::k8s::{Deletion, Error, Result};
 use crate::runtime::tasks;
 use crate::teardown::decide::webhooks::first_covering;
-use crate::teardown::decide::{Inventory, Plan, Policies, protect};
+use crate::teardown::decide::{Inventory, Plan, Policies, cascade, protect};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
-use crate::teardown::requester::admission;
+use crate::teardown::requester::{admission, only_kubernetes_may_delete};
 use crate::util::text;
 
 /// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.
@@ -39,8 +39,8 @@ pub struct Preflight {
     pub objects: usize,
     pub warnings: Vec<String>,
     pub obstacle: Option<Obstacle>,
-    /// The refusal, if an object is annotated as protected.
-    pub protection: Option<String>,
+    /// An object is protected, or a cleanup would destroy more than the namespace.
+    pub refusal: Option<String>,
     /// A policy sets `startAfter`.
     pub is_delayed: bool,
 }
@@ -106,7 +106,7 @@ pub async fn preflight(context: &Arc<Context>, namespace: &Meta, rehearse: bool)
         let mut begun = preflights.begun.lock();
         // Never reuse an empty result: objects may have been created since, and would go undrained.
         let is_usable = |(ended, result): &(Instant, Result<Preflight>)| {
-            let is_go_ahead = |preflight: &Preflight| preflight.objects > 0 && preflight.protection.is_none();
+            let is_go_ahead = |preflight: &Preflight| preflight.objects > 0 && preflight.refusal.is_none();
             ended.elapsed() < KEPT_FOR && result.as_ref().is_ok_and(is_go_ahead)
         };
         begun.retain(|_, running| running.peek().is_none_or(is_usable));
@@ -155,8 +155,16 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Pref
         let names = text::some_of(&inventory.stale, 3, inventory.stale.len());
         warnings.push(format!("APIService {names} is down: its objects cannot be seen, and Kubernetes finishes no namespace until it is back or removed"));
     }
+    let refusal = match protect::of_contents(&namespace.name, &inventory.items) {
+        None => {
+            let cascades =
+                context.cascades(&context.discovery.cached()).of_namespace(namespace, &inventory.items).await?;
+            cascade::refusal(&format!("namespace {}", namespace.name), &cascades).map(|lines| lines.join(". "))
+        }
+        protected => protected,
+    };
     let obstacle = match unlisted(&inventory) {
-        None if rehearse && !plan.is_empty() => refused_delete(context, lister, &plan).await?,
+        None if rehearse && refusal.is_none() && !plan.is_empty() => refused_delete(context, lister, &plan).await?,
         obstacle => obstacle,
     };
     let front = plan.front();
@@ -167,7 +175,7 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Pref
         objects: plan.planned.len(),
         warnings,
         obstacle,
-        protection: protect::of_contents(&namespace.name, &inventory.items),
+        refusal,
         is_delayed: !policies.start_after().is_zero(),
     })
 }
@@ -203,7 +211,9 @@ async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) 
             return Ok(Some(Obstacle::NoRight(why)));
         } else if !error.is_refusal() {
             return Ok(Some(Obstacle::Failed(why)));
-        } else if place.after.is_some() {
+        } else if place.after.is_some()
+            || (context.may_impersonate && only_kubernetes_may_delete(cluster, place.item).await)
+        {
             continue;
         }
         // Many webhooks refuse to delete an object only while it has users, and those go too.

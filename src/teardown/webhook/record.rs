@@ -26,6 +26,7 @@ pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
         let config =
             WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns", "releaseteardowns"], "Cluster");
         let config = config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status", "releaseteardowns/status"], "Cluster");
+        let config = config.rule(&["CREATE", "UPDATE"], keys::GROUP, &["helddeletions"], "Cluster");
         vec![config.on_failure(Fail).unless_by(&context.own_user)]
     };
     Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| {
@@ -37,10 +38,12 @@ fn protect(context: &Context, review: &Review) -> AdmissionResponse {
     if review.request.user_info.username == context.own_user {
         return AdmissionResponse::allow();
     }
-    let why = if review.request.kind.kind == "ReleaseTeardown" {
-        "only Orderly can create a ReleaseTeardown or write its status. To start one, uninstall the release"
-    } else {
-        "only Orderly can create a Teardown or write its status. To start one, delete the namespace"
+    let why = match review.request.kind.kind.as_str() {
+        "HeldDeletion" => "only Orderly can write a HeldDeletion. To keep its object, delete the HeldDeletion",
+        "ReleaseTeardown" => {
+            "only Orderly can create a ReleaseTeardown or write its status. To start one, uninstall the release"
+        }
+        _ => "only Orderly can create a Teardown or write its status. To start one, delete the namespace",
     };
     AdmissionResponse::deny(403, why)
 }

@@ -7,15 +7,15 @@ use tokio::runtime::Handle;
 
 use super::preflight::{Obstacle, Preflight, preflight};
 use super::{Context, not_yet};
-use crate::admission::review::Options;
 use crate::admission::{AdmissionResponse, Request, Review};
 use crate::api::{Meta, PartialObjectMetadata, Teardown, keys};
-use crate::k8s::kinds::{NAMESPACES, TEARDOWNS, VALIDATING};
-use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
+use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::runtime::leader_election::wait_for_leader;
-use crate::teardown::decide::hold::waiting_message;
+use crate::teardown::decide::hold::{is_control_plane, waiting_message};
 use crate::teardown::decide::mode::requires_drain;
 use crate::teardown::decide::{protect, webhooks};
+use crate::teardown::rehearsal;
 use crate::util::text::{self, counted};
 
 /// Reserved before the deadline for the last checks, and for writing the Teardown and the label.
@@ -25,13 +25,6 @@ const TIME_TO_LATCH: Duration = Duration::from_secs(2);
 const PREVIEW_LIMIT: Duration = Duration::from_secs(15);
 const MAX_STAGES_SHOWN: usize = 10;
 
-/// What a DELETE has passed when it reaches a route.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Checked {
-    OnlyAuthorization,
-    AllButValidatingWebhooks,
-}
-
 /// For a dry run, and for a server that only observes. Starts nothing.
 pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionResponse {
     let name = &namespace.name;
@@ -40,7 +33,7 @@ pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionRespo
         return AdmissionResponse::allow()
             .warning([format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}")]);
     };
-    let would = match protect::of_namespace(namespace).or(preflight.protection) {
+    let would = match protect::of_namespace(namespace).or(preflight.refusal) {
         Some(why) if context.mode.drains() => return refuse(namespace, why),
         Some(why) => {
             return AdmissionResponse::allow()
@@ -69,19 +62,14 @@ pub fn refuse(namespace: &Meta, message: String) -> AdmissionResponse {
     AdmissionResponse::deny(403, message).warning(warning)
 }
 
-pub async fn start(
-    context: &Arc<Context>,
-    review: &Review,
-    namespace: &Meta,
-    checked: Checked,
-) -> Result<AdmissionResponse> {
+pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) -> Result<AdmissionResponse> {
     let (user, name) = (&review.request.user_info, &namespace.name);
     let untouched = |why: &str| format!("namespace {name} was not deleted, and nothing in it was: {why}");
     let again = |seconds: u32, why: &str| not_yet(user, seconds, untouched(why));
     let left = review.deadline.saturating_duration_since(Instant::now());
     let limit = left.saturating_sub(TIME_TO_LATCH).max(left / 2);
     let result = tokio::time::timeout(limit, preflight(context, namespace, true)).await;
-    let Preflight { objects, first_stage, warnings, obstacle, protection, is_delayed, .. } = match result {
+    let Preflight { objects, first_stage, warnings, obstacle, refusal, is_delayed, .. } = match result {
         Ok(Some(Ok(preflight))) => preflight,
         Ok(Some(Err(error))) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string())),
         Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
@@ -92,7 +80,7 @@ pub async fn start(
         Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
     };
     let skip = format!("To delete it without a drain: kubectl label namespace {name} {}=skip", keys::TEARDOWN);
-    match (protection, obstacle) {
+    match (refusal, obstacle) {
         (Some(why), _) => return Ok(refuse(namespace, why)),
         (_, Some(Obstacle::NoRight(why))) => return Ok(undrained(namespace, &why)),
         (_, Some(Obstacle::Refused(why))) => return Ok(refuse(namespace, untouched(&format!("{why}. {skip}")))),
@@ -104,7 +92,7 @@ pub async fn start(
         }
         _ => {}
     }
-    match reason_to_leave(context, &review.request, namespace, checked).await {
+    match reason_to_leave(context, &review.request, namespace).await {
         Ok(None) => {}
         Ok(Some(why)) => return Ok(undrained(namespace, &why).warning(warnings)),
         Err(error) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string()).warning(warnings)),
@@ -114,7 +102,7 @@ pub async fn start(
     let mut teardown = Teardown::of(namespace, Some(user.for_record()), review.arrived);
     teardown.metadata.annotations = Some([(keys::FIRST_STAGE.to_owned(), first_stage)].into());
     teardown.spec.warnings.clone_from(&warnings);
-    teardown.spec.propagation_policy = review.request.options.as_ref().and_then(Options::propagation);
+    teardown.spec.propagation_policy = review.request.propagation();
     // In a task of its own, so that a client that gives up cannot leave the Teardown without its label.
     let latched = Handle::current().spawn(latch(context.cluster.clone(), namespace.clone(), teardown.clone()));
     match latched.await.unwrap_or(Err(Error::PANICKED)) {
@@ -129,48 +117,35 @@ pub async fn start(
 }
 
 /// Why no drain may start, although there is something to drain.
-async fn reason_to_leave(
-    context: &Context,
-    request: &Request,
-    namespace: &Meta,
-    checked: Checked,
-) -> Result<Option<String>> {
-    let cluster = &context.cluster;
-    // Crossplane refuses this DELETE, and would record a dry run as a real attempt, to be carried out later.
+async fn reason_to_leave(context: &Context, request: &Request, namespace: &Meta) -> Result<Option<String>> {
+    let (cluster, user) = (&context.cluster, &request.user_info);
+    // Crossplane refuses this DELETE, and would record a rehearsal as a real attempt, to be carried out later.
     if namespace.labels.contains_key(keys::CROSSPLANE_IN_USE) {
         return Ok(Some(format!("it is labelled {}", keys::CROSSPLANE_IN_USE)));
     }
-    let all = Scope::all();
+    // The client would be told of a conflict while the drain went on. These two read the namespace again.
+    if request.has_version_precondition() && !is_control_plane(user) && user.username != context.own_user {
+        return Ok(Some("this DELETE has a resourceVersion precondition, which no drain can keep".to_owned()));
+    }
     let (validating, has_leader) =
-        tokio::try_join!(cluster.list(&VALIDATING, &all), wait_for_leader(cluster, &context.own_namespace))?;
+        tokio::try_join!(rehearsal::validating(cluster), wait_for_leader(cluster, &context.own_namespace))?;
     if !has_leader {
         return Ok(Some("no replica holds its Lease".to_owned()));
     }
-    let other = match webhooks::first_matching(&validating, namespace) {
-        Some(name) => format!("admission webhook {}", text::excerpt(name, 120)),
-        None if checked == Checked::AllButValidatingWebhooks => return Ok(None),
-        None => "later admission".to_owned(),
-    };
+    let Some(other) = webhooks::first_matching(&validating, namespace) else { return Ok(None) };
     if !context.may_impersonate {
-        return Ok(Some(format!("{other} may refuse this DELETE, and to find out takes --impersonate")));
+        let other = text::excerpt(other, 120);
+        return Ok(Some(format!(
+            "admission webhook {other} may refuse this DELETE, and to find out takes --impersonate"
+        )));
     }
-    match rehearse(cluster, request, namespace).await {
-        // If the real DELETE is refused too, its client gets that refusal first hand.
+    match rehearsal::rehearse(cluster, Deletion::of(&NAMESPACES, namespace, request.propagation()), user).await {
+        // If the client's DELETE is refused too, it gets that refusal first hand.
         Err(error) if error.is_refusal() || matches!(error, Error::Impossible(_)) => {
-            Ok(Some(format!("a dry run of this DELETE as the requester failed: {error}")))
+            Ok(Some(format!("a rehearsal of this DELETE as the requester failed: {error}")))
         }
         result => result.map(|()| None),
     }
-}
-
-async fn rehearse(cluster: &Cluster, request: &Request, namespace: &Meta) -> Result<()> {
-    let mut user = request.user_info.clone();
-    user.extra.insert(keys::REHEARSAL.to_owned(), vec!["true".to_owned()]);
-    let options = request.options.as_ref();
-    let preconditions = options.and_then(|options| options.preconditions.as_ref());
-    let deletion = Deletion::of(&NAMESPACES, namespace, options.and_then(Options::propagation))
-        .if_version(preconditions.and_then(|given| given.resource_version.as_deref()));
-    cluster.delete(deletion.dry_run().on_behalf_of(&user)).await
 }
 
 async fn latch(cluster: Cluster, namespace: Meta, teardown: Teardown) -> Result<()> {

@@ -55,15 +55,17 @@ fn a_policy_that_lets_only_the_requester_delete_does_not_block_the_final_delete(
 }
 
 #[test]
-fn a_dry_run_that_fails_for_another_reason_than_the_real_delete_leaves_the_namespace_to_kubernetes() {
-    let ns = shared().namespace("no-dry-runs");
+fn a_rehearsal_that_fails_for_another_reason_than_the_real_delete_leaves_the_namespace_to_kubernetes() {
+    let ns = shared().namespace("no-rehearsals");
     ns.finalized("widget/a");
-    let _other = Hook::judging(&ns, "DELETE namespaces", |request| is_dry_run(request).then_some("no dry runs"));
+    let _other = Hook::judging(&ns, "DELETE namespaces", |request| {
+        request["userInfo"]["extra"]["orderly.dev/rehearsal"].is_array().then_some("no impersonation")
+    });
 
     let reply = ns.delete_once();
 
     reply.ok();
-    assert_mentions(&reply.warnings().concat(), &["does not drain", "no dry runs"]);
+    assert_mentions(&reply.warnings().concat(), &["does not drain", "no impersonation"]);
 }
 
 #[test]

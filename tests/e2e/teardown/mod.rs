@@ -1,7 +1,9 @@
 //! Namespace deletion: the order of a drain, what blocks one, and what people can do about it.
 
 mod abandon;
+mod access;
 mod actions;
+mod by_hand;
 mod clients;
 mod controls;
 mod crashes;
@@ -13,6 +15,7 @@ mod fail_open;
 mod hive;
 mod holds;
 mod hook;
+mod installers;
 mod impersonation;
 mod latch;
 mod operators;
@@ -24,10 +27,10 @@ mod plan;
 mod propagation;
 mod reach;
 mod record;
+mod rehearsal;
 mod releases;
 mod status;
 mod steps;
 mod terminating;
-mod upgrade;
 mod widening;
 mod wording;

@@ -13,6 +13,15 @@ pub fn plain_namespace(api: &Api, prefix: &str) -> Namespace {
     api.namespace_named(&unique(prefix), "metadata: {labels: {orderly.dev/teardown: skip}}")
 }
 
+/// Runs the steps twice at once. The flag is false where Orderly is left out.
+pub fn beside_plain(steps: impl Fn(&Namespace, bool) + Sync) {
+    let (cluster, steps) = (shared(), &steps);
+    std::thread::scope(|scope| {
+        scope.spawn(move || steps(&plain_namespace(cluster, "plain"), false));
+        steps(&cluster.namespace("orderly"), true);
+    });
+}
+
 pub fn in_wave(wave: &str) -> Value {
     json!({"metadata": {"annotations": {"orderly.dev/teardown-wave": wave}}})
 }

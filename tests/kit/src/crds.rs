@@ -6,6 +6,7 @@ use crate::object::merged;
 
 const NAMESPACED: &[(&str, &str)] = &[
     ("test.orderly.dev/v1", "Widget Gadget Gizmo"),
+    ("argoproj.io/v1alpha1", "Application"),
     ("aws.m.upbound.io/v1beta1", "ProviderConfig ProviderConfigUsage"),
     ("cert-manager.io/v1", "Certificate"),
     ("cluster.x-k8s.io/v1beta1", "Cluster Machine"),
@@ -16,6 +17,7 @@ const NAMESPACED: &[(&str, &str)] = &[
     ("infra.contrib.fluxcd.io/v1alpha2", "Terraform"),
     ("kafka.strimzi.io/v1", "Kafka KafkaTopic KafkaUser"),
     ("kamaji.clastix.io/v1alpha1", "TenantControlPlane"),
+    ("kustomize.toolkit.fluxcd.io/v1", "Kustomization"),
     ("protection.crossplane.io/v1beta1", "Usage"),
     ("ps.percona.com/v1", "PerconaServerMySQL PerconaServerMySQLBackup"),
     ("ray.io/v1", "RayCluster"),

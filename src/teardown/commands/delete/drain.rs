@@ -13,7 +13,10 @@ use crate::cmdutil::output::{Page, confirm, progress};
 use crate::k8s::{Cluster, Deletion, Discovery};
 use crate::teardown::commands::plan::Outline;
 use crate::teardown::commands::status::text::write_entry;
-use crate::teardown::decide::{Inventory, Step, record};
+use crate::teardown::decide::uninstall::Contents;
+use crate::teardown::decide::uninstall::contents::is_namespace;
+use crate::teardown::decide::{Inventory, Step, record, webhooks};
+use crate::teardown::rehearsal;
 use crate::teardown::stepper::Stepper;
 use crate::util::text::{printable, some_of};
 
@@ -64,12 +67,40 @@ impl<'a> Drain<'a> {
         Ok(())
     }
 
-    /// Sends the step's DELETEs. `is_uninstall` gives each the caller's propagation policy.
-    pub async fn send(&self, stepper: &mut Stepper, step: &Step<'_>, items: Vec<&Item>, is_uninstall: bool) {
+    /// Fails if another webhook would deny the DELETE of a Namespace or a CRD, whose contents go before it is sent.
+    pub async fn check_admission(&self, item: &Item) -> Result<()> {
+        let validating = match rehearsal::validating(self.cluster).await {
+            // A dry run is all that such a caller has.
+            Err(error) if error.is_forbidden() => return Ok(()),
+            validating => validating?,
+        };
+        let other = if is_namespace(item) {
+            webhooks::first_matching(&validating, &item.meta)
+        } else {
+            webhooks::first_covering(&validating, &item.resource)
+        };
+        match other {
+            Some(_) if rehearsal::is_guarded(&validating) => {
+                let deletion = Deletion::of(&item.resource, &item.meta, self.propagation);
+                let rehearsed = rehearsal::rehearse(self.cluster, deletion, &self.cluster.user().await?).await;
+                rehearsed.with_context(|| format!("nothing was deleted: a rehearsal of the DELETE of {item} failed"))
+            }
+            None | Some(webhooks::UNSEEN) => Ok(()),
+            Some(name) => bail!(
+                "nothing was deleted: admission webhook {} may refuse to let {item} go, and only Orderly's server can find that out first. To drain what is in it all the same, list those objects for: orderly delete -f",
+                printable(name)
+            ),
+        }
+    }
+
+    /// Sends the step's DELETEs. The members of an uninstall get the caller's propagation policy.
+    pub async fn send(&self, stepper: &mut Stepper, step: &Step<'_>, items: Vec<&Item>, uninstall: Option<&Contents>) {
         let cluster = self.cluster;
         let deletes = items.into_iter().map(|item| {
-            let propagation =
-                is_uninstall.then_some(self.propagation).or(step.propagation.get(&*item.meta.uid).copied());
+            let propagation = uninstall
+                .is_some_and(|contents| contents.is_member(item))
+                .then_some(self.propagation)
+                .or(step.propagation.get(&*item.meta.uid).copied());
             async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, propagation)).await) }.boxed()
         });
         stepper.write_all(deletes.collect(), "deleting it failed").await;

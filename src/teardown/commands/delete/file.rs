@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::drain::{Drain, drop_hidden, record_for};
 use super::{Args, Receipt, namespace};
 use crate::api::{GroupKind, Item, Meta, NotServed, keys};
+use crate::k8s::Deletion;
 use crate::teardown::commands::plan::members::of_members;
 use crate::teardown::commands::release::readable_policies;
-use crate::teardown::decide::TeardownMode;
 use crate::teardown::decide::uninstall::contents::{is_crd, is_namespace};
 use crate::teardown::decide::uninstall::helm::State;
 use crate::teardown::decide::uninstall::manifest::{Listed, Manifest};
 use crate::teardown::decide::uninstall::{self, Contents};
+use crate::teardown::decide::{TeardownMode, cascade};
 use crate::teardown::stepper::Stepper;
 use crate::teardown::uninstall::MemberLister;
 use crate::util::text::{self, quoted};
@@ -49,11 +50,21 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
     if let Some(failure) = first.inventory.failures.iter().find(|it| !it.is_forbidden || is_listed(&it.resource.kind)) {
         bail!("nothing was deleted: {} cannot be read: {}", failure.resource.kind, failure.error);
     }
-    drain.check_rights(first.members().iter()).await?;
-    for item in first.members().iter().filter(|item| is_namespace(item) && !item.meta.is_deleting()) {
-        namespace::check(&drain, item).await?;
+    let instances = first.others().filter(|item| first.carrier(item).is_some_and(is_crd));
+    drain.check_rights(first.members().iter().chain(instances)).await?;
+    let mut cascades = lister.cascades(&first).await?;
+    if let Some(lines) = cascade::refusal("these objects", &cascades) {
+        bail!(lines.join(". "));
     }
-    if !drain.begin(&of_members(cluster, home, &first, policies).await, args)? {
+    for item in first.members().iter().filter(|item| is_namespace(item) && !item.meta.is_deleting()) {
+        cascades.extend(namespace::check(&drain, item, args).await?.2);
+    }
+    for crd in first.emptied_crds().filter(|crd| !crd.meta.is_deleting() && !args.dry_run) {
+        let dry_run = cluster.delete(Deletion::of(&crd.resource, &crd.meta, drain.propagation).dry_run()).await;
+        dry_run.with_context(|| format!("nothing was deleted: {crd} cannot be"))?;
+        drain.check_admission(crd).await?;
+    }
+    if !drain.begin(&of_members(cluster, home, &first, policies).await.destroying(&cascades), args)? {
         return Ok(None);
     }
 
@@ -86,7 +97,7 @@ async fn drain_members(drain: &mut Drain<'_>, lister: MemberLister<'_>, home: &s
             })
             .await;
         let (namespaces, others): (Vec<&Item>, _) = step.delete.iter().partition(|item| is_namespace(item));
-        drain.send(&mut stepper, &step, others, true).await;
+        drain.send(&mut stepper, &step, others, Some(&contents)).await;
         for item in namespaces {
             namespace::delete(drain, item).await?;
         }

@@ -6,8 +6,10 @@ use super::drain::{Drain, drop_hidden, record_for};
 use super::{Args, Receipt};
 use crate::api::{Item, keys};
 use crate::k8s::Deletion;
+use crate::teardown::cascade::Cascades;
 use crate::teardown::commands::release::readable_policies;
 use crate::teardown::commands::{plan, require};
+use crate::teardown::decide::cascade::{self, Cascade};
 use crate::teardown::decide::mode::{is_going, requires_drain};
 use crate::teardown::decide::{Inventory, Observed, Plan, Policies, drain, protect};
 use crate::teardown::inventory::{Lister, read_namespace};
@@ -16,16 +18,20 @@ use crate::teardown::stepper::Stepper;
 pub async fn run(mut drain: Drain<'_>, name: &str, args: &Args) -> Result<Option<Receipt>> {
     let namespace = require::namespace(drain.cluster, name).await?;
     ensure!(!is_going(&namespace.meta), "namespace {name} is being deleted already. See: orderly status {name}");
-    let (inventory, policies) = check(&drain, &namespace).await?;
-    if !drain.begin(&plan::of_namespace(drain.cluster, &namespace, &inventory, &policies).await, args)? {
+    let (inventory, policies, cascades) = check(&drain, &namespace, args).await?;
+    if !drain.begin(
+        &plan::of_namespace(drain.cluster, &namespace, &inventory, &policies).await.destroying(&cascades),
+        args,
+    )? {
         return Ok(None);
     }
     delete(&mut drain, &namespace).await?;
     Ok(Some(drain.end(Vec::new())))
 }
 
-/// Fails unless the caller could delete the namespace, and all that is drained from it.
-pub async fn check(drain: &Drain<'_>, namespace: &Item) -> Result<(Inventory, Policies)> {
+/// Fails unless the caller could delete the namespace, and all that is drained from it. Also gives what that destroys
+/// elsewhere, which the caller confirms with the plan.
+pub async fn check(drain: &Drain<'_>, namespace: &Item, args: &Args) -> Result<(Inventory, Policies, Vec<Cascade>)> {
     let (cluster, meta, name) = (drain.cluster, &namespace.meta, &namespace.meta.name);
     let untouched = || format!("namespace {name} was not deleted, and nothing in it was");
     let is_permanent = name == "default" || keys::SYSTEM_NAMESPACES.contains(&&**name);
@@ -37,16 +43,26 @@ pub async fn check(drain: &Drain<'_>, namespace: &Item) -> Result<(Inventory, Po
     if let Some(why) = protect::of_namespace(meta).or_else(|| protect::of_contents(name, &inventory.items)) {
         bail!(why);
     }
+    let mapper = drain.discovery.cached();
+    let cascades = Cascades::for_commands(cluster, &mapper).of_installers(&inventory.items, &[name], |_| None).await?;
+    if let Some(lines) = cascade::refusal(&format!("namespace {name}"), &cascades) {
+        bail!(lines.join(". "));
+    }
     match cluster.delete(Deletion::of(&namespace.resource, meta, drain.propagation).dry_run()).await {
         Err(error) if requires_drain(meta) => {
             return Err(error).with_context(|| format!("{}. Only the server can drain it", untouched()));
         }
+        // The server does not know that the plan is confirmed.
+        Err(error) if !cascades.is_empty() && error.to_string().contains(keys::CASCADE) => {}
         result => result.with_context(untouched)?,
     }
     let plan = Plan::new(&inventory, &policies);
     drain.check_rights(plan.planned.iter().map(|place| place.item)).await?;
+    if !plan.is_empty() && !args.dry_run {
+        drain.check_admission(namespace).await?;
+    }
     drop(plan);
-    Ok((inventory, policies))
+    Ok((inventory, policies, cascades))
 }
 
 /// Drains the namespace, and then deletes it.
@@ -69,7 +85,7 @@ pub async fn delete(drain: &mut Drain<'_>, namespace: &Item) -> Result<()> {
                 drain::step(&Observed { namespace: Some(&live), ..observed })
             })
             .await;
-        drain.send(&mut stepper, &step, step.delete.clone(), false).await;
+        drain.send(&mut stepper, &step, step.delete.clone(), None).await;
         if drain.settle(&mut teardown, &stepper, step).await? {
             return drain.delete(namespace).await;
         }

@@ -1,9 +1,10 @@
 //! The plan of an uninstall.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Entry, Outline, unlisted, widening};
 use crate::api::Item;
+use crate::cmdutil::located::ObjectId;
 use crate::k8s::{Cluster, Discovery};
 use crate::teardown::commands::release::{Members, ReleaseName};
 use crate::teardown::decide::uninstall::Contents;
@@ -12,13 +13,14 @@ use crate::teardown::decide::{Plan, Policies};
 use crate::util::text::some_of;
 
 pub async fn of_release(cluster: &Cluster, discovery: &Discovery, release: ReleaseName<'_>) -> anyhow::Result<Outline> {
-    let Members { contents, policies } =
+    let Members { contents, policies, cascades } =
         Members::list(cluster, discovery, &release.require(cluster).await?, None).await?;
     let mut outline = of_members(cluster, release.namespace, &contents, &policies).await;
     if !outline.stages.is_empty() && !contents.is_worth_draining(&Plan::new(&contents.inventory, &policies)) {
         outline.notes.push("no other member could be needed for these cleanups, so Helm is not held".to_owned());
     }
-    Ok(Outline { release: Some(release.name.to_owned()), is_file: false, ..outline })
+    Ok(Outline { release: Some(release.name.to_owned()), is_file: false, rest: Vec::new(), ..outline }
+        .judged(&format!("release {}", release.name), &cascades))
 }
 
 pub async fn of_members(cluster: &Cluster, namespace: &str, contents: &Contents, policies: &Policies) -> Outline {
@@ -46,7 +48,19 @@ pub async fn of_members(cluster: &Cluster, namespace: &str, contents: &Contents,
     let mut widening = widening::entries(cluster, inventory, policies, &mut notes).await;
     let dispensable = contents.dispensable();
     widening.retain(|entry| dispensable.contains(&*entry.object.uid));
-    let others = contents.members().len() - stages.iter().map(Vec::len).sum::<usize>();
+    let staged: HashSet<&String> = stages.iter().flatten().map(|entry| &entry.object.uid).collect();
+    let rest = contents.members().iter().filter(|item| !staged.contains(&item.meta.uid));
+    let rest: Vec<ObjectId> = rest.map(|item| ObjectId::new(&item.resource, &item.meta)).collect();
     let (namespace, complete) = (namespace.to_owned(), inventory.is_complete());
-    Outline { namespace, release: None, is_file: true, stages, others, widening, notes, complete }
+    Outline {
+        namespace,
+        is_file: true,
+        stages,
+        others: rest.len(),
+        rest,
+        widening,
+        notes,
+        complete,
+        ..Outline::default()
+    }
 }

@@ -11,9 +11,12 @@ use serde::Serialize;
 use super::release::ReleaseArg;
 use super::require;
 use crate::api::{Item, ObjectReference};
+use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Format, Output, Page, Report, print};
 use crate::cmdutil::target;
 use crate::k8s::{Cluster, Discovery};
+use crate::teardown::cascade::Cascades;
+use crate::teardown::decide::cascade::{self, Cascade, Guard};
 use crate::teardown::decide::plan::Planned;
 use crate::teardown::decide::{Inventory, Plan, Policies, TeardownMode, Treatment};
 use crate::teardown::inventory::{Lister, hosting_warnings, policies_for};
@@ -51,11 +54,26 @@ pub struct Outline {
     stages: Vec<Vec<Entry>>,
     /// How many other objects are left to their owners, or to Kubernetes.
     others: usize,
+    /// Of a file, those objects themselves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    rest: Vec<ObjectId>,
+    /// What the cleanups destroy beyond what is named.
+    destroys: Vec<Destroyed>,
     /// What a stage that makes no progress leads to.
     widening: Vec<widening::Entry>,
     notes: Vec<String>,
     /// Whether every kind could be listed.
     complete: bool,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Destroyed {
+    /// In words.
+    place: String,
+    /// `Kind/name`.
+    object: String,
+    /// The installer that removes it. The instance of a CRD has none.
+    by: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -79,7 +97,10 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         let namespace = require::namespace(cluster, args.target.as_deref().unwrap_or_default()).await?;
         let policies = policies_for(cluster, &namespace.meta).await?;
         let lister = Lister { thorough: true, ..Lister::new(cluster, &namespace.meta.name, &policies) };
-        of_namespace(cluster, &namespace, &lister.list_all(&discovery).await?, &policies).await
+        let (inventory, mapper) = (lister.list_all(&discovery).await?, discovery.cached());
+        let cascades = Cascades::for_commands(cluster, &mapper).of_namespace(&namespace.meta, &inventory.items).await?;
+        let subject = format!("namespace {}", namespace.meta.name);
+        of_namespace(cluster, &namespace, &inventory, &policies).await.judged(&subject, &cascades)
     };
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0),
@@ -140,6 +161,24 @@ impl Entry {
 }
 
 impl Outline {
+    pub fn destroying(mut self, cascades: &[Cascade]) -> Self {
+        let going = cascades.iter().filter(|it| it.guard != Guard::Exempt || it.installer.is_some());
+        self.destroys = going
+            .map(|it| Destroyed { place: it.place.words(), object: it.object.clone(), by: it.installer.clone() })
+            .collect();
+        self.destroys.sort();
+        self.destroys.dedup();
+        self
+    }
+
+    /// The same for a deletion that the server judges.
+    fn judged(mut self, subject: &str, cascades: &[Cascade]) -> Self {
+        self.notes.extend(
+            cascade::refusal(subject, cascades).map(|[_, ways]| format!("Orderly would refuse this deletion. {ways}")),
+        );
+        self.destroying(cascades)
+    }
+
     fn mermaid(&self) -> Page {
         // Mermaid's own escapes, for all but the plainest letters.
         let escape = |letter: char| {
@@ -208,6 +247,21 @@ impl Report for Outline {
             None if self.is_file => format!("└─ {others}"),
             None => format!("└─ the namespace, with {others} left to their owners or to Kubernetes"),
         });
+        for object in &self.rest {
+            let is_elsewhere = !object.namespace.is_empty() && object.namespace != self.namespace;
+            page.line(format!(
+                "   {}{}",
+                object.label(),
+                if is_elsewhere { format!(" (in {})", object.namespace) } else { String::new() }
+            ));
+        }
+        if !self.destroys.is_empty() {
+            page.section(format!("These cleanups also DESTROY {}:", counted(self.destroys.len(), "other object")));
+            let row = |it: &Destroyed| {
+                [it.object.clone(), it.place.clone(), it.by.clone().unwrap_or_else(|| "its CRD".to_owned())]
+            };
+            page.table(["OBJECT", "WHERE", "GOES WITH"], self.destroys.iter().map(row));
+        }
         widening::write(&self.widening, page);
         page.kind();
         for note in &self.notes {

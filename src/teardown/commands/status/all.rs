@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, User, keys};
+use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
 use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
@@ -178,7 +178,7 @@ async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
 async fn holds(cluster: &Cluster, mapper: &RestMapper, labelled: &[Item]) -> Vec<Waiting> {
     let holds = Holds::for_commands(cluster, mapper);
     let held = async |item: &Item| {
-        let hold = holds.hold_on(&item.meta, &User::default()).await?;
+        let hold = holds.hold_on(&item.meta).await?;
         Some(Waiting { since: Some(hold.since), ..row(item, "Held", hold.explain()) })
     };
     let rows = stream::iter(labelled).map(held).buffered(CONCURRENT_READS).filter_map(std::future::ready);

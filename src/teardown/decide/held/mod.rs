@@ -1,8 +1,9 @@
-//! Holds: while an object waits for a third-party finalizer, a DELETE of a credential that it needs is refused.
+//! Holds: while an object waits for a third-party finalizer, its requester's DELETE of a credential that it needs is put off.
 //!
 //! ```text
 //! DELETE of the finalized object ─→ needs ─→ a label and a Record on each credential
-//! DELETE of a labelled credential ─→ Record + live holders ─→ verdict ─→ let it go, or a Hold
+//! DELETE of a labelled credential ─→ Record + live holders ─→ verdict ─→ let it go, or a HeldDeletion
+//! HeldDeletion ─→ the same verdict, until the hold ends ─→ the DELETE is carried out
 //! ```
 //!
 //! The label only makes the API server ask. Live reads decide, so a label that is left over holds nothing.
@@ -16,4 +17,4 @@ mod tests;
 pub mod verdict;
 
 pub use self::record::{Holder, Record};
-pub use self::verdict::{Hold, Sighting};
+pub use self::verdict::{Hold, Sighting, Verdict};

@@ -4,14 +4,15 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{Meta, User, keys};
-use crate::util::text;
+use crate::api::{Meta, keys};
 
 /// Past this many holders of one kind and namespace, one entry stands for them all. So a thousand objects that share
 /// a Secret cost a few writes, and its annotation stays small.
 const MAX_NAMED: usize = 8;
 const MAX_ENTRIES: usize = 32;
-const MAX_IDENTITIES: usize = 16;
+
+/// DELETEs of one requester that are further apart than this belong to different operations.
+pub const OPERATION: SignedDuration = SignedDuration::from_mins(1);
 
 /// An entry that is younger than this is not written again.
 const REFRESH: SignedDuration = SignedDuration::from_secs(2);
@@ -22,12 +23,12 @@ pub struct Record {
     /// Of the annotated object, so that a copy of it is not held.
     uid: String,
     pub holders: Vec<Holder>,
-    /// The first DELETE that was refused.
+    /// A refused DELETE that has no `HeldDeletion`, and so is not carried out. It is only read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refused: Option<Refusal>,
 }
 
-/// An object whose cleanup needs the credential. With no name, every object of that kind in that namespace.
+/// An object whose cleanup needs the credential. With no name, all of that kind and namespace that were deleted together.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Holder {
@@ -41,12 +42,15 @@ pub struct Holder {
     pub uid: String,
     /// When its DELETE was in admission.
     pub at: Timestamp,
-    /// The field managers that wrote its third-party finalizers.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub managers: Vec<String>,
-    /// The users as whom its cleanup runs.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub accounts: Vec<String>,
+    /// For an entry with no name, the same for the first of its objects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_at: Option<Timestamp>,
+    /// Who deleted it. Only their DELETEs are held.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub by: String,
+    /// Without it, whoever may edit the credential could hold up anyone's DELETE of it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub signature: String,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
@@ -57,7 +61,14 @@ pub struct Refusal {
 
 impl Holder {
     pub fn covers(&self, object: &Meta) -> bool {
-        object.namespace == self.namespace && (self.name.is_empty() || object.uid == self.uid)
+        // Deletion times are in whole seconds.
+        let is_of_operation = |first: Timestamp| {
+            object
+                .deletion_timestamp
+                .is_none_or(|at| at.as_second() >= first.as_second() && at.duration_since(self.at) < OPERATION)
+        };
+        object.namespace == self.namespace
+            && if self.name.is_empty() { self.first_at.is_none_or(is_of_operation) } else { object.uid == self.uid }
     }
 
     pub fn is_within(&self, period: SignedDuration, now: Timestamp) -> bool {
@@ -65,16 +76,13 @@ impl Holder {
     }
 
     fn is_sibling(&self, other: &Self) -> bool {
-        (&self.api_version, &self.kind, &self.namespace) == (&other.api_version, &other.kind, &other.namespace)
+        (&self.api_version, &self.kind, &self.namespace, &self.by)
+            == (&other.api_version, &other.kind, &other.namespace, &other.by)
     }
 
-    fn absorb(&mut self, other: Self) {
-        for (own, more) in [(&mut self.managers, other.managers), (&mut self.accounts, other.accounts)] {
-            own.extend(more);
-            own.sort();
-            own.dedup();
-            own.truncate(MAX_IDENTITIES);
-        }
+    /// What is signed.
+    fn statement(&self, held_uid: &str) -> String {
+        json!([held_uid, Self { signature: String::new(), ..self.clone() }]).to_string()
     }
 }
 
@@ -89,34 +97,38 @@ impl Record {
         record
     }
 
-    /// None if the record covers this holder already.
-    pub fn with_holder(&self, mut holder: Holder) -> Option<Self> {
-        let siblings = || self.holders.iter().filter(|known| known.is_sibling(&holder));
-        let others = siblings().filter(|known| known.uid != holder.uid).count();
-        if others >= MAX_NAMED || siblings().any(|known| known.name.is_empty()) {
-            (holder.name, holder.uid) = Default::default();
-        }
-        let is_replaced =
-            |known: &Holder| known.is_sibling(&holder) && (holder.name.is_empty() || known.uid == holder.uid);
-        let (replaced, mut holders): (Vec<_>, Vec<_>) = self.holders.iter().cloned().partition(is_replaced);
-        for known in replaced.iter().cloned().chain([Holder::default()]) {
-            holder.absorb(known);
-        }
-        if let [known] = &replaced[..]
-            && known.is_within(REFRESH, holder.at)
-            && *known == (Holder { at: known.at, ..holder.clone() })
+    /// An entry whose signature does not hold names no requester.
+    pub fn verified(mut self, has_signed: impl Fn(&str, &str) -> bool) -> Self {
+        for holder in
+            self.holders.iter_mut().filter(|holder| !has_signed(&holder.statement(&self.uid), &holder.signature))
         {
+            holder.by.clear();
+        }
+        self
+    }
+
+    /// None if the record covers this holder already.
+    pub fn with_holder(&self, mut holder: Holder, sign: impl Fn(&str) -> String) -> Option<Self> {
+        // Those of an earlier operation stay apart, so that they never come to hold this one's DELETEs.
+        let is_sibling = |known: &Holder| known.is_sibling(&holder) && known.is_within(OPERATION, holder.at);
+        let siblings: Vec<&Holder> = self.holders.iter().filter(|known| is_sibling(known)).collect();
+        let others = siblings.iter().filter(|known| known.uid != holder.uid).count();
+        let is_merged = others >= MAX_NAMED || siblings.iter().any(|known| known.name.is_empty());
+        let is_replaced = |known: &Holder| {
+            if is_merged { is_sibling(known) } else { known.is_sibling(&holder) && known.uid == holder.uid }
+        };
+        let (replaced, mut holders): (Vec<_>, Vec<_>) = self.holders.iter().cloned().partition(is_replaced);
+        if matches!(&replaced[..], [known] if known.is_within(REFRESH, holder.at)) {
             return None;
         }
+        if is_merged {
+            (holder.name, holder.uid) = Default::default();
+            holder.first_at = replaced.iter().map(|known| known.first_at.unwrap_or(known.at)).min();
+        }
+        holder.signature = sign(&holder.statement(&self.uid));
         holders.push(holder);
         holders.drain(..holders.len().saturating_sub(MAX_ENTRIES));
         Some(Self { holders, ..self.clone() })
-    }
-
-    /// None if a refusal is on record already.
-    pub fn with_refusal(&self, user: &User, at: Timestamp) -> Option<Self> {
-        let refused = Some(Refusal { at, by: text::excerpt(&user.username, 256) });
-        self.refused.is_none().then(|| Self { refused, ..self.clone() })
     }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::needs::{can_be_held, is_skipped};
-use super::record::{Holder, Record};
-use crate::api::{GroupKind, Meta, User, keys};
+use super::needs::can_be_held;
+use super::record::{Holder, OPERATION, Record};
+use crate::api::{HeldDeletionSpec, Meta, ObjectReference, Propagation, Resource, User, keys};
 use crate::teardown::decide::finalizers::{FOREGROUND, has_third_party, third_party};
-use crate::teardown::decide::hold::is_control_plane;
+use crate::teardown::decide::hold::{LATENESS, is_control_plane};
+use crate::teardown::decide::mode::is_skipped;
 use crate::util::{duration, text};
 
 /// The label is set while the holder's DELETE is still in admission. A pruner that deletes in parallel can arrive
@@ -44,6 +45,10 @@ pub struct Hold {
     /// The holder, in words.
     pub needed_by: String,
     pub finalizers: Vec<String>,
+    /// Who deleted the holder. Only their DELETEs are held.
+    pub requester: String,
+    #[serde(skip)]
+    pub asked_at: Timestamp,
     pub since: Timestamp,
     pub until: Timestamp,
 }
@@ -83,69 +88,158 @@ pub fn release_of(object: &Meta) -> Option<(&str, &str)> {
     object.annotation(keys::HELM_RELEASE_NAMESPACE).zip(object.annotation(keys::HELM_RELEASE_NAME))
 }
 
-/// The hold that this user's DELETE meets, and of several the longest. `release_status` is that of the newest record
-/// of the release that installed `held`.
-pub fn hold(
-    held: &Meta,
-    user: &User,
-    sightings: &[Sighting],
-    release_status: Option<&str>,
-    now: Timestamp,
-) -> Option<Hold> {
-    if is_exempt(held, user, sightings) {
-        return None;
+/// One DELETE of a labelled credential.
+pub struct Attempt<'a> {
+    pub held: &'a Meta,
+    pub user: &'a User,
+    /// This user's DELETEs that have been held lately, of any object.
+    pub earlier: &'a [HeldDeletionSpec],
+    /// Of the newest record of the release that installed `held`.
+    pub release_status: Option<&'a str>,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Pass,
+    /// A cleanup needs the object, but this DELETE is someone else's, or of another operation.
+    Warn(Hold),
+    Hold(Hold),
+}
+
+impl Verdict {
+    /// The hold on the object, whomever it binds.
+    pub fn into_hold(self) -> Option<Hold> {
+        match self {
+            Self::Pass => None,
+            Self::Warn(hold) | Self::Hold(hold) => Some(hold),
+        }
     }
-    let release = release_of(held);
-    // In any other state, or with no record to be found, this may be an upgrade or a rollback. Helm would leak it.
-    let is_uninstall = release_status == Some("uninstalling");
-    if !can_be_held(held) || (release.is_some() && !is_uninstall && release_status != Some("deployed")) {
-        return None;
-    }
-    let first_refusal = Record::of(held).refused.map(|refusal| refusal.at);
-    let holds = sightings.iter().flat_map(|sighting| {
+}
+
+impl Attempt<'_> {
+    /// Of several holds, it gives the longest.
+    pub fn verdict(&self, sightings: &[Sighting]) -> Verdict {
+        let Self { held, release_status, now, .. } = *self;
+        let release = release_of(held);
+        // In any other state, or with no record to be found, this may be an upgrade or a rollback, which would fail.
+        let is_uninstall = release_status == Some("uninstalling");
+        if !can_be_held(held) || (release.is_some() && !is_uninstall && release_status != Some("deployed")) {
+            return Verdict::Pass;
+        }
         // The drain of a release orders its members, and a person may have handed it over.
-        let is_fellow = move |found: Option<&Meta>| is_uninstall && found.is_some_and(|it| release_of(it) == release);
-        sighting.terminating(now).filter(move |(found, _)| !is_fellow(*found)).map(move |(found, since)| {
-            let shown = found.filter(|found| found.namespace == held.namespace || !sighting.holder.name.is_empty());
-            Hold {
-                needed_by: sighting.describe(found, held),
-                finalizers: shown.into_iter().flat_map(third_party).cloned().collect(),
-                since,
-                // New holders must not keep a DELETE waiting for ever.
-                until: duration::after(first_refusal.map_or(since, |first| first.min(since)), sighting.hold_for),
-            }
-        })
-    });
-    holds.filter(|hold| now < hold.until).max_by_key(|hold| (hold.until, hold.since))
-}
-
-/// Whether this DELETE may be part of a cleanup or a rotation, and so is never held.
-fn is_exempt(held: &Meta, user: &User, sightings: &[Sighting]) -> bool {
-    if is_control_plane(user) {
-        // The token controller gives up after a few tries, and a token is worth nothing without its account.
-        return held.annotations.contains_key(keys::TOKEN_ACCOUNT) && held.owner_references.is_empty();
+        let is_fellow = |found: Option<&Meta>| is_uninstall && found.is_some_and(|it| release_of(it) == release);
+        let first_asked = self.repeated().map(|earlier| earlier.requested_at);
+        let holds = sightings.iter().flat_map(|sighting| {
+            sighting.terminating(now).filter(|(found, _)| !is_fellow(*found)).map(move |(found, since)| {
+                let shown = found.filter(|found| found.namespace == held.namespace || !sighting.holder.name.is_empty());
+                let hold = Hold {
+                    needed_by: sighting.describe(found, held),
+                    finalizers: shown.into_iter().flat_map(third_party).cloned().collect(),
+                    requester: sighting.holder.by.clone(),
+                    asked_at: sighting.holder.at,
+                    since,
+                    // New holders must not keep a DELETE waiting for ever.
+                    until: duration::after(first_asked.map_or(since, |first| first.min(since)), sighting.hold_for),
+                };
+                (self.is_bound_by(&sighting.holder, found), hold)
+            })
+        });
+        match holds.filter(|(_, hold)| now < hold.until).max_by_key(|(binds, hold)| (*binds, hold.until, hold.since)) {
+            Some((true, hold)) => Verdict::Hold(hold),
+            Some((false, hold)) => Verdict::Warn(hold),
+            None => Verdict::Pass,
+        }
     }
-    let is_its_own = |sighting: &Sighting| {
-        let holder = &sighting.holder;
-        let mut names = sighting.waiting().filter(|it| it.is_deleting()).map(|it| &it.name).chain([&holder.name]);
-        holder.accounts.contains(&user.username)
-            || held.managed_fields.iter().any(|entry| holder.managers.contains(&entry.manager))
-            || names.any(|name| is_labelled_for(held, holder, name))
-    };
-    // Any owner will do. Two operators that each wait for their own Secret to go would otherwise wait for each other.
-    user.username.starts_with("system:serviceaccount:")
-        && (!held.owner_references.is_empty() || sightings.iter().any(is_its_own))
+
+    /// The held DELETE that this one repeats. A reconciler can take minutes to come back.
+    pub fn repeated(&self) -> Option<&HeldDeletionSpec> {
+        let is_same = |it: &&HeldDeletionSpec| {
+            it.object.uid == self.held.uid && it.resource_version == self.held.resource_version
+        };
+        self.earlier.iter().find(is_same)
+    }
+
+    fn is_bound_by(&self, holder: &Holder, found: Option<&Meta>) -> bool {
+        let is_requester = !holder.by.is_empty() && holder.by == self.user.username;
+        if is_control_plane(self.user) {
+            // The garbage collector acts for everyone, so only the owner references say whose deletion this is.
+            let is_owner = |uid: &String| self.held.owner_references.iter().any(|owner| owner.uid == *uid);
+            let is_sibling = || found.is_some_and(|it| it.owner_references.iter().any(|owner| is_owner(&owner.uid)));
+            return is_owner(found.map_or(&holder.uid, |it| &it.uid)) || (is_requester && is_sibling());
+        }
+        // A client that goes in file order comes to this object only when its last DELETE has ended.
+        let goes_on = |it: &HeldDeletionSpec| {
+            self.now.duration_since(it.refused_at) < OPERATION && holder.is_within(OPERATION, it.needed_since)
+        };
+        is_requester
+            && (holder.is_within(OPERATION, self.now) || self.repeated().is_some() || self.earlier.iter().any(goes_on))
+    }
+
+    /// The record of this DELETE, which the client is refused at `refused_at`.
+    pub fn record(
+        &self,
+        resource: &Resource,
+        hold: &Hold,
+        propagation: Option<Propagation>,
+        refused_at: Timestamp,
+    ) -> HeldDeletionSpec {
+        let pause = Duration::from_secs(hold.retry_seconds(refused_at).into());
+        let Meta { name, namespace, uid, resource_version, .. } = self.held.clone();
+        HeldDeletionSpec {
+            object: ObjectReference {
+                api_version: resource.api_version(),
+                kind: resource.kind.kind.clone(),
+                name,
+                uid,
+            },
+            namespace,
+            resource_version,
+            conditional: false,
+            requester: self.user.for_record(),
+            propagation_policy: propagation,
+            needed_since: hold.asked_at,
+            requested_at: self.repeated().map_or(self.now, |earlier| earlier.requested_at),
+            refused_at,
+            client_expected_until: if is_control_plane(self.user) {
+                self.now
+            } else {
+                duration::after(refused_at, pause + LATENESS)
+            },
+        }
+    }
 }
 
-/// Operators that set no owner reference say it with a label, such as `kustomize.toolkit.fluxcd.io/name`.
-fn is_labelled_for(held: &Meta, holder: &Holder, name: &str) -> bool {
-    let group = format!(".{}", GroupKind::of(&holder.api_version, &holder.kind).group);
-    // A label such as `toolkit.fluxcd.io/tenant` may have the same value, and says nothing of who made the object.
-    let names_it = |word: &str| word == "name" || word.to_lowercase().contains(&holder.kind.to_lowercase());
-    let is_operators = |key: &str| {
-        key.split_once('/').is_some_and(|(domain, word)| group.ends_with(&format!(".{domain}")) && names_it(word))
-    };
-    !name.is_empty() && held.labels.iter().any(|(key, value)| value == name && is_operators(key))
+/// What becomes of a held DELETE.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fate {
+    Wait,
+    CarryOut,
+    /// Somebody has shown that they want the object, and without Orderly they would have made it anew.
+    CallOff,
+}
+
+/// `release` is the newest record of the release that installed `held`.
+pub fn fate(
+    asked: &HeldDeletionSpec,
+    held: &Meta,
+    sightings: &[Sighting],
+    release: Option<&Meta>,
+    now: Timestamp,
+) -> Fate {
+    let release_status = release.and_then(|record| record.label("status"));
+    let attempt = Attempt { held, user: &asked.requester, earlier: std::slice::from_ref(asked), release_status, now };
+    // Helm writes nothing to an object that is as its chart says.
+    let is_installed_again = release.is_some_and(|record| record.creation_timestamp > Some(asked.requested_at));
+    if is_installed_again {
+        Fate::CallOff
+    } else if now < asked.client_expected_until || matches!(attempt.verdict(sightings), Verdict::Hold(_)) {
+        Fate::Wait
+    } else if attempt.repeated().is_some() {
+        Fate::CarryOut
+    } else {
+        Fate::CallOff
+    }
 }
 
 /// The record without the entries that can hold nothing any more. None if the label may go.
@@ -158,7 +252,7 @@ pub fn still_needed(held: &Meta, sightings: &[Sighting], now: Timestamp) -> Opti
     };
     let needed: Vec<&Sighting> = sightings.iter().filter(may_hold).collect();
     let mut record = Record::of(held);
-    record.holders.retain(|holder| needed.iter().any(|sighting| sighting.holder == *holder));
+    record.holders.retain(|holder| needed.iter().any(|it| (&it.holder.uid, it.holder.at) == (&holder.uid, holder.at)));
     (can_be_held(held) && !needed.is_empty()).then_some(record)
 }
 
@@ -184,7 +278,13 @@ impl Hold {
 
     pub fn message(&self, kind: &str, held: &Meta) -> String {
         let (name, explanation, command) = (&held.name, self.explain(), lift_command(kind, held));
-        format!("{kind}/{name} is held {explanation}. Delete it again then. To lift the hold now: {command}")
+        format!(
+            "{kind}/{name} is held {explanation}. Orderly then deletes it, unless it is written first. To delete it now, try again after: {command}"
+        )
+    }
+
+    pub fn warning(&self, kind: &str, held: &Meta) -> String {
+        format!("the cleanup of {}, which has not ended, may need {kind}/{}", self.needed_by, held.name)
     }
 }
 

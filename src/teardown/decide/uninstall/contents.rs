@@ -1,14 +1,17 @@
 //! The members of an uninstall, and the objects with finalizers that go with them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
+use crate::teardown::decide::cascade::{self, Cascade, Guard, Place};
 use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
 use crate::teardown::decide::inventory::{is_credential, is_workload};
 use crate::teardown::decide::mode::is_going;
-use crate::teardown::decide::{Inventory, OwnerGraph, Plan};
+use crate::teardown::decide::references::links;
+use crate::teardown::decide::{Inventory, Operators, OwnerGraph, Plan};
 
-/// Only members are ever deleted. Any other object goes when its carrier does: its owner, its CRD or its Namespace.
+/// Any object that is not a member goes because its carrier does: its owner, its CRD or its Namespace.
+/// Only members and the instances of CRDs are ever deleted. The CRDs themselves are left to Helm.
 #[derive(Debug, Default)]
 pub struct Contents {
     pub inventory: Inventory,
@@ -18,6 +21,8 @@ pub struct Contents {
     carriers: HashMap<String, usize>,
     /// The places of the Namespaces that have something to drain, but whose turn has not come.
     later: Vec<usize>,
+    /// The instances with finalizers that the uninstall does not name, or that are protected.
+    pub cascades: Vec<Cascade>,
 }
 
 pub fn is_crd(item: &Item) -> bool {
@@ -69,6 +74,17 @@ impl Contents {
         self.inventory.items.get(*index)
     }
 
+    /// What the drain deletes to start this object's cleanup.
+    pub fn target<'a>(&'a self, item: &'a Item) -> Option<&'a Item> {
+        self.carrier(item).map(|carrier| if is_crd(carrier) { item } else { carrier })
+    }
+
+    /// The CRDs whose instances the drain may delete.
+    pub fn emptied_crds(&self) -> impl Iterator<Item = &Item> {
+        let carriers: BTreeSet<usize> = self.carriers.values().copied().collect();
+        carriers.into_iter().map(|index| &self.inventory.items[index]).filter(|item| is_crd(item))
+    }
+
     pub fn later_namespaces(&self) -> impl Iterator<Item = &Item> {
         self.later.iter().map(|index| &self.inventory.items[*index])
     }
@@ -111,10 +127,35 @@ impl Contents {
         }
     }
 
-    pub fn add_instances(&mut self, crd: &str, instances: Vec<Item>) {
-        let (carrier, mut known) = (self.members.get(crd).copied(), self.uids());
-        for item in instances.into_iter().filter(has_cleanup) {
-            self.add(item, carrier, &mut known);
+    /// `home` is the release's namespace. A file has none, and confirming its plan confirms every instance.
+    pub fn add_instances(
+        &mut self,
+        crd: &str,
+        instances: Vec<Item>,
+        home: Option<&str>,
+        guard: impl Fn(&Meta) -> Guard,
+    ) {
+        let (Some(&carrier), mut known) = (self.members.get(crd), self.uids()) else { return };
+        // A chart of nothing but CRDs keeps no operator alive, so its instances go as they would without Orderly.
+        let holds_more = !self.members().iter().all(is_crd);
+        let unconfirmed = cascade::unconfirmed(&self.inventory.items[carrier]).filter(|_| home.is_some() && holds_more);
+        let namespaces = self.members().iter().filter(|item| is_namespace(item)).map(|item| &*item.meta.name);
+        let homes: HashSet<String> = namespaces.chain(home).map(str::to_owned).collect();
+        // One with no finalizer matters only if a finalizer may be waiting for its users to go.
+        for item in instances.into_iter().filter(|item| has_cleanup(item) || !item.details.mentions.is_empty()) {
+            let meta = &item.meta;
+            let is_named = homes.contains(&meta.namespace)
+                || meta.owner_references.iter().any(|owner| self.members.contains_key(&owner.uid));
+            let (guard, unconfirmed) = (guard(meta), unconfirmed.clone().filter(|_| !is_named));
+            let starts_cleanup = has_cleanup(&item) && !meta.is_deleting() && !known.contains(&meta.uid);
+            let is_left = guard != Guard::None || (unconfirmed.is_some() && has_cleanup(&item));
+            if starts_cleanup && (!is_named || guard == Guard::Protected) {
+                let (object, place) = (item.to_string(), Place::of(&meta.namespace));
+                self.cascades.push(Cascade { object, place, guard, installer: None, unconfirmed });
+            }
+            if !is_left || (meta.is_deleting() && guard == Guard::None) {
+                self.add(item, Some(carrier), &mut known);
+            }
         }
     }
 
@@ -156,24 +197,40 @@ impl Contents {
     pub fn dispensable(&self) -> HashSet<&str> {
         let is_in_namespace = |index: &usize| is_namespace(&self.inventory.items[*index]);
         let has_namespaces = !self.later.is_empty() || self.carriers.values().any(is_in_namespace);
-        let may_go = |item: &&Item| !is_namespace(item) && (!has_namespaces || item.resource.is_custom());
-        self.members().iter().filter(may_go).map(|item| &*item.meta.uid).collect()
+        let may_go =
+            |item: &&Item| !is_namespace(item) && !is_crd(item) && (!has_namespaces || item.resource.is_custom());
+        let instances = self.others().filter(|item| self.carrier(item).is_some_and(is_crd));
+        self.members().iter().filter(may_go).chain(instances).map(|item| &*item.meta.uid).collect()
     }
 
-    /// The members that a drain deletes, stage by stage.
+    /// What a drain deletes, stage by stage.
     pub fn stages<'a>(&'a self, plan: &Plan<'a>) -> Vec<Vec<&'a Item>> {
         let mut seen = HashSet::new();
         let mut stages: Vec<Vec<&Item>> = Vec::new();
         for stage in plan.stages() {
-            let carriers = stage.iter().filter_map(|place| self.carrier(place.item));
-            let (crds, others) = carriers.filter(|item| seen.insert(&item.meta.uid)).partition(|item| is_crd(item));
-            stages.extend([others, crds]);
+            let targets = stage.iter().filter_map(|place| self.target(place.item));
+            stages.push(targets.filter(|item| seen.insert(&item.meta.uid)).collect());
         }
         let is_last = |item: &&Item| is_credential(item.kind()) || is_workload(item.kind());
         stages.retain(|stage| !stage.is_empty());
         let turn = stages.iter().rposition(|stage| !stage.iter().all(is_last)).map_or(0, |index| index + 1);
         stages.splice(turn..turn, self.later_namespaces().map(|namespace| vec![namespace]));
         stages
+    }
+
+    /// Whether an unfinished cleanup is known to need a member: as its operator, or by naming it.
+    pub fn is_needed(&self, plan: &Plan<'_>, operators: &Operators) -> bool {
+        let (items, to_go) = (&self.inventory.items, plan.to_go());
+        let accounts = operators.among(items);
+        let is_operator =
+            |item: &Item| item.details.pods.as_ref().is_some_and(|pods| accounts.contains(&*pods.service_account));
+        let goes_with_helm = |item: &Item| self.carrier(item).is_some() && !item.meta.is_deleting();
+        // The operators of what a Namespace holds are not known.
+        !self.later.is_empty()
+            || self.carriers.values().any(|index| is_namespace(&items[*index]))
+            || self.members().iter().any(is_operator)
+            || links(items)
+                .any(|link| to_go.contains(&link.from) && link.is_use(items) && goes_with_helm(&items[link.to]))
     }
 
     /// Whether a cleanup could lose anything by Helm's going on: there is one, and a member that can outlast it.

@@ -1,6 +1,10 @@
 //! Which Helm release an object belongs to, and what its records' labels say of it.
 
-use crate::api::{Meta, keys};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Meta, Teardown, keys};
+use crate::teardown::decide::mode::is_skipped;
 use crate::util::text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +18,8 @@ pub struct Release {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Uninstalling,
+    /// The record says `uninstalling`, but Helm has stopped asking.
+    Unattended,
     Uninstalled,
     /// The release was rolled back.
     Superseded,
@@ -33,6 +39,24 @@ impl Release {
         let mut namespaces: Vec<String> = places.map(str::to_owned).collect();
         namespaces.dedup();
         Some(Self { name: name.to_owned(), namespaces })
+    }
+
+    pub fn is_of(&self, teardown: &Teardown) -> bool {
+        self.namespaces.contains(&teardown.spec.namespace.name)
+            && teardown.spec.release.as_ref().is_some_and(|release| release.name == self.name)
+    }
+}
+
+/// Who last asked to set a record to `uninstalling`. On a record with any other status, Orderly refused that.
+#[derive(Deserialize, Serialize)]
+pub struct Uninstaller {
+    pub by: String,
+    pub at: Timestamp,
+}
+
+impl Uninstaller {
+    pub fn of(record: &Meta) -> Option<Self> {
+        serde_json::from_str(record.annotation(keys::UNINSTALLER)?).ok()
     }
 }
 
@@ -69,5 +93,5 @@ pub fn agrees(object: &Meta, record: &Meta, namespace: &str) -> bool {
         && object.annotation(keys::HELM_RELEASE_NAMESPACE) == Some(namespace)
         && object.label(keys::MANAGED_BY) == Some("Helm")
         && !object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
-        && object.label(keys::TEARDOWN) != Some("skip")
+        && !is_skipped(object)
 }

@@ -16,14 +16,14 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::api::meta::nullable;
-use crate::api::{GroupKind, keys};
+use crate::api::{GroupKind, Meta, keys};
 use crate::util::{duration, text};
 
 pub const MAX_RECORD_BYTES: u64 = 32 << 20;
 pub const MAX_LISTED: usize = 5000;
 
 /// Helm's first DELETE follows its write of the record at once. A later DELETE is somebody else's.
-const FIRST_DELETE_WITHIN: Duration = Duration::from_mins(1);
+pub const FIRST_DELETE_WITHIN: Duration = Duration::from_mins(1);
 
 const CORRUPT: &str = "its record is corrupt";
 
@@ -42,9 +42,11 @@ pub struct Manifest {
     /// What an uninstall deletes.
     pub listed: BTreeSet<Listed>,
     /// When Helm last wrote the record, by the API server's clock.
-    written_at: Option<Timestamp>,
+    pub written_at: Option<Timestamp>,
     /// A hook of this uninstall is running, or has failed.
     awaits_hook: bool,
+    /// The kind and name of each pre-delete hook.
+    pub pre_delete_hooks: Vec<(String, String)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,6 +68,10 @@ struct Info {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Hook {
+    kind: String,
+    name: String,
+    #[serde(deserialize_with = "nullable")]
+    events: Vec<String>,
     last_run: HookRun,
 }
 
@@ -108,18 +114,27 @@ impl Manifest {
         let record = record.map_err(|_| if json.limit() == 0 { "its record is over 32 MiB" } else { CORRUPT })?;
 
         let time = |given: &Option<String>| given.as_ref()?.parse::<Timestamp>().ok();
-        let is_pending = |Hook { last_run }: &Hook| {
+        let is_pending = |Hook { last_run, .. }: &Hook| {
             last_run.phase != "Succeeded"
                 && time(&last_run.started_at) >= time(&record.info.deleted).max(Some(Timestamp::MIN))
         };
         let writes = object.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
         let writes = writes.filter(|entry| entry.pointer("/fieldsV1/f:data").is_some());
+        let pre_delete = record.hooks.iter().filter(|hook| hook.events.iter().any(|event| event == "pre-delete"));
         Ok(Self {
+            pre_delete_hooks: pre_delete.map(|hook| (hook.kind.clone(), hook.name.clone())).collect(),
             listed: listed(&record.manifest, &record.namespace)?,
             written_at: writes.filter_map(|entry| entry.get("time")?.as_str()?.parse().ok()).max(),
             awaits_hook: record.hooks.iter().any(is_pending),
             namespace: record.namespace,
         })
+    }
+
+    /// Whether it lists this live object, in whatever namespace if that is cluster-scoped.
+    pub fn lists(&self, kind: &GroupKind, object: &Meta) -> bool {
+        let wanted = Listed { kind: kind.clone(), namespace: object.namespace.clone(), name: object.name.clone() };
+        self.listed.contains(&wanted)
+            || (object.namespace.is_empty() && self.listed.iter().any(|it| it.kind == *kind && it.name == object.name))
     }
 
     /// Whether Helm has come to its DELETEs. A record also says `uninstalling` while a hook can still stop

@@ -1,5 +1,5 @@
 //! The drain of a Helm release, or of the objects in a file. It orders, widens and reports as a namespace's does,
-//! but deletes only members: the objects that the requester is about to delete anyway.
+//! but deletes only the objects that the requester is about to delete anyway.
 
 pub mod contents;
 pub mod helm;
@@ -15,21 +15,22 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 pub use self::contents::Contents;
-use self::contents::is_crd;
 use self::helm::State;
-use super::finalizers::has_third_party;
 use super::inventory::{is_credential, is_workload};
-use super::references::{Link, links};
 use super::widen::Widening;
 use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
 use crate::api::teardown::Action;
 use crate::api::{GroupKind, Item, Phase, Teardown, TeardownStatus};
 use crate::util::duration;
 
-/// When Helm is let through, whatever is left.
+/// When Helm is let through, whatever is left. Time in which it was not asking does not count.
 pub fn ends_at(teardown: &Teardown, policies: &Policies) -> Timestamp {
     let limit = policies.hand_over_after().map_or(policies.hold_for(), |after| after.min(policies.hold_for()));
-    duration::after(teardown.spec.requested_at, limit)
+    match &teardown.status {
+        Some(TeardownStatus { paused_at: Some(_), phase: Phase::Draining, .. }) => Timestamp::MAX,
+        Some(TeardownStatus { resumed_at: Some(at), .. }) => duration::after(*at, limit),
+        _ => duration::after(teardown.spec.requested_at, limit),
+    }
 }
 
 /// `contents` must be what `observed.inventory` is from. Without them, only the end of the uninstall is looked for.
@@ -39,7 +40,8 @@ pub fn step<'a>(observed: &Observed<'a, '_>, contents: Option<&'a Contents>, sta
     if teardown.is_closed() {
         return step;
     }
-    let is_draining = state == State::Uninstalling && !teardown.is_cancelled() && !teardown.is_released();
+    let is_draining =
+        matches!(state, State::Uninstalling | State::Unattended) && !teardown.is_cancelled() && !teardown.is_released();
     if let Some(contents) = contents {
         record::settle(&mut step.status, &contents.inventory, None, is_draining);
     }
@@ -56,7 +58,7 @@ pub fn step<'a>(observed: &Observed<'a, '_>, contents: Option<&'a Contents>, sta
             drain::report(&mut step, Phase::Cancelled, Vec::new(), 0);
         }
         _ if teardown.is_cancelled() => drain::report(&mut step, Phase::Cancelled, Vec::new(), 0),
-        (_, Some(contents)) if is_draining => advance(&mut step, contents, observed),
+        (_, Some(contents)) if is_draining => advance(&mut step, contents, observed, state),
         _ => return step,
     }
     if !matches!(step.status.phase, Phase::Draining | Phase::Blocked) {
@@ -67,32 +69,41 @@ pub fn step<'a>(observed: &Observed<'a, '_>, contents: Option<&'a Contents>, sta
     step
 }
 
-fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<'a, '_>) {
+fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<'a, '_>, state: State) {
     let (Observed { teardown, policies, now, .. }, inventory) = (*observed, &contents.inventory);
     let plan = Plan::new(inventory, policies);
+    let remaining = step.status.remaining;
     drain::note_inventory(&mut step.status, &plan, inventory, observed);
     let widening = Widening::new(&step.status, &plan, observed).only(contents.dispensable());
+    let awaited = diagnosis::awaited_in_drain(&plan, observed);
 
-    let is_out_of_time = teardown.spec.release.is_some() && now >= ends_at(teardown, policies);
+    // Helm fails once the drain is blocked. That is worth it only for a cleanup that needs something of the release.
+    let is_release = teardown.spec.release.is_some();
+    let would_fail = is_release && inventory.is_complete() && awaited.iter().any(|awaited| awaited.is_blocked);
+    let is_unneeded = would_fail && observed.operators.is_some_and(|operators| !contents.is_needed(&plan, operators));
     let is_done = inventory.is_complete()
         && contents.later_namespaces().next().is_none()
         && (plan.is_empty() || widening.is_futile(&step.status));
-    if is_done || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
+    let is_out_of_time = is_release && now >= ends_at(teardown, policies);
+    if is_done || is_unneeded || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
         step.status.unfinished = drain::unfinished(&plan, inventory);
-        step.status.released_at = Some(now);
+        (step.status.released_at, step.status.paused_at) = (Some(now), None);
         return drain::report(step, Phase::Terminating, Vec::new(), 0);
     }
 
-    let awaited = diagnosis::awaited_in_drain(&plan, observed);
     step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
-    if inventory.is_complete() && teardown.spec.abandon.len() <= step.status.abandon_entries_applied as usize {
+    if state == State::Unattended {
+        step.status.paused_at.get_or_insert(now);
+    } else if inventory.is_complete() && teardown.spec.abandon.len() <= step.status.abandon_entries_applied as usize {
+        step.status.resumed_at = step.status.paused_at.take().map(|_| now).or(step.status.resumed_at);
         let front = front(contents, &plan, &step.status, observed);
         drain::delete(step, front.into_iter(), &widening, observed);
     }
+    step.needs_operators |= would_fail && (teardown.phase() != Phase::Blocked || remaining != step.status.remaining);
     drain::diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 
-/// The members to delete for the first stage. CRDs and Namespaces wait for the others, unless those may be waiting for them.
+/// What to delete for the first stage. Namespaces wait for the others, unless those may be waiting for them.
 fn front<'a>(
     contents: &'a Contents,
     plan: &Plan<'a>,
@@ -100,35 +111,13 @@ fn front<'a>(
     observed: &Observed<'_, '_>,
 ) -> Vec<&'a Item> {
     let first = plan.front().iter().map(|place| place.item);
-    let pending = first.clone().filter(|item| contents.is_member(item) || !item.meta.is_deleting());
-    let (mut crds, mut front): (Vec<&Item>, Vec<&Item>) =
-        pending.filter_map(|item| contents.carrier(item)).partition(|item| is_crd(item));
+    let pending = first.filter(|item| contents.is_member(item) || !item.meta.is_deleting());
+    let mut front: Vec<&Item> = pending.filter_map(|item| contents.target(item)).collect();
     let stalled_for = status.last_progress_at.map(|at| duration::between(at, observed.now)).unwrap_or_default();
     if stalled_for >= observed.policies.evict_after() {
         let is_essential = |kind: &GroupKind| is_workload(kind) || is_credential(kind);
         front.extend(contents.later_namespaces().filter(|namespace| !contents.hosts(namespace, is_essential)));
-    } else if !front.is_empty() && stalled_for < observed.policies.widen_after() {
-        crds.clear();
-    } else if !crds.is_empty() {
-        let needed = needed_crds(contents);
-        let is_free = |crd: &&Item| !needed.contains(&crd.meta.uid);
-        // Otherwise they need each other, and go together.
-        if !front.is_empty() || crds.iter().any(is_free) || first.clone().any(|item| item.meta.is_deleting()) {
-            crds.retain(is_free);
-        }
     }
     let mut seen = HashSet::new();
-    front.into_iter().chain(crds).filter(|item| seen.insert(&item.meta.uid)).collect()
-}
-
-/// The UIDs of the CRDs with an instance that the cleanup of another kind refers to.
-fn needed_crds(contents: &Contents) -> HashSet<&String> {
-    let items = &contents.inventory.items;
-    let is_needed = |link: &Link<'_>| {
-        link.is_use(items)
-            && has_third_party(&items[link.from].meta)
-            && items[link.from].kind() != items[link.to].kind()
-    };
-    let carriers = links(items).filter(is_needed).filter_map(|link| contents.carrier(&items[link.to]));
-    carriers.filter(|carrier| is_crd(carrier)).map(|crd| &crd.meta.uid).collect()
+    front.into_iter().filter(|item| seen.insert(&item.meta.uid)).collect()
 }

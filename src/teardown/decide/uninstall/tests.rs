@@ -9,7 +9,8 @@ use super::hold::{Verdict, verdict};
 use super::manifest::Manifest;
 use super::*;
 use crate::api::fixtures::{at, parse};
-use crate::api::{Meta, User};
+use crate::api::{Meta, User, keys};
+use crate::teardown::decide::cascade::{self, Guard};
 use crate::teardown::decide::tests::item;
 use crate::teardown::decide::{Evidence, Failures};
 
@@ -131,18 +132,34 @@ fn within(namespace: &str, line: &str) -> Item {
 }
 
 #[test]
-fn a_crd_waits_for_the_cleanups_that_refer_to_its_instances() {
-    let crds = ["CustomResourceDefinition/bs", "CustomResourceDefinition/cs"];
-    let mut contents = Contents::of(crds.into_iter().chain(["A/a ! - {bRef: {name: used}}"]).map(item).collect());
-    contents.add_instances("bs", vec![item("B/used !"), item("B/idle !")]);
-    contents.add_instances("cs", vec![item("C/c !")]);
-    assert_eq!([1, 30, 600].map(|seconds| deleted(&contents, seconds).join(" ")), ["", "cs", "bs cs"]);
+fn instances_go_in_order_and_their_crd_is_left_to_helm() {
+    let mut contents = Contents::of(["CustomResourceDefinition/crd", "A/a ! - {bRef: {name: used}}"].map(item).into());
+    contents.add_instances("crd", vec![item("B/used !"), item("B/idle !")], Some("team"), |_| Guard::None);
+    assert_eq!(deleted(&contents, 1), ["idle"]);
+    assert!(!contents.dispensable().contains("crd"));
+}
 
-    for (spec, expected) in [("{}", "cs"), ("{cRef: {name: c}}", "bs cs")] {
-        let mut contents = Contents::of(crds.map(item).into());
-        contents.add_instances("bs", vec![item(&format!("B/used ! {spec}")), item("B/idle !")]);
-        contents.add_instances("cs", vec![item("C/c ! {bRef: {name: used}}")]);
-        assert_eq!(deleted(&contents, 1).join(" "), expected);
+#[test]
+fn an_instance_elsewhere_goes_only_if_that_is_confirmed_and_nothing_guards_it() {
+    for (namespace, others, is_confirmed, guard, goes, refuses) in [
+        ("team", "Secret/s", false, Guard::None, true, false),
+        ("team", "Secret/s", false, Guard::Exempt, false, false),
+        ("team", "Secret/s", true, Guard::Protected, false, true),
+        ("other", "Secret/s", false, Guard::None, false, true),
+        ("", "Secret/s", false, Guard::None, false, true),
+        ("other", "Namespace/other", false, Guard::None, true, false),
+        ("other", "A/owner", false, Guard::None, true, false),
+        ("other", "CustomResourceDefinition/second", false, Guard::None, true, false),
+        ("other", "Secret/s", true, Guard::None, true, false),
+        ("other", "Secret/s", true, Guard::Exempt, false, false),
+        ("other", "Secret/s", true, Guard::Protected, false, true),
+    ] {
+        let mut crd = item("CustomResourceDefinition/crd");
+        crd.meta.annotations.extend(is_confirmed.then(|| (keys::CASCADE.to_owned(), "true".to_owned())));
+        let mut contents = Contents::of(vec![crd, item(others)]);
+        contents.add_instances("crd", vec![within(namespace, "B/b ! <owner")], Some("team"), |_| guard);
+        let found = (deleted(&contents, 1) == ["b"], cascade::refusal("it", &contents.cascades).is_some());
+        assert_eq!(found, (goes, refuses), "in {namespace} beside {others}, {guard:?}");
     }
 }
 
@@ -181,7 +198,7 @@ fn a_dependent_is_still_awaited_when_the_owners_between_have_gone() {
 }
 
 #[test]
-fn crds_follow_members_and_namespaces_follow_both_but_precede_credentials() {
+fn namespaces_follow_members_and_instances_but_precede_credentials() {
     let members = [
         "Secret/s !",
         "Namespace/guest",
@@ -191,11 +208,11 @@ fn crds_follow_members_and_namespaces_follow_both_but_precede_credentials() {
         "Deployment/operator",
     ];
     let mut contents = Contents::of(members.map(item).into());
-    contents.add_instances("crd", vec![item("B/b !"), item("B/plain")]);
+    contents.add_instances("crd", vec![item("B/b !"), item("B/plain")], Some("team"), |_| Guard::None);
     contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c !")])]);
     let plan = Plan::new(&contents.inventory, &Policies::default());
     let names = |stage: &Vec<&Item>| stage.iter().map(|item| item.meta.name.clone()).collect::<Vec<_>>().join(" ");
-    assert_eq!(contents.stages(&plan).iter().map(names).collect::<Vec<_>>(), ["a", "crd", "guest", "s"]);
+    assert_eq!(contents.stages(&plan).iter().map(names).collect::<Vec<_>>(), ["a b", "guest", "s"]);
 }
 
 #[test]
@@ -219,19 +236,18 @@ fn a_drain_is_worth_it_only_with_a_cleanup_and_something_that_it_could_need() {
 }
 
 #[test]
-fn people_and_the_requester_wait_but_only_until_the_limit() {
-    let user = |name: &str| User { username: name.to_owned(), ..User::default() };
-    let requester = "system:serviceaccount:flux-system:helm-controller";
-    let teardown = Teardown::of_release(&Meta::default(), &Meta::default(), user(requester), at(0));
-    let ends_at = ends_at(&teardown, &Policies::default());
-    for (name, now, expected) in [
-        (requester, 1799, Verdict::Wait),
-        ("admin", 1, Verdict::Wait),
-        (requester, 1800, Verdict::Allow),
-        ("system:serviceaccount:shop:operator", 1, Verdict::Allow),
-        ("system:kube-controller-manager", 1, Verdict::Allow),
+fn helm_waits_only_until_the_limit_and_a_pause_does_not_count() {
+    for (status, now, expected) in [
+        ("{}", 1799, Verdict::Wait),
+        ("{}", 1800, Verdict::Allow),
+        (&format!("{{pausedAt: '{}'}}", at(5)), 9000, Verdict::Wait),
+        (&format!("{{resumedAt: '{}'}}", at(9000)), 10_799, Verdict::Wait),
+        (&format!("{{resumedAt: '{}'}}", at(9000)), 10_800, Verdict::Allow),
     ] {
-        assert_eq!(verdict(&teardown, &Meta::default(), &user(name), ends_at, at(now)), expected, "{name}");
+        let mut teardown = Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0));
+        teardown.status = Some(parse(status));
+        let ends_at = ends_at(&teardown, &Policies::default());
+        assert_eq!(verdict(&teardown, &Meta::default(), ends_at, at(now)), expected, "{status} at {now}");
     }
 }
 

@@ -21,7 +21,7 @@ use self::spared::Stall;
 use super::finalizers::is_only_in_use;
 use super::inventory::is_credential;
 use super::{Observed, Operators, Plan, record};
-use crate::api::teardown::{Escalation, NextStep, Widened};
+use crate::api::teardown::{Escalation, NextStep};
 use crate::api::{Item, Propagation, TeardownStatus};
 use crate::util::{count, duration};
 
@@ -31,7 +31,6 @@ pub use self::steps::Taken;
 /// Most cleanups end sooner. After this long, the next step is worked out and shown.
 const QUIET: Duration = Duration::from_secs(5);
 const MAX_SHOWN: usize = 10;
-const MAX_RECORDED: usize = 50;
 
 /// The state of one drain that widening needs.
 pub struct Widening<'a, 'b> {
@@ -198,14 +197,7 @@ impl<'a, 'b> Widening<'a, 'b> {
         let announced: HashSet<&String> = announced.into_iter().map(|item| &item.meta.uid).collect();
         wanted.retain(|taken| announced.contains(&taken.item.meta.uid));
         for Taken { item, step, why, .. } in wanted.iter().filter(|taken| !earlier.contains(&taken.item.meta.uid)) {
-            let known = status.widened.iter().position(|group| group.step == *step && group.reason == *why);
-            let index = known.unwrap_or_else(|| {
-                status.widened.push(Widened { step: *step, reason: (*why).to_owned(), count: 0, objects: Vec::new() });
-                status.widened.len() - 1
-            });
-            let group = &mut status.widened[index];
-            group.count += 1;
-            group.objects.extend((group.objects.len() < MAX_RECORDED).then(|| item.to_string()));
+            record::note_widened(status, *step, why, item);
             // An owner that was deleted may have ended the loop.
             status.recreations = 0;
         }

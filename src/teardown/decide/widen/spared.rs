@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::history::History;
 use crate::api::details::Pods;
-use crate::api::{Item, Labels};
+use crate::api::{Item, Labels, keys};
+use crate::relations::installers::is_part_of_installer;
 use crate::teardown::decide::inventory::{is_credential, is_workload, reachable};
 use crate::teardown::decide::references::{self, Link};
-use crate::teardown::decide::tier::is_installer;
+use crate::teardown::decide::targets::left_to_kubernetes;
 use crate::teardown::decide::{Operators, Plan, Policies};
 
 /// A drain that makes no progress. Objects are named by their place in the inventory.
@@ -18,6 +19,14 @@ pub struct Stall<'a, 'b> {
     pub policies: &'b Policies,
     pub operators: &'b Operators,
     pub history: &'b History,
+}
+
+impl Stall<'_, '_> {
+    /// Whether it has been deleted, and its operator says that it will go on in its own time.
+    pub fn waits_on_purpose(&self, index: usize) -> bool {
+        let item = &self.plan.items[index];
+        item.meta.is_deleting() && item.details.waits_on_purpose
+    }
 }
 
 pub struct Spared<'a, 'b> {
@@ -48,6 +57,10 @@ impl<'a, 'b> Spared<'a, 'b> {
         let mut spared = Self::always(stall);
         let (items, family) = (spared.items, &stall.plan.family);
         spared.spare_where(|item| stall.history.is_new(item));
+
+        // Only operators are essential so far. Their helpers are installed with them.
+        let operators: Vec<&Pods> = spared.essential_pods().collect();
+        spared.spare_essential(|pods| operators.iter().any(|operator| are_installed_together(operator, pods)));
 
         let selectors: Vec<&Labels> =
             items.iter().map(|item| &item.details.selector).filter(|s| !s.is_empty()).collect();
@@ -82,9 +95,9 @@ impl<'a, 'b> Spared<'a, 'b> {
         let mut spared = Self { stall, items, to_go: plan.to_go(), is_kept: none.clone(), is_essential: none };
 
         // An installer's uninstall would remove the operators and credentials that it installed.
-        let awaits_installer = stall.awaited.iter().any(|index| is_installer(items[*index].kind()));
+        let awaits_installer = stall.awaited.iter().any(|index| is_part_of_installer(items[*index].kind()));
         spared.spare_where(|item| {
-            let uninstalls = is_installer(item.kind()) && !item.meta.finalizers.is_empty();
+            let uninstalls = is_part_of_installer(item.kind()) && !item.meta.finalizers.is_empty();
             is_credential(item.kind()) || item.is_in_use() || (uninstalls && !awaits_installer)
         });
         let accounts = stall.operators.among(items);
@@ -102,7 +115,8 @@ impl<'a, 'b> Spared<'a, 'b> {
         let named = references::by_policy(items, stall.policies).into_iter();
         let named = named.filter(|edge| spared.to_go.contains(&edge.from) && !spared.to_go.contains(&edge.to));
         let roots: Vec<usize> = cleanups.chain(ordered).chain(annotated).chain(named.map(|edge| edge.to)).collect();
-        for root in roots {
+        let waiting = (0..items.len()).filter(|index| stall.waits_on_purpose(*index));
+        for root in roots.into_iter().chain(waiting).chain(left_to_kubernetes(items, &plan.family)) {
             spared.spare_with_dependents(root);
         }
         spared
@@ -155,10 +169,20 @@ impl<'a, 'b> Spared<'a, 'b> {
         spared.filter_map(|(item, _)| item.details.pods.as_deref())
     }
 
+    fn essential_pods(&self) -> impl Iterator<Item = &'a Pods> {
+        let essential = self.items.iter().zip(&self.is_essential).filter(|(_, is_essential)| **is_essential);
+        essential.filter_map(|(item, _)| item.details.pods.as_deref())
+    }
+
     fn spare_claims(&mut self) {
         let mounting: Vec<&Pods> = self.pods().collect();
         self.spare_where(|item| is_claim(item) && mounting.iter().any(|pods| pods.mount(&item.meta.name)));
     }
+}
+
+fn are_installed_together(one: &Pods, other: &Pods) -> bool {
+    let agree = |key: &str| one.labels.get(key).is_some_and(|value| other.labels.get(key) == Some(value));
+    agree(keys::INSTANCE) || agree("app.kubernetes.io/part-of")
 }
 
 fn selects(selector: &Labels, pods: &Pods) -> bool {

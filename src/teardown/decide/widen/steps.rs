@@ -29,11 +29,27 @@ pub struct Taken<'a> {
 
 impl<'a> Stall<'a, '_> {
     pub fn take(&self, step: Escalation) -> Vec<Taken<'a>> {
+        // An owner waits for its dependent's hook too. Nothing that the drain deletes would end such a wait.
+        let family = &self.plan.family;
+        let hooks = (0..self.plan.items.len()).filter(|index| self.waits_on_purpose(*index));
+        let patient: HashSet<usize> =
+            hooks.flat_map(|index| family.ancestors(index).into_iter().chain([index])).collect();
+        let awaited = self.awaited.iter().copied().filter(|index| !patient.contains(index)).collect();
+        let stall = Stall { awaited, ..*self };
         match step {
-            _ if self.awaited.is_empty() => Vec::new(),
-            Escalation::Widen => self.widen(),
-            Escalation::Evict => self.evict(),
+            _ if stall.awaited.is_empty() => Vec::new(),
+            Escalation::Widen => stall.widen(),
+            Escalation::Evict => stall.evict(),
         }
+    }
+
+    /// Other vendors' cleanups that have not begun. Any workload could be a helper that their operators need.
+    fn unrelated(&self) -> BTreeSet<usize> {
+        let (items, spared) = (self.plan.items, Spared::from_eviction(self));
+        let vendors: HashSet<&str> = self.awaited.iter().map(|index| vendor(&items[*index])).collect();
+        let later = self.plan.planned.iter().filter(|place| place.stage > 0 && is_finalized_custom(place.item));
+        let unrelated = later.filter(|place| !vendors.contains(vendor(place.item)));
+        unrelated.map(|place| place.index).filter(|index| self.may_take(*index, &spared)).collect()
     }
 
     /// What the awaited objects are likely to wait for.
@@ -59,6 +75,7 @@ impl<'a> Stall<'a, '_> {
         let workloads = of_kind(|item| is_workload(item.kind()));
         let workloads =
             workloads.filter(|index| !family.ancestors(*index).iter().any(|o| is_workload(items[*o].kind())));
+        let may_be_helpers = !self.unrelated().is_empty();
 
         let mut chosen = BTreeMap::new();
         for (why, indices) in [
@@ -66,8 +83,8 @@ impl<'a> Stall<'a, '_> {
             (OWNER, self.owners().filter(is_free).collect()),
             (DEPENDENT, dependents.collect()),
             (SIBLING, siblings.filter(runs_nothing).collect()),
-            (WORKLOAD, workloads.collect()),
-            (CLAIM, of_kind(is_claim).collect::<Vec<usize>>()),
+            (WORKLOAD, workloads.filter(|_| !may_be_helpers).collect()),
+            (CLAIM, of_kind(is_claim).filter(|_| !may_be_helpers).collect::<Vec<usize>>()),
         ] {
             // `Orphan` stops the garbage collector, but not a finalizer, from removing what an object owns.
             let is_harmless = |index: &usize| !(has_third_party(&items[*index].meta) && spared.owns_essential(*index));
@@ -104,7 +121,11 @@ impl<'a> Stall<'a, '_> {
             items[index].kind().is_any(&is_derived)
                 || (is_part_of_workload(&items[index]) && family.ancestors(index).iter().any(is_taken))
         };
-        let chosen = (0..items.len()).filter(|index| !goes_with_its_owner(*index)).map(|index| (index, REST));
+        // Those cleanups get their turn first, with everything that runs.
+        let unrelated = self.unrelated();
+        let is_due = |index: &usize| unrelated.is_empty() || unrelated.contains(index);
+        let chosen =
+            (0..items.len()).filter(|index| !goes_with_its_owner(*index)).filter(is_due).map(|index| (index, REST));
         self.deletions(Escalation::Evict, &chosen.collect(), &spared)
     }
 

@@ -268,3 +268,33 @@ fn a_service_in_front_of_a_spared_workload_does_not_go_with_its_owner() {
         "A/slow ! -; B/user {aRef: {name: slow}}; Service/db <user {selector: {app: db}}; Deployment/backend DATABASE";
     assert_eq!(Drain::begun(lines, &[]).deletes(30, lines), "user~");
 }
+
+#[test]
+fn nothing_is_taken_for_an_object_that_waits_on_purpose() {
+    for (spec, expected) in [("{}", "m runner"), ("{paused: true}", "")] {
+        let lines = format!("Cluster/c ! - {spec}; Machine/m ! <c; Deployment/runner");
+        let mut drain = Drain::begun(&lines, &[]);
+        assert_eq!(drain.deletes(30, &lines), expected, "{spec}");
+        assert_eq!(drain.deletes(700, &lines).is_empty(), expected.is_empty(), "{spec}");
+    }
+}
+
+#[test]
+fn a_workload_stays_until_an_unrelated_cleanup_has_had_its_turn() {
+    let lines = "A/stuck ! -; B.other.io/db !; Secret/s <db; Deployment/helper";
+    let mut drain = Drain::begun(lines, &[]);
+    assert_eq!([30, 600].map(|second| drain.deletes(second, lines)), ["", "db~"]);
+    assert_eq!(drain.deletes(1200, "A/stuck ! -; Secret/s; Deployment/helper").as_str(), "");
+    assert_eq!(drain.deletes(1230, "A/stuck ! -; Secret/s; Deployment/helper"), "helper");
+}
+
+#[test]
+fn what_is_installed_with_an_operator_stays_with_it() {
+    let pods = |account, instance| {
+        format!("{{template: {{metadata: {{labels: {{{}: {instance}}}}}, spec: {{serviceAccountName: {account}}}}}}}", keys::INSTANCE)
+    };
+    let workloads = [("op", "operator", "db"), ("helper", "helper", "db"), ("web", "web", "shop")];
+    let workloads = workloads.map(|(name, account, instance)| format!("Deployment/{name} {}", pods(account, instance)));
+    let lines = format!("A/a ! -; {}", workloads.join(";"));
+    assert_eq!(Drain::begun(&lines, &[]).deletes(30, &lines), "web");
+}

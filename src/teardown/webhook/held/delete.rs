@@ -1,99 +1,143 @@
-//! The DELETE of a labelled credential: keep it waiting or refuse it, while a cleanup still needs it.
+//! The DELETE of a labelled credential: keep it waiting or put it off, while a cleanup that its sender began needs it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::{config, holds};
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::{Meta, Resource, User, keys};
-use crate::k8s::Result;
+use crate::api::{HeldDeletion, HeldDeletionSpec, Meta, Resource, User, keys};
 use crate::k8s::events::Event;
+use crate::k8s::kinds::HELD_DELETIONS;
+use crate::k8s::write::retry_on_conflict;
+use crate::k8s::{Error, Result};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::tasks;
-use crate::teardown::decide::held::{Hold, Record, verdict};
+use crate::teardown::decide::held::verdict::{self, Attempt};
+use crate::teardown::decide::held::{Hold, Verdict};
 use crate::teardown::decide::hold::is_control_plane;
 use crate::teardown::held;
-use crate::teardown::webhook::Context;
-use crate::util::duration::backoff;
+use crate::teardown::webhook::{Context, is_rehearsal, not_yet};
+use crate::util::duration::{self, backoff};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const SLOWEST_POLL: Duration = Duration::from_millis(500);
-
-/// A refusal must not be lost to a slow write of its record.
-const TIME_TO_RECORD: Duration = Duration::from_secs(1);
+const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/holds/hold") };
-    Webhook::new(Validating, route, context, configs, async |context, review| delete(&context, review).await)
+    Webhook::new(Validating, route, context, configs, async |context, review: Review| {
+        if review.request.operation == "UPDATE" {
+            update(&context, review).await
+        } else {
+            delete(&context, review).await
+        }
+    })
 }
 
 fn configs(context: &Context) -> Vec<WebhookConfig> {
     if !context.uninstalls.drains() {
         return Vec::new();
     }
-    let add =
-        |config: WebhookConfig, kind: &&Arc<Resource>| config.rule(&["DELETE"], &kind.kind.group, &[&kind.plural], "*");
-    vec![held::kinds().iter().fold(config(context, "hold").objects_labelled(keys::HELD), add)]
+    let add = |config: WebhookConfig, kind: &&Arc<Resource>| {
+        config.rule(&["DELETE", "UPDATE"], &kind.kind.group, &[&kind.plural], "*")
+    };
+    let config = config(context, "hold").objects_labelled(keys::HELD).unless_by(&context.own_user);
+    vec![held::kinds().iter().fold(config, add)]
+}
+
+/// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
+async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let Some(old) = review.request.old_object.filter(|_| !review.request.dry_run) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    let call_off = async |_| match context.cluster.held_deletion_of(&old.metadata.uid).await? {
+        Some(asked) => {
+            let warning = format!("this write calls off the held DELETE by {}", asked.spec.requester.username);
+            held::forget(&context.cluster, asked).await.map(|()| Some(warning))
+        }
+        None => Ok(None),
+    };
+    Ok(AdmissionResponse::allow().warning(retry_on_conflict(call_off).await?))
+}
+
+/// The user's held DELETEs, as last watched.
+fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
+    let all = context.held_deletions.borrow();
+    let all = all.iter().flat_map(|all| all.values().flatten()).map(|record| &record.spec);
+    all.filter(|asked| asked.requester.username == user.username).cloned().collect()
 }
 
 async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, mapper) = (&review.request, context.discovery.cached());
     let (user, holds) = (&request.user_info, holds(context, &context.cluster, &mapper));
     let resource = held::kinds().into_iter().find(|resource| resource.kind == request.kind);
-    let object = request.old_object.as_ref().map(|old| old.metadata.clone());
-    let object = object.filter(|_| request.operation == "DELETE");
-    let Some((resource, mut object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
-    let Some(mut hold) = holds.hold_on(&object, user).await else { return Ok(AdmissionResponse::allow()) };
-    // A drain begins with dry runs, and a refusal would stop it.
-    if request.dry_run {
-        return Ok(AdmissionResponse::allow().warning([hold.message(&resource.kind.kind, &object)]));
-    }
-
-    // Recording the refusal makes the API server run admission again, and that run must not wait too.
-    let is_controller = is_control_plane(user) || user.username == context.own_user;
-    let may_wait = !is_controller && Record::of(&object).refused.is_none();
-    if let Some(_seat) = context.limits.holds.try_acquire().ok().filter(|_| may_wait) {
-        let end = (Instant::now() + hold.wait(Timestamp::now())).min(review.lookup_deadline(TIME_TO_RECORD * 2));
-        for polls in 1.. {
-            let poll = async {
-                tokio::time::sleep(backoff(polls, FIRST_POLL, SLOWEST_POLL)).await;
-                let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await;
-                let live = live.unwrap_or_else(|_| Some(object.clone()))?;
-                Some((holds.hold_on(&live, user).await?, live))
-            };
-            let found = tokio::select! {
-                () = tokio::time::sleep_until(end.into()) => break,
-                () = context.stopping.cancelled() => break,
-                found = poll => found,
-            };
-            let Some(found) = found else { return Ok(AdmissionResponse::allow()) };
-            (hold, object) = found;
+    let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
+    let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
+    let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
+    let hold = match holds.verdict(object, user, earlier).await {
+        Verdict::Pass => return Ok(AdmissionResponse::allow()),
+        Verdict::Warn(hold) => return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)])),
+        // A drain begins with dry runs, and a refusal would stop it.
+        Verdict::Hold(hold) if request.dry_run => {
+            return Ok(AdmissionResponse::allow().warning([hold.message(kind, object)]));
         }
+        Verdict::Hold(hold) => hold,
+    };
+
+    let attempt = Attempt { held: object, user, earlier, release_status: None, now: Timestamp::now() };
+    let is_first = attempt.repeated().is_none();
+    let seat = context.limits.holds.try_acquire().ok().filter(|_| is_first && !is_control_plane(user));
+    let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
+    let wait = if seat.is_some() { hold.wait(attempt.now).min(left) } else { Duration::ZERO };
+    let (end, refused_at) = (Instant::now() + wait, duration::after(attempt.now, wait));
+    // Recorded before the wait, since the client may hang up. The object itself is not written, because that would
+    // make the API server ask again, and a server that is stopping would miss that call.
+    let conditional = request.has_version_precondition() && !is_control_plane(user);
+    let asked = HeldDeletionSpec { conditional, ..attempt.record(resource, &hold, request.propagation(), refused_at) };
+    let record = json!(HeldDeletion::new(&object.uid, asked));
+    let written =
+        tokio::time::timeout(TIME_TO_RECORD, context.cluster.apply(HELD_DELETIONS.named(&object.uid), &record));
+    match written.await.unwrap_or(Err(Error::TimedOut)) {
+        Err(error) if error.is_transient() => {
+            return Ok(not_yet(user, 1, format!("{kind}/{} is held {}. Try again", object.name, hold.explain())));
+        }
+        // Orderly holds no DELETE that it could not carry out.
+        Err(error) => return Err(error),
+        Ok(_) if is_first => report(context, resource, object, user, &hold),
+        Ok(_) => {}
     }
 
-    let _ = tokio::time::timeout(TIME_TO_RECORD, record_refusal(context, resource, &object, user, &hold)).await;
-    let message = hold.message(&resource.kind.kind, &object);
-    if is_controller {
-        return Ok(AdmissionResponse::deny(409, message));
+    let hold_ends = async {
+        for polls in 1.. {
+            tokio::time::sleep(backoff(polls, FIRST_POLL, SLOWEST_POLL)).await;
+            let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await;
+            let Some(live) = live.unwrap_or_else(|_| Some(object.clone())) else { return };
+            if !matches!(holds.verdict(&live, user, earlier).await, Verdict::Hold(_)) {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        () = tokio::time::sleep_until(end.into()) => {}
+        () = context.stopping.cancelled() => {}
+        () = hold_ends => return Ok(AdmissionResponse::allow()),
     }
+    let message = hold.message(kind, object);
     // Helm hides a refusal's message, and prints warnings.
-    let warning = verdict::release_of(&object).map(|_| message.clone());
-    Ok(AdmissionResponse::retry(hold.retry_seconds(Timestamp::now()), message).warning(warning))
+    let warning = verdict::release_of(object).filter(|_| is_first).map(|_| message.clone());
+    Ok(not_yet(user, hold.retry_seconds(refused_at), message).warning(warning))
 }
 
-/// Only the first is recorded. If that fails, the next one is.
-async fn record_refusal(context: &Context, resource: &'static Resource, object: &Meta, user: &User, hold: &Hold) {
-    let Some(record) = Record::of(object).with_refusal(user, Timestamp::now()) else { return };
-    if let Err(error) = held::store(&context.cluster, resource, object, Some(&record)).await {
-        return tracing::debug!(%error, "cannot record a refusal");
-    }
+fn report(context: &Context, resource: &'static Resource, object: &Meta, user: &User, hold: &Hold) {
     METRICS.holds.inc();
     let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, object);
     tracing::info!(kind, namespace, name, requester = user.username, needed_by = hold.needed_by, "held a deletion");
-    let message = format!("{kind}/{name} is held {}. A DELETE by {} was refused", hold.explain(), user.username);
+    let message = format!("The DELETE of {kind}/{name} by {} is held {}", user.username, hold.explain());
     let (cluster, object) = (context.cluster.clone(), object.clone());
     tasks::spawn_finite("hold report", async move {
         let event = Event { resource, object: &object, is_warning: false, reason: "DeletionHeld", message: &message };

@@ -23,5 +23,11 @@ fn config(context: &Context, name: &str) -> WebhookConfig {
 }
 
 fn holds<'a>(context: &'a Context, cluster: &'a Cluster, mapper: &'a RestMapper) -> Holds<'a> {
-    Holds { cluster, mapper, mode: context.uninstalls, own_namespace: &context.own_namespace }
+    Holds {
+        cluster,
+        mapper,
+        mode: context.uninstalls,
+        own_namespace: &context.own_namespace,
+        signer: Some(&context.signer),
+    }
 }

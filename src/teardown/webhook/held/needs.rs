@@ -9,20 +9,19 @@ use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
-use k8s_openapi::api::rbac::v1::RoleBinding;
 use serde_json::{Value, json};
 
 use super::{config, holds};
 use crate::admission::AdmissionPhase::Validating;
-use crate::admission::review::Options;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
 use crate::api::builtin::view;
-use crate::api::{Resource, keys};
+use crate::api::{Meta, Resource, keys};
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 use crate::k8s::{Error, Result, Scope};
-use crate::teardown::decide::held::Record;
+use crate::relations::rbac::{Account, Binding};
 use crate::teardown::decide::held::needs::{self, Name, Needs};
 use crate::teardown::decide::hold::is_control_plane;
+use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::decide::{TeardownMode, finalizers};
 use crate::teardown::held;
 use crate::teardown::webhook::Context;
@@ -69,7 +68,7 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
 async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let request = &review.request;
     let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
-    let propagation = request.options.as_ref().and_then(Options::propagation);
+    let propagation = request.propagation();
     let needs =
         deleted.and_then(|object| Needs::of(&request.kind, object, propagation, &request.user_info, review.arrived));
     let Some(needs) = needs else { return Ok(AdmissionResponse::allow()) };
@@ -80,8 +79,12 @@ async fn review(context: Arc<Context>, review: Review<Value>) -> Result<Admissio
     if is_control_plane(&request.user_info) {
         deadline = deadline.min(Instant::now() + CONTROL_PLANE_LIMIT);
     }
+    let drained = deleted
+        .and_then(Meta::of)
+        .and_then(|meta| Release::of(&meta))
+        .filter(|it| context.is_draining(it, &request.user_info));
     drop(review);
-    let labeller = Labeller { context: context.clone(), needs };
+    let labeller = Labeller { context: context.clone(), needs, drained };
     let work = context.background.run(async move { labeller.run().await });
     tokio::time::timeout_at(deadline.into(), work).await.unwrap_or(Err(Error::TimedOut))?;
     Ok(AdmissionResponse::allow())
@@ -101,6 +104,8 @@ fn observation(needs: &Needs) -> Option<String> {
 struct Labeller {
     context: Arc<Context>,
     needs: Needs,
+    /// The holder's release, if that is being drained. Its other members wait without a label.
+    drained: Option<Release>,
 }
 
 impl Labeller {
@@ -138,7 +143,7 @@ impl Labeller {
         let (holder, mut owned) = (&self.needs.holder, BTreeSet::new());
         let scope = Scope::within(&holder.namespace);
         let turn = self.turn(&scope).await;
-        let keep = |secret: crate::api::Meta| {
+        let keep = |secret: Meta| {
             if secret.owner_references.iter().any(|owner| owner.uid == holder.uid) {
                 owned.insert((&**SECRETS, (secret.namespace, secret.name)));
             }
@@ -151,18 +156,17 @@ impl Labeller {
     async fn label_rbac(&self, resource: &'static Resource, scope: Scope) -> Result<()> {
         let mut found = BTreeSet::new();
         let turn = self.turn(&scope).await;
+        let accounts: Vec<Account> =
+            self.needs.accounts.iter().cloned().map(|(namespace, name)| Account { namespace, name }).collect();
         let keep = |binding: Value| {
-            // A ClusterRoleBinding has the same fields, but the typed reader would refuse its `kind`.
-            let binding: RoleBinding = view(&json!({
-                "metadata": binding.get("metadata"), "subjects": binding.get("subjects"), "roleRef": binding.get("roleRef"),
-            }));
-            if self.needs.accounts.iter().any(|account| needs::binds(&binding, account)) {
-                let namespace = binding.metadata.namespace.unwrap_or_default();
-                found.insert(match binding.role_ref.kind.as_str() {
-                    "Role" => (&**ROLES, (namespace.clone(), binding.role_ref.name)),
-                    _ => (&**CLUSTER_ROLES, (String::new(), binding.role_ref.name)),
-                });
-                found.insert((resource, (namespace, binding.metadata.name.unwrap_or_default())));
+            let binding: Binding = view(&binding);
+            if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
+                let (home, role) = binding.role();
+                found.insert((
+                    if home.is_empty() { &**CLUSTER_ROLES } else { &**ROLES },
+                    (home.to_owned(), role.to_owned()),
+                ));
+                found.insert((resource, (binding.metadata.namespace, binding.metadata.name)));
             }
         };
         self.context.background.cluster.each_object(resource, &scope, keep).await?;
@@ -184,8 +188,13 @@ impl Labeller {
         let mut failures = 0;
         loop {
             let object = cluster.meta(resource.at(&namespace, &name)).await?.filter(needs::can_be_held);
-            let Some(object) = object else { return Ok(()) };
-            let Some(record) = Record::of(&object).with_holder(holder.clone()) else { return Ok(()) };
+            let Some(object) = object.filter(|it| self.drained.is_none() || Release::of(it) != self.drained) else {
+                return Ok(());
+            };
+            let known = holds(&self.context, cluster, &self.context.discovery.cached()).record(&object);
+            let Some(record) = known.with_holder(holder.clone(), |text| self.context.signer.sign(text)) else {
+                return Ok(());
+            };
             match held::store(cluster, resource, &object, Some(&record)).await {
                 Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
                 Err(error) => {

@@ -1,89 +1,39 @@
-//! The DELETE of a Helm release's member: start the release's drain, or hold the client while that runs.
+//! The DELETE of a Helm release's member: start the release's drain, or keep the client waiting while that runs.
+//!
+//! Helm sends all the DELETEs of one kind at once. They can fill the API server, so that no read of Orderly's would be
+//! answered. So they share each read, none waits long for one, and during a drain they are answered from memory.
 
+mod look;
+pub mod record;
+mod runs;
 mod start;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Context;
+use self::look::{Deleted, Drain, Look, Outcome};
+use self::runs::Run;
+pub use self::runs::Uninstalls;
+use super::{Context, is_rehearsal};
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::{Item, Meta, keys};
-use crate::k8s::Result;
-use crate::k8s::kinds::NAMESPACES;
-use crate::teardown::decide::hold::{HELD_RETRY_SECONDS, is_control_plane};
-use crate::teardown::decide::uninstall::helm::{Release, is_uninstalling};
+use crate::api::{Teardown, keys};
+use crate::k8s::kinds::RELEASE_TEARDOWNS;
+use crate::runtime::tasks;
+use crate::teardown::decide::TeardownMode;
+use crate::teardown::decide::hold::is_control_plane;
+use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::decide::uninstall::hold::{self, Verdict};
-use crate::teardown::decide::{TeardownMode, Treatment, uninstall};
-use crate::teardown::inventory::policies_for;
-use crate::teardown::uninstall::helm::newest_record;
-use crate::util::duration::backoff;
 
-const FIRST_POLL: Duration = Duration::from_millis(25);
-const SLOWEST_POLL: Duration = Duration::from_millis(500);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
-
-/// Long enough for one run of Helm to reuse what its first DELETE found.
-const REUSED_FOR: Duration = Duration::from_secs(5);
-
-/// Longer than a drain can start after Helm's write.
-const LEFT_FOR: Duration = Duration::from_mins(2);
-
-#[derive(Default)]
-pub struct Cache {
-    /// By release and username. Helm deletes the objects of one kind at once, and only one of those reviews should look.
-    slots: parking_lot::Mutex<HashMap<(Release, String), Slot>>,
-    /// The uninstalls that were left to Helm with a warning. Their operators may be gone, so no later DELETE starts a drain.
-    left: parking_lot::Mutex<Vec<Look>>,
-}
-
-type Slot = Arc<tokio::sync::Mutex<Option<Look>>>;
-
-/// What the first DELETE of an uninstall found.
-#[derive(Clone)]
-struct Look {
-    at: Instant,
-    /// The UID and the resource version of Helm's record.
-    record: (String, String),
-    /// By UID.
-    members: Arc<HashSet<String>>,
-    /// Whether Helm is left to go on, with any warning.
-    is_undrained: bool,
-    warning: Option<String>,
-}
-
-impl Cache {
-    fn slot(&self, release: &Release, username: &str) -> Slot {
-        let mut slots = self.slots.lock();
-        let is_recent = |slot: &Slot| slot.try_lock().is_ok_and(|look| look.as_ref().is_some_and(Look::is_recent));
-        slots.retain(|_, slot| Arc::strong_count(slot) > 1 || is_recent(slot));
-        slots.entry((release.clone(), username.to_owned())).or_default().clone()
-    }
-
-    fn has_left(&self, record: &Meta) -> bool {
-        let mut left = self.left.lock();
-        left.retain(|look| look.at.elapsed() < LEFT_FOR);
-        left.iter().any(|look| look.is_of(record))
-    }
-}
-
-impl Look {
-    fn is_recent(&self) -> bool {
-        self.at.elapsed() < REUSED_FOR
-    }
-
-    fn is_of(&self, record: &Meta) -> bool {
-        (&self.record.0, &self.record.1) == (&record.uid, &record.resource_version)
-    }
-}
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/release") };
-    Webhook::new(Validating, route, context, configs, async |context, review| delete(&context, &review).await)
+    Webhook::new(Validating, route, context, configs, async |context, review| Ok(delete(&context, review).await))
 }
 
 fn configs(context: &Context) -> Vec<WebhookConfig> {
@@ -108,105 +58,132 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
     vec![config]
 }
 
-async fn delete(context: &Arc<Context>, review: &Review) -> Result<AdmissionResponse> {
-    let (request, cluster) = (&review.request, &context.cluster);
-    let is_client = !is_control_plane(&request.user_info) && request.user_info.username != context.own_user;
-    let member = request.old_object.as_ref().map(|old| &old.metadata);
-    let member =
-        member.filter(|member| request.operation == "DELETE" && !request.dry_run && is_client && !member.is_deleting());
-    let Some((member, release)) = member.zip(member.and_then(Release::of)) else {
-        return Ok(AdmissionResponse::allow());
+async fn delete(context: &Arc<Context>, review: Review) -> AdmissionResponse {
+    let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
+    let user = &request.user_info;
+    // Helm sets no precondition on the version.
+    let may_be_helm = !is_control_plane(user)
+        && user.username != context.own_user
+        && !is_rehearsal(user)
+        && !request.has_version_precondition();
+    let (is_delete, propagation) = (request.operation == "DELETE" && !request.dry_run, request.propagation());
+    let member = request.old_object.map(|old| old.metadata).filter(|it| is_delete && may_be_helm && !it.is_deleting());
+    let Some((release, member)) = member.and_then(|member| Some((Release::of(&member)?, member))) else {
+        return AdmissionResponse::allow();
     };
-    let cache = &context.limits.releases;
-    let slot = cache.slot(&release, &request.user_info.username);
-    let undrained = |look: &Look| AdmissionResponse::allow().warning(look.warning.clone());
-    if let Some(look) = slot
-        .lock()
-        .await
-        .as_ref()
-        .filter(|look| look.is_recent() && look.is_undrained && look.members.contains(&member.uid))
-    {
-        return Ok(undrained(look));
-    }
+    let run = context.limits.uninstalls.run(&release, &request.user_info.username);
+    let deleted = Arc::new(Deleted {
+        release,
+        kind: request.kind,
+        member,
+        user: request.user_info,
+        propagation,
+        at: review.arrived,
+    });
 
-    let record = newest_record(cluster, &release).await?.filter(|record| is_uninstalling(&record.meta));
-    let Some(record) = record else { return Ok(AdmissionResponse::allow()) };
-    let (namespace, teardown) = tokio::try_join!(
-        cluster.meta(NAMESPACES.named(&record.meta.namespace)),
-        cluster.release_teardown_of(&record.meta)
-    )?;
-    let is_reached = |namespace: &Meta| {
-        !namespace.is_deleting()
-            && context.uninstalls.treatment_within(namespace, &context.own_namespace) != Treatment::Ignore
+    let remembered = run.last().filter(|look| is_draining(context, look, &deleted));
+    let look = match remembered {
+        Some(look) => look,
+        None => match run.look(context, &deleted).await {
+            Ok(look) => look,
+            Err(seconds) => {
+                return AdmissionResponse::retry(seconds, "Orderly is still looking at the release. Try again");
+            }
+        },
     };
-    let Some(namespace) = namespace.filter(is_reached) else { return Ok(AdmissionResponse::allow()) };
-    let verdict = |teardown| hold::verdict(teardown, member, &request.user_info, Timestamp::MAX, review.arrived);
-    if teardown.as_ref().is_some_and(|teardown| verdict(teardown) == Verdict::Allow) {
-        return Ok(AdmissionResponse::allow());
-    }
-
-    let mut cached = slot.lock().await;
-    let look = match cached.as_ref().filter(|look| look.is_recent() && look.is_of(&record.meta)) {
-        Some(look) => look.clone(),
-        None if teardown.is_none() && cache.has_left(&record.meta) => return Ok(AdmissionResponse::allow()),
-        None => {
-            let look = start::look(context, review, &namespace, &record, teardown.is_some()).await;
-            cache.left.lock().extend(look.warning.is_some().then(|| Look { members: Arc::default(), ..look.clone() }));
-            look
+    match &look.outcome {
+        Outcome::Undrained(warning) => AdmissionResponse::allow().warning(run.once(&look, [warning.clone()])),
+        Outcome::Refused { lines, is_told } if look.has(&deleted) => {
+            // Helm tries again after a conflict, but not after this.
+            AdmissionResponse::deny(403, lines.join(". ")).warning(run.once(&look, lines.clone()).filter(|_| !is_told))
         }
-    };
-    let is_member = look.members.contains(&member.uid);
-    // What is no member starts nothing, so its look says nothing of the next DELETE.
-    *cached = (is_member || look.warning.is_some()).then(|| look.clone());
-    drop(cached);
-    if look.is_undrained || !is_member {
-        return Ok(undrained(&look));
+        Outcome::Drain(drain) if look.has(&deleted) => wait(context, &run, &look, drain, &deleted, deadline).await,
+        Outcome::Unknown => AdmissionResponse::retry(2, "the release is being drained"),
+        _ => AdmissionResponse::allow(),
     }
-    hold(context, review, member, &namespace, &record).await
 }
 
-async fn hold(
-    context: &Context,
-    review: &Review,
-    member: &Meta,
-    namespace: &Meta,
-    record: &Item,
-) -> Result<AdmissionResponse> {
-    let (cluster, user) = (&context.cluster, &review.request.user_info);
-    // The drain has begun, so a failed read must not let Helm through.
-    let (policies, teardown) =
-        tokio::join!(policies_for(cluster, namespace), cluster.release_teardown_of(&record.meta));
-    let policies = policies.unwrap_or_default();
-    let Ok(mut teardown) = teardown else {
-        return Ok(AdmissionResponse::retry(HELD_RETRY_SECONDS, "the release is being drained"));
+/// Whether the watch shows the drain that this look found still running. Any other answer takes a read, since the
+/// release may have been rolled back or installed again.
+fn is_draining(context: &Context, look: &Look, deleted: &Deleted) -> bool {
+    let Outcome::Drain(drain) = &look.outcome else { return false };
+    let is_running = |teardown: &Teardown| {
+        drain.is_attended(teardown, deleted.at)
+            && matches!(drain.verdict(teardown, &deleted.member), Verdict::Wait | Verdict::Announced)
     };
-    let seat = context.limits.holds.try_acquire().ok();
-    let end = if seat.is_some() { review.lookup_deadline(TIME_TO_ANSWER) } else { Instant::now() };
-    let mut polls = 0;
+    look.has(deleted) && watched(context, drain, is_running).unwrap_or(false)
+}
+
+fn watched<T>(context: &Context, drain: &Drain, read: impl FnOnce(&Teardown) -> T) -> Option<T> {
+    let all = context.releases.borrow();
+    let found = all.as_ref()?.get(drain.teardown.name())?.as_ref();
+    found.filter(|teardown| teardown.metadata.uid == drain.teardown.metadata.uid).map(read)
+}
+
+async fn wait(
+    context: &Context,
+    run: &Run,
+    look: &Look,
+    drain: &Drain,
+    deleted: &Deleted,
+    deadline: Instant,
+) -> AdmissionResponse {
+    let (mut changes, mut was_watched, mut seat) = (context.releases.clone(), false, None);
     loop {
-        let Some(current) = &teardown else { return Ok(AdmissionResponse::allow()) };
-        match hold::verdict(current, member, user, uninstall::ends_at(current, &policies), Timestamp::now()) {
-            Verdict::Allow => return Ok(AdmissionResponse::allow()),
-            Verdict::Refuse(lines) => return Ok(AdmissionResponse::deny(409, lines.join(". ")).warning(lines)),
-            Verdict::Wait => polls += 1,
-        }
-        let poll = async {
-            tokio::time::sleep(backoff(polls, FIRST_POLL, SLOWEST_POLL)).await;
-            cluster.release_teardown_of(&record.meta).await
-        };
-        let read = tokio::select! {
-            () = tokio::time::sleep_until(end.into()) => None,
-            () = context.stopping.cancelled() => None,
-            read = poll => Some(read),
-        };
-        match read {
-            Some(Ok(fresh)) => teardown = fresh,
-            Some(Err(_)) => {}
-            None => {
-                let (seconds, message) =
-                    (hold::retry_seconds(current, seat.is_some(), Timestamp::now()), hold::waiting_message(current));
-                return Ok(AdmissionResponse::retry(seconds, &*message).warning([format!("Orderly: {message}")]));
+        changes.mark_unchanged();
+        let judge = |teardown: &Teardown| {
+            let verdict = drain.verdict(teardown, &deleted.member);
+            let verdict = if drain.is_attended(teardown, deleted.at) { verdict } else { Verdict::Allow };
+            if matches!(verdict, Verdict::Wait | Verdict::Refuse(_)) {
+                attend(context, drain, teardown);
             }
+            (verdict, hold::waiting_message(teardown))
+        };
+        // The watch can be behind the look's own read, as when the record is new or has just been cancelled.
+        let is_current = |teardown: &Teardown| teardown.metadata.generation >= drain.teardown.metadata.generation;
+        let (verdict, message) = match watched(context, drain, |it| is_current(it).then(|| judge(it))).flatten() {
+            Some(judged) => {
+                was_watched = true;
+                judged
+            }
+            // Its record was deleted.
+            None if was_watched => return AdmissionResponse::allow(),
+            None => judge(&drain.teardown),
+        };
+        match verdict {
+            Verdict::Allow | Verdict::Announced => return AdmissionResponse::allow(),
+            Verdict::Refuse(lines) => {
+                return AdmissionResponse::deny(409, lines.join(". ")).warning(run.once(look, lines));
+            }
+            Verdict::Wait => seat = seat.or_else(|| context.limits.holds.try_acquire().ok()),
         }
+        let has_changed = seat.is_some()
+            && tokio::select! {
+                () = tokio::time::sleep_until(deadline.into()) => false,
+                () = context.stopping.cancelled() => false,
+                changed = changes.changed() => changed.is_ok(),
+            };
+        if !has_changed {
+            let seconds = hold::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
+            return AdmissionResponse::retry(seconds, message);
+        }
+    }
+}
+
+/// Says on the record that Helm is asking, once for each version of it. After a conflict the watch brings the next.
+fn attend(context: &Context, drain: &Drain, teardown: &Teardown) {
+    let Some(annotations) = hold::attendance(teardown, Timestamp::now()).filter(|_| !teardown.is_cancelled()) else {
+        return;
+    };
+    let (cluster, name, version) = (context.cluster.clone(), teardown.name().to_owned(), teardown.version().to_owned());
+    let attended = drain.attended.clone();
+    if std::mem::replace(&mut *attended.lock(), version.clone()) != version {
+        tasks::spawn_finite("attendance", async move {
+            let patch = json!({"metadata": {"annotations": annotations}});
+            let written = cluster.merge_metadata(RELEASE_TEARDOWNS.named(&name), &version, patch).await;
+            if written.is_err_and(|error| !error.is_stale_write()) {
+                attended.lock().clear();
+            }
+        });
     }
 }

@@ -1,171 +1,151 @@
-//! The first DELETE of an uninstall: list the members, and create the `ReleaseTeardown` if there is a cleanup to protect.
+//! The beginning of an uninstall: list the members, and create the `ReleaseTeardown` if there is a cleanup to protect.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Look;
-use crate::admission::Review;
-use crate::admission::review::Options;
-use crate::api::{Item, Meta, PartialObjectMetadata, Teardown, User};
-use crate::k8s::kinds::RELEASE_TEARDOWNS;
+use super::look::{Deleted, Outcome};
+use crate::api::{Item, Meta, Propagation, Teardown, keys};
+use crate::k8s::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::{Error, Result};
+use crate::relations::installers::Installer;
 use crate::runtime::leader_election::wait_for_leader;
-use crate::teardown::decide::Plan;
 use crate::teardown::decide::mode::is_going;
 use crate::teardown::decide::uninstall::Contents;
 use crate::teardown::decide::uninstall::contents::is_namespace;
-use crate::teardown::inventory::policies_for;
+use crate::teardown::decide::uninstall::helm::Release;
+use crate::teardown::decide::uninstall::hold::client_deadline;
+use crate::teardown::decide::uninstall::manifest::{Listed, Manifest};
+use crate::teardown::decide::{Plan, Policies, cascade};
 use crate::teardown::requester::Requester;
 use crate::teardown::uninstall::MemberLister;
-use crate::teardown::uninstall::helm::manifest;
 use crate::teardown::webhook::Context;
 use crate::util::text;
 
 const CONCURRENT_DRY_RUNS: usize = 16;
 
-/// Reserved before the deadline for writing the record.
-const TIME_TO_RECORD: Duration = Duration::from_secs(3);
-
-enum Outcome {
-    Drain,
-    NothingToDo,
-    /// With the warning.
-    Leave(String),
+pub struct Uninstall<'a> {
+    pub context: &'a Context,
+    pub record: &'a Item,
+    pub namespace: &'a Meta,
+    pub manifest: &'a Manifest,
+    pub policies: &'a Policies,
 }
 
-struct Uninstall {
-    context: Arc<Context>,
-    /// The record that a drain would have.
-    teardown: Teardown,
-    user: User,
-    namespace: Meta,
-    record: Item,
-    /// The UID of the object whose DELETE this is.
-    deleted: String,
-    has_begun: bool,
+pub fn undrained(release: &Release, why: &str) -> Outcome {
+    tracing::warn!(namespace = release.namespaces.first(), release = release.name, why, "left a release undrained");
+    Outcome::Undrained(text::excerpt(&format!("Orderly does not drain release {}: {why}", release.name), 400))
 }
 
-/// Whatever goes wrong, Helm is left to go on as it would without Orderly.
-pub async fn look(context: &Arc<Context>, review: &Review, namespace: &Meta, record: &Item, has_begun: bool) -> Look {
-    let (request, user) = (&review.request, review.request.user_info.clone());
-    let mut teardown = Teardown::of_release(namespace, &record.meta, user.for_record(), review.arrived);
-    teardown.spec.propagation_policy = request.options.as_ref().and_then(Options::propagation);
-    let deleted = request.old_object.as_ref().map(|old| old.metadata.uid.clone()).unwrap_or_default();
-    let uninstall = Uninstall {
-        context: context.clone(),
-        teardown: teardown.clone(),
-        user,
-        namespace: namespace.clone(),
-        record: record.clone(),
-        deleted: deleted.clone(),
-        has_begun,
-    };
-    let work = context.background.run(async move { Box::pin(uninstall.look()).await });
-    let mut result = tokio::time::timeout_at(review.lookup_deadline(TIME_TO_RECORD).into(), work)
-        .await
-        .unwrap_or(Err(Error::TimedOut));
-    if !has_begun && let Ok((_, Outcome::Drain)) = &result {
-        result = create(context, &teardown).await.and(result);
-    }
-    let (members, outcome) = match result {
-        // A drain that has begun must not be undone by one failed read.
-        Err(_) if has_begun => (HashSet::from([deleted]), Outcome::Drain),
-        Err(error) => (HashSet::new(), Outcome::Leave(undrained(&teardown, &error.to_string()))),
-        Ok(found) => found,
-    };
-    let is_undrained = !matches!(outcome, Outcome::Drain);
-    let warning = if let Outcome::Leave(warning) = outcome { Some(warning) } else { None };
-    let record = (record.meta.uid.clone(), record.meta.resource_version.clone());
-    Look { at: Instant::now(), record, members: Arc::new(members), is_undrained, warning }
-}
-
-fn undrained(teardown: &Teardown, why: &str) -> String {
-    let release = teardown.spec.release.as_ref().map(|release| &release.name);
-    tracing::warn!(namespace = teardown.spec.namespace.name, release, why, "left a release undrained");
-    text::excerpt(&format!("Orderly does not drain {}: {why}", teardown.spec.subject()), 400)
-}
-
-async fn create(context: &Context, teardown: &Teardown) -> Result<()> {
-    let mut object = json!(teardown);
-    json_patch::merge(&mut object, &json!({"kind": RELEASE_TEARDOWNS.kind.kind}));
-    match context.cluster.create::<PartialObjectMetadata>(&RELEASE_TEARDOWNS, "", &object).await {
-        Err(error) if error.is_conflict() => Ok(()),
-        result => result.map(drop),
-    }
-}
-
-impl Uninstall {
-    /// Gives the members' UIDs too.
-    async fn look(&self) -> Result<(HashSet<String>, Outcome)> {
-        let Context { background, discovery, own_namespace, uninstalls, .. } = &*self.context;
-        let cluster = &background.cluster;
-        let (manifest, policies) =
-            &tokio::try_join!(manifest(cluster, &self.record), policies_for(cluster, &self.namespace))?;
-        // A namespace's drain has its own order, and must never wait for this one.
-        if !self.has_begun && (!manifest.is_being_deleted(Timestamp::now()) || is_going(&self.namespace)) {
-            return Ok((HashSet::new(), Outcome::NothingToDo));
-        }
-        // Helm has just written its record, so whoever may not do that is somebody else.
-        let Item { resource, meta, .. } = &self.record;
-        let would_begin = !self.has_begun && uninstalls.drains();
-        if would_begin && !cluster.is_allowed(&self.user, "update", resource, &meta.namespace, &meta.name).await? {
-            return Ok((HashSet::new(), Outcome::NothingToDo));
-        }
-        let (record, propagation) = (Some(&self.record.meta), self.teardown.spec.propagation_policy);
-        let lister = MemberLister {
-            cluster,
+impl Uninstall<'_> {
+    fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
+        let Context { background, discovery, own_namespace, uninstalls, .. } = self.context;
+        MemberLister {
+            cluster: &background.cluster,
             discovery,
-            policies,
-            manifest,
-            record,
+            policies: self.policies,
+            manifest: self.manifest,
+            record: Some(&self.record.meta),
             only: None,
             propagation,
             mode: *uninstalls,
             own_namespace,
-        };
-        let contents = lister.list().await?;
-        let mut members: HashSet<String> = contents.members().iter().map(|item| item.meta.uid.clone()).collect();
-        let plan = Plan::new(&contents.inventory, policies);
-        let outcome = match contents.inventory.failures.first() {
-            Some(_) if self.has_begun => {
-                members.insert(self.deleted.clone());
-                Outcome::Drain
-            }
-            _ if self.has_begun => Outcome::Drain,
-            Some(failure) => self.leave(&format!("{} cannot be listed: {}", failure.resource.kind, failure.error)),
-            None if !members.contains(&self.deleted) || !contents.is_worth_draining(&plan) => Outcome::NothingToDo,
-            None if !uninstalls.drains() => {
-                let all = contents.stages(&plan).concat();
-                let (names, subject) = (text::some_of(&all, 3, all.len()), self.teardown.spec.subject());
-                Outcome::Leave(format!("Orderly only observes; it would first have drained {names} of {subject}"))
-            }
-            None if !wait_for_leader(cluster, own_namespace).await? => self.leave("no replica holds its Lease"),
-            None => self.refusal(&contents, &plan).await?.map_or(Outcome::Drain, |why| self.leave(&why)),
-        };
-        Ok((members, outcome))
+        }
     }
 
-    fn leave(&self, why: &str) -> Outcome {
-        Outcome::Leave(undrained(&self.teardown, why))
+    fn subject(&self) -> String {
+        format!("release {}", self.record.meta.label("name").unwrap_or_default())
+    }
+
+    /// Why the uninstall must not happen at all.
+    pub async fn refusal(&self) -> Result<Option<[String; 2]>> {
+        let can_cascade =
+            |it: &Listed| it.kind == CRDS.kind || it.kind == NAMESPACES.kind || Installer::of(&it.kind).is_some();
+        if !self.manifest.listed.iter().any(can_cascade) || is_going(self.namespace) {
+            return Ok(None);
+        }
+        self.refusal_of(&self.lister(None).list().await?).await
+    }
+
+    async fn refusal_of(&self, contents: &Contents) -> Result<Option<[String; 2]>> {
+        Ok(cascade::refusal(&self.subject(), &self.lister(None).cascades(contents).await?))
+    }
+
+    /// Gives the record of the drain, or why there is none.
+    pub async fn start(&self, deleted: &Deleted) -> Result<std::result::Result<Teardown, Outcome>> {
+        let Context { background, own_namespace, uninstalls, .. } = self.context;
+        let (cluster, leave) = (&background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
+        // A namespace's drain has its own order, and must never wait for this one.
+        if !self.manifest.is_being_deleted(deleted.at) || is_going(self.namespace) {
+            return Ok(Err(Outcome::Plain));
+        }
+        let contents = self.lister(deleted.propagation).list().await?;
+        if let Some(failure) = contents.inventory.failures.first() {
+            return leave(&format!("{} cannot be listed: {}", failure.resource.kind, failure.error));
+        }
+        let (plan, refusal) = (Plan::new(&contents.inventory, self.policies), self.refusal_of(&contents).await?);
+        let observes = |what: String| Ok(Err(Outcome::Undrained(format!("Orderly only observes; it would {what}"))));
+        match refusal {
+            Some(lines) if uninstalls.drains() => return Ok(Err(Outcome::Refused { lines, is_told: false })),
+            Some(_) => {
+                return observes(format!(
+                    "have refused to uninstall {}, whose cleanups reach beyond it",
+                    self.subject()
+                ));
+            }
+            None if !contents.is_worth_draining(&plan) => return Ok(Err(Outcome::Plain)),
+            None if !uninstalls.drains() => {
+                let all = contents.stages(&plan).concat();
+                return observes(format!(
+                    "first have drained {} of {}",
+                    text::some_of(&all, 3, all.len()),
+                    self.subject()
+                ));
+            }
+            None if !wait_for_leader(cluster, own_namespace).await? => return leave("no replica holds its Lease"),
+            None => {}
+        }
+        match self.obstacle(deleted, &contents, &plan).await? {
+            Some(why) => leave(&why),
+            None => self.create(deleted).await.map(Ok),
+        }
+    }
+
+    async fn create(&self, deleted: &Deleted) -> Result<Teardown> {
+        let (cluster, record) = (&self.context.background.cluster, &self.record.meta);
+        let mut teardown = Teardown::of_release(self.namespace, record, deleted.user.for_record(), deleted.at);
+        teardown.spec.propagation_policy = deleted.propagation;
+        let (mut object, annotations) =
+            (json!(teardown), json!({keys::CLIENT_EXPECTED: client_deadline(Timestamp::now())}));
+        json_patch::merge(
+            &mut object,
+            &json!({"kind": RELEASE_TEARDOWNS.kind.kind, "metadata": {"annotations": annotations}}),
+        );
+        match cluster.create(&RELEASE_TEARDOWNS, "", &object).await {
+            // Another replica was first.
+            Err(error) if error.is_conflict() => cluster.release_teardown_of(record).await?.ok_or(error),
+            created => created,
+        }
     }
 
     /// Why the requester cannot delete what the drain would. If that holds for Helm too, Helm says so itself.
-    async fn refusal<'a>(&self, contents: &'a Contents, plan: &Plan<'a>) -> Result<Option<String>> {
+    async fn obstacle<'a>(&self, deleted: &Deleted, contents: &'a Contents, plan: &Plan<'a>) -> Result<Option<String>> {
         let cluster = &self.context.background.cluster;
-        let (propagation, may_impersonate) = (self.teardown.spec.propagation_policy, self.context.may_impersonate);
         let (requester, aggregated) = &tokio::try_join!(
-            Requester::new(cluster, &self.user, propagation, may_impersonate),
+            Requester::new(cluster, &deleted.user, deleted.propagation, self.context.may_impersonate),
             cluster.aggregated_apis()
         )?;
+        // Instances go only because their CRD would, and the drain never sends that DELETE.
+        for crd in contents.emptied_crds().filter(|crd| !crd.meta.is_deleting()) {
+            if let Err(error) = requester.dry_run(crd, true).and_then(|()| requester.rehearse(crd)).await {
+                return Ok(Some(format!("{crd} cannot be deleted: {error}")));
+            }
+        }
         let mut dry_runs = Vec::new();
         for (stage, items) in contents.stages(plan).into_iter().enumerate() {
             let dry_run = |item: &'a Item| {
-                async move { (stage, item, requester.dry_run(item, item.allows_dry_run(aggregated)).await) }.boxed()
+                async move { (stage, item, Box::pin(requester.dry_run(item, item.allows_dry_run(aggregated))).await) }
+                    .boxed()
             };
             dry_runs.extend(items.into_iter().filter(|item| !item.meta.is_deleting()).map(dry_run));
         }

@@ -42,7 +42,7 @@ fn a_flux_tenants_account_and_rbac_outlast_its_uninstall() {
         gate.open();
         if has_orderly {
             ns.wait_gone("helmrelease/app");
-            assert_eq!(prune(), [200; 7]);
+            pruned.iter().for_each(|(api, target)| api.wait_gone(target));
         } else {
             eventually("the uninstall fails", || operator.last_error().is_some_and(|why| why.contains("not found")));
         }
@@ -109,7 +109,7 @@ fn kubectl_waits_out_a_cleanup_and_status_shows_the_hold() {
     let why = format!("held until the cleanup of Widget/a ends ({FINALIZER}), or {until} at the latest");
     let lift = format!("kubectl label secret/key -n {ns} orderly.dev/teardown=skip");
     let refusal = ns.try_delete("secret/key").denied(429);
-    assert_eq!(refusal, format!("Secret/key is {why}. Delete it again then. To lift the hold now: {lift}"));
+    assert_eq!(refusal, format!("Secret/key is {why}. Orderly then deletes it, unless it is written first. To delete it now, try again after: {lift}"));
     let status = ns.orderly("status secret/key").ok();
     assert!(status.contains(&why) && status.contains(&lift) && status.contains("was refused at"), "{status}");
     assert!(ns.orderly("status widget/a").ok().contains("Held for its cleanup:"));

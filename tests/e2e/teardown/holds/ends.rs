@@ -15,8 +15,8 @@ fn a_finalizer_that_waits_for_the_secret_to_go_finishes_after_hold_for_or_a_labe
             ns.try_delete_with("widget/a", FOREGROUND).ok();
             if has_orderly && lifts {
                 wait_refused(ns, "secret/key");
-                let warning = ns.try_delete_with("secret/key", "dryRun: [All]").warnings().remove(0);
-                ns.kubectl(warning.split_once("now: kubectl ").unwrap().1).ok();
+                let status = ns.orderly("status secret/key").ok();
+                ns.kubectl(status.split_once("lift the hold: kubectl ").unwrap().1.trim()).ok();
             }
             ns.wait_gone("widget/a");
             assert_eq!(operator.cleaned(), ["Widget/a"]);
@@ -25,7 +25,7 @@ fn a_finalizer_that_waits_for_the_secret_to_go_finishes_after_hold_for_or_a_labe
 }
 
 #[test]
-fn a_pruner_that_does_not_retry_succeeds_after_a_short_cleanup_and_is_reported_after_a_long_one() {
+fn a_pruner_that_does_not_retry_succeeds_after_a_short_cleanup_and_is_carried_out_after_a_long_one() {
     beside_plain(|ns, has_orderly| {
         needed_secret(ns, "short");
         let deleted = Instant::now();
@@ -38,12 +38,12 @@ fn a_pruner_that_does_not_retry_succeeds_after_a_short_cleanup_and_is_reported_a
 
         needed_secret(ns, "long");
         assert_eq!(ns.try_delete("secret/long").code, if has_orderly { 429 } else { 200 });
+        assert_eq!(ns.exists("secret/long"), has_orderly);
+        finish(ns, "widget/long");
+        ns.wait_gone("secret/long");
         if has_orderly {
-            finish(ns, "widget/long");
-            wait_unlabelled(ns, "secret/long");
-            let event = eventually("the end leaves an Event", || ns.events("HoldEnded").pop());
-            assert!(event.text("/message").contains("it stays until it is deleted again"), "{event}");
-            ns.delete("secret/long");
+            let is_reported = |event: &Value| event.text("/message").contains("Secret/long by admin") && event.text("/message").contains("is carried out");
+            eventually("the end leaves an Event", || ns.events("HoldEnded").iter().any(is_reported));
         }
     });
 }

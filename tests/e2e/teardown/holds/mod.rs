@@ -3,6 +3,7 @@
 mod cases;
 mod ends;
 mod never;
+mod others;
 mod outages;
 
 use std::sync::{
@@ -10,21 +11,13 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+use super::steps::beside_plain;
 use crate::support::*;
 
 const HELD: &str = "orderly.dev/held";
 const HELD_FOR: &str = "orderly.dev/held-for";
 const SKIP: &str = "metadata: {labels: {orderly.dev/teardown: skip}}";
 const FOREGROUND: &str = "propagationPolicy: Foreground";
-
-/// Runs the steps twice at once. The flag is false where the API server's selectors leave Orderly out.
-fn beside_plain(steps: impl Fn(&Namespace, bool) + Sync) {
-    let (cluster, steps) = (shared(), &steps);
-    std::thread::scope(|scope| {
-        scope.spawn(move || steps(&cluster.namespace_named(&unique("plain"), SKIP), false));
-        steps(&cluster.namespace("holds"), true);
-    });
-}
 
 /// Keeps a cleanup from finishing until the test opens it.
 #[derive(Clone, Default)]
@@ -70,7 +63,7 @@ fn controller(ns: &Namespace, name: &str) -> Api {
     ns.as_service_account(name)
 }
 
-/// Asks by a dry run, which is answered at once.
+/// Whether this client's DELETE is held. It asks by a dry run, which is answered at once.
 #[track_caller]
 fn is_held(api: &Api, target: &str) -> bool {
     let reply = api.try_delete_with(target, "dryRun: [All]");
@@ -80,7 +73,12 @@ fn is_held(api: &Api, target: &str) -> bool {
 
 #[track_caller]
 fn wait_refused(api: &Api, target: &str) {
-    api.wait_for(target, |object| object.annotation(HELD_FOR).contains("refused"));
+    api.wait_for(&held_deletion(api, target), |_| true);
+}
+
+#[track_caller]
+fn held_deletion(api: &Api, target: &str) -> String {
+    format!("helddeletion/{}", api.get(target).uid())
 }
 
 #[track_caller]

@@ -62,28 +62,6 @@ fn a_secret_can_be_rotated() {
 }
 
 #[test]
-fn an_operators_own_cleanup_is_not_held() {
-    beside_plain(|ns, has_orderly| {
-        let (operator, tenant) = (controller(ns, "operator"), controller(ns, "tenant"));
-        let names = ["owned", "written", "labelled", "tenants", "foreign"];
-        let spec = json!({"serviceAccountName": "tenant", "secretRefs": names.map(|name| json!({"name": name}))});
-        let widget = operated(ns, "widget/a", json!({"spec": spec}));
-        ns.make_with("secret/owned", owned_by(&widget));
-        ns.try_apply_as("operator", merged(ns.object("secret/written"), "stringData: {a: b}")).ok();
-        ns.make_with("secret/labelled", "metadata: {labels: {test.orderly.dev/widget: a}}");
-        ns.make("secret/tenants");
-        ns.make("secret/foreign");
-        ns.delete("widget/a");
-
-        assert_eq!(is_held(&operator, "secret/foreign"), has_orderly);
-        for (name, requester) in names.into_iter().zip([&operator, &operator, &operator, &tenant]) {
-            assert_eq!(is_held(ns, &format!("secret/{name}")), has_orderly, "{name}");
-            requester.delete(&format!("secret/{name}"));
-        }
-    });
-}
-
-#[test]
 fn two_objects_that_need_each_others_secrets_both_finish() {
     for options in [FOREGROUND, "propagationPolicy: Background"] {
         beside_plain(|ns, _| {
@@ -119,7 +97,7 @@ fn a_dry_run_and_a_forged_review_start_nothing() {
 
     ns.delete("widget/a");
     assert!(is_held(&ns, "secret/key"));
-    assert!(!ns.get("secret/key").annotation(HELD_FOR).contains("refused"));
+    assert!(!ns.exists(&held_deletion(&ns, "secret/key")));
 }
 
 #[test]

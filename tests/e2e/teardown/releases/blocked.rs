@@ -141,3 +141,25 @@ fn only_orderly_writes_the_record_and_its_release_cannot_be_edited() {
     let edit = cluster.try_patch(&format!("releaseteardown/{}", record.name()), "spec: {release: {name: other}}");
     assert_mentions(&edit.message(), &["spec.release cannot be edited"]);
 }
+
+#[test]
+fn a_drain_pauses_when_helm_is_interrupted_delays_nobody_else_and_resumes_with_helm() {
+    let ns = shared().namespace("release");
+    install(&ns, &[finalized(ns.object("gadget/later"), in_wave("1"))]);
+    let helm = ns.helm("uninstall db").spawn();
+    ns.wait_deleting("widget/db");
+    helm.signal(Signal::INT);
+    helm.wait();
+
+    ns.clean_up("widget/db");
+
+    eventually("the drain pauses", || records(&ns)[0].text("/status/message").starts_with("paused"));
+    let colleague = unique("colleague");
+    ns.grant(&colleague, "*", "*");
+    ns.as_user(&colleague).try_delete("service/operator").ok();
+    ns.assert_intact(&["gadget/later"]);
+
+    let operator = clickhouse::operator(&ns, &ns, "gadget", Duration::ZERO);
+    ns.as_user(&colleague).helm("uninstall db").ok();
+    assert_eq!(operator.cleaned(), ["Gadget/later"]);
+}

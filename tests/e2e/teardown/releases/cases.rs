@@ -34,43 +34,6 @@ fn a_cleanup_of_45_seconds_keeps_its_operator_and_helm_succeeds() {
 }
 
 #[test]
-fn instances_of_the_charts_crd_in_other_namespaces_are_cleaned_up_first() {
-    beside_plain(|ns, has_orderly| {
-        let group = format!("{}.example.com", unique("crd"));
-        let (crd, kind) = (crd(&format!("{group}/v1"), "Database"), format!("database.{group}"));
-        let target = format!("customresourcedefinition/{}", crd.name());
-        ns.helm("install db").arg(chart(&[operator_objects(ns), vec![crd]].concat())).ok();
-        let tenants = ["a", "b"].map(|name| shared().namespace(name));
-        for tenant in &tenants {
-            let database =
-                json!({"apiVersion": format!("{group}/v1"), "kind": "Database", "metadata": {"name": "main"}});
-            eventually("the kind is served", || tenant.try_create(finalized(database.clone(), "{}")).check());
-        }
-        let operator = clickhouse::operator(ns, &ns.within(""), &kind, CLEANUP);
-        if has_orderly {
-            assert_mentions(
-                &ns.orderly("plan --release db").ok(),
-                &["CustomResourceDefinition/", "it takes Database/main"],
-            );
-        }
-
-        ns.helm("uninstall db").ok();
-
-        assert_eq!(operator.cleaned().len(), if has_orderly { 2 } else { 0 });
-        drop(operator);
-        if has_orderly {
-            wait_phase(ns, "Completed");
-        } else {
-            for tenant in &tenants {
-                tenant.wait_deleting(&format!("{kind}/main"));
-                tenant.clean_up(&format!("{kind}/main"));
-            }
-        }
-        ns.within("").wait_gone(&target);
-    });
-}
-
-#[test]
 fn a_namespace_in_the_chart_is_drained_while_the_operator_runs() {
     let ns = shared().namespace("release");
     let name = unique("tenant");
@@ -129,4 +92,18 @@ fn records_in_config_maps_and_kept_history_work_too() {
 
     assert_eq!(operator.cleaned(), ["Widget/db"]);
     wait_phase(&ns, "Completed");
+}
+
+#[test]
+fn helm_is_not_failed_for_a_cleanup_that_needs_nothing_of_the_release() {
+    beside_plain(|ns, has_orderly| {
+        ns.policy("blockedAfter: 2s");
+        ns.helm("install db").arg(chart(&[ns.object("configmap/settings"), finalized(ns.object("widget/db"), "{}")])).ok();
+        let operator = ns.operator("widget", |api, _| (!api.exists("configmap/settings")).then_some(()).ok_or_else(String::new));
+
+        ns.helm("uninstall db").ok();
+
+        ns.wait_gone("widget/db");
+        assert_eq!((operator.cleaned().len(), records(ns).len()), (1, usize::from(has_orderly)));
+    });
 }

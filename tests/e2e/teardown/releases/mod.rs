@@ -1,7 +1,9 @@
 //! `helm uninstall`, with real Helm. Most tests take the same steps in a namespace that Orderly never sees.
 
 mod blocked;
+mod cascade;
 mod cases;
+mod large;
 mod never;
 mod outages;
 
@@ -12,15 +14,6 @@ use crate::support::*;
 
 /// Long enough for plain Helm to have deleted the operator.
 const CLEANUP: Duration = secs(3);
-
-/// Runs the steps twice at once. The flag is false without Orderly.
-fn beside_plain(steps: impl Fn(&Namespace, bool) + Sync) {
-    let (cluster, steps) = (shared(), &steps);
-    std::thread::scope(|scope| {
-        scope.spawn(move || steps(&plain_namespace(cluster, "plain"), false));
-        steps(&cluster.namespace("release"), true);
-    });
-}
 
 /// The operator, `widget/db` with a finalizer, and these.
 fn objects(ns: &Namespace, more: &[Value]) -> Vec<Value> {
@@ -50,6 +43,6 @@ fn blocked(ns: &Namespace) -> Output {
 }
 
 /// Sets Helm's record to `uninstalling`, as Helm does before its first DELETE.
-fn mark_uninstalling(ns: &Namespace) {
+fn mark_uninstalling(ns: &Api) {
     ns.patch("secret/sh.helm.release.v1.db.v1", "metadata: {labels: {status: uninstalling}}");
 }

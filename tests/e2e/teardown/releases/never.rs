@@ -68,9 +68,9 @@ fn a_delete_by_somebody_else_starts_no_drain() {
         install(ns, &[ns.object("configmap/left")]);
         let (intern, tenant) = (unique("intern"), unique("tenant"));
         ns.grant(&intern, "get,list,watch", "*");
-        ns.grant(&intern, "delete,update", "secrets");
+        ns.grant(&intern, "delete,update,patch", "secrets");
         ns.grant(&tenant, "get,list,watch,delete", "*");
-        mark_uninstalling(ns);
+        mark_uninstalling(&ns.as_user(&intern));
         ns.as_user(&tenant).kubectl("delete service/operator").ok();
         // This one is taken for Helm, and left to go on.
         ns.as_user(&intern).kubectl("delete secret/operator").ok();

@@ -201,3 +201,41 @@ fn step_2_spares_credentials_the_operators_of_every_stage_and_the_cleanups_own_j
     assert_eq!(ns.select("pod", "app=operator").len(), 1);
     ns.patch(&ns.teardown(), "spec: {action: Cancel}");
 }
+
+#[test]
+fn the_machines_of_a_cluster_that_waits_for_its_hook_stay() {
+    let ns = namespace_with("hook", "{widenAfter: 1s, evictAfter: 2s}");
+    let cluster = ns.finalized("cluster/prod");
+    ns.finalized_with("machine/a", owned_by(&cluster));
+    ns.make("deployment/backup");
+    ns.patch("cluster/prod/status", "status: {conditions: [{type: Deleting, status: 'True', reason: WaitingForBeforeDeleteHook}]}");
+    ns.start_teardown();
+
+    ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["evictedAt"].is_string());
+    ns.assert_spared(&["machine/a", "deployment/backup"]);
+
+    ns.patch("cluster/prod/status", "status: {conditions: []}");
+    ns.clean_up("machine/a");
+    ns.clean_up("cluster/prod");
+    ns.wait_released();
+}
+
+#[test]
+fn a_helper_outlasts_its_operators_cleanup_although_an_unrelated_object_is_stuck() {
+    let ns = namespace_with("helper", "widenAfter: 1s");
+    let evict = ns.slow_clock(&["evictAfter"]);
+    ns.finalized("bucket/stuck");
+    ns.make_with("secret/made", owned_by(&ns.finalized("widget/db")));
+    resident_operator(&ns, "operator", "widgets");
+    ns.make("deployment/helper");
+    let operator = ns.operator("widget", |api, _| alive(api, "deployment/helper"));
+    ns.start_teardown();
+
+    ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["nextStep"]["step"] == "Evict");
+    ns.assert_spared(&["deployment/helper"]);
+    evict();
+
+    ns.wait_gone("widget/db");
+    assert_eq!(operator.cleaned(), ["Widget/db"]);
+    ns.clean_up("bucket/stuck");
+}

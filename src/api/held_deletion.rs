@@ -1,0 +1,54 @@
+//! The `HeldDeletion` kind. Its doc comments are what `kubectl explain` prints.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::teardown::{ObjectReference, Propagation};
+use super::user::User;
+
+/// A DELETE that Orderly refused for now.
+#[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[kube(
+    group = "orderly.dev",
+    version = "v1alpha1",
+    kind = "HeldDeletion",
+    category = "orderly",
+    doc = "A DELETE that Orderly carries out when the hold on its object ends. Only Orderly can write one. Delete it to keep the object.",
+    printcolumn = r#"{"name":"Namespace","type":"string","jsonPath":".spec.namespace"}"#,
+    printcolumn = r#"{"name":"Kind","type":"string","jsonPath":".spec.object.kind"}"#,
+    printcolumn = r#"{"name":"Object","type":"string","jsonPath":".spec.object.name"}"#,
+    printcolumn = r#"{"name":"Requester","type":"string","jsonPath":".spec.requester.username"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct HeldDeletionSpec {
+    /// The object. Its UID is this record's name.
+    pub object: ObjectReference,
+    /// The object's namespace, if it has one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// The object is deleted only if it still has this resource version.
+    pub resource_version: String,
+    /// The DELETE itself had that version as a precondition.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub conditional: bool,
+    /// Who asked.
+    pub requester: User,
+    /// The propagation policy that they gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub propagation_policy: Option<Propagation>,
+    /// When they deleted the object whose cleanup needs this one.
+    #[schemars(with = "String")]
+    pub needed_since: Timestamp,
+    /// When they first asked.
+    #[schemars(with = "String")]
+    pub requested_at: Timestamp,
+    /// When they were last refused.
+    #[schemars(with = "String")]
+    pub refused_at: Timestamp,
+    /// Until then the DELETE is left to their next try, which would otherwise fail with NotFound.
+    #[schemars(with = "String")]
+    pub client_expected_until: Timestamp,
+}

@@ -1,0 +1,143 @@
+//! A hold only reorders one client's own deletions, and what it delays is carried out.
+
+use super::*;
+use crate::teardown::hook::{Hook, is_dry_run};
+use crate::teardown::releases::chart;
+
+/// A DELETE that is refused at once, without the wait for a short cleanup.
+#[track_caller]
+fn refused(api: &Api, target: &str) {
+    api.request("DELETE", &format!("{}?timeout=3s", api.path(target)), &Value::Null).denied(429);
+}
+
+#[test]
+fn an_administrator_revokes_at_once_what_a_tenants_stuck_object_names() {
+    beside_plain(|ns, has_orderly| {
+        let (tenant, account) = (controller(ns, "tenant"), format!("system:serviceaccount:{ns}:runner"));
+        ns.make("serviceaccount/runner");
+        ns.make("secret/key");
+        let bindings = [ns.grant(&account, "get", "pods"), ns.within("").grant(&account, "get", "pods")];
+        operated(ns, "widget/stuck", "spec: {serviceAccountName: runner, secretRef: {name: key}}");
+        tenant.delete("widget/stuck");
+        assert_eq!(is_held(&tenant, "secret/key"), has_orderly);
+        // The tenant may edit the annotation, and names the administrator in it.
+        let forged = ns.get("secret/key").annotation(HELD_FOR).replace(&format!("system:serviceaccount:{ns}:tenant"), "admin");
+        tenant.patch("secret/key", json!({"metadata": {"annotations": {HELD_FOR: forged}}}));
+
+        let [local, wide] = [format!("rolebinding/{}", bindings[0]), format!("clusterrolebinding/{}", bindings[1])];
+        for target in ["secret/key", "serviceaccount/runner", &local, &wide] {
+            let reply = ns.try_delete(target);
+            assert!(reply.is_ok() && !ns.exists(target), "{reply}");
+            assert!(!has_orderly || reply.warnings().concat().contains("Widget/stuck"), "{target}: {reply}");
+        }
+    });
+}
+
+#[test]
+fn an_operator_deletes_a_secret_that_someone_else_wrote() {
+    beside_plain(|ns, _| {
+        needed_secret(ns, "key");
+        let operator = controller(ns, "operator").operator("widget", |api, _| api.try_delete("secret/key").check());
+        ns.wait_gone("widget/key");
+        assert_eq!(operator.last_error(), None);
+    });
+}
+
+#[test]
+fn helm_drops_a_secret_that_someone_elses_stuck_object_names() {
+    beside_plain(|ns, _| {
+        let tenant = controller(ns, "tenant");
+        ns.helm("install app").arg(chart(&[ns.object("secret/old"), ns.object("secret/kept")])).ok();
+        for name in ["old", "kept"] {
+            widget_naming(ns, name, name);
+            tenant.delete(&format!("widget/{name}"));
+        }
+
+        ns.helm("upgrade app").arg(chart(&[ns.object("secret/kept")])).ok();
+        ns.helm("uninstall app").ok();
+
+        assert_eq!(ns.names("secret"), [""; 0]);
+    });
+}
+
+#[test]
+fn a_rotation_over_a_minute_into_a_stuck_cleanup_passes_and_the_new_secret_stays() {
+    beside_plain(|ns, has_orderly| {
+        let secret = merged(ns.object("secret/key"), "immutable: true");
+        ns.create(&secret);
+        widget_naming(ns, "stuck", "key");
+        ns.delete("widget/stuck");
+        assert_eq!(is_held(ns, "secret/key"), has_orderly);
+        eventually("a minute has passed", || !is_held(ns, "secret/key"));
+
+        ns.kubectl("replace --force -f -").stdin(secret.to_string()).ok();
+
+        let new = ns.get("secret/key");
+        finish(ns, "widget/stuck");
+        consistently(secs(3), "the new Secret stays", || ns.find("secret/key").is_some_and(|it| it.uid() == new.uid()));
+    });
+}
+
+#[test]
+fn a_held_delete_keeps_its_options_and_is_called_off_by_a_write_or_by_deleting_its_record() {
+    let ns = shared().namespace("holds");
+    let names = ["orphaning", "edited", "applied", "kept", "shared"];
+    for name in names {
+        ns.apply(ns.object(&format!("secret/{name}")));
+        widget_naming(&ns, name, name);
+        ns.delete(&format!("widget/{name}"));
+    }
+    ns.make_with("configmap/dependent", owned_by(&ns.get("secret/orphaning")));
+    ns.request("DELETE", &format!("{}?timeout=3s", ns.path("secret/orphaning")), &json!({"propagationPolicy": "Orphan"})).denied(429);
+    names[1..].iter().for_each(|name| refused(&ns, &format!("secret/{name}")));
+    let record = ns.get(&held_deletion(&ns, "secret/kept"));
+    ns.try_patch(&format!("helddeletion/{}", record.name()), "spec: {resourceVersion: '1'}").refused(403, "only Orderly");
+
+    ns.patch("secret/edited", "stringData: {key: new}");
+    ns.apply(ns.object("secret/applied"));
+    ns.delete(&format!("helddeletion/{}", record.name()));
+    let forged = json!({"apiVersion": record["apiVersion"], "kind": record["kind"], "metadata": {"name": record.name()}, "spec": record["spec"]});
+    ns.try_create(forged).refused(403, "only Orderly");
+    // Orderly's own note of one more holder is no such write.
+    widget_naming(&ns, "second", "shared");
+    ns.delete("widget/second");
+    names.iter().chain(&["second"]).for_each(|name| finish(&ns, &format!("widget/{name}")));
+
+    ns.wait_gone("secret/orphaning");
+    ns.wait_gone("secret/shared");
+    names[1..4].iter().for_each(|name| wait_unlabelled(&ns, &format!("secret/{name}")));
+    assert!(ns.get("configmap/dependent").owners().is_empty());
+}
+
+#[test]
+fn a_delete_that_another_webhook_denies_too_is_not_carried_out_later() {
+    let ns = shared().namespace("holds");
+    needed_secret(&ns, "key");
+    let guard = Hook::judging(&ns, "DELETE secrets", |request| (!is_dry_run(request)).then_some("frozen"));
+
+    ns.request("DELETE", &format!("{}?timeout=3s", ns.path("secret/key")), &Value::Null).refused(403, "frozen");
+    eventually("the DELETE is dropped", || ns.events("HoldEnded").iter().any(|event| event.text("/message").contains("not carried out")));
+    drop(guard);
+    finish(&ns, "widget/key");
+
+    wait_unlabelled(&ns, "secret/key");
+}
+
+#[test]
+fn a_server_that_is_stopped_answers_what_it_holds_and_the_next_one_carries_it_out() {
+    let cluster = Setup::default().flags("--shutdown-delay=0s").start();
+    let ns = cluster.namespace("holds");
+    needed_secret(&ns, "key");
+
+    let reply = std::thread::scope(|scope| {
+        let client = scope.spawn(|| ns.try_delete("secret/key"));
+        wait_refused(&ns, "secret/key");
+        cluster.replica().terminate().ok();
+        client.join().unwrap()
+    });
+
+    assert!(reply.denied(429).contains("Orderly then deletes it") && ns.exists("secret/key"));
+    finish(&ns, "widget/key");
+    cluster.add_replica("");
+    ns.wait_gone("secret/key");
+}
