@@ -41,25 +41,6 @@ app.kubernetes.io/name: orderly
 {{- if and .Values.readOnly (ne .Values.teardown "off") }}observe{{ else }}{{ .Values.teardown }}{{ end -}}
 {{- end }}
 
-{{/*
-"true" while a server from before the last check validates rules. It would refuse the fields `where` and
-`optional`, and so fail the very upgrade that replaces it.
-*/}}
-{{- define "orderly.outdatedServer" -}}
-{{- if and .Release.IsUpgrade .Values.presets -}}
-{{- $names := list -}}
-{{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "orderly").webhooks -}}
-{{- $names = append $names .name -}}
-{{- end -}}
-{{- if and $names (not (has "last-check.orderly.dev" $names)) }}true{{ end -}}
-{{- end -}}
-{{- end -}}
-
-{{/* An upgrade with --reuse-values has no such value, and keeps the right. */}}
-{{- define "orderly.impersonates" -}}
-{{- if ne (toString .Values.impersonate) "false" }}true{{ end -}}
-{{- end -}}
-
 {{/* YAML reads a bare off as false. */}}
 {{- define "orderly.uninstalls" -}}
 {{- if not (has (toString .Values.uninstalls) (list "off" "false")) }}true{{ end -}}

@@ -30,6 +30,12 @@ spec:
         || variables.resource == 'customresourcedefinitions.apiextensions.k8s.io' && request.?name.orValue('').endsWith('.orderly.dev')
     - name: isEdit
       expression: request.operation == 'UPDATE' && !variables.isOwn
+    # A drain that stalls takes people's access away, as a Terminating namespace would.
+    - name: revokes
+      expression: >-
+        variables.isEdit && variables.resource == 'rolebindings.rbac.authorization.k8s.io'
+        && 'orderly.dev/draining' in namespaceObject.metadata.?labels.orValue({})
+        && dyn(object).?subjects.orValue([]).all(subject, subject in dyn(oldObject).?subjects.orValue([]))
   validations:
     - message: Orderly may not connect to Pods, Services or nodes
       reason: Forbidden
@@ -48,7 +54,7 @@ spec:
     - message: Orderly may change only an object's metadata
       reason: Forbidden
       expression: >-
-        !variables.isEdit || request.?subResource.orValue('') == ''
+        !variables.isEdit || variables.revokes || request.?subResource.orValue('') == ''
         && dyn(object).all(field, field == 'metadata' || field in dyn(oldObject) && dyn(object)[field] == dyn(oldObject)[field])
         && dyn(oldObject).all(field, field in dyn(object))
     {{- range list "labels" "annotations" }}

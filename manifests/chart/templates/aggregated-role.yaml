@@ -1,5 +1,4 @@
-{{- /* An upgrade with --reuse-values has no such value, and gets the role. */}}
-{{- if ne (toString .Values.aggregateRoles) "false" }}
+{{- if .Values.aggregateRoles }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,6 +11,6 @@ metadata:
 rules:
   # Only to read: whoever may write one of these can have objects deleted anywhere.
   - apiGroups: [orderly.dev]
-    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns]
+    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns, helddeletions]
     verbs: [get, list, watch]
 {{- end }}

@@ -29,7 +29,7 @@ rules:
   {{- if and $drains $rbac.writableGroups }}
   # Note on a record that a client is waiting.
   - apiGroups: [orderly.dev]
-    resources: [teardowns, releaseteardowns]
+    resources: [teardowns, releaseteardowns, helddeletions]
     verbs: [patch]
   {{- end }}
   {{- end }}
@@ -48,7 +48,7 @@ rules:
   {{- end }}
   # Follow rules, policies and records.
   - apiGroups: [orderly.dev]
-    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns]
+    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns, helddeletions]
     verbs: [get, list, watch]
   # Evaluate namespace selectors.
   - apiGroups: [""]
@@ -103,13 +103,18 @@ rules:
   # Upgrade Orderly's own CRDs at start, which Helm does not do.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [ownershiprules.orderly.dev, teardownpolicies.orderly.dev, teardowns.orderly.dev, releaseteardowns.orderly.dev]
+    resourceNames:
+      - ownershiprules.orderly.dev
+      - teardownpolicies.orderly.dev
+      - teardowns.orderly.dev
+      - releaseteardowns.orderly.dev
+      - helddeletions.orderly.dev
     verbs: [create, patch]
   {{- end }}
   {{- if $drains }}
-  # Open the record of a teardown, and remove a clean one after a day.
+  # Open the record of a teardown or of a held DELETE, and remove it when it has served.
   - apiGroups: [orderly.dev]
-    resources: [teardowns, releaseteardowns]
+    resources: [teardowns, releaseteardowns, helddeletions]
     verbs: [create, delete]
   # Ask which workloads are operators, and what a requester may delete.
   - apiGroups: [authorization.k8s.io]
@@ -123,9 +128,9 @@ rules:
     resources: [roles, clusterroles]
     verbs: [bind, escalate]
   {{- end }}
-  {{- if and $drains (include "orderly.impersonates" .) }}
-  # Delete a release's members as the requester, and a namespace too where another validating webhook
-  # sees that, so that nothing is drained for someone who would be refused. This right equals cluster-admin.
+  {{- if and $drains .Values.impersonate }}
+  # Send each DELETE as the requester where other admission may see it, so that nothing is deleted
+  # for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]

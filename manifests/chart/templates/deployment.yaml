@@ -74,7 +74,7 @@ spec:
             {{- if not (include "orderly.uninstalls" .) }}
             - --uninstalls=off
             {{- end }}
-            {{- if not (include "orderly.impersonates" .) }}
+            {{- if not .Values.impersonate }}
             - --impersonate=false
             {{- end }}
             {{- if .Values.readOnly }}

@@ -1,4 +1,3 @@
-{{- $outdated := include "orderly.outdatedServer" . }}
 {{- range $name, $preset := .Values.presets }}
 {{- $file := $.Files.Get (printf "presets/%s.yaml" $name) }}
 {{- if not $file }}
@@ -28,11 +27,6 @@
         {{- $_ := ternary (omit $collect $key) (set (deepCopy $collect) $key $value) (eq (toString $value) "") | set $object.spec "collect" }}
         {{- $collect = $object.spec.collect }}
       {{- end }}
-    {{- end }}
-  {{- end }}
-  {{- range $object.spec.owners }}
-    {{- if and $outdated .object }}
-      {{- $_ := set . "object" (omit .object "where" "optional") }}
     {{- end }}
   {{- end }}
   {{- $labels := include "orderly.labelsWith" (list $ $object.metadata.labels) | fromYaml }}

@@ -10,7 +10,7 @@ use crate::api::{Resource, RestMapper, keys};
 use crate::k8s::Result;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{
-    ACCESS_REVIEWS, EVENTS, LEASES, MUTATING, NAMESPACES, POLICIES, RULES, SECRETS, TEARDOWNS, VALIDATING,
+    ACCESS_REVIEWS, EVENTS, HELD_DELETIONS, LEASES, MUTATING, NAMESPACES, POLICIES, RULES, SECRETS, TEARDOWNS, VALIDATING,
 };
 use crate::k8s::read::CONCURRENT_LISTS;
 use crate::ownership::decide::RuleSet;
@@ -44,7 +44,7 @@ fn needed<'a>(orderly: &Installation<'a>, rules: &RuleSet, mapper: &RestMapper) 
     let mut add = |verbs: &[&'static str], resource: &Resource, namespace: &'a str, name: &'static str| {
         all.extend(verbs.iter().map(|verb| (*verb, resource.clone(), namespace, name)));
     };
-    for resource in [&RULES, &POLICIES, &TEARDOWNS, &NAMESPACES] {
+    for resource in [&RULES, &POLICIES, &TEARDOWNS, &HELD_DELETIONS, &NAMESPACES] {
         add(READ, resource, "", "");
     }
     for resource in [&VALIDATING].into_iter().chain(writes.then_some(&MUTATING)) {
@@ -65,6 +65,7 @@ fn needed<'a>(orderly: &Installation<'a>, rules: &RuleSet, mapper: &RestMapper) 
     }
     if orderly.drains() {
         add(&["create", "patch"], &TEARDOWNS, "", "");
+        add(&["create", "patch", "delete"], &HELD_DELETIONS, "", "");
         add(&["patch", "delete"], &NAMESPACES, "", "");
         add(&["create"], &ACCESS_REVIEWS, "", "");
         for resource in mapper.namespace_content() {

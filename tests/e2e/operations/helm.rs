@@ -119,23 +119,3 @@ fn optional_objects_appear_only_when_asked_for_and_the_same_each_time() {
     }
     assert_eq!(template(values).ok(), full);
 }
-
-/// A server from before the last check refuses `where`, and it still answers while Helm applies the presets.
-#[test]
-fn an_upgrade_from_the_first_release_leaves_new_fields_out_of_the_presets_until_it_is_run_again() {
-    let cluster = Setup::default().helm("--set presets.cert-manager.enabled=true").start();
-    let confirms = || cluster.get("ownershiprule/cert-manager")["spec"]["owners"][0]["object"]["where"].is_object();
-    cluster.kill();
-    let mut configuration = cluster.get("mutatingwebhookconfiguration/orderly");
-    configuration["webhooks"].as_array_mut().unwrap().retain(|entry| entry["name"] != "last-check.orderly.dev");
-    cluster.try_replace(configuration).ok();
-
-    let notes = cluster.chart("upgrade --reuse-values").ok();
-    assert!(!confirms() && notes.contains("AGAIN"), "{notes}");
-
-    cluster.route_service();
-    cluster.add_replica("");
-    cluster.wait_for("mutatingwebhookconfiguration/orderly", |found| found.to_string().contains("last-check"));
-    let notes = cluster.chart("upgrade --reuse-values").ok();
-    assert!(confirms() && !notes.contains("AGAIN"), "{notes}");
-}
