@@ -8,13 +8,14 @@ use anyhow::Context;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, ETAG, HeaderName};
 use http::{HeaderValue, Method};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::error::{Error, Result, root_cause};
+use super::kubeconfig::Choice;
+use super::transport::Transport;
 use crate::api::{Resource, User};
 use crate::util::{duration, text};
 
@@ -27,7 +28,7 @@ const RETRY_WINDOW: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Cluster {
     pub(super) client: kube::Client,
-    config: Arc<kube::Config>,
+    transport: Arc<Transport>,
     /// See `restart_watches`.
     pub(super) restarts: tokio::sync::watch::Sender<()>,
     write_deadline: Option<WriteDeadline>,
@@ -137,37 +138,19 @@ impl Response {
 impl Cluster {
     /// Finds the cluster as kubectl does, or else from inside a Pod.
     pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let is_named = kubeconfig.is_some()
-            || context.is_some()
-            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
-        let mut config = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(file) => {
-                kube::Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
-            }
-            Err(_) if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => kube::Config::incluster()?,
-            Err(error) => {
-                let cause = text::excerpt(error.to_string().lines().next().unwrap_or_default(), 300);
-                let why = format!("no usable kubeconfig ({cause}); set KUBECONFIG or pass --kubeconfig");
-                return Err(Error::Unreachable(why).into());
-            }
-        };
-        // kube would retry 429s and 503s for minutes, writes included.
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(10));
-        let agent = HeaderValue::from_static(concat!("orderly/", env!("CARGO_PKG_VERSION")));
-        config.headers.push((http::header::USER_AGENT, agent));
-        Self::open(Arc::new(config))
+        let choice = Choice { file: kubeconfig.map(Path::to_owned), context: context.map(str::to_owned) };
+        let transport = Transport::new(choice.load().await?, &choice).context("cannot use the kubeconfig")?;
+        Self::open(Arc::new(transport))
     }
 
-    fn open(config: Arc<kube::Config>) -> anyhow::Result<Self> {
-        let client = kube::Client::try_from((*config).clone()).context("cannot use the kubeconfig")?;
-        Ok(Self { client, config, restarts: tokio::sync::watch::Sender::new(()), write_deadline: None })
+    fn open(transport: Arc<Transport>) -> anyhow::Result<Self> {
+        let client = transport.client()?;
+        Ok(Self { client, transport, restarts: tokio::sync::watch::Sender::new(()), write_deadline: None })
     }
 
-    /// The same cluster and identity, on connections of its own.
+    /// The same cluster and credentials, on connections of its own. It is cheap.
     pub fn separate(&self) -> anyhow::Result<Self> {
-        Self::open(self.config.clone())
+        Self::open(self.transport.clone())
     }
 
     pub fn default_namespace(&self) -> &str {

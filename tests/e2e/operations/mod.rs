@@ -7,6 +7,7 @@ mod doctor;
 mod generated;
 mod helm;
 mod hostile_text;
+mod kubeconfigs;
 mod kustomize;
 mod leadership;
 mod least_privilege;
