@@ -110,7 +110,9 @@ pub enum Command {
     #[command(after_help = "Examples:
   orderly delete namespace shop
   orderly delete -f app.yaml --dry-run
-  kustomize build overlay | orderly delete -f - --yes")]
+  orderly delete -R -f manifests/
+  orderly delete -k overlay --ignore-not-found
+  helm template my-chart | orderly delete -f - --yes")]
     Delete(delete::Args),
     /// Say whether the installation works, and what to do if not. Changes nothing
     #[command(after_help = "Examples:

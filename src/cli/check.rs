@@ -8,7 +8,8 @@ use anyhow::{bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::files;
+use super::documents::Document;
+use super::files::{self, Search};
 use crate::api::builtin::{TypeMeta, view};
 use crate::api::validation::FieldError;
 use crate::api::{FieldErrors, Meta};
@@ -70,22 +71,24 @@ impl Findings {
     fn of(paths: &[PathBuf]) -> Self {
         let mut findings = Self::default();
         let mut first_in: HashMap<(String, String), String> = HashMap::new();
-        for file in files::read(paths) {
-            let objects = file.objects.unwrap_or_else(|why| {
+        for file in files::read(paths, Search::Wide) {
+            let documents = file.documents.unwrap_or_else(|why| {
                 findings.objects.push(Finding::new(&file.name, &Value::Null, FieldErrors::one("file", why)));
                 Vec::new()
             });
-            for object in &objects {
+            for document in &documents {
+                let object = &document.object;
                 let mut finding = Finding::new(&file.name, object, FieldErrors::default());
                 match check(object) {
-                    Ok(Checked::Foreign) => {
+                    Ok(Checked::Foreign) if !has_lost_ours(document) => {
                         findings.skipped += 1;
                         continue;
                     }
                     Ok(Checked::Rule(rule)) => (finding.warnings, finding.rule) = (rule.warnings.clone(), Some(rule)),
-                    Ok(Checked::Policy) => {}
+                    Ok(Checked::Policy | Checked::Foreign) => {}
                     Err(problems) => finding.problems = problems.0,
                 }
+                finding.problems.extend(misreadings(document).0);
                 let other = first_in.insert((finding.kind.clone(), finding.name.clone()), file.name.clone());
                 if let Some(other) = other.filter(|_| !finding.name.is_empty()) {
                     let why = format!("is also used in {other}; one would replace the other");
@@ -96,6 +99,27 @@ impl Findings {
         }
         findings
     }
+}
+
+/// Whether a missing `---` has let another object overwrite a rule or a policy.
+fn has_lost_ours(document: &Document) -> bool {
+    let is_ours = |kind: &str| ["OwnershipRule", "TeardownPolicy"].contains(&kind);
+    document.repeats.iter().any(|(field, lost)| match (field.as_str(), lost) {
+        ("kind", Value::String(kind)) => is_ours(kind),
+        ("items", Value::Array(items)) => items.iter().any(|item| is_ours(&view::<TypeMeta>(item).kind)),
+        _ => false,
+    })
+}
+
+/// What kubectl lets pass, but may make a rule or a policy say something that its author did not mean.
+fn misreadings(document: &Document) -> FieldErrors {
+    let mut problems = FieldErrors::default();
+    for (field, _) in &document.repeats {
+        problems.add(field, "is a duplicate key; remove one, or put --- between two objects");
+    }
+    let is_whole = !document.object.to_string().contains(char::REPLACEMENT_CHARACTER);
+    problems.require(is_whole, "file", "is not UTF-8; save it as UTF-8");
+    problems
 }
 
 impl Finding {

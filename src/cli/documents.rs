@@ -1,92 +1,75 @@
-//! Manifests as people save them: YAML or JSON, in any usual encoding, in lists or not.
+//! The objects in a manifest, as people save it: YAML or JSON, in any usual encoding, in lists or not.
 
-use serde::Deserialize;
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytes;
 use serde_json::Value;
 
+use super::syntax::{self, Repeats};
 use crate::api::builtin::{TypeMeta, view};
-use crate::util::text;
 
-pub const MAX_FILE_BYTES: usize = 4 << 20;
-const MAX_DOCUMENTS: usize = 4096;
+const MAX_FILE_BYTES: usize = 64 << 20;
 
-/// The objects in a file, with lists unpacked and empty documents dropped.
-pub fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(format!("the file is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+#[derive(Debug)]
+pub struct Document {
+    pub object: Value,
+    /// Each key that it repeats, such as `spec.mode`, with the value that was lost.
+    pub repeats: Vec<(String, Value)>,
+}
+
+/// With lists unpacked and empty documents dropped.
+pub fn read(source: impl Read) -> Result<Vec<Document>, String> {
+    let mut bytes = Vec::new();
+    let mut limited = DecodeReaderBytes::new(source).take(MAX_FILE_BYTES as u64 + 1);
+    if limited.read_to_end(&mut bytes).map_err(|error| error.to_string())? > MAX_FILE_BYTES {
+        return Err(format!(
+            "it is larger than the limit of {} MiB; split it into several files",
+            MAX_FILE_BYTES >> 20
+        ));
     }
-    let source = decode(bytes)?;
-    let mut objects = Vec::new();
-    for document in as_json(&source).map_or_else(|| as_yaml(&source), Ok)? {
-        unpack(document, &mut objects);
-    }
-    Ok(objects)
-}
-
-/// JSON is read as such because YAML refuses some of it: tabs, and several objects in a row.
-fn as_json(source: &str) -> Option<Vec<Value>> {
-    let stream = serde_json::Deserializer::from_str(source).into_iter::<Unique>();
-    let all: Option<Vec<_>> = stream.take(MAX_DOCUMENTS + 1).map(|value| Some(value.ok()?.0)).collect();
-    all.filter(|all| all.len() <= MAX_DOCUMENTS)
-}
-
-fn as_yaml(source: &str) -> Result<Vec<Value>, String> {
-    // No snippet: a file given by mistake may hold a Secret.
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_documents: MAX_DOCUMENTS, max_total_scalar_bytes: 4 * MAX_FILE_BYTES },
-    };
-    serde_saphyr::from_multiple_with_options(source, options)
-        .map_err(|error| format!("not valid YAML: {}", text::excerpt(&error.to_string(), 300)))
-}
-
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-        text.ok_or_else(|| "the file starts as UTF-16 but is not".to_owned())
-    };
-    let source = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            format!("line {line} is not UTF-8; save the file as UTF-8")
-        })?,
-    };
     // Files joined with `cat` have a byte order mark at the start of each.
-    Ok(source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n"))
+    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    let mut documents = Vec::new();
+    for (value, repeats) in syntax::parse(&text)? {
+        unpack(value, "", &repeats, &mut documents);
+    }
+    Ok(documents)
 }
 
-fn unpack(mut document: Value, objects: &mut Vec<Value>) {
-    if view::<TypeMeta>(&document).kind.ends_with("List")
-        && let Some(items) = document.get_mut("items")
+fn unpack(mut value: Value, path: &str, repeats: &Repeats, documents: &mut Vec<Document>) {
+    let (TypeMeta { kind }, api_version) = (view(&value), value.get("apiVersion").cloned().unwrap_or_default());
+    if let Some(kind) = kind.strip_suffix("List")
+        && let Some(items) = value.get_mut("items")
     {
-        document = items.take();
+        // The API server leaves both out of the items of a ConfigMapList, and the like.
+        for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+            let lacks = |key| item.get(key).and_then(Value::as_str).is_none_or(str::is_empty);
+            if !kind.is_empty() && lacks("apiVersion") && lacks("kind") {
+                item.insert("apiVersion".to_owned(), api_version.clone());
+                item.insert("kind".to_owned(), kind.into());
+            }
+        }
+        let (path, first) = (format!("{path}.items"), documents.len());
+        unpack(items.take(), &path, repeats, documents);
+        if let Some((lost, document)) = repeats.get(&path).zip(documents.get_mut(first)) {
+            document.repeats.push(("items".to_owned(), lost.clone()));
+        }
+        return;
     }
-    match document {
+    match value {
         Value::Null => {}
-        Value::Array(items) => items.into_iter().for_each(|item| unpack(item, objects)),
-        object => objects.push(object),
+        Value::Array(items) => {
+            for (index, item) in items.into_iter().enumerate() {
+                unpack(item, &format!("{path}[{index}]"), repeats, documents);
+            }
+        }
+        object => {
+            let prefix = format!("{path}.");
+            let own = repeats.range(prefix.clone()..);
+            let own = own.map_while(|(path, lost)| Some((path.strip_prefix(&prefix)?.to_owned(), lost.clone())));
+            documents.push(Document { object, repeats: own.collect() });
+        }
     }
-}
-
-/// JSON with no repeated key. The YAML reader then names the repeat.
-struct Unique(Value);
-
-impl<'de> Deserialize<'de> for Unique {
-    fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let raw = <&serde_json::value::RawValue>::deserialize(input)?.get();
-        let value: Value = serde_json::from_str(raw).map_err(serde::de::Error::custom)?;
-        // Outside strings, each key has one colon; a repeated key's colon is lost with it.
-        let is_unique = colons(raw) == colons(&value.to_string());
-        if is_unique { Ok(Self(value)) } else { Err(serde::de::Error::custom("a key is repeated")) }
-    }
-}
-
-fn colons(json: &str) -> usize {
-    let unescaped = json.replace(r"\\", "").replace(r#"\""#, "");
-    unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum()
 }
 
 #[cfg(test)]
@@ -95,43 +78,58 @@ mod tests {
 
     use super::*;
 
+    fn objects(bytes: &[u8]) -> Vec<Value> {
+        read(bytes).unwrap().into_iter().map(|document| document.object).collect()
+    }
+
     #[test]
     fn every_usual_form_reads_the_same() {
         let clean = "kind: A\nnote: é\n---\nkind: B\n";
         let utf16 = |unit: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(unit).collect::<Vec<u8>>();
-        let forms: [Vec<u8>; 11] = [
+        let forms: [Vec<u8>; 14] = [
             clean.into(),
             clean.replace('\n', "\r\n").into(),
             format!("\u{feff}{clean}").into(),
             clean.replace("kind: B", "\u{feff}kind: B").into(),
-            format!("---\n# nothing\n---\n{clean}---\n").into(),
+            clean.replace("---", "...\n---").into(),
+            format!("{}{clean}---\n", "---\n# Source: empty.yaml\n".repeat(5000)).into(),
+            format!("{}{clean}", "# a long licence\n".repeat(100)).into(),
+            [b"# caf\xe9\n", clean.as_bytes()].concat(),
             utf16(u16::to_le_bytes, &format!("\u{feff}{clean}")),
             utf16(u16::to_be_bytes, &format!("\u{feff}{clean}")),
-            utf16(u16::to_le_bytes, clean),
             "kind: List\nitems: [{kind: A, note: é}, {kind: B}]".into(),
             "{\n\t\"kind\": \"A\", \"note\": \"\\u00e9\"}\n{\"kind\": \"B\"}".into(),
+            "{\"kind\": \"A\", \"note\": \"é\"}\n---\n{\"kind\": \"B\"}".into(),
             r#"[{"kind": "A", "note": "é"}, {"kind": "B"}]"#.into(),
         ];
         for (index, form) in forms.iter().enumerate() {
-            assert_eq!(read(form).unwrap(), [json!({"kind": "A", "note": "é"}), json!({"kind": "B"})], "form {index}");
+            assert_eq!(objects(form), [json!({"kind": "A", "note": "é"}), json!({"kind": "B"})], "form {index}");
         }
     }
 
     #[test]
-    fn what_cannot_be_read_names_its_cause() {
-        let laughs = (1..12).fold("a0: &a0 [x, x, x, x]\n".to_owned(), |yaml, n| {
-            format!("{yaml}a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "))
-        });
-        for (bytes, cause) in [
-            (b"a: 1\nb: \xe9\n".to_vec(), "line 2 is not UTF-8"),
-            (b"a: 1\na: 2\n".to_vec(), "duplicate"),
-            (br#"{"a": "\":", "a": 2}"#.to_vec(), "duplicate"),
-            (vec![b' '; MAX_FILE_BYTES + 1], "larger than the limit"),
-            ("[".repeat(10_000).into(), "not valid YAML"),
-            (laughs.into(), "not valid YAML"),
+    fn an_item_takes_the_type_of_its_list_only_if_it_has_none_at_all() {
+        for (kind, item, wanted) in [
+            ("ConfigMapList", json!({}), json!({"apiVersion": "v1", "kind": "ConfigMap"})),
+            ("ConfigMapList", json!({"kind": "Secret"}), json!({"kind": "Secret"})),
+            ("ConfigMapList", json!({"apiVersion": "v2"}), json!({"apiVersion": "v2"})),
+            ("List", json!({}), json!({})),
         ] {
-            let error = read(&bytes).unwrap_err();
-            assert!(error.contains(cause), "{error}");
+            let list = json!({"apiVersion": "v1", "kind": kind, "items": [item]}).to_string();
+            assert_eq!(objects(list.as_bytes()), [wanted], "{list}");
         }
+    }
+
+    #[test]
+    fn a_repeated_key_is_charged_to_its_own_object() {
+        let documents =
+            read(&b"kind: List\nitems: [{a: 1}, {b: {c: 1, c: 2}}, {a: 1}]\n---\n{d: 3, d: 4}"[..]).unwrap();
+        let repeats: Vec<_> = documents.iter().map(|document| &document.repeats).collect();
+        assert_eq!(json!(repeats), json!([[], [["b.c", 1]], [], [["d", 3]]]));
+    }
+
+    #[test]
+    fn a_source_without_end_is_refused() {
+        assert!(read(std::io::repeat(b' ')).unwrap_err().contains("larger than the limit of 64 MiB"));
     }
 }

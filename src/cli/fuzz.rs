@@ -70,8 +70,8 @@ proptest! {
     fn a_damaged_file_gives_printable_problems(
         bytes in prop_oneof![damaged(include_str!("../../tests/stored/rules.yaml")), damaged(include_str!("../../tests/stored/policy.yaml"))],
     ) {
-        let messages = match documents::read(&bytes) {
-            Ok(objects) => objects.iter().filter_map(|object| check(object).err()).map(|problems| problems.to_string()).collect(),
+        let messages = match documents::read(&bytes[..]) {
+            Ok(documents) => documents.iter().filter_map(|it| check(&it.object).err()).map(|problems| problems.to_string()).collect(),
             Err(why) => vec![why],
         };
         prop_assert!(messages.iter().all(|message| !message.is_empty() && !message.contains(char::is_control)), "{:?}", messages);

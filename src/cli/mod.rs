@@ -10,6 +10,8 @@ mod fuzz;
 mod reference;
 #[cfg(test)]
 mod stored;
+mod syntax;
+mod to_delete;
 mod uninstall;
 
 use std::process::ExitCode;
@@ -95,9 +97,7 @@ fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
             block_on(async { action::run(&connect().await?, namespace, Action::Cancel, args).await })
         }
         Command::Delete(mut args) => {
-            for file in files::read(&args.filename) {
-                args.given.extend(file.objects.map_err(|why| anyhow::anyhow!("{}: {why}", file.name))?);
-            }
+            args.given = to_delete::objects(&args)?;
             block_on(async { Box::pin(delete::run(&connect().await?, namespace, args)).await })
         }
         Command::Doctor(args) => block_on(async { Box::pin(doctor::run(&connect().await?, namespace, args)).await }),

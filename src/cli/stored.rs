@@ -17,7 +17,7 @@ use crate::server::check::check;
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");
 
 fn objects(file: &str) -> Vec<Value> {
-    documents::read(file.as_bytes()).unwrap()
+    documents::read(file.as_bytes()).unwrap().into_iter().map(|document| document.object).collect()
 }
 
 /// Later versions may add fields, but may neither lose nor change one.

@@ -12,6 +12,7 @@ mod kustomize;
 mod leadership;
 mod least_privilege;
 mod limits;
+mod manifests;
 mod many_rules;
 mod monitoring;
 mod rights;

@@ -16,20 +16,30 @@ use crate::api::{Deleted, Propagation};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
 use crate::k8s::{Cluster, Discovery};
+use crate::teardown::inventory::read_namespace;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// `namespace NAME`, as for kubectl
-    #[arg(value_name = "namespace NAME", num_args = 1..=2, required_unless_present = "filename")]
+    #[arg(value_name = "namespace NAME", num_args = 1..=2, required_unless_present_any = ["filename", "kustomize"])]
     words: Vec<String>,
     /// A file or a folder of objects to delete, or - for standard input. It can be repeated
-    #[arg(short, long, value_name = "FILE", conflicts_with = "words")]
+    #[arg(short, long, value_name = "FILE", value_delimiter = ',', conflicts_with = "words")]
     pub filename: Vec<PathBuf>,
+    /// Also read the subfolders of a folder given with -f
+    #[arg(short = 'R', long, conflicts_with = "words")]
+    pub recursive: bool,
+    /// A kustomization whose objects to delete. It is built by running kubectl
+    #[arg(short, long, value_name = "DIR", conflicts_with_all = ["words", "filename", "recursive"])]
+    pub kustomize: Option<PathBuf>,
     /// The documents of those files.
     #[arg(skip)]
     pub given: Vec<Value>,
+    /// Do not fail if the namespace does not exist. A file's missing objects never fail
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_not_found: Option<bool>,
     /// What becomes of each object's dependents
     #[arg(long, value_name = "POLICY", default_value = "background")]
     cascade: Cascade,
@@ -81,6 +91,9 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Resu
     };
     let drain = Drain::new(cluster, &discovery, propagation, args.timeout);
     let receipt = match name {
+        Some(name) if args.ignore_not_found == Some(true) && read_namespace(cluster, &name).await?.is_none() => {
+            Some(drain.end(vec![format!("Namespace/{name}")]))
+        }
         Some(name) => Box::pin(namespace::run(drain, &name, &args)).await?,
         None => Box::pin(file::run(drain, namespace, &args)).await?,
     };
