@@ -192,7 +192,9 @@ fn certificates_are_accepted_and_refused_as_by_kubectl() {
     let client = clients.issue(&["person"]);
     ns.grant("person", "*", "*");
     let user = json!({"client-certificate-data": wrapped(&client.cert), "client-key-data": wrapped(&client.key)});
-    assert_both_work(&saved(&config(&ns, json!({}), user)));
+    let (spare, runs) = plugin(&[json!({"token": "unused"})]);
+    assert_both_work(&saved(&config(&ns, json!({}), merged(user, spare))));
+    assert_eq!(runs(), 0, "a certificate comes before a plugin");
     let (user, runs) = plugin(&[json!({"clientCertificateData": client.cert, "clientKeyData": client.key})]);
     assert_both_work(&saved(&config(&ns, json!({}), user)));
     assert_eq!(runs(), 2, "once for each tool");
