@@ -8,7 +8,7 @@ use std::fmt::{self, Write};
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::{DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy, Span, Spanned};
+use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Span, Spanned};
 
 use crate::util::text;
 
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 128;
 const MAX_NODES: usize = 10_000_000;
 
 /// What aliases may add to a file. It is what stops a small file from growing without end.
-const MAX_ALIASED_NODES: usize = 1_000_000;
+const MAX_ALIASED_NODES: usize = 500_000;
 const MAX_EXPANDED_BYTES: usize = 256 << 20;
 
 /// By the path of each repeated key, such as `.items[0].kind`, the first value that it had.
@@ -51,11 +51,11 @@ fn parse_yaml(source: &str) -> Result<Vec<Node>, String> {
             max_documents: usize::MAX,
             max_aliases: usize::MAX,
             max_anchors: MAX_ALIASED_NODES,
+            max_recorded_anchor_events: MAX_ALIASED_NODES,
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(source, options)
-        .map_err(|error| format!("not valid YAML: {}", text::excerpt(&error.to_string(), 300)))?;
+    let documents: Vec<Spanned<Node>> = serde_saphyr::from_multiple_with_options(source, options).map_err(explain)?;
     // YAML also starts a document after `...`, or after a lone carriage return and `---`. kubectl drops such a one.
     for [before, next] in documents.array_windows().map(|pair| pair.each_ref().map(|document| document.defined)) {
         let between = source.get(start_of(before.span())..start_of(next.span())).unwrap_or_default();
@@ -65,6 +65,19 @@ fn parse_yaml(source: &str) -> Result<Vec<Node>, String> {
         }
     }
     Ok(documents.into_iter().map(|document| document.value).collect())
+}
+
+fn explain(error: Error) -> String {
+    match error {
+        Error::AliasError { error, .. } => explain(*error),
+        Error::Budget { location, .. } | Error::AliasReplayLimitExceeded { location, .. } => format!(
+            "line {} passes a limit: {MAX_DEPTH} levels, {MAX_NODES} values, {MAX_ALIASED_NODES} values \
+             from aliases, or {} MiB with aliases filled in",
+            location.line(),
+            MAX_EXPANDED_BYTES >> 20
+        ),
+        error => format!("not valid YAML: {}", text::excerpt(&error.to_string(), 300)),
+    }
 }
 
 fn start_of(span: Span) -> usize {
@@ -264,7 +277,7 @@ mod tests {
             ("a: 1\nb: !!int hunter2", "line 2"),
             ("a: 1\nb: 'hunter2", "line 2"),
             (&"[".repeat(10_000), "not valid YAML"),
-            (&laughs, "not valid YAML"),
+            (&laughs, "passes a limit"),
         ] {
             let error = parse(source).unwrap_err();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
