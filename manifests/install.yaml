@@ -2029,9 +2029,9 @@ rules:
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create]
-  # Open the record of a teardown, and remove a clean one after a day.
+  # Open the record of a teardown or of a held DELETE, and remove it when it has served.
   - apiGroups: [orderly.dev]
-    resources: [teardowns, releaseteardowns]
+    resources: [teardowns, releaseteardowns, helddeletions]
     verbs: [create, delete]
   # Ask which workloads are operators, and what a requester may delete.
   - apiGroups: [authorization.k8s.io]
@@ -2042,8 +2042,8 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, clusterroles]
     verbs: [bind, escalate]
-  # Delete a release's members as the requester, and a namespace too where another validating webhook
-  # sees that, so that nothing is drained for someone who would be refused. This right equals cluster-admin.
+  # Send each DELETE as the requester where other admission may see it, so that nothing is deleted
+  # for someone who would be refused. This right equals cluster-admin.
   - apiGroups: [""]
     resources: [users, groups, serviceaccounts]
     verbs: [impersonate]
@@ -2081,7 +2081,7 @@ metadata:
 rules:
   # Only to read: whoever may write one of these can have objects deleted anywhere.
   - apiGroups: [orderly.dev]
-    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns]
+    resources: [ownershiprules, teardownpolicies, teardowns, releaseteardowns, helddeletions]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -31,7 +31,17 @@ impl Choice {
         match self.merged().map_err(|error| unusable(&format!("{error:#}")))? {
             Some(merged) => {
                 let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-                kube::Config::from_custom_kubeconfig(merged, &options).await.context("cannot use the kubeconfig")
+                let name = self.context.as_ref().or(merged.current_context.as_ref());
+                let context =
+                    merged.contexts.iter().find(|it| Some(&it.name) == name).and_then(|it| it.context.as_ref());
+                let has_namespace = context.is_some_and(|it| it.namespace.as_ref().is_some_and(|it| !it.is_empty()));
+                let config = kube::Config::from_custom_kubeconfig(merged, &options).await;
+                let mut config = config.context("cannot use the kubeconfig")?;
+                // In a Pod, kubectl takes the Pod's namespace if the context names none.
+                if let (false, Ok(pod)) = (has_namespace, kube::Config::incluster()) {
+                    config.default_namespace = std::env::var("POD_NAMESPACE").unwrap_or(pod.default_namespace);
+                }
+                Ok(config)
             }
             None if !is_named && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
                 Ok(kube::Config::incluster()?)

@@ -3,7 +3,7 @@
 //! A record holds the chart's values and its Secrets, so no error here quotes any of it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -109,9 +109,13 @@ impl Manifest {
         for _ in 0..=u8::from(is_secret) {
             bytes = BASE64_STANDARD.decode(&bytes).map_err(|_| CORRUPT)?;
         }
-        let mut json = GzDecoder::new(&*bytes).take(MAX_RECORD_BYTES);
-        let record = serde_json::from_reader::<_, Record>(BufReader::new(&mut json));
-        let record = record.map_err(|_| if json.limit() == 0 { "its record is over 32 MiB" } else { CORRUPT })?;
+        let (mut unpacked, mut json) = (GzDecoder::new(&*bytes).take(MAX_RECORD_BYTES), Vec::new());
+        unpacked.read_to_end(&mut json).map_err(|_| CORRUPT)?;
+        if unpacked.limit() == 0 {
+            return Err("its record is over 32 MiB");
+        }
+        let record: Record = serde_json::from_slice(&json).map_err(|_| CORRUPT)?;
+        drop(json);
 
         let time = |given: &Option<String>| given.as_ref()?.parse::<Timestamp>().ok();
         let is_pending = |Hook { last_run, .. }: &Hook| {

@@ -115,7 +115,12 @@ impl<'a, 'b> Widening<'a, 'b> {
             let needs_operators = status.next_step.as_ref().is_none_or(|next| next.at <= now);
             return Outcome { needs_operators, ..Outcome::default() };
         };
-        let step = [Escalation::Evict, Escalation::Widen].into_iter().find(|step| self.due_at(status, *step) <= now);
+        let mut step = [Escalation::Evict, Escalation::Widen].into_iter().find(|it| self.due_at(status, *it) <= now);
+        // Both steps can fall due during a pause. The milder one still gets its turn, and time to work.
+        let was_paused = self.observed.teardown.status.as_ref().is_some_and(|stored| stored.paused_at.is_some());
+        if was_paused && step.is_some() && !self.take(Escalation::Widen, operators, now).is_empty() {
+            (step, status.last_progress_at) = (Some(Escalation::Widen), Some(now));
+        }
         let mut wanted = step.map_or_else(Vec::new, |step| self.take(step, operators, self.overdue_before(step)));
         // A DELETE that was refused, or lost with a leader, need not wait for its step to fall due again.
         let announced: HashSet<String> = status.deleting.iter().map(|intent| intent.uid.clone()).collect();

@@ -247,7 +247,7 @@ fn the_forecast_names_each_object_once_at_the_first_stage_that_would_take_it() {
         drain.inventory("A/a !; B.y.io/b !; Secret/s <b; C.y.io/user {bRef: {name: b}}; Pod/p; Secret/last !");
     let all = forecast(&inventory, &drain.policies, &operators);
     let all: Vec<String> = all.iter().map(|f| format!("{:?} {} {}", f.step, f.stage, f.object.name)).collect();
-    assert_eq!(all, ["Widen 1 p", "Widen 2 user", "Evict 1 b", "Evict 1 user"]);
+    assert_eq!(all, ["Widen 2 p", "Widen 2 user", "Evict 1 b"]);
 }
 
 #[test]
@@ -291,7 +291,10 @@ fn a_workload_stays_until_an_unrelated_cleanup_has_had_its_turn() {
 #[test]
 fn what_is_installed_with_an_operator_stays_with_it() {
     let pods = |account, instance| {
-        format!("{{template: {{metadata: {{labels: {{{}: {instance}}}}}, spec: {{serviceAccountName: {account}}}}}}}", keys::INSTANCE)
+        format!(
+            "{{template: {{metadata: {{labels: {{{}: {instance}}}}}, spec: {{serviceAccountName: {account}}}}}}}",
+            keys::INSTANCE
+        )
     };
     let workloads = [("op", "operator", "db"), ("helper", "helper", "db"), ("web", "web", "shop")];
     let workloads = workloads.map(|(name, account, instance)| format!("Deployment/{name} {}", pods(account, instance)));

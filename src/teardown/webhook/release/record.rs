@@ -4,6 +4,7 @@
 //! goes on all the same, so the record is annotated, and its hooks and DELETEs are then denied too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,6 +21,8 @@ use crate::teardown::inventory::policies_for;
 use crate::teardown::uninstall::helm::manifest;
 use crate::teardown::webhook::Context;
 use crate::util::duration;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 fn in_reach(context: &Context, config: WebhookConfig) -> Vec<WebhookConfig> {
     let config = config.unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace);
@@ -38,7 +41,7 @@ pub fn webhook(context: &Arc<Context>) -> Webhook {
 }
 
 async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
-    let request = review.request;
+    let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
     let (Some(old), Some(new)) = (request.old_object, request.object) else { return Ok(AdmissionResponse::allow()) };
     let (old, new) = (old.metadata, new.metadata);
     // Helm replaces the whole record, so the annotation is missing whenever it is Helm that writes.
@@ -50,9 +53,9 @@ async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionRespon
     let stamp = json!(Uninstaller { by: by.clone(), at: review.arrived }).to_string();
     let resource = if request.kind == SECRETS.kind { &SECRETS } else { &CONFIG_MAPS };
     let record = Item::new(Arc::clone(resource), old, Value::Null);
-    // What cannot be read here is reported at the first DELETE.
+    // What cannot be read here, or not in time, is found at the first DELETE.
     if !is_uninstalling(&record.meta)
-        && let Ok(Some(lines)) = refusal(&context, &record).await
+        && let Ok(Ok(Some(lines))) = tokio::time::timeout_at(deadline.into(), refusal(&context, &record)).await
     {
         let (Meta { namespace, name, resource_version, .. }, cluster) = (&record.meta, &context.background.cluster);
         // Each write of Orderly's makes the API server ask again, so the second run must not write.

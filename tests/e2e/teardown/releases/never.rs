@@ -191,10 +191,10 @@ fn a_corrupt_record_and_a_compression_bomb_get_a_warning() {
         ns.patch("secret/sh.helm.release.v1.db.v1", json!({"stringData": {"release": BASE64_STANDARD.encode(record)}}));
         mark_uninstalling(&ns);
 
-        let reply = ns.try_delete("deployment/operator");
+        let output = ns.kubectl("delete deployment/operator").output();
 
-        reply.ok();
-        assert_mentions(&reply.warnings().concat(), &["Orderly does not drain release db", why]);
+        assert!(output.says("Orderly does not drain release db") && output.says(why), "{output}");
+        assert!(!ns.exists("deployment/operator"));
         ns.assert_intact(&["widget/db"]);
     }
 }
