@@ -71,6 +71,9 @@ pub struct Options {
     /// The most room that the copies of collect.saveFor may take, in MiB
     #[arg(long, value_name = "MIB", default_value = "64", value_parser = clap::value_parser!(u16).range(1..))]
     pub saved_limit: u16,
+    /// Take the kinds that Orderly may not list to use nothing. Otherwise no rule deletes what they could name
+    #[arg(long)]
+    pub skip_forbidden_kinds: bool,
     /// At start, bring Orderly's CRDs up to this version
     #[arg(long)]
     pub upgrade_crds: bool,

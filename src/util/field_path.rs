@@ -48,7 +48,7 @@ impl FieldPath {
     }
 
     /// A list at the end of the path counts as its items.
-    fn values<'a>(&self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
+    pub fn values<'a>(&self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
         let mut found = vec![object];
         for step in &self.0 {
             found = match step {
