@@ -40,6 +40,10 @@ presets: {}
 # Empty keeps the mode in the preset's file.
 presetMode: ""
 
+# helm uninstall first runs a Job that removes the owner references that Orderly set. With true they stay,
+# and Kubernetes deletes by them with no last check.
+keepReferences: false
+
 # The most room that the copies of collect.saveFor may take in etcd.
 savedLimitMiB: 64
 
@@ -59,7 +63,7 @@ rbac:
   # What rules match. Orderly may read, patch and delete these.
   #   - {apiGroups: [""], resources: [secrets]}
   matched: []
-  # What rules name as owners. Orderly may read these.
+  # What rules name as owners, and custom resources that may use what rules match. Orderly may read these.
   #   - {apiGroups: [cert-manager.io], resources: [certificates]}
   owners: []
 

@@ -1,5 +1,6 @@
 # Deletes: the Secret that cert-manager issued for a Certificate, private key included.
-# When: at once, when that Certificate is deleted. A new Certificate of the same name gets a new key.
+# When: 10 seconds after that Certificate is deleted, unless another takes its place or something still
+# names the Secret. A later Certificate of the same name gets a new key.
 #
 # Only the Secret in the Certificate's spec.secretName is adopted. A backup under another name, or a
 # replicated copy in a namespace with no such Certificate, has no owner and is never deleted.

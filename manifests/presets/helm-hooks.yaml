@@ -1,8 +1,9 @@
 # Deletes: what Helm made as hooks and never removes: Jobs, with their Pods and logs, and
 # ServiceAccounts, Roles, RoleBindings and ConfigMaps.
-# When: a minute after the release is uninstalled; with Flux, a Job at once when the HelmRelease is
-# gone. Delete hooks run to their end: a Job stays while it runs, and the rest while any hook of
-# the namespace runs. RBAC stays while a workload or another binding needs it.
+# When: a minute after the release is uninstalled; with Flux, a Job 10 seconds after the HelmRelease is
+# gone too. After --keep-history only Jobs go, since a rollback needs the rest. Delete hooks run to their
+# end: a Job stays while it runs, and the rest while any hook of the namespace runs. RBAC stays while a
+# workload or another binding needs it, or if it is granted to users or groups.
 # helm.sh/resource-policy: keep holds.
 #
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart

@@ -104,7 +104,7 @@ pub struct Owner {
     /// The Pod that made the CREATE request, or one of its controllers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requester: Option<RequesterOwner>,
-    /// A Helm release, present while its newest record is not `uninstalled`.
+    /// A Helm release, present while it has a record. For a Job or a Pod, the newest must not be `uninstalled`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub helm_release: Option<HelmReleaseOwner>,
     /// Anything in the cluster that names the object, or the Helm release that installed it.

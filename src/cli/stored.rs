@@ -10,8 +10,9 @@ use crate::api::policy::TeardownPolicy;
 use crate::api::rule::OwnershipRule;
 use crate::api::{GroupKind, Meta, Teardown};
 use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
-use crate::ownership::decide::{Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
+use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
 use crate::server::check::check;
 
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");
@@ -107,4 +108,35 @@ fn a_saved_copy_can_still_be_restored() {
         (&restored["metadata"]["name"], &restored["data"]),
         (&json!("web-tls"), &json!({"key": "bm90IGEgcmVhbCBvbmU="}))
     );
+}
+
+/// What a rule that collects all ownerless Secrets makes of each, at this time and with nothing else in the cluster.
+fn decisions(file: &str, now: &str) -> Vec<Decision> {
+    let owner = "{object: {apiVersion: batch/v1, kind: Job, name: $(name)}}";
+    let spec = format!("{{match: {{kinds: [SECRET]}}, owners: [{owner}], collect: {{neverOwnedFor: 1h}}}}");
+    let (rules, mapper, kind) = (rule_set(&[&spec]), mapper(), GroupKind::new("", "Secret"));
+    let decide = |object: &Meta| {
+        let env = Environment::new("own", &rules, &mapper);
+        let mut dependent = Dependent::new(&kind, object, &rules.matching(&kind, object), env);
+        loop {
+            match evaluate(&dependent, now.parse().unwrap()) {
+                Ok(evaluation) => break evaluation.decision,
+                Err(query) => dependent.answers.push((*query, OwnerState::Absent)),
+            }
+        }
+    };
+    serde_json::from_value::<Vec<Meta>>(json!(objects(file))).unwrap().iter().map(decide).collect()
+}
+
+#[test]
+fn orphans_and_copies_are_still_kept() {
+    let found = decisions(include_str!("../../tests/stored/annotations-given-up.yaml"), "2027-12-01T10:00:00Z");
+    assert_eq!(Vec::from_iter(found.into_iter().map(|it| (it.action, it.due))), vec![(Action::Nothing, None); 3]);
+}
+
+#[test]
+fn an_object_that_outlived_its_owner_keeps_its_clock() {
+    let found = decisions(include_str!("../../tests/stored/annotations-outlived.yaml"), "2026-12-01T10:00:30Z");
+    let due = Vec::from_iter(found.iter().map(|decision| decision.due.unwrap().to_string()));
+    assert_eq!(due, ["2026-12-01T10:01:00Z", "2026-12-01T10:01:30Z"]);
 }

@@ -1,18 +1,24 @@
 //! `orderly uninstall`.
 
+use anyhow::Context;
 use serde::Serialize;
 
-use crate::api::{Propagation, keys};
+use crate::api::{Propagation, Resource, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
+use crate::cmdutil::scan::{UnlistedKind, write_unlisted};
 use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Result, Scope};
 use crate::runtime::leader_election::has_leader;
-use crate::teardown;
+use crate::util::text::counted;
+use crate::{ownership, teardown};
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Leave the owner references that Orderly set. Kubernetes then deletes by them with no last check
+    #[arg(long)]
+    keep_references: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -23,26 +29,46 @@ struct Removal {
     webhook_configurations: Vec<String>,
     unlatched_namespaces: Vec<String>,
     lifted_holds: Vec<ObjectId>,
+    /// None if the references were left.
+    removed_references: Option<Vec<ObjectId>>,
+    unlisted: Vec<UnlistedKind>,
     server_is_running: bool,
 }
 
 pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let server_is_running = has_leader(cluster, own_namespace.unwrap_or(keys::DEFAULT_NAMESPACE)).await;
     let mut removal = Removal { server_is_running, ..Removal::default() };
-    // The configurations go first, since one of their webhooks puts the draining label back.
-    for resource in [&MUTATING, &VALIDATING] {
-        if let Some(configuration) = cluster.meta(resource.named(keys::ORDERLY)).await? {
-            cluster.delete(Deletion::of(resource, &configuration, Propagation::Background)).await?;
-            removal.webhook_configurations.push(format!("{}/{}", resource.kind.kind, keys::ORDERLY));
-        }
+    // Without this one nothing is linked any more, and no webhook puts the draining label back.
+    removal.webhook_configurations.extend(unregister(cluster, &MUTATING).await?);
+    if !args.keep_references {
+        let (unlinked, unlisted) = ownership::uninstall::remove_references(cluster)
+            .await
+            .context("some owner references are left; run this again, or with --keep-references")?;
+        (removal.removed_references, removal.unlisted) = (Some(unlinked), unlisted);
     }
+    // Until now this one has kept the garbage collector from acting on those references.
+    removal.webhook_configurations.extend(unregister(cluster, &VALIDATING).await?);
     for namespace in cluster.metas(&NAMESPACES, &Scope::all().labelled(keys::DRAINING)).await? {
         unlatch(cluster, &namespace.name).await?;
         removal.unlatched_namespaces.push(namespace.name);
     }
-    let lifted = teardown::lift_holds(cluster).await?;
+    let lifted = match teardown::lift_holds(cluster).await {
+        // The chart's hook has only the rights of the installation, and a narrow one holds nothing.
+        Err(error) if error.is_forbidden() => {
+            eprintln!("warning: cannot look for held objects: {error}");
+            Vec::new()
+        }
+        lifted => lifted?,
+    };
     removal.lifted_holds = lifted.iter().map(|item| ObjectId::new(&item.resource, &item.meta)).collect();
     args.output.show(&removal)
+}
+
+/// Names the configuration, if there was one.
+async fn unregister(cluster: &Cluster, resource: &Resource) -> Result<Option<String>> {
+    let Some(configuration) = cluster.meta(resource.named(keys::ORDERLY)).await? else { return Ok(None) };
+    cluster.delete(Deletion::of(resource, &configuration, Propagation::Background)).await?;
+    Ok(Some(format!("{}/{}", resource.kind.kind, keys::ORDERLY)))
 }
 
 async fn unlatch(cluster: &Cluster, name: &str) -> Result<()> {
@@ -66,7 +92,12 @@ impl Report for Removal {
                 if object.namespace.is_empty() { String::new() } else { format!(" in namespace {}", object.namespace) };
             page.line(format!("{}{place} is no longer held", object.label()));
         }
-        page.line("The API server no longer calls Orderly. Rules, records and the references already set all stay.");
+        page.line(match &self.removed_references {
+            Some(objects) => format!("{} removed.", counted(objects.len(), "owner reference")),
+            None => "Orderly's owner references stay, and Kubernetes deletes by them unchecked.".to_owned(),
+        });
+        page.line("The API server no longer calls Orderly. Rules and records stay.");
+        write_unlisted(&self.unlisted, page);
         if self.server_is_running {
             page.section("Warning: a server seems to be running, and may put these back. Stop it, and run this again.");
         }

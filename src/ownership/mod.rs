@@ -4,8 +4,11 @@ pub mod commands;
 pub mod controller;
 pub mod copies;
 pub mod decide;
+mod deletion;
+pub mod last_check;
 pub mod lookup;
 pub mod rules;
+pub mod uninstall;
 pub mod webhook;
 
 use std::sync::Arc;
@@ -14,6 +17,7 @@ use tokio::sync::watch;
 
 use self::copies::Copies;
 use self::decide::RuleSet;
+use self::last_check::LastChecks;
 use self::lookup::OwnerLookup;
 use crate::admission::{Background, Webhook};
 use crate::k8s::{Cluster, Discovery, Store};
@@ -26,25 +30,34 @@ pub struct Setup<'a> {
     pub own_namespace: &'a str,
     /// In MiB.
     pub saved_limit: usize,
+    pub skips_forbidden_kinds: bool,
     pub rules: Store,
     pub rule_set: watch::Receiver<Arc<RuleSet>>,
 }
 
 /// The webhooks that every replica serves, and what the leader's controller needs.
 pub fn start(setup: Setup<'_>) -> (Vec<Webhook>, controller::Context) {
-    let Setup { review_cluster, background, discovery, own_namespace, saved_limit, rules, rule_set } = setup;
+    let Setup { review_cluster, background, discovery, own_namespace, saved_limit, rules, rule_set, .. } = setup;
     let cluster = background.cluster.clone();
-    let owners = Arc::new(OwnerLookup::new(&cluster, discovery, own_namespace));
+    let owners = OwnerLookup::new(&cluster, discovery, own_namespace).skipping_forbidden(setup.skips_forbidden_kinds);
+    let owners = Arc::new(owners);
     let copies = Copies::start(&cluster, own_namespace, saved_limit);
+    let last_checks = LastChecks::new(last_check::Context {
+        cluster: cluster.clone(),
+        discovery: discovery.clone(),
+        owners: owners.clone(),
+        copies: copies.clone(),
+        rule_set: rule_set.clone(),
+        own_namespace: own_namespace.to_owned(),
+    });
     let webhooks = webhook::all(webhook::Context {
         discovery: discovery.clone(),
         owners: OwnerLookup::new(review_cluster, discovery, own_namespace),
         background: background.clone(),
         background_owners: owners.clone(),
-        copies: copies.clone(),
+        last_checks,
         rule_set: rule_set.clone(),
         own_namespace: own_namespace.to_owned(),
-        confirming: parking_lot::Mutex::default(),
     });
     let (discovery, own_namespace) = (discovery.clone(), own_namespace.to_owned());
     (webhooks, controller::Context { cluster, discovery, owners, copies, rules, rule_set, own_namespace })

@@ -75,10 +75,14 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses]
     verbs: [get, list, watch]
-  # usedBy also looks for users outside the object's namespace.
+  # Nor what one of these names, from outside its namespace.
   - apiGroups: ["", networking.k8s.io, rbac.authorization.k8s.io, storage.k8s.io]
     resources: [persistentvolumes, ingressclasses, rolebindings, clusterrolebindings, storageclasses]
-    verbs: [list]
+    verbs: [list, watch]
+  # Give no reference to a Secret that moves with a Cluster API cluster.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
   {{- if eq (include "orderly.teardown" .) "observe" }}
   # Say what a namespace that is being deleted still holds.
   - apiGroups: ["*"]
@@ -86,11 +90,11 @@ rules:
     verbs: [list]
   {{- end }}
   {{- end }}
-  # Register the webhooks. No create: a server that is stopping cannot undo an uninstall.
+  # Register the webhooks, and remove them at an uninstall. No create: a server that is stopping cannot undo an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [{{ if not .Values.readOnly }}mutatingwebhookconfigurations, {{ end }}validatingwebhookconfigurations]
     resourceNames: [orderly]
-    verbs: [patch]
+    verbs: [patch{{ if not (or .Values.readOnly .Values.keepReferences) }}, delete{{ end }}]
   # Report readiness, counts and progress.
   - apiGroups: [orderly.dev]
     resources: [ownershiprules/status, teardownpolicies/status, teardowns/status, releaseteardowns/status]

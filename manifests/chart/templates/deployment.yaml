@@ -80,6 +80,9 @@ spec:
             {{- if .Values.readOnly }}
             - --read-only
             {{- end }}
+            {{- if eq .Values.rbac.scope "listed" }}
+            - --skip-forbidden-kinds
+            {{- end }}
             {{- with .Values.refuseFrom }}
             - {{ printf "--refuse-from=%s" (join "," .) | quote }}
             {{- end }}

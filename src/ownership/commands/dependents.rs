@@ -13,10 +13,9 @@ use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::Page;
 use crate::cmdutil::scan::{UnlistedKind, scan};
 use crate::k8s::{Cluster, Result};
-use crate::ownership::decide::{
-    Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone, usage,
-};
+use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone};
 use crate::ownership::lookup::LookupBatch;
+use crate::relations::usage::mentions;
 use crate::util::duration;
 
 /// In text, under one owner.
@@ -144,7 +143,8 @@ impl<'a> Tree<'a> {
     async fn fate(&self, Owned { item, tracked }: &Owned, owner: &Item) -> Option<(bool, String)> {
         let (meta, mut guards) = (&item.meta, Vec::new());
         let how = if let Some((rule, queries)) = tracked {
-            let (own, others): (Vec<_>, Vec<_>) = queries.iter().partition(|query| self.names(query, owner));
+            let (own, others): (Vec<_>, Vec<_>) =
+                queries.iter().partition(|query| query.finds(&owner.resource, &owner.meta, self.mapper));
             own.first()?;
             guards.extend(others.into_iter().filter(|query| !matches!(query, OwnerQuery::UsedBy(_))).cloned());
             let when = match own[0] {
@@ -166,12 +166,13 @@ impl<'a> Tree<'a> {
             }
             let target = Target::new(item.kind(), meta);
             guards.extend(
-                usage::can_be_named(item.kind()).then(|| OwnerQuery::StillUsed(target, owner.meta.uid.clone())),
+                mentions::can_be_mentioned(item.kind())
+                    .then(|| OwnerQuery::InUse(target, Some(owner.meta.uid.clone()))),
             );
         }
         for query in guards {
             match (self.batch.ask(&query).await, &query) {
-                (OwnerState::Present(found), OwnerQuery::StillUsed(..)) => {
+                (OwnerState::Present(found), OwnerQuery::InUse(..)) => {
                     return Some((false, format!("stays while {} uses it", found.what)));
                 }
                 (OwnerState::Present(found), _) => return Some((false, format!("stays: {} owns it too", found.what))),
@@ -182,25 +183,6 @@ impl<'a> Tree<'a> {
             }
         }
         Some((true, how))
-    }
-
-    fn names(&self, query: &OwnerQuery, Item { resource, meta, .. }: &Item) -> bool {
-        let is_there = |namespace: &String| !resource.namespaced || *namespace == meta.namespace;
-        match query {
-            OwnerQuery::Named { kind, namespace, name, .. } => {
-                kind.group_kind() == resource.kind && is_there(namespace) && *name == meta.name
-            }
-            OwnerQuery::Declared { spelling, namespace, name } => {
-                self.mapper.spelled(spelling).is_ok_and(|found| found.kind == resource.kind)
-                    && is_there(namespace)
-                    && *name == meta.name
-            }
-            OwnerQuery::Labelled { kind, namespace, labels, .. } => {
-                let has_labels = labels.iter().all(|(key, value)| meta.label(key) == Some(value));
-                kind.group_kind() == resource.kind && is_there(namespace) && has_labels
-            }
-            _ => false,
-        }
     }
 }
 

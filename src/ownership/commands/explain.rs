@@ -84,7 +84,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         None => error,
     })?;
     rules.warn_if_partial();
-    let owners = OwnerLookup::new(cluster, &discovery, &rules.own_namespace);
+    let owners = OwnerLookup::new(cluster, &discovery, &rules.own_namespace).skipping_forbidden(true);
     let batch = owners.batch();
     let mut explanation = explain(&batch, &rules, &item.resource, &item.meta).await?;
     let references = explanation.look_up_references(&batch, &item.meta).await;

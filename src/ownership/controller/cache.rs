@@ -38,6 +38,8 @@ struct Entry {
     /// The `reconciled_version` of the last reconcile, so that the watch event for our own write causes no other.
     version: Box<str>,
     is_listed: bool,
+    /// A reference that another client wrote was removed from it. That client may wipe any record on the object.
+    has_lost_reference: bool,
 }
 
 pub struct ObjectCache {
@@ -69,6 +71,16 @@ impl ObjectCache {
         true
     }
 
+    pub fn note_lost_reference(&mut self, key: &Key) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            entry.has_lost_reference = true;
+        }
+    }
+
+    pub fn has_lost_reference(&self, key: &Key) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.has_lost_reference)
+    }
+
     pub fn remove(&mut self, object: &Object) -> Option<Key> {
         let (key, entry) = self.entries.remove_entry(object)?;
         self.progress.send_modify(|progress| progress.recount(&entry.states, &RuleStates::default()));
@@ -91,6 +103,10 @@ impl ObjectCache {
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Key> {
         self.keys(|key, _| *key.namespace == *namespace)
+    }
+
+    pub fn all(&self) -> Vec<Key> {
+        self.keys(|_, _| true)
     }
 
     pub fn with_unknown_owner(&self) -> Vec<Key> {

@@ -1,24 +1,19 @@
 //! Deletes tracked objects whose time has come. Nothing else in the reconciler deletes.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::join_all;
 
 use super::cache::Key;
 use super::{CONCURRENT_OBJECTS, Reconciler};
-use crate::api::{Meta, Propagation};
-use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Deletion, Result};
+use crate::api::Meta;
 use crate::ownership::copies::{NotSaved, undo_note};
 use crate::ownership::decide::{Action, Decision, Rule};
+use crate::ownership::deletion::delete;
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::count;
-
-/// The reconcile just before a DELETE never starts with lists of Pods or owners that are older than this.
-const LISTS_LAST: Duration = Duration::from_millis(500);
 
 /// An object whose first reconcile ended in `Delete`.
 pub struct DueObject {
@@ -43,12 +38,10 @@ impl Reconciler {
             Ok(granted) => granted,
             Err(error) => return due.iter().for_each(|due| self.note_failure(&due.key, &error)),
         };
-        let (mut batch, mut begun) = (self.context.owners.batch(), Instant::now());
+        let mut batch = self.context.owners.batch();
         let mut results = Vec::new();
         for round in due[..granted as usize].chunks(CONCURRENT_OBJECTS) {
-            if begun.elapsed() > LISTS_LAST {
-                (batch, begun) = (self.context.owners.batch(), Instant::now());
-            }
+            batch.refresh();
             results.extend(join_all(round.iter().map(|due| self.check_and_delete(&batch, due).boxed())).await);
         }
         let number = |wanted: Collection| count(results.iter().filter(|result| **result == wanted).count());
@@ -77,7 +70,7 @@ impl Reconciler {
             },
             None => None,
         };
-        match self.delete(key, meta).await {
+        match delete(&self.context.cluster, &key.resource, meta).await {
             Ok(true) => {}
             Ok(false) => return Collection::Spared,
             Err(error) => {
@@ -104,19 +97,5 @@ impl Reconciler {
         }
         self.queue.enqueue_after(key, Some(self.queue.note_failure(key)));
         Collection::Spared
-    }
-
-    /// False if its deletion had begun already. The DELETE of a Namespace is refused even when it starts a drain.
-    async fn delete(&self, key: &Key, meta: &Meta) -> Result<bool> {
-        let (cluster, is_namespace) = (&self.context.cluster, key.resource.kind == NAMESPACES.kind);
-        if is_namespace && cluster.is_going(&key.resource, meta).await? {
-            return Ok(false);
-        }
-        let deletion =
-            Deletion::of(&key.resource, meta, Propagation::asked_by(meta)).if_version(Some(&meta.resource_version));
-        match cluster.delete(deletion).await {
-            Err(_) if is_namespace && cluster.is_going(&key.resource, meta).await? => Ok(true),
-            deleted => deleted.map(|()| true),
-        }
     }
 }

@@ -27,7 +27,7 @@ use self::dependents::DependentWatches;
 use self::owner_watches::OwnerWatches;
 use self::progress::Progress;
 use super::copies::Copies;
-use super::decide::{RuleSet, WatchHistory};
+use super::decide::{RuleSet, WatchHistory, cluster_api};
 use super::lookup::OwnerLookup;
 use crate::api::{Meta, RestMapper};
 use crate::k8s::kinds::NAMESPACES;
@@ -96,6 +96,7 @@ async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Pro
     let mut namespaces = context.cluster.watch_metas(&NAMESPACES, &Scope::all());
     let (mut dependents, mut every_minute) =
         (DependentWatches::default(), tokio::time::interval(Duration::from_mins(1)));
+    let mut has_cluster_api = cluster_api::is_installed(&context.discovery.cached());
     rule_sets.mark_changed();
     loop {
         tokio::select! {
@@ -109,8 +110,13 @@ async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Pro
             }
             Ok(()) = mappers.changed() => {
                 dependents.follow_rules(reconciler);
-                // An owner's kind that was not served may be now.
-                reconciler.cache.lock().with_unknown_owner().into_iter().for_each(|key| reconciler.queue.enqueue(key));
+                // An owner's kind that was not served may be now, and any Secret may come to belong to a Cluster.
+                let had_cluster_api =
+                    std::mem::replace(&mut has_cluster_api, cluster_api::is_installed(&context.discovery.cached()));
+                let cache = reconciler.cache.lock();
+                let keys = if has_cluster_api == had_cluster_api { cache.with_unknown_owner() } else { cache.all() };
+                drop(cache);
+                keys.into_iter().for_each(|key| reconciler.queue.enqueue(key));
             }
             Some(event) = namespaces.next() => reconciler.on_namespace(event),
             _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),

@@ -15,8 +15,9 @@ use crate::api::{Meta, Resource, RestMapper};
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::k8s::watch::Event;
 use crate::k8s::{Cluster, Scope};
-use crate::ownership::decide::{FieldValue, OwnerQuery, Target, helm, usage};
+use crate::ownership::decide::{FieldValue, OwnerQuery, Target, helm};
 use crate::ownership::lookup::WatchedUser;
+use crate::relations::usage;
 use crate::runtime::{WorkQueue, tasks};
 use crate::util::hash;
 
@@ -27,6 +28,8 @@ pub enum Source {
     Labelled(Arc<Resource>, Vec<String>),
     /// As the inner source, for an owner with `where`: any edit may change the result.
     Edited(Box<Source>),
+    /// Users that the search found. An edit of one's status would only cause another search.
+    Searched(Arc<Resource>),
     Helm,
     Usage,
 }
@@ -37,8 +40,10 @@ type Watched = (u64, Subjects);
 #[derive(Clone, Default)]
 struct Subjects {
     hashes: Box<[u64]>,
-    /// The object's own name, for users only.
+    /// The object's own name, for workloads only.
     name: Box<str>,
+    /// Changes with the object, but not with the status of a kind that counts generations.
+    edition: u64,
 }
 
 /// What one watch has seen, by the hash of the UID. None while it lists.
@@ -65,8 +70,10 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
             let subject = hash((place(resource, namespace), labels.values().collect::<Vec<_>>()));
             (Source::Labelled(resource.clone(), labels.keys().cloned().collect()).with_fields(fields), vec![subject])
         }
-        OwnerQuery::HelmRelease { namespace, name } => (Source::Helm, vec![hash((namespace, name))]),
-        OwnerQuery::UsedBy(object) => (
+        OwnerQuery::HelmRelease { namespace, name, with_history } => {
+            (Source::Helm, vec![hash((namespace, name, with_history))])
+        }
+        OwnerQuery::UsedBy(object) | OwnerQuery::InUse(object, _) => (
             Source::Usage,
             usage::spellings(&object.kind, &object.name).iter().map(|name| hash((&object.namespace, name))).collect(),
         ),
@@ -77,7 +84,6 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
         | OwnerQuery::HookRunning(_)
         | OwnerQuery::Granted(..)
         | OwnerQuery::Mentioned(_)
-        | OwnerQuery::StillUsed(..)
         | OwnerQuery::Uninstalled(_) => return None,
     })
 }
@@ -93,13 +99,15 @@ impl Source {
             changes
                 .map(move |change| {
                     change.map(|meta| {
-                        (hash(&meta.uid), Subjects { hashes: subjects(&meta).into(), name: Box::default() })
+                        let version = (meta.generation == 0).then_some(&meta.resource_version);
+                        let edition = hash((meta.generation, version, &meta.annotations));
+                        (hash(&meta.uid), Subjects { hashes: subjects(&meta).into(), name: Box::default(), edition })
                     })
                 })
                 .boxed()
         };
         match self {
-            Self::Named(resource) => {
+            Self::Named(resource) | Self::Searched(resource) => {
                 vec![metas(resource, "", Box::new(|meta| vec![hash((&meta.namespace, &meta.name))]))]
             }
             Self::Labelled(resource, keys) => {
@@ -113,8 +121,10 @@ impl Source {
             Self::Edited(source) => source.watches(cluster),
             Self::Helm => {
                 let subjects = |record: &Meta| {
-                    let release = record.label("name").filter(|_| helm::is_live(record));
-                    release.map(|name| hash((&record.namespace, name))).into_iter().collect()
+                    let name = record.label("name").unwrap_or_default();
+                    let counts =
+                        [true, false].into_iter().filter(|with_history| *with_history || helm::is_live(record));
+                    counts.map(|with_history| hash((&record.namespace, name, with_history))).collect()
                 };
                 let watch = |resource: &Resource| metas(resource, helm::RECORD_SELECTOR, Box::new(subjects));
                 vec![watch(&SECRETS), watch(&CONFIG_MAPS)]
@@ -130,7 +140,7 @@ fn watch_users(cluster: &Cluster, resource: Resource) -> BoxStream<'static, Even
         let Meta { namespace, name, uid, .. } = Meta::of(&user).unwrap_or_default();
         let names = usage::names_in(&resource.kind, &user);
         let hashes = names.iter().map(|name| hash((usage::home(name, &namespace), name))).collect();
-        (hash(uid), Subjects { hashes, name: name.into() })
+        (hash(uid), Subjects { hashes, name: name.into(), edition: 0 })
     };
     changes.map(move |change| change.map(&watched)).boxed()
 }
@@ -154,7 +164,17 @@ impl OwnerWatches {
 
     /// Has the object queued whenever the result of this query may have changed.
     pub fn subscribe(&self, key: &Key, query: &OwnerQuery, mapper: &RestMapper) -> Vec<OwnerKey> {
-        let Some((source, subjects)) = subjects(query, mapper) else { return Vec::new() };
+        subjects(query, mapper).map(|(source, subjects)| self.listen(key, source, subjects)).unwrap_or_default()
+    }
+
+    /// Has the object queued when a user that the search found is edited or goes.
+    pub fn subscribe_to_user(&self, key: &Key, user: &Target, mapper: &RestMapper) -> Vec<OwnerKey> {
+        let Ok(resource) = mapper.preferred(&user.kind) else { return Vec::new() };
+        let source = Source::Searched(resource.clone());
+        self.listen(key, source, vec![hash((&user.namespace, &user.name))])
+    }
+
+    fn listen(&self, key: &Key, source: Source, subjects: Vec<u64>) -> Vec<OwnerKey> {
         let owners: Vec<OwnerKey> =
             subjects.into_iter().map(|subject| OwnerKey { source: hash(&source), subject }).collect();
         for _missed in owners.iter().filter(|owner| self.subscriptions.lock().subscribe(key, **owner)) {
@@ -206,7 +226,8 @@ async fn relay(
     known: Known,
     notify: impl Fn(RangeInclusive<OwnerKey>),
 ) {
-    let (on_any_edit, source) = (matches!(source, Source::Edited(_)), hash(&source));
+    let (on_any_edit, on_new_edition) = (matches!(source, Source::Edited(_)), matches!(source, Source::Searched(_)));
+    let source = hash(&source);
     let mut listing = HashMap::new();
     while let Some(change) = changes.next().await {
         let (id, after) = match change {
@@ -229,8 +250,10 @@ async fn relay(
             let all = known.as_mut().unwrap_or(&mut listing);
             (if after.hashes.is_empty() { all.remove(&id) } else { all.insert(id, after.clone()) }, is_listed)
         };
+        let is_edited =
+            on_any_edit || (on_new_edition && before.as_ref().is_some_and(|before| before.edition != after.edition));
         let [before, after] = [before.unwrap_or_default(), after].map(|subjects| BTreeSet::from_iter(subjects.hashes));
-        let changed = if on_any_edit { &before | &after } else { &before ^ &after };
+        let changed = if is_edited { &before | &after } else { &before ^ &after };
         for subject in changed.iter().filter(|_| is_listed) {
             let owner_key = OwnerKey { source, subject: *subject };
             notify(owner_key..=owner_key);

@@ -13,10 +13,11 @@ use super::dependents::reconciled_version;
 use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::{Meta, keys};
 use crate::k8s::events::Event;
+use crate::k8s::kinds::MUTATING;
 use crate::k8s::{Error, Result};
 use crate::ownership::decide::reconcile::{poll_interval, settles_at};
 use crate::ownership::decide::saved::saving_rule;
-use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, OwnerState, Rule, evaluate};
+use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, Found, OwnerState, Rule, evaluate};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::duration;
@@ -86,8 +87,14 @@ impl Reconciler {
             Ok((evaluate(dependent, now)?, now))
         };
         let (evaluation, now) = batch.resolve(&mut dependent, decide, listen).await;
+        for (_, answer) in &dependent.answers {
+            if let OwnerState::Present(Found { searched: Some(user), .. }) = answer {
+                owner_keys.lock().extend(self.owner_watches.subscribe_to_user(key, user, &mapper));
+            }
+        }
 
         let version = match &evaluation.decision.action {
+            Action::Write(edit) if self.is_fought_over(key, meta, edit) => meta.resource_version.clone(),
             Action::Write(edit) => self.write(key, meta, edit, &evaluation.decision).await?,
             _ => meta.resource_version.clone(),
         };
@@ -114,9 +121,21 @@ impl Reconciler {
         Ok((evaluation.decision, saving_rule(&dependent)))
     }
 
+    /// Whether the edit removes another client's reference a second time. That is left to the last check.
+    fn is_fought_over(&self, key: &Key, meta: &Meta, edit: &Edit) -> bool {
+        is_foreign_removal(meta, edit) && self.cache.lock().has_lost_reference(key)
+    }
+
     /// Patches as Orderly itself: a reference added to a user's UPDATE would need rights that the user may lack.
     async fn write(&self, key: &Key, meta: &Meta, edit: &Edit, decision: &Decision) -> Result<String> {
+        // An uninstall deletes this first, and then removes the references, while the server may still run.
+        if edit.link.is_some() && self.context.cluster.meta(MUTATING.named(keys::ORDERLY)).await?.is_none() {
+            return Err(Error::Impossible("no reference is set while Orderly's webhooks are not registered"));
+        }
         let written = self.context.cluster.patch(&key.resource, meta, &edit.patch(meta)).await?;
+        if is_foreign_removal(meta, edit) {
+            self.cache.lock().note_lost_reference(key);
+        }
         let rule = edit.stored.rule.as_deref().unwrap_or_default();
         if edit.adopts(meta) {
             METRICS.count_adoption(rule, "reconciler");
@@ -152,4 +171,9 @@ impl Reconciler {
             self.queue.enqueue_after(key, Some(self.queue.note_failure(key)));
         }
     }
+}
+
+fn is_foreign_removal(object: &Meta, edit: &Edit) -> bool {
+    let mut removed = object.owner_references.iter().filter(|owner| Some(&owner.uid) == edit.unlink.as_ref());
+    removed.any(|owner| object.managers_of(owner).any(|manager| manager != keys::ORDERLY))
 }

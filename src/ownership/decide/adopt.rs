@@ -1,10 +1,11 @@
 //! What to do to an object as it is created.
 
-use super::{Dependent, Edit, OwnerQuery, OwnerState, Pending, left_alone};
+use super::{Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, left_alone};
 
-/// Links a new object to its owner. Apply `Edit::forget` first, to drop annotations that came with a copy.
+/// Links a new object to its owner. Apply `copy::on_create` first, to drop the annotations that it brings.
 pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {
-    if is_left_alone(dependent) || !dependent.object.owner_references.is_empty() {
+    let is_copy = OwnershipAnnotations::of(dependent.object).reference.is_some();
+    if is_left_alone(dependent) || is_copy || !dependent.object.owner_references.is_empty() {
         return Ok(None);
     }
     let matches = dependent.acting();

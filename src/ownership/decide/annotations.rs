@@ -30,6 +30,20 @@ pub struct ReferenceRecord {
     /// The rule has a `requester` owner of this kind, but it was another of its owners that gave the reference.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub named: bool,
+    /// The owner gave the object up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphaned: Option<Orphaned>,
+    /// The object is a copy of another one that has this owner, and so never had the reference by right.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copy: bool,
+}
+
+/// Written while the owner's request is admitted, so that request may still have failed.
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub struct Orphaned {
+    pub at: Timestamp,
+    /// The owner's, which for a tracked owner need not be the object's.
+    pub namespace: String,
 }
 
 /// The collector's clock.
@@ -80,7 +94,7 @@ fn managed_reference(object: &Meta) -> Option<&OwnerRef> {
     object.owner_references.iter().find(is_ours)
 }
 
-fn is_for(uid: &str, object: &Meta) -> bool {
+pub(super) fn is_for(uid: &str, object: &Meta) -> bool {
     uid == identity(object) || uid == provisional_identity(object)
 }
 
@@ -91,17 +105,24 @@ impl OwnershipAnnotations {
 
     /// The annotations that were written for this very object, and did not come with a copy or a restore.
     pub fn of(object: &Meta) -> Self {
-        // A record that cannot be parsed still shows that there once was a reference.
-        let reference = object
-            .annotation(keys::REFERENCE)
-            .map(|json| serde_json::from_str::<ReferenceRecord>(json).unwrap_or_default())
-            .filter(|record| !record.is_copied(object) || record.is_attached_to(object));
-        let tracking =
-            object.annotation(keys::TRACKING).and_then(|json| serde_json::from_str::<TrackingRecord>(json).ok());
+        let Self { rule, reference, tracking } = Self::as_written(object);
+        let reference = reference.filter(|record| !record.is_copied(object) || record.is_attached_to(object));
+        // A reference that is there counts for more than the record of an earlier one.
+        let unrecorded = managed_reference(object).map(ReferenceRecord::to);
+        let reference = match reference {
+            Some(record) if record.is_attached_to(object) => Some(record),
+            earlier => unrecorded.or(earlier),
+        };
+        Self { rule, reference, tracking: tracking.filter(|record| is_for(&record.uid, object)) }
+    }
+
+    /// The annotations, for whichever object they were written.
+    pub fn as_written(object: &Meta) -> Self {
         Self {
             rule: object.annotation(keys::RULE).map(str::to_owned),
-            reference: reference.or_else(|| managed_reference(object).map(ReferenceRecord::to)),
-            tracking: tracking.filter(|record| is_for(&record.uid, object)),
+            // A record that cannot be parsed still shows that there once was a reference.
+            reference: object.annotation(keys::REFERENCE).map(|json| serde_json::from_str(json).unwrap_or_default()),
+            tracking: object.annotation(keys::TRACKING).and_then(|json| serde_json::from_str(json).ok()),
         }
     }
 

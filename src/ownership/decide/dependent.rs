@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord, fingerprint};
+use super::cluster_api;
 use super::owner::installing_release;
 use super::{Found, LookupError, OwnerQuery, OwnerState, Rule, RuleCaptures, RuleSet, Target, Values, WatchHistory};
 use crate::api::{GroupKind, Meta, Propagation, RestMapper, User, keys};
@@ -79,6 +80,8 @@ pub struct Winner<'a> {
     pub found: &'a Found,
     /// Only `OwnerQuery::Mentioned` finds it, so no watch tells when it goes.
     pub by_search: bool,
+    /// A reference to it would do no harm.
+    may_reference: bool,
 }
 
 impl<'a> Dependent<'a> {
@@ -113,12 +116,17 @@ impl<'a> Dependent<'a> {
         self.env.namespace.is_some_and(|namespace| namespace.label(keys::DRAINING) == Some("true"))
     }
 
+    /// The Cluster API cluster that needs the object to have no owner reference.
+    pub fn cluster(&self) -> Option<OwnerQuery> {
+        cluster_api::cluster_of(self.kind, self.object, self.env.mapper)
+    }
+
     pub fn answer(&self, query: &OwnerQuery) -> Pending<&OwnerState> {
         let known = self.answers.iter().find(|(asked, _)| asked == query);
         known.map(|(_, answer)| answer).ok_or_else(|| Box::new(query.clone()))
     }
 
-    /// Looks up owners in order, up to the first that is present. With `deep`, `usedBy` also queries `Mentioned`.
+    /// Looks up owners in order, up to the first that is present. With `deep`, users are searched for everywhere.
     pub fn search<'s>(&'s self, matches: &[&'s RuleMatch], deep: bool) -> Pending<Search<'s>> {
         let mut search = Search::default();
         for matched in matches {
@@ -131,11 +139,20 @@ impl<'a> Dependent<'a> {
                             (_, used) => (used, false),
                         }
                     }
+                    OwnerQuery::UsedBy(object) if deep => {
+                        match self.answer(&OwnerQuery::InUse(object.clone(), None))? {
+                            used @ OwnerState::Present(found) => (used, found.searched.is_some()),
+                            other => (other, false),
+                        }
+                    }
                     query => (self.answer(query)?, false),
                 };
                 match answer {
                     OwnerState::Present(found) => {
-                        search.winner = Some(Winner { matched, candidate, found, by_search });
+                        let cluster = self.cluster().filter(|_| candidate.may_reference);
+                        let cluster = cluster.map(|query| self.answer(&query)).transpose()?;
+                        let may_reference = candidate.may_reference && cluster.is_none_or(OwnerState::is_none);
+                        search.winner = Some(Winner { matched, candidate, found, by_search, may_reference });
                         return Ok(search);
                     }
                     OwnerState::Unknown(failure) => search.failures.push((matched, &candidate.query, failure)),
@@ -202,11 +219,11 @@ impl Search<'_> {
 
     /// The edit that links the object to the winner.
     pub fn adoption(&self, object: &Meta) -> Option<Edit> {
-        let Winner { matched, candidate, found, by_search } = self.winner.as_ref()?;
+        let Winner { matched, candidate, found, by_search, may_reference } = self.winner.as_ref()?;
         // A reference across namespaces makes Kubernetes delete the object at once, and so does one to an owner in foreground deletion.
         let referable = found.object.as_ref().filter(|owner| {
             let is_referable = owner.namespace.is_empty() || owner.namespace == object.namespace;
-            candidate.may_reference
+            *may_reference
                 && is_referable
                 && owner.deletion.is_none()
                 && owner.reference.uid != object.uid
@@ -222,11 +239,14 @@ impl Search<'_> {
             };
             return Some(Edit::link(object, &matched.rule.name, &record));
         }
-        // An owner that orphans its dependents asks for them to stay, and a requester can never be looked for again.
-        let is_orphaning = found.deletion() == Some(Propagation::Orphan);
+        // An owner that orphans its dependents asks for them to stay.
+        if let Some(owner) = found.object.as_ref().filter(|owner| owner.deletion == Some(Propagation::Orphan)) {
+            return Some(Edit::orphan(object, Some(&matched.rule.name), &ReferenceRecord::to(&owner.reference)));
+        }
         let record = TrackingRecord {
             owners: matched.fingerprint(),
-            seen: !is_orphaning && !is_requester,
+            // A requester can never be looked for again.
+            seen: !is_requester,
             searched: *by_search,
             owner: custom,
             ..TrackingRecord::default()

@@ -6,12 +6,13 @@ use crate::api::Meta;
 pub const RECORD_SELECTOR: &str = "owner=helm";
 
 /// No single record is a safe owner: old ones are pruned, and `--keep-history` sets `uninstalled` only on the newest.
-pub fn release(name: &str, records: &[Meta]) -> OwnerState {
+pub fn release(name: &str, records: &[Meta], with_history: bool) -> OwnerState {
     let versions: Option<Vec<(u64, bool)>> =
         records.iter().map(|record| Some((record.label("version")?.parse().ok()?, is_live(record)))).collect();
     match versions.map(|versions| versions.into_iter().max()) {
         None => OwnerState::unknown(&format_args!("a record of Helm release {name} has no numeric version")),
         Some(Some((_, true))) => OwnerState::present(&format!("Helm release {name}")),
+        Some(Some(_)) if with_history => OwnerState::present(&format!("the history of Helm release {name}")),
         Some(_) => OwnerState::Absent,
     }
 }
@@ -37,7 +38,8 @@ mod tests {
         ] {
             let record = |(version, status)| parse(&format!("{{labels: {{version: '{version}', status: {status}}}}}"));
             let metas: Vec<Meta> = records.iter().copied().map(record).collect();
-            assert_eq!(release("r", &metas).word(), expected, "{records:?}");
+            assert_eq!(release("r", &metas, false).word(), expected, "{records:?}");
+            assert_eq!(release("r", &metas, true) == OwnerState::Absent, records.is_empty(), "{records:?}");
         }
     }
 }

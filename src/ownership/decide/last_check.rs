@@ -1,140 +1,196 @@
-//! The last check: Kubernetes' garbage collector is about to delete an object by Orderly's reference.
+//! The last check: Kubernetes' garbage collector has asked to delete an object by Orderly's reference.
 //!
 //! The reference was right when it was set, perhaps years ago. This decides whether it still is.
 
-use super::owner::installing_release;
+use std::time::Duration;
+
+use super::guard::{self, Objection};
 use super::reference::{self, Validity};
 use super::{
     CustomOwner, Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch,
-    TrackingRecord, left_alone, usage,
+    TrackingRecord, left_alone,
 };
-use crate::api::{Meta, OwnerRef, Propagation};
+use crate::api::{OwnerRef, TypeRef};
+
+/// How long the owner must have been gone. `kubectl replace --force` and `helm upgrade` bring its successor sooner.
+pub const OWNER_GONE_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
-    /// The deletion does not follow from a reference that Orderly set.
+    /// The object has no reference for Orderly to judge.
     NotOurs,
+    /// This owner is gone, but not for long enough yet.
+    Wait(OwnerRef),
     /// The object goes with this owner.
     Delete(OwnerRef),
-    /// Remove the reference, and refuse.
+    /// Remove the reference.
     Keep(Box<Kept>),
-    /// Refuse for now, for this reason. The garbage collector reads the object again, and retries if it must.
+    /// Nothing can be done now, for this reason. The garbage collector will ask again.
     Retry(String),
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Kept {
     pub owner: OwnerRef,
-    /// A label for metrics.
-    pub cause: &'static str,
+    pub cause: Cause,
     pub why: String,
     pub edit: Edit,
 }
 
-pub fn last_check(dependent: &Dependent<'_>) -> Pending<Outcome> {
-    let object = dependent.object;
-    let is_namespace_going = dependent.is_draining() || dependent.env.namespace.is_some_and(Meta::is_deleting);
-    if is_namespace_going || left_alone::never_written(dependent.kind, object, dependent.env.own_namespace).is_some() {
-        return Ok(Outcome::NotOurs);
-    }
-    // Older garbage collectors send no resourceVersion precondition, so their DELETE can arrive after our patch.
-    if object.owner_references.is_empty() && OwnershipAnnotations::any_on(object) {
-        return Ok(Outcome::Retry("it no longer has an owner reference".to_owned()));
-    }
-    let (stored, kept) = (OwnershipAnnotations::of(object), left_alone::kept(object));
-    let ours =
-        if kept.is_some() { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
-    // Any other owner is gone too, or the garbage collector would not be here.
-    let Some(record) = ours.filter(|_| object.owner_references.len() == 1) else { return Ok(Outcome::NotOurs) };
-    let keep = |cause: &'static str, why: &str, edit: Edit| {
-        Ok(Outcome::Keep(Box::new(Kept { owner: record.owner.clone(), cause, why: why.to_owned(), edit })))
-    };
-    let orphan = || Edit::orphan(object, stored.rule.as_deref(), &record);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Keep,
+    Changed,
+    Uninstalled,
+    Used,
+    Unsaved,
+}
 
-    if let Some(why) = kept {
-        return keep("keep", why, orphan());
+impl Cause {
+    /// A label for metrics.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Keep => "keep",
+            Self::Changed => "changed",
+            Self::Uninstalled => "uninstalled",
+            Self::Used => "used",
+            Self::Unsaved => "unsaved",
+        }
+    }
+}
+
+/// Whether the garbage collector's DELETE is refused, and left to `last_check`. It takes no lookup.
+pub fn is_checked(dependent: &Dependent<'_>) -> bool {
+    let object = dependent.object;
+    // Older garbage collectors send no resourceVersion precondition, so their DELETE can arrive after our patch.
+    let is_late = object.owner_references.is_empty() && OwnershipAnnotations::any_on(object);
+    is_writable(dependent) && (is_late || sole_reference(dependent).is_some())
+}
+
+fn is_writable(dependent: &Dependent<'_>) -> bool {
+    left_alone::never_written(dependent.kind, dependent.object, dependent.env.own_namespace).is_none()
+}
+
+/// With any other owner the object would go without Orderly too, since that one must be gone as well.
+fn sole_reference(dependent: &Dependent<'_>) -> Option<ReferenceRecord> {
+    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
+    let is_kept = left_alone::kept(object).is_some();
+    let ours = if is_kept { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
+    ours.filter(|_| object.owner_references.len() == 1)
+}
+
+fn keep(record: &ReferenceRecord, cause: Cause, why: &str, edit: Edit) -> Outcome {
+    let edit = Edit { unlink: Some(record.owner.uid.clone()), ..edit };
+    Outcome::Keep(Box::new(Kept { owner: record.owner.clone(), cause, why: why.to_owned(), edit }))
+}
+
+/// `waited_for` is the UID of an owner that was found gone at least `OWNER_GONE_FOR` ago.
+pub fn last_check(dependent: &Dependent<'_>, waited_for: Option<&str>) -> Pending<Outcome> {
+    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
+    let Some(record) = &sole_reference(dependent).filter(|_| is_writable(dependent)) else {
+        return Ok(Outcome::NotOurs);
+    };
+    let orphan = || Edit::orphan(object, stored.rule.as_deref(), record);
+    if let Some(why) = left_alone::kept(object) {
+        return Ok(keep(record, Cause::Keep, why, orphan()));
     }
     if record.is_copied(object) {
-        return keep("changed", "it was copied from another object, with that reference", Edit::unlink(object));
+        let why = "it was copied from another object, with that reference";
+        return Ok(keep(record, Cause::Changed, why, Edit::unlink(object)));
     }
-    let matched = match reference::validity(dependent, &stored, &record)? {
+    let has_waited = waited_for == Some(&record.owner.uid);
+    // The users take longest to read, so they come first and the owners are read last before a deletion.
+    let objection = if has_waited { guard::objection(dependent, Some(&record.owner.uid))? } else { None };
+    let matched = match reference::validity(dependent, &stored, record)? {
         Validity::Named(matched) => Some(matched),
         Validity::RuleGone => None,
-        Validity::Outdated(why) => return keep("changed", &why, Edit::unlink(object)),
+        Validity::Outdated(why) => return Ok(keep(record, Cause::Changed, &why, Edit::unlink(object))),
         Validity::Unknown(why) => return Ok(Outcome::Retry(why)),
     };
-    if let Some(owner) = CustomOwner::new(&record.owner, record.created) {
-        match dependent.answer(&OwnerQuery::Uninstalled(owner))? {
-            OwnerState::Present(found) => return keep("uninstalled", &found.what, orphan()),
-            OwnerState::Unknown(failure) => {
-                return Ok(Outcome::Retry(format!("its owner's CRD is unknown: {}", failure.reason)));
-            }
+    // With no record of the owner's age, a CRD that is newer than the object may have been installed anew.
+    if let Some(owner) = CustomOwner::new(&record.owner, record.created.or(object.creation_timestamp)) {
+        let query = OwnerQuery::Uninstalled(owner);
+        match dependent.answer(&query)? {
+            OwnerState::Present(found) => return Ok(keep(record, Cause::Uninstalled, &found.what, orphan())),
+            OwnerState::Unknown(failure) => return Ok(Outcome::Retry(query.failed(failure))),
             OwnerState::Absent | OwnerState::Mismatch => {}
         }
     }
-    if let Some(why) = reason_to_retry(dependent, &record)? {
+    if let Some(why) = reason_to_retry(dependent, record)? {
         return Ok(Outcome::Retry(why));
     }
-    if usage::can_be_named(dependent.kind) {
-        let tracked = matched.map(|matched| track_by_use(dependent, matched, &record));
-        match (dependent.answer(&OwnerQuery::StillUsed(dependent.target(), record.owner.uid.clone()))?, tracked) {
-            (OwnerState::Present(user), tracked) => {
-                return keep("used", &format!("{} still uses it", user.what), tracked.unwrap_or_else(orphan));
-            }
-            // Leave it to Orderly's collector, which has time to list a large namespace. This DELETE cannot wait.
-            (OwnerState::Unknown(failure), Some(tracked)) => {
-                return keep("unknown", &format!("its users could not be listed: {}", failure.reason), tracked);
-            }
-            (OwnerState::Unknown(failure), None) => {
-                return Ok(Outcome::Retry(format!("its users could not be listed: {}", failure.reason)));
-            }
-            (OwnerState::Absent | OwnerState::Mismatch, _) => {}
-        }
+    if !has_waited {
+        return Ok(Outcome::Wait(record.owner.clone()));
     }
-    if let Some(matched) = matched.filter(|matched| matched.searches()) {
-        for release in installing_release(object) {
-            match dependent.answer(&release)? {
-                OwnerState::Present(found) => {
-                    let edit = track_by_use(dependent, matched, &record);
-                    return keep("used", &format!("{} still uses it", found.what), edit);
-                }
-                OwnerState::Unknown(failure) => {
-                    return Ok(Outcome::Retry(release.failed(failure)));
-                }
-                OwnerState::Absent | OwnerState::Mismatch => {}
-            }
+    let successor = match matched {
+        Some(matched) => other_owner(dependent, matched, record)?,
+        None => namesake(dependent, record, orphan())?,
+    };
+    Ok(successor.unwrap_or_else(|| match objection {
+        Some(Objection::Needed(why)) => {
+            let edit = matched.map_or_else(orphan, |matched| track_by_use(dependent, matched));
+            keep(record, Cause::Used, &format!("it stays {why}"), edit)
         }
-    }
-    Ok(Outcome::Delete(record.owner))
+        Some(Objection::Unknown(why)) => Outcome::Retry(format!("it stays {why}")),
+        None => Outcome::Delete(record.owner.clone()),
+    }))
 }
 
 /// For an object that may go, but of which no copy can be saved. The collector takes it over, and tries again.
 pub fn unsaved(dependent: &Dependent<'_>, why: String) -> Outcome {
-    let stored = OwnershipAnnotations::of(dependent.object);
     let matched = dependent.acting().into_iter().find(|matched| !matched.candidates.is_empty());
-    match stored.attached(dependent.object).zip(matched) {
-        Some((record, matched)) => {
-            let edit = track_by_use(dependent, matched, record);
-            Outcome::Keep(Box::new(Kept { owner: record.owner.clone(), cause: "unsaved", why, edit }))
-        }
+    match sole_reference(dependent).zip(matched) {
+        Some((record, matched)) => keep(&record, Cause::Unsaved, &why, track_by_use(dependent, matched)),
         None => Outcome::Retry(why),
     }
 }
 
-/// The reference may have been moved to a live owner since the garbage collector read the object.
+/// The reference may have been moved to a live owner, or its owner's finalizers may still run.
 fn reason_to_retry(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
     let query = OwnerQuery::exact(&record.owner, &dependent.object.namespace);
     Ok(match dependent.answer(&query)? {
-        OwnerState::Present(found) if found.deletion() == Some(Propagation::Foreground) => None,
         OwnerState::Present(found) => Some(format!("its owner {} still exists", found.what)),
         OwnerState::Unknown(failure) => Some(query.failed(failure)),
         OwnerState::Absent | OwnerState::Mismatch => None,
     })
 }
 
+/// As for the collector, every owner in every rule must be absent. One that replaced the old owner is among them.
+fn other_owner(dependent: &Dependent<'_>, own: &RuleMatch, record: &ReferenceRecord) -> Pending<Option<Outcome>> {
+    let mut matches = dependent.acting();
+    matches.extend(Some(own).filter(|own| !own.rule.acts()));
+    let search = dependent.search(&matches, false)?;
+    if let Some(winner) = &search.winner {
+        let (cause, why) = match winner.candidate.query {
+            OwnerQuery::UsedBy(_) | OwnerQuery::HelmRelease { .. } => (Cause::Used, "still uses it"),
+            _ => (Cause::Changed, "owns it now"),
+        };
+        let adoption = search.adoption(dependent.object).filter(|_| winner.matched.rule.acts());
+        let edit = adoption.unwrap_or_else(|| Edit::unlink(dependent.object));
+        return Ok(Some(keep(record, cause, &format!("{} {why}", winner.found.what), edit)));
+    }
+    let failed = search.failures.iter().find(|(_, _, failure)| !failure.not_installed);
+    Ok(failed.map(|(_, query, failure)| Outcome::Retry(query.failed(failure))))
+}
+
+/// With no rule to link it anew, an object whose owner was replaced is kept for good.
+fn namesake(dependent: &Dependent<'_>, record: &ReferenceRecord, orphan: Edit) -> Pending<Option<Outcome>> {
+    let query = OwnerQuery::Named {
+        kind: TypeRef::new(&record.owner.api_version, &record.owner.kind),
+        namespace: dependent.object.namespace.clone(),
+        name: record.owner.name.clone(),
+        fields: Vec::new(),
+    };
+    Ok(match dependent.answer(&query)? {
+        OwnerState::Present(_) => Some(keep(record, Cause::Changed, "its owner was replaced", orphan)),
+        OwnerState::Unknown(failure) => Some(Outcome::Retry(query.failed(failure))),
+        OwnerState::Absent | OwnerState::Mismatch => None,
+    })
+}
+
 /// Swaps the reference for the collector's clock, which starts once nothing uses the object.
-fn track_by_use(dependent: &Dependent<'_>, matched: &RuleMatch, record: &ReferenceRecord) -> Edit {
+fn track_by_use(dependent: &Dependent<'_>, matched: &RuleMatch) -> Edit {
     let owners = matched.outlived(dependent.kind, dependent.object).fingerprint();
     let tracking = TrackingRecord { owners, seen: true, ..TrackingRecord::default() };
-    Edit { unlink: Some(record.owner.uid.clone()), ..Edit::track(dependent.object, &matched.rule.name, tracking) }
+    Edit::track(dependent.object, &matched.rule.name, tracking)
 }

@@ -2,6 +2,7 @@
 
 use crate::api::keys::{self, is_protected};
 use crate::api::{GroupKind, Meta};
+pub use crate::relations::usage::kept;
 
 pub const HELM_RECORD_PREFIX: &str = "sh.helm.release.v1.";
 pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";
@@ -23,18 +24,6 @@ pub fn never_written(kind: &GroupKind, object: &Meta, own_namespace: &str) -> Op
     } else {
         object.is_deleting().then_some("it is being deleted")
     }
-}
-
-/// Why somebody wants the object to outlive its owner.
-pub fn kept(object: &Meta) -> Option<&'static str> {
-    // Any value but "false" keeps the object, so that a misspelt "true" cannot get it deleted.
-    let keeps = object.annotation(keys::KEEP).is_some_and(|value| !value.eq_ignore_ascii_case("false"));
-    if keeps {
-        return Some("it is annotated orderly.dev/keep");
-    }
-    let policy = object.annotation(keys::HELM_RESOURCE_POLICY);
-    let helm_keeps = policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"));
-    helm_keeps.then_some("it is annotated helm.sh/resource-policy: keep")
 }
 
 /// Why another tool manages the object's lifecycle.

@@ -11,19 +11,22 @@
 pub mod adopt;
 pub mod annotations;
 pub mod budget;
+pub mod cluster_api;
+pub mod copy;
 pub mod decision;
 pub mod dependent;
 pub mod enforce;
 pub mod evaluation;
 #[cfg(test)]
 pub mod fixtures;
+mod guard;
 pub mod helm;
 pub mod last_check;
 pub mod leaks;
 pub mod left_alone;
 pub mod matcher;
-pub mod mentions;
 mod mistakes;
+pub mod orphan;
 pub mod owner;
 mod owner_spec;
 pub mod pattern;
@@ -42,7 +45,6 @@ pub mod template;
 #[cfg(test)]
 mod tests;
 mod tracking;
-pub mod usage;
 pub mod warnings;
 pub mod watch_history;
 

@@ -6,6 +6,7 @@ use super::mistakes::{can_be_name, is_placeholder};
 use super::{ExternalService, FieldValue, OwnerQuery, Target, Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
+use crate::relations::usage;
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 
@@ -77,6 +78,7 @@ impl Owner {
             Self::HelmRelease { namespace, name } => OwnerQuery::HelmRelease {
                 namespace: place(namespace).filter(|found| !found.is_empty())?,
                 name: name.fill(values).filter(|name| is_release_name(name))?,
+                with_history: is_needed_by_rollback(kind),
             },
             Self::UsedBy => {
                 let name = Some(values.object.name.clone()).filter(|name| !name.is_empty())?;
@@ -111,6 +113,11 @@ pub fn is_release_name(name: &str) -> bool {
     text::is_label_value(name) && text::is_domain(name)
 }
 
+/// A rollback runs no install hook again, so it relies on what those made. A Job or a Pod has done its work.
+fn is_needed_by_rollback(kind: &GroupKind) -> bool {
+    !usage::can_run(kind)
+}
+
 /// The Helm release that installed the object. Flux keeps a release's records beside its HelmRelease.
 pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
     let Some(name) = object.annotation(keys::HELM_RELEASE_NAME).filter(|name| is_release_name(name)) else {
@@ -119,7 +126,11 @@ pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
     let target = object.annotation(keys::HELM_RELEASE_NAMESPACE).unwrap_or(&object.namespace);
     let flux = object.label(keys::FLUX_RELEASE_NAMESPACE).filter(|namespace| *namespace != target);
     let namespaces = std::iter::once(target).chain(flux).filter(|namespace| text::is_namespace_name(namespace));
-    let release = |namespace: &str| OwnerQuery::HelmRelease { namespace: namespace.to_owned(), name: name.to_owned() };
+    let release = |namespace: &str| OwnerQuery::HelmRelease {
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+        with_history: true,
+    };
     namespaces.map(release).collect()
 }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 use base64::Engine;
 
 use super::owner::{ObjectOwner, Owner, is_release_name};
-use super::{ExternalService, Template, mistakes, usage};
+use super::{ExternalService, Template, mistakes};
 use crate::api::rule as spec;
 use crate::api::{FieldErrors, TypeRef, keys};
+use crate::relations::usage;
 use crate::util::field_path::FieldPath;
 use crate::util::{pem, text};
 

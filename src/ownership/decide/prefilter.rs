@@ -3,6 +3,8 @@
 //! Go's and Rust's patterns differ at the edges, so only literal prefixes, suffixes and keys are
 //! pushed down. The expression is true for everything that the rule matches; the Rust match decides.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
@@ -119,18 +121,39 @@ pub const BY_GARBAGE_COLLECTOR: &str = "\
     || request.userInfo.?username.orValue('') == 'system:kube-controller-manager' \
     && request.?options.?preconditions.?uid.hasValue() && !oldObject.?spec.?ttlSecondsAfterFinished.hasValue()";
 
-/// True only for a deleted object whose one owner reference was set by one of these rules.
-pub fn linked_only_by(rules: &[&str]) -> String {
-    let annotation = |key: &str| format!("oldObject.metadata.?annotations[?{}].orValue('')", literal(key));
+/// True only for a deleted object whose one owner reference is Orderly's, or that has just lost it.
+pub fn linked() -> String {
+    let annotation = |key: &str| format!("oldObject.metadata.?annotations[?{}]", literal(key));
+    let (rule, record) = (annotation(keys::RULE), annotation(keys::REFERENCE));
+    let references = "oldObject.metadata.?ownerReferences.orValue([])";
+    let managed = format!(
+        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
+         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].orValue({{}}).exists(key, key.contains(owner.uid)))",
+        keys::ORDERLY
+    );
     format!(
-        "!oldObject.metadata.?deletionTimestamp.hasValue() && {} in {} \
-         && size(oldObject.metadata.?ownerReferences.orValue([])) == 1 \
-         && oldObject.metadata.ownerReferences.all(owner, !owner.?controller.orValue(false) \
-         && !owner.?blockOwnerDeletion.orValue(false) && {}.contains(owner.uid))",
-        annotation(keys::RULE),
-        json!(rules),
-        annotation(keys::REFERENCE),
+        "!oldObject.metadata.?deletionTimestamp.hasValue() && (size({references}) == 0 \
+         ? {rule}.hasValue() || {record}.hasValue() \
+         : size({references}) == 1 && {references}.all(owner, !owner.?controller.orValue(false) \
+         && !owner.?blockOwnerDeletion.orValue(false) \
+         && ({record}.orValue('').contains('\"uid\":\"' + owner.uid + '\"') || {managed})))"
     )
+}
+
+/// With no policy given, the object's finalizers decide.
+pub const ORPHANING: &str = "\
+    request.?options.?propagationPolicy.orValue('') == 'Orphan' || request.?options.?orphanDependents.orValue(false) \
+    || request.?options.?propagationPolicy.orValue('') == '' && 'orphan' in oldObject.metadata.?finalizers.orValue([])";
+
+/// True for every update that changes one of these `where` paths.
+pub fn edits<'a>(paths: impl Iterator<Item = &'a str>) -> String {
+    let term = |path: &str| {
+        let outside_lists = path.split("[]").next().unwrap_or_default();
+        let steps = outside_lists.split('.').fold(String::new(), |steps, step| format!("{steps}[?{}]", literal(step)));
+        format!("dyn(object){steps} != dyn(oldObject){steps}")
+    };
+    let terms: BTreeSet<String> = paths.map(term).collect();
+    Some(Vec::from_iter(terms).join(" || ")).filter(|all| all.len() <= MAX_MATCH_BYTES).unwrap_or_else(|| all(&[]))
 }
 
 /// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.

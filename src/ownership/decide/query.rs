@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{
-    GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, SecretKeyRef, TypeRef, is_built_in,
+    GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, RestMapper, SecretKeyRef, TypeRef, is_built_in,
 };
 use crate::util::field_path::FieldPath;
 use crate::util::text;
@@ -48,13 +48,16 @@ pub enum OwnerQuery {
     HelmRelease {
         namespace: String,
         name: String,
+        /// A release that was uninstalled with `--keep-history` counts too, since it can be rolled back.
+        with_history: bool,
     },
     /// Does a Pod, a pod template, a ServiceAccount or an Ingress of its namespace name the object?
     UsedBy(Target),
     /// Does a custom resource, or an object outside its namespace, name it? This lists many kinds.
     Mentioned(Target),
-    /// As `UsedBy`, less the users that have finished, or will be deleted now that the owner with this UID is.
-    StillUsed(Target, String),
+    /// Is it in use, by `UsedBy` or `Mentioned`? Given the UID of the owner that it goes with, users do not count
+    /// that have ended, or go with that owner too.
+    InUse(Target, Option<String>),
     /// Has the CRD that this owner belonged to been deleted? If so, the result is `Present`.
     Uninstalled(CustomOwner),
     External {
@@ -134,6 +137,34 @@ impl OwnerQuery {
         Self::Exact { owner: owner.clone(), namespace: namespace.to_owned() }
     }
 
+    /// Whether it looks for this object, by name or by labels. Its `where` is not compared.
+    pub fn finds(&self, resource: &Resource, object: &Meta, mapper: &RestMapper) -> bool {
+        let is_there = |namespace: &String| !resource.namespaced || *namespace == object.namespace;
+        match self {
+            Self::Named { kind, namespace, name, .. } => {
+                kind.group_kind() == resource.kind && is_there(namespace) && *name == object.name
+            }
+            Self::Declared { spelling, namespace, name } => {
+                mapper.spelled(spelling).is_ok_and(|found| found.kind == resource.kind)
+                    && is_there(namespace)
+                    && *name == object.name
+            }
+            Self::Labelled { kind, namespace, labels, .. } => {
+                let has_labels = labels.iter().all(|(key, value)| object.label(key) == Some(value));
+                kind.group_kind() == resource.kind && (namespace.is_empty() || is_there(namespace)) && has_labels
+            }
+            _ => false,
+        }
+    }
+
+    /// Its `where`.
+    pub fn fields(&self) -> &[FieldValue] {
+        match self {
+            Self::Named { fields, .. } | Self::Labelled { fields, .. } => fields,
+            _ => &[],
+        }
+    }
+
     /// In words.
     pub fn failed(&self, failure: &LookupError) -> String {
         format!("{self} could not be looked up: {}", failure.reason)
@@ -148,11 +179,9 @@ impl OwnerQuery {
             Self::HelmRelease { .. } => "helmRelease",
             Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
             Self::External { .. } => "external",
-            Self::StillUsed(..)
-            | Self::Uninstalled(_)
-            | Self::Running(_)
-            | Self::HookRunning(_)
-            | Self::Granted(..) => "guard",
+            Self::InUse(..) | Self::Uninstalled(_) | Self::Running(_) | Self::HookRunning(_) | Self::Granted(..) => {
+                "guard"
+            }
         }
     }
 
@@ -167,11 +196,11 @@ impl OwnerQuery {
                 format!("labels {} {namespace} {}{}", kind.group_kind(), selector(labels), clause(fields))
             }
             Self::Exact { owner, .. } | Self::Requester { pod: owner, .. } => format!("uid {}", owner.uid),
-            Self::HelmRelease { namespace, name } => format!("helm {namespace} {name}"),
+            Self::HelmRelease { namespace, name, .. } => format!("helm {namespace} {name}"),
             Self::Uninstalled(owner) => format!("crd {}", owner.kind),
             Self::UsedBy(object)
             | Self::Mentioned(object)
-            | Self::StillUsed(object, _)
+            | Self::InUse(object, _)
             | Self::Granted(object, _)
             | Self::Running(object) => {
                 format!("used {} {} {}", object.kind, object.namespace, object.name)
@@ -206,8 +235,8 @@ impl fmt::Display for OwnerQuery {
             }
             Self::Exact { owner, namespace } => format!("{owner} with UID {}{}", owner.uid, place(namespace)),
             Self::Requester { pod, kind, .. } => format!("the {kind} behind the requesting {pod}"),
-            Self::HelmRelease { namespace, name } => format!("Helm release {name}{}", place(namespace)),
-            Self::UsedBy(_) | Self::StillUsed(..) => "anything that uses it".to_owned(),
+            Self::HelmRelease { namespace, name, .. } => format!("Helm release {name}{}", place(namespace)),
+            Self::UsedBy(_) | Self::InUse(..) => "anything that uses it".to_owned(),
             Self::Mentioned(_) => "a custom resource, or an object elsewhere, that names it".to_owned(),
             Self::Uninstalled(owner) => format!("a deletion of the CRD of {}", owner.kind),
             Self::External { url, .. } => url.clone(),
@@ -235,6 +264,8 @@ pub struct Found {
     pub what: String,
     /// Set if the owner is one object.
     pub object: Option<FoundObject>,
+    /// The kind, namespace and name of a user that only the search finds, so that it can be watched.
+    pub searched: Option<Target>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -276,7 +307,7 @@ impl OwnerState {
         let deletion = meta.is_deleting().then(|| Propagation::asked_by(meta));
         let object =
             FoundObject { reference, namespace: meta.namespace.clone(), created: meta.creation_timestamp, deletion };
-        Self::Present(Found { what, object: Some(object) })
+        Self::Present(Found { what, object: Some(object), searched: None })
     }
 
     /// For an owner that was read whole, because the rule has `where`.
@@ -305,6 +336,11 @@ impl OwnerState {
                 Self::Unknown(LookupError { reason: format!("the cluster does not serve {kind}"), not_installed: true })
             }
         }
+    }
+
+    /// Whether there is no such object, or not even its kind.
+    pub fn is_none(&self) -> bool {
+        matches!(self, Self::Absent | Self::Mismatch | Self::Unknown(LookupError { not_installed: true, .. }))
     }
 
     pub fn word(&self) -> &'static str {

@@ -8,7 +8,7 @@ use super::reference::{self, Validity};
 use super::tracking::{SEARCH_INTERVAL, track};
 use super::{
     Decision, Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch,
-    State, left_alone,
+    State, copy, left_alone, orphan,
 };
 use crate::api::{Meta, keys};
 use crate::util::{duration, text};
@@ -31,10 +31,14 @@ pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     let intervals = dependent.answers.iter().filter_map(|answered| match answered {
         (OwnerQuery::External { service, .. }, _) => Some(service.interval),
         (OwnerQuery::Mentioned(_) | OwnerQuery::Granted(..), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
+        (OwnerQuery::InUse(..), OwnerState::Present(found)) => found.searched.as_ref().map(|_| SEARCH_INTERVAL),
         (OwnerQuery::HookRunning(_), OwnerState::Present(_)) => Some(HOOK_INTERVAL),
         _ => None,
     });
-    intervals.min()
+    let record = OwnershipAnnotations::of(dependent.object).reference.filter(|record| record.orphaned.is_some());
+    let has_owner = |answered: &_| matches!(answered, (OwnerQuery::Exact { .. }, OwnerState::Present(_)));
+    let is_unconfirmed = record.is_some() && dependent.answers.iter().any(has_owner);
+    intervals.chain(is_unconfirmed.then_some(orphan::REQUEST_LIMIT)).min()
 }
 
 /// Reconciles the object under `matches`: those of the acting rules, or any others for a preview.
@@ -52,6 +56,10 @@ pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timesta
     }
     if let Some(why) = left_alone::kept(object) {
         return Ok(left_alone(why).writing(withdrawal(dependent, &stored), object));
+    }
+    if let Some(edit) = copy::mark(dependent)? {
+        let why = format!("it is a copy of an object with the same owner; to adopt it, remove {}", keys::REFERENCE);
+        return Ok(left_alone(&why).writing(Some(edit).filter(|_| first.is_some()), object));
     }
     if let Some(record) = stored.attached(object) {
         return follow(dependent, first, &stored, record);
@@ -72,7 +80,7 @@ pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timesta
         return Ok(if dependent.env.rules.get(stored.rule.as_deref()).is_some() { reset(decision) } else { decision });
     };
     if let Some(record) = &stored.reference {
-        return repair(dependent, first, &stored, record);
+        return repair(dependent, first, &stored, record, now);
     }
     let naming: Vec<&RuleMatch> = matches.iter().copied().filter(|matched| !matched.candidates.is_empty()).collect();
     match naming.first() {
@@ -148,12 +156,13 @@ fn follow(
     })
 }
 
-/// The object once had our reference. A PUT may have dropped it, or `--cascade=orphan`.
+/// The object once had an owner. A PUT may have dropped the reference, or the owner may have given the object up.
 fn repair(
     dependent: &Dependent<'_>,
     matched: &RuleMatch,
     stored: &OwnershipAnnotations,
     record: &ReferenceRecord,
+    now: Timestamp,
 ) -> Pending<Decision> {
     let (object, owner) = (dependent.object, &record.owner);
     let named = text::printable(&owner.to_string());
@@ -163,7 +172,8 @@ fn repair(
     if owner.uid.is_empty() || !text::is_object_name(&owner.name) {
         return Ok(kept("it once had a reference whose record cannot be read".to_owned()));
     }
-    let created = match dependent.answer(&OwnerQuery::exact(owner, &object.namespace))? {
+    let home = record.orphaned.as_ref().map_or(&object.namespace, |orphaned| &orphaned.namespace);
+    let created = match dependent.answer(&OwnerQuery::exact(owner, home))? {
         OwnerState::Present(found) if found.deletion().is_none() => found.custom().and_then(|owner| owner.created),
         OwnerState::Present(_) => return Ok(kept(format!("it was orphaned by {named}"))),
         OwnerState::Absent | OwnerState::Mismatch => {
@@ -173,6 +183,13 @@ fn repair(
             return Ok(decision(State::Unknown, format!("{named} could not be looked up: {}", failure.reason)));
         }
     };
+    if let Some(orphaned) = &record.orphaned {
+        // An edit of the owner is seen to have been stored once `where` fails. A deletion may be under way.
+        let is_over = duration::between(orphaned.at, now) >= orphan::REQUEST_LIMIT
+            || dependent.search(&[matched], false)?.mismatch.is_some();
+        return Ok(decision(State::NotJudged, format!("not judged: {named} has asked to give it up"))
+            .writing(is_over.then(|| Edit::unlink(object)), object));
+    }
     Ok(match reference::validity(dependent, stored, record)? {
         Validity::Named(naming) if naming.rule.acts() == matched.rule.acts() => {
             let edit = Edit::link(object, &naming.rule.name, &ReferenceRecord { created, ..record.clone() });

@@ -25,6 +25,17 @@ pub fn validity<'a>(
     if let Some(why) = left_alone::managed_elsewhere(dependent.kind, dependent.object) {
         return Ok(Validity::Outdated(why.to_owned()));
     }
+    if let Some(query) = dependent.cluster() {
+        match dependent.answer(&query)? {
+            OwnerState::Present(found) => {
+                return Ok(Validity::Outdated(format!("clusterctl would not move it with {}", found.what)));
+            }
+            OwnerState::Unknown(failure) if !failure.not_installed => {
+                return Ok(Validity::Unknown(query.failed(failure)));
+            }
+            _ => {}
+        }
+    }
     let rule = stored.rule.as_deref().filter(|rule| !rule.is_empty());
     let is_recorded = |matched: &&RuleMatch| rule == Some(&*matched.rule.name);
     let recorded = dependent.matches.iter().find(is_recorded);
@@ -35,7 +46,7 @@ pub fn validity<'a>(
             return unless_preceded(dependent, matched, index, &record.owner);
         }
         for Candidate { query, index, .. } in naming(dependent, matched, &record.owner) {
-            let has_fields = matches!(query, OwnerQuery::Named { fields, .. } if !fields.is_empty());
+            let has_fields = !query.fields().is_empty();
             match has_fields.then(|| dependent.answer(query)).transpose()? {
                 Some(OwnerState::Mismatch) => mismatch = Some(query),
                 Some(OwnerState::Unknown(failure)) if !failure.not_installed => {

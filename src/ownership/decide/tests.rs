@@ -28,10 +28,11 @@ fn secret(more: &str) -> Meta {
 /// The world in words, such as `Job=present Widget=unknown mounted=present`. The rest is absent.
 fn answer(world: &str, query: &OwnerQuery) -> OwnerState {
     let (key, namespace) = match query {
+        OwnerQuery::Named { .. } if world.contains("replaced") => ("replaced", "team"),
         OwnerQuery::Named { kind, namespace, .. } => (kind.kind.as_str(), namespace.as_str()),
         OwnerQuery::Exact { owner, namespace } => (owner.kind.as_str(), namespace.as_str()),
         OwnerQuery::Mentioned(_) => ("deep", ""),
-        OwnerQuery::UsedBy(_) | OwnerQuery::StillUsed(..) => ("mounted", ""),
+        OwnerQuery::UsedBy(_) | OwnerQuery::InUse(..) => ("mounted", ""),
         OwnerQuery::Uninstalled(_) => ("crd-deletion", ""),
         other => (other.family(), ""),
     };
@@ -342,6 +343,10 @@ fn linked(rule: &str, patch: &str) -> Meta {
     Meta::of(&object).unwrap()
 }
 
+fn after_the_wait(dependent: &Dependent<'_>) -> Pending<Outcome> {
+    last_check(dependent, dependent.object.owner_references.first().map(|owner| &*owner.uid))
+}
+
 #[test]
 fn the_last_check_lets_an_object_go_only_while_its_reference_is_still_right() {
     let rule = spec(&[&WIDGET.replace("$(name)", "'$(label:of)'")], "");
@@ -350,7 +355,9 @@ fn the_last_check_lets_an_object_go_only_while_its_reference_is_still_right() {
     let stripped = "orderly.dev/rule: null, orderly.dev/reference: null";
     for (patch, world, expected) in [
         ("{}".to_owned(), "", "delete"),
-        ("{}".to_owned(), "Widget=foreground", "delete"),
+        ("{}".to_owned(), "Widget=foreground", "retry"),
+        ("{}".to_owned(), "replaced=present", "changed"),
+        ("{}".to_owned(), "replaced=unknown", "retry"),
         ("{}".to_owned(), "Widget=deleting", "retry"),
         (format!("annotations: {{{keep}}}"), "", "keep"),
         (format!("{{annotations: {{{keep}, {stripped}}}, managedFields: null}}"), "", "keep"),
@@ -360,25 +367,30 @@ fn the_last_check_lets_an_object_go_only_while_its_reference_is_still_right() {
         ("labels: null".to_owned(), "", "changed"),
         ("uid: copy".to_owned(), "", "changed"),
         ("{}".to_owned(), "mounted=present", "used"),
-        ("{}".to_owned(), "mounted=unknown", "unknown"),
+        ("{}".to_owned(), "mounted=unknown", "retry"),
         ("{}".to_owned(), "crd-deletion=present", "uninstalled"),
         ("{}".to_owned(), "crd-deletion=unknown", "retry"),
         ("{}".to_owned(), "Widget=present", "retry"),
         ("{}".to_owned(), "Widget=orphaning", "retry"),
-        ("ownerReferences: null".to_owned(), "", "retry"),
+        ("ownerReferences: null".to_owned(), "", "not ours"),
         (format!("{{annotations: {{{keep}}}, ownerReferences: [{}]}}", reference("controller: true")), "", "not ours"),
         (format!("ownerReferences: [{}, {{uid: other}}]", reference("")), "mounted=present", "not ours"),
     ] {
-        let outcome = match decide(std::slice::from_ref(&rule), &linked(&rule, &patch), world, last_check) {
+        let outcome = match decide(std::slice::from_ref(&rule), &linked(&rule, &patch), world, after_the_wait) {
             Outcome::NotOurs => "not ours",
             Outcome::Delete(_) => "delete",
-            Outcome::Keep(kept) => kept.cause,
+            Outcome::Keep(kept) => kept.cause.word(),
+            Outcome::Wait(_) => "wait",
             Outcome::Retry(_) => "retry",
         };
         assert_eq!(outcome, expected, "{patch} {world}");
     }
-    let outcome = decide(&[], &linked(&rule, "labels: null"), "", last_check);
+    let outcome = decide(&[], &linked(&rule, "labels: null"), "", after_the_wait);
     assert!(matches!(outcome, Outcome::Delete(_)), "deleting a rule leaves its references in force");
+    for waited_for in [None, Some("an earlier owner")] {
+        let outcome = decide(&[], &linked(&rule, "{}"), "", |dependent| last_check(dependent, waited_for));
+        assert!(matches!(outcome, Outcome::Wait(_)), "{outcome:?}");
+    }
 }
 
 #[test]
@@ -404,7 +416,7 @@ fn a_reference_stays_while_the_object_names_its_owner_in_any_spelling() {
 fn an_object_that_outlived_its_owner_is_collected_once_unused_and_never_linked_to_a_namesake() {
     let rules = [spec(&[JOB], "")];
     let object = linked(&rules[0], "{}");
-    let Outcome::Keep(kept) = decide(&rules, &object, "mounted=present", last_check) else { panic!() };
+    let Outcome::Keep(kept) = decide(&rules, &object, "mounted=present", after_the_wait) else { panic!() };
     let mut object = kept.edit.applied_to(&object);
     let history = [(0, "mounted=present"), (1000, "Job=present"), (2000, ""), (2059, "")];
     assert_eq!((live(&rules, &mut object, &history).action, object.owner_references.len()), (Action::Nothing, 0));

@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
-use super::{Action, Decision, Dependent, OwnerQuery, OwnerState, Pending, RuleMatch, Search, State, usage};
-use crate::api::{Meta, keys};
+use super::{Action, Decision, Dependent, OwnerQuery, OwnerState, Pending, RuleMatch, Search, State, guard};
+use crate::api::Meta;
 use crate::util::{duration, text};
 
-/// How often `OwnerQuery::Mentioned` is repeated for an object that nothing else uses.
+/// How often a search is repeated for an object that it found in use, in case a watch of that user has failed.
 pub const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
 
 /// The collector's clock for an object none of whose owners is present.
@@ -79,7 +79,7 @@ pub fn track(
     let mut clock = Clock::new(dependent, matches, lead, record);
     let is_due = clock.due().is_some_and(|due| due <= now);
     // The guards take longest to read, so they come first and the owners are read last before a deletion.
-    let guard = if is_due { guard(dependent, &clock.record)? } else { None };
+    let guard = if is_due { reason_to_keep(dependent, &clock.record)? } else { None };
     let mut search = dependent.search(matches, is_due || clock.record.searched)?;
     // No clock may start while a custom resource names the object, or it would run through that use.
     let would_start = clock.record.absent_since.is_none() && clock.period.is_some() && clock.matched.rule.acts();
@@ -124,9 +124,8 @@ pub fn track(
             } else {
                 format!("kept while the rule is in Report, and would be collected {left} after that")
             };
-            let search = if matches.iter().any(|matched| matched.searches()) { &search_note() } else { "" };
             let edit = Edit::track(object, &matched.rule.name, TrackingRecord { searched: false, ..clock.record });
-            ownerless(&format!("{fate}{search}")).writing(Some(edit), object)
+            ownerless(&fate).writing(Some(edit), object)
         }
         Some(why) => ownerless(&format!("its period has passed, but it is kept {why}")),
         None => Decision { action: Action::Delete, ..ownerless(&format!("none for {}", duration::format(period))) },
@@ -141,13 +140,6 @@ fn stop_clock(object: &Meta) -> Option<Edit> {
     Some(Edit::track(object, &rule.unwrap_or_default(), TrackingRecord { absent_since: None, ..running }))
 }
 
-fn search_note() -> String {
-    format!(
-        " (custom resources are searched every {0} while one names it, which can delay its deletion by {0})",
-        duration::format(SEARCH_INTERVAL)
-    )
-}
-
 fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
     let winner = search.winner.as_ref()?;
     let edit = search.adoption(object)?;
@@ -156,43 +148,28 @@ fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
         (Some(_), true) => "it has no reference yet".to_owned(),
         (Some(_), false) => "it gets no reference while the rule is in Report".to_owned(),
         (None, false) => "it is not tracked while the rule is in Report".to_owned(),
+        (None, true) if edit.stored.tracking.is_none() => "it is kept, because that owner orphans it".to_owned(),
         (None, true) => {
-            let note = if winner.by_search { &search_note() } else { "" };
-            format!("tracked, and collected {} after its last owner goes{note}", duration::format(rule.owner_gone_for))
+            format!("tracked, and collected {} after its last owner goes", duration::format(rule.owner_gone_for))
         }
     };
     let why = format!("owned by {}; {how}", winner.found.what);
     Some(Decision::new(Some(winner.matched), State::Owned, why).writing(Some(edit), object))
 }
 
-/// What stops a deletion that is due, whatever the rule says.
-fn guard(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<String>> {
+/// What stops a deletion that is due.
+fn reason_to_keep(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending<Option<String>> {
     if dependent.is_draining() {
         return Ok(Some("while its namespace drains".to_owned()));
     }
-    let is_hook_resource =
-        dependent.object.annotations.contains_key(keys::HELM_HOOK) && !usage::can_run(dependent.kind);
-    let release = dependent.object.label(keys::INSTANCE).unwrap_or_default();
-    let guards = [
-        record.owner.clone().map(OwnerQuery::Uninstalled),
-        usage::can_be_named(dependent.kind).then(|| OwnerQuery::UsedBy(dependent.target())),
-        usage::can_run(dependent.kind).then(|| OwnerQuery::Running(dependent.target())),
-        // No Pod names the Role or the binding that it needs.
-        is_hook_resource.then(|| OwnerQuery::HookRunning(dependent.object.namespace.clone())),
-        (is_hook_resource && dependent.kind.is_any(&usage::IDENTITIES))
-            .then(|| OwnerQuery::Granted(dependent.target(), release.to_owned())),
-    ];
-    for query in guards.into_iter().flatten() {
-        return Ok(Some(match (dependent.answer(&query)?, &query) {
-            (OwnerState::Absent | OwnerState::Mismatch, _) => continue,
-            (OwnerState::Present(found), OwnerQuery::UsedBy(_)) => format!("while {} names it", found.what),
-            (OwnerState::Present(found), OwnerQuery::Running(_) | OwnerQuery::HookRunning(_)) => {
-                format!("while {} is running", found.what)
+    if let Some(query) = record.owner.clone().map(OwnerQuery::Uninstalled) {
+        match dependent.answer(&query)? {
+            OwnerState::Present(found) => return Ok(Some(format!("because {}", found.what))),
+            OwnerState::Unknown(failure) => {
+                return Ok(Some(format!("until {query} can be ruled out: {}", failure.reason)));
             }
-            (OwnerState::Present(found), OwnerQuery::Granted(..)) => format!("while {} needs it", found.what),
-            (OwnerState::Present(found), _) => format!("because {}", found.what),
-            (OwnerState::Unknown(failure), _) => format!("until {query} can be ruled out: {}", failure.reason),
-        }));
+            OwnerState::Absent | OwnerState::Mismatch => {}
+        }
     }
-    Ok(None)
+    Ok(guard::objection(dependent, None)?.map(|objection| objection.to_string()))
 }

@@ -50,8 +50,8 @@ pub fn of_edit(name: &str, old: &Matcher, old_owners: &[Owner], new: &Matcher) -
     let dropped =
         old.kinds.iter().find(|kind| !is_kept(kind)).filter(|_| old_owners.iter().any(Owner::may_reference))?;
     Some(format!(
-        "spec.match.kinds: references that the rule set on a {} stay in force, perhaps with no last check and no saved copy. \
-         To remove them, set mode: Report and run: orderly release --rule {name}",
+        "spec.match.kinds: references that the rule set on a {} stay in force until the last check removes each. \
+         To remove them now, set mode: Report and run: orderly release --rule {name}",
         dropped.kind
     ))
 }

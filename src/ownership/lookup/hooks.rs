@@ -1,14 +1,14 @@
 //! What still needs a Helm hook that is not a Job: no Pod names the Role or the binding by which it works.
 
-use k8s_openapi::api::rbac::v1::{RoleBinding, Subject};
 use serde_json::Value;
 
 use super::{Found, LookupBatch, OwnerLookup};
-use crate::api::builtin::view;
 use crate::api::{Meta, keys};
 use crate::k8s::Scope;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS};
-use crate::ownership::decide::{OwnerState, Target, left_alone, usage};
+use crate::ownership::decide::{OwnerState, Target, left_alone};
+use crate::relations::rbac::{Account, Binding, Subject};
+use crate::relations::usage;
 
 impl OwnerLookup {
     pub(super) async fn running_hook(&self, namespace: &str) -> Found<OwnerState> {
@@ -32,43 +32,43 @@ impl OwnerLookup {
 }
 
 impl LookupBatch<'_> {
-    /// A binding stays if it is not a hook of this release, or if a workload still runs as one of its accounts.
+    /// A binding stays if it is not a hook of this release, if a workload still runs as one of its accounts, or if
+    /// it binds users or groups, of whom nothing shows whether they still need it.
     pub(super) async fn granted(&self, object: &Target, release: &str) -> Found<OwnerState> {
-        let mut bindings: Vec<RoleBinding> =
-            self.owners.cluster.list(&ROLE_BINDINGS, &Scope::within(&object.namespace)).await?;
+        let cluster = &self.owners.cluster;
+        let mut bindings: Vec<Binding> = cluster.list(&ROLE_BINDINGS, &Scope::within(&object.namespace)).await?;
         if object.kind == SERVICE_ACCOUNTS.kind {
-            let everywhere: Vec<Value> = self.owners.cluster.objects(&CLUSTER_ROLE_BINDINGS, &Scope::all()).await?;
-            let as_binding = |found: Value| RoleBinding {
-                subjects: found.get("subjects").map(view),
-                metadata: found.get("metadata").map(view).unwrap_or_default(),
-                ..RoleBinding::default()
-            };
-            bindings.extend(everywhere.into_iter().map(as_binding));
+            bindings.extend(cluster.list::<Binding>(&CLUSTER_ROLE_BINDINGS, &Scope::all()).await?);
         }
-        for RoleBinding { metadata, role_ref, subjects } in bindings {
-            let meta = Meta::from(metadata);
-            let accounts = subjects.into_iter().flatten().filter(|subject| subject.kind == "ServiceAccount");
-            let account = |subject: Subject| Target {
-                kind: SERVICE_ACCOUNTS.kind.clone(),
-                namespace: subject.namespace.unwrap_or_else(|| meta.namespace.clone()),
-                name: subject.name,
-            };
-            let accounts: Vec<Target> = accounts.map(account).collect();
-            let is_part = match object.kind.kind.as_str() {
-                "Role" => role_ref.kind == "Role" && role_ref.name == object.name,
-                "RoleBinding" => meta.name == object.name,
-                _ => accounts.contains(object),
-            };
-            if !is_part {
-                continue;
-            }
+        let itself = Subject::Account(Account { namespace: object.namespace.clone(), name: object.name.clone() });
+        let is_part = |binding: &&Binding| match object.kind.kind.as_str() {
+            "Role" => binding.role() == (&*object.namespace, &*object.name),
+            "RoleBinding" => binding.metadata.name == object.name,
+            _ => binding.subjects().any(|subject| subject == itself),
+        };
+        for binding in bindings.iter().filter(is_part) {
+            let meta = &binding.metadata;
             let is_hook = meta.annotations.contains_key(keys::HELM_HOOK)
                 && meta.label(keys::INSTANCE).unwrap_or_default() == release;
-            if !is_hook || left_alone::kept(&meta).is_some() {
+            if !is_hook || left_alone::kept(meta).is_some() {
                 return Ok(OwnerState::present(&format!("the binding {}", meta.name)));
             }
-            for account in &accounts {
-                if let found @ OwnerState::Present(_) = self.still_used(account, "").await? {
+            for subject in binding.subjects() {
+                let found = match subject {
+                    Subject::Account(Account { namespace, name }) => {
+                        let account = Target { kind: SERVICE_ACCOUNTS.kind.clone(), namespace, name };
+                        self.lasting_workload(&account, "").await?
+                    }
+                    _ if object.kind == SERVICE_ACCOUNTS.kind => continue,
+                    Subject::User(name) => OwnerState::present(&format!("the user {name}")),
+                    Subject::Group(name) | Subject::AllAccounts(name) => {
+                        OwnerState::present(&format!("the group {name}"))
+                    }
+                    Subject::AccountsOf(namespace) => {
+                        OwnerState::present(&format!("the group of {namespace}'s ServiceAccounts"))
+                    }
+                };
+                if found != OwnerState::Absent {
                     return Ok(found);
                 }
             }

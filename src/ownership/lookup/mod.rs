@@ -2,26 +2,31 @@
 
 mod external;
 mod hooks;
+mod listing;
 mod objects;
+mod search;
 mod shared_reads;
 mod usage;
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use self::shared_reads::SharedReads;
 use super::decide::{Dependent, OwnerQuery, OwnerState, Pending, Target};
-use crate::api::{GroupKind, Meta, Resource};
+use crate::api::{Meta, Resource};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Discovery, Error, Result};
 use crate::runtime::metrics::METRICS;
 
 pub use self::usage::WatchedUser;
+
+/// A deletion never starts on lists of owners, or a namespace, that were read longer ago.
+const BATCH_LASTS: Duration = Duration::from_millis(500);
 
 /// The error is the owner's state when a lookup ends early: `Absent` or `Unknown`.
 type Found<T> = std::result::Result<T, OwnerState>;
@@ -41,6 +46,9 @@ pub struct OwnerLookup {
     reads: SharedReads<(Arc<Resource>, String, String), Option<Arc<Meta>>>,
     /// By namespace.
     usage: SharedReads<String, Arc<usage::Usage>>,
+    searches: search::Searches,
+    /// Kinds that Orderly may not list are taken to use nothing, except under `usedBy`.
+    skips_forbidden: bool,
     clients: external::Clients,
 }
 
@@ -55,8 +63,9 @@ pub struct LookupBatch<'a> {
     usage: Memo<String, Result<Arc<usage::Usage>>>,
     /// The owners of users, by UID.
     ancestors: Memo<String, Found<Arc<Meta>>>,
-    /// By namespace and the kind that is mentioned.
-    mentions: Memo<(String, GroupKind), std::result::Result<Arc<usage::Mentions>, String>>,
+    /// By namespace.
+    searched: Memo<String, Result<Arc<search::Searched>>>,
+    begun: Instant,
 }
 
 impl OwnerLookup {
@@ -67,8 +76,14 @@ impl OwnerLookup {
             own_namespace: own_namespace.to_owned(),
             reads: SharedReads::default(),
             usage: SharedReads::default(),
+            searches: search::Searches::default(),
+            skips_forbidden: false,
             clients: external::Clients::default(),
         }
+    }
+
+    pub fn skipping_forbidden(self, skips_forbidden: bool) -> Self {
+        Self { skips_forbidden, ..self }
     }
 
     async fn meta(&self, resource: &Arc<Resource>, namespace: &str, name: &str) -> Result<Option<Arc<Meta>>> {
@@ -88,12 +103,23 @@ impl OwnerLookup {
             listed: Memo::default(),
             usage: Memo::default(),
             ancestors: Memo::default(),
-            mentions: Memo::default(),
+            searched: Memo::default(),
+            begun: Instant::now(),
         }
     }
 }
 
 impl LookupBatch<'_> {
+    /// Forgets what is too old for the next deletion to rest on. A failed listing is not tried again in this batch.
+    pub fn refresh(&mut self) {
+        if self.begun.elapsed() > BATCH_LASTS {
+            (self.namespaces, self.listed, self.ancestors) = Default::default();
+            self.begun = Instant::now();
+        }
+        self.usage.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
+        self.searched.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
+    }
+
     /// None for a cluster-scoped object's empty namespace.
     pub async fn namespace(&self, name: &str) -> Result<Option<Arc<Meta>>> {
         if name.is_empty() {
@@ -155,12 +181,12 @@ impl LookupBatch<'_> {
             OwnerQuery::Labelled { kind, namespace, labels, fields } => {
                 Box::pin(self.listed.once(query.clone(), owners.labelled(kind, namespace, labels, fields))).await
             }
-            OwnerQuery::HelmRelease { namespace, name } => {
-                Box::pin(self.listed.once(query.clone(), owners.helm_release(namespace, name))).await
+            OwnerQuery::HelmRelease { namespace, name, with_history } => {
+                Box::pin(self.listed.once(query.clone(), owners.helm_release(namespace, name, *with_history))).await
             }
             OwnerQuery::UsedBy(object) => Box::pin(self.used_by(object)).await,
-            OwnerQuery::StillUsed(object, leaving) => Box::pin(self.still_used(object, leaving)).await,
-            OwnerQuery::Mentioned(object) => Ok(Box::pin(self.mentioned(object)).await),
+            OwnerQuery::InUse(object, leaving) => Box::pin(self.in_use(object, leaving.as_deref())).await,
+            OwnerQuery::Mentioned(object) => Box::pin(self.mentioned(object, None, false)).await,
             OwnerQuery::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
             OwnerQuery::Running(object) => Box::pin(owners.running(object)).await,
             OwnerQuery::HookRunning(namespace) => {
@@ -184,6 +210,10 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    fn retain(&mut self, is_kept: impl Fn(&V) -> bool) {
+        self.0.get_mut().retain(|_, cell| cell.get().is_some_and(&is_kept));
+    }
+
     async fn once(&self, key: K, read: impl Future<Output = V>) -> V {
         let cell = self.0.lock().entry(key).or_default().clone();
         cell.get_or_init(|| read).await.clone()

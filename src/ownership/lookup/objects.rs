@@ -10,7 +10,8 @@ use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRe
 use crate::k8s::Scope;
 use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
 use crate::ownership::decide::query::selector;
-use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm, usage};
+use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm};
+use crate::relations::usage;
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of controllers ends here.
 const MAX_CONTROLLERS: usize = 8;
@@ -115,13 +116,13 @@ impl OwnerLookup {
         Ok(found.into_iter().min_by_key(rank).unwrap_or(OwnerState::Absent))
     }
 
-    pub(super) async fn helm_release(&self, namespace: &str, name: &str) -> Found<OwnerState> {
+    pub(super) async fn helm_release(&self, namespace: &str, name: &str, with_history: bool) -> Found<OwnerState> {
         let scope = Scope::within(namespace).labelled(format!("{},name={name}", helm::RECORD_SELECTOR));
         let (secrets, config_maps) =
             tokio::try_join!(self.cluster.metas(&SECRETS, &scope), self.cluster.metas(&CONFIG_MAPS, &scope))?;
         // Each storage driver counts its own versions.
-        Ok(match helm::release(name, &secrets) {
-            OwnerState::Absent => helm::release(name, &config_maps),
+        Ok(match helm::release(name, &secrets, with_history) {
+            OwnerState::Absent => helm::release(name, &config_maps, with_history),
             state => state,
         })
     }

@@ -1,29 +1,24 @@
-//! Reads who names what, and keeps only the names.
+//! Whether an object is in use. It reads the workloads of a namespace, and keeps only the names in them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::{Found, LookupBatch, OwnerLookup};
-use crate::api::{GroupKind, Meta, OwnerRef, Resource, keys};
-use crate::k8s::kinds::CRDS;
-use crate::k8s::read::CONCURRENT_LISTS;
+use super::listing::Listing;
+use super::{Found, LookupBatch};
+use crate::api::{OwnerRef, Resource};
 use crate::k8s::{Cluster, Result, Scope};
-use crate::ownership::decide::mentions::{self, mentions};
-use crate::ownership::decide::usage::{self, Name, User};
 use crate::ownership::decide::{OwnerState, Target};
+use crate::relations::usage::{self, Name, User};
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of owners ends here.
 const MAX_ANCESTORS: usize = 8;
 
 /// The users of each name in one namespace.
-pub type Usage = HashMap<Name, Vec<Arc<User>>>;
-
-/// For each string that may be a name, one object that holds it.
-pub type Mentions = HashMap<String, Arc<str>>;
+pub type Usage = Listing<HashMap<Name, Vec<Arc<User>>>>;
 
 /// What a watch of all users says of one object.
 pub enum WatchedUser {
@@ -49,14 +44,40 @@ impl LookupBatch<'_> {
         Ok(self.users(object).await?.last().map_or(OwnerState::Absent, |user| OwnerState::present(&user.what)))
     }
 
-    /// `leaving` is the UID of the owner that has been deleted.
-    pub(super) async fn still_used(&self, object: &Target, leaving: &str) -> Found<OwnerState> {
-        for user in self.users(object).await?.iter().filter(|user| !user.has_ended) {
-            if !self.all_leave(&user.owners, &object.namespace, leaving, MAX_ANCESTORS).await {
+    /// The one definition of use. `leaving` is the UID of the owner that the object goes with.
+    pub(super) async fn in_use(&self, object: &Target, leaving: Option<&str>) -> Found<OwnerState> {
+        let workload = async || match leaving {
+            _ if !usage::can_be_named(&object.kind) => Ok(OwnerState::Absent),
+            Some(leaving) => self.lasting_workload(object, leaving).await,
+            None => self.used_by(object).await,
+        };
+        // What a watch knows costs nothing. A list must be the last thing that is read, so it follows the search.
+        if self.watched_user.is_some()
+            && let found @ OwnerState::Present(_) = workload().await?
+        {
+            return Ok(found);
+        }
+        let searched = self.mentioned(object, leaving, self.owners.skips_forbidden).await;
+        match workload().await? {
+            OwnerState::Absent => searched,
+            found => Ok(found),
+        }
+    }
+
+    pub(super) async fn lasting_workload(&self, object: &Target, leaving: &str) -> Found<OwnerState> {
+        for user in self.users(object).await? {
+            if self.outlasts(&user, leaving).await {
                 return Ok(OwnerState::present(&user.what));
             }
         }
         Ok(OwnerState::Absent)
+    }
+
+    /// Whether the user will still be at work once the owner with this UID is gone.
+    pub(super) async fn outlasts(&self, user: &User, leaving: &str) -> bool {
+        !user.has_ended
+            && user.uid != leaving
+            && !self.all_leave(&user.owners, &user.namespace, leaving, MAX_ANCESTORS).await
     }
 
     /// Whether the garbage collector will delete an object with these owners. False if a read fails.
@@ -93,63 +114,21 @@ impl LookupBatch<'_> {
             self.owners.usage.read(object.namespace.clone(), move |namespace| list_users(cluster.clone(), namespace));
         let usage = self.usage.once(object.namespace.clone(), read).await?;
         let names = usage::spellings(&object.kind, &object.name);
-        Ok(names.iter().filter_map(|name| usage.get(name)).flatten().cloned().collect())
-    }
-
-    pub(super) async fn mentioned(&self, object: &Target) -> OwnerState {
-        let search = self.owners.mentions(&object.kind, &object.namespace);
-        match self.mentions.once((object.namespace.clone(), object.kind.clone()), search).await {
-            Ok(mentions) => mentions.get(&object.name).map_or(OwnerState::Absent, |user| OwnerState::present(user)),
-            Err(why) => OwnerState::unknown(&format_args!("custom resources could not be searched: {why}")),
-        }
+        Ok(names.iter().filter_map(|name| usage.found.get(name)).flatten().cloned().collect())
     }
 }
 
 async fn list_users(cluster: Cluster, namespace: String) -> Result<Arc<Usage>> {
-    let mut usage = Usage::new();
+    let (mut found, mut listed) = (HashMap::<Name, Vec<_>>::new(), 0);
     for resource in usage::users() {
         let note = |object: Value| {
             let user = Arc::new(User::new(&resource.kind, &object));
             for name in usage::names_in(&resource.kind, &object) {
-                usage.entry(name).or_default().push(user.clone());
+                found.entry(name).or_default().push(user.clone());
             }
+            listed += 1;
         };
         cluster.each_object(&resource, &Scope::within(&namespace), note).await?;
     }
-    Ok(Arc::new(usage))
-}
-
-impl OwnerLookup {
-    async fn mentions(&self, kind: &GroupKind, namespace: &str) -> std::result::Result<Arc<Mentions>, String> {
-        let mapper = self.discovery.fresh().await.map_err(|error| error.to_string())?;
-        // A dead aggregated API, such as a metrics adapter, holds no custom resources. A group of CRDs does.
-        if !mapper.stale.is_empty() {
-            let crds = self.cluster.metas(&CRDS, &Scope::all()).await.map_err(|error| error.to_string())?;
-            let has_crds =
-                |group: &str| crds.iter().any(|crd| crd.name.split_once('.').is_some_and(|(_, of)| of == group));
-            if let Some((group, _)) = mapper.stale.iter().find(|(group, _)| has_crds(group)) {
-                return Err(format!("discovery of {group} is stale"));
-            }
-        }
-        let searched = mapper.content().filter(|resource| {
-            (resource.is_custom() && resource.kind.group != keys::GROUP) || resource.kind.is_any(&mentions::BUILT_IN)
-        });
-        let searches: Vec<_> = searched.map(|resource| self.mentions_in(resource, kind, namespace).boxed()).collect();
-        let searches = stream::iter(searches).buffer_unordered(CONCURRENT_LISTS);
-        let found: Vec<Mentions> = searches.try_collect().await.map_err(|error| error.to_string())?;
-        Ok(Arc::new(found.into_iter().flatten().collect()))
-    }
-
-    async fn mentions_in(&self, resource: &Resource, kind: &GroupKind, namespace: &str) -> Result<Mentions> {
-        let mut found = Mentions::new();
-        let note = |object: Value| {
-            let Meta { name, namespace: home, .. } = Meta::of(&object).unwrap_or_default();
-            let place = if ["", namespace].contains(&&*home) { "" } else { &format!(" in {home}") };
-            let user: Arc<str> = format!("{}/{name}{place}", resource.kind.kind).into();
-            let names = mentions(resource, &object, kind, namespace);
-            found.extend(names.into_iter().map(|name| (name.to_owned(), user.clone())));
-        };
-        self.cluster.each_object(resource, &Scope::all(), note).await?;
-        Ok(found)
-    }
+    Ok(Arc::new(Listing::new(found, usage::users().len(), listed)))
 }

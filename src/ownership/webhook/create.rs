@@ -11,7 +11,7 @@ use crate::api::rule::FailurePolicy::{Fail, Ignore};
 use crate::api::{Meta, Selector};
 use crate::k8s::Result;
 use crate::ownership::decide::adopt::{adopt, unasked};
-use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, Pending, enforce, prefilter};
+use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, Pending, copy, enforce, prefilter};
 use crate::runtime::metrics::METRICS;
 
 /// Kept back from the deadline, to respond with what is known when a lookup hangs.
@@ -30,7 +30,9 @@ pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
         let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
         Vec::from_iter((!kinds.is_empty()).then(|| config.when("has-bookkeeping", prefilter::has_annotations())))
     };
-    Webhook::new(Mutating, Route::new("/forget"), context, configs, async |_, review| Ok(forget(&review)))
+    Webhook::new(Mutating, Route::new("/forget"), context, configs, async |context, review| {
+        forget(&context, review).await
+    })
 }
 
 pub fn own_webhook(context: &Arc<Context>) -> Webhook {
@@ -58,15 +60,20 @@ pub fn enforce_webhook(context: &Arc<Context>) -> Webhook {
 }
 
 /// Drops Orderly's annotations and reference from a copy or a restore.
-fn forget(review: &Review) -> AdmissionResponse {
-    let object = review.request.object.as_ref().map(|head| &head.metadata);
-    object.map_or_else(AdmissionResponse::allow, |object| AdmissionResponse::patch(Edit::forget(object).patch(object)))
+async fn forget(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
+    let Some(object) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
+    Ok(AdmissionResponse::patch(forgetting(context, &review, &object).await.patch(&object)))
+}
+
+async fn forgetting(context: &Context, review: &Review, object: &Meta) -> Edit {
+    decide(context, review, object, copy::on_create).await.ok().flatten().unwrap_or_else(|| Edit::forget(object))
 }
 
 async fn own(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
     let api_version = review.request.object.as_ref().map(|head| head.api_version.clone()).unwrap_or_default();
     let Some(brought) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
-    let forgetting = OwnershipAnnotations::any_on(&brought).then(|| Edit::forget(&brought));
+    let forgetting =
+        if OwnershipAnnotations::any_on(&brought) { Some(forgetting(context, &review, &brought).await) } else { None };
     let mut patch = forgetting.as_ref().map(|edit| edit.patch(&brought)).unwrap_or_default();
     let object = forgetting.map(|edit| edit.applied_to(&brought)).unwrap_or(brought);
 

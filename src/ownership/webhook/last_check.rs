@@ -1,139 +1,93 @@
-//! Reviews of the garbage collector's DELETE of an object that has Orderly's reference.
+//! Refuses the garbage collector's DELETE of an object that has Orderly's reference, and queues it for the last check.
+//!
+//! Queueing is a side effect, so that route's path is secret and it must fail open. A second route does nothing but
+//! refuse, and fails closed. So however the first call fails, nothing goes unchecked.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Context;
-use crate::admission::AdmissionPhase::Mutating;
+use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
-use crate::api::{Meta, Operator, OwnerRef, PartialObjectMetadata, Requirement, Resource, Selector, keys};
-use crate::k8s::events::Event;
+use crate::api::{FailurePolicy, Meta, Selector};
 use crate::k8s::{Error, Result};
-use crate::ownership::copies::{NotSaved, undo_note};
-use crate::ownership::decide::last_check::{Kept, Outcome, last_check, unsaved};
-use crate::ownership::decide::saved::saving_rule;
+use crate::ownership::decide::last_check::is_checked;
 use crate::ownership::decide::{Dependent, Environment, prefilter};
-use crate::runtime::metrics::METRICS;
-use crate::runtime::tasks;
-use crate::util::duration::backoff;
 
-/// Kept back from the deadline, to remove the reference and leave an Event.
-const TIME_TO_KEEP: Duration = Duration::from_secs(1);
+/// If Orderly hangs, each call holds one of the garbage collector's few workers for this long.
+const TIMEOUT_SECONDS: u64 = 2;
 
-// These make about 40 s in all, which is longer than the API server spends on one request.
-const CONFIRMATION_TRIES: u32 = 11;
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-
-/// The check may list a namespace's workloads, so it runs off the review thread.
 pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, on_error: OnError::Conflict, ..Route::new("/last-check") };
-    Webhook::new(Mutating, route, context, configs, async |context, review| {
-        context.background.run(check(context.clone(), review)).await
-    })
-}
-
-/// References outlast their rule, so the kinds that are most often linked are covered even with no rule.
-fn configs(context: &Context) -> Vec<WebhookConfig> {
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
-    let matched = rules.kinds().filter_map(|kind| mapper.preferred(kind).ok());
-    let matched = matched.map(|resource| (resource.kind.group.as_str(), resource.plural.as_str()));
-    let usual = [("", "secrets"), ("", "configmaps"), ("", "persistentvolumeclaims"), ("batch", "jobs")];
-    let kinds: BTreeSet<(&str, &str)> = matched.chain(usual).collect();
-    vec![for_garbage_collector("last-check", context, kinds).when("linked-by-orderly", prefilter::may_be_linked())]
-}
-
-/// The garbage collector's DELETE of these groups and resources, outside draining namespaces.
-pub(super) fn for_garbage_collector(name: &str, context: &Context, kinds: BTreeSet<(&str, &str)>) -> WebhookConfig {
-    let not_draining =
-        Requirement { key: keys::DRAINING.to_owned(), operator: Operator::NotIn, values: vec!["true".to_owned()] };
-    let namespaces = Selector { match_expressions: vec![not_draining], ..Selector::default() };
-    let config = WebhookConfig::new(name)
-        .unprotected_namespaces(namespaces, &context.own_namespace)
-        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR);
-    kinds.into_iter().fold(config, |config, (group, plural)| config.rule(&["DELETE"], group, &[plural], "*"))
-}
-
-async fn check(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
-    let request = &review.request;
-    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
-    let Some(PartialObjectMetadata { metadata: object, .. }) = deleted else { return Ok(AdmissionResponse::allow()) };
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
-    let resource = mapper.preferred(&request.kind).map_err(|_| Error::Impossible("the object's kind is not known"))?;
-    let batch = context.background_owners.batch();
-    let namespace = batch.namespace(&object.namespace).await?;
-    let env = Environment::new(&context.own_namespace, &rules, &mapper).in_namespace(namespace.as_deref());
-    let mut dependent = Dependent::new(&request.kind, object, &rules.matching(&request.kind, object), env);
-    let outcome = batch.resolve_by(review.lookup_deadline(TIME_TO_KEEP), &mut dependent, last_check, |_| None).await;
-
-    let (outcome, saved) = match saving_rule(&dependent).filter(|_| matches!(outcome, Outcome::Delete(_))) {
-        Some(rule) => match context.copies.save(&context.background.cluster, resource, object, &rule).await {
-            Ok(saved) => (outcome, Some(saved)),
-            Err(why @ NotSaved::Changed) => (Outcome::Retry(why.to_string()), None),
-            Err(why) => (unsaved(&dependent, format!("no copy can be saved: {why}")), None),
-        },
-        None => (outcome, None),
+    let route = Route {
+        is_secret: true,
+        on_error: OnError::Conflict,
+        timeout_seconds: TIMEOUT_SECONDS,
+        ..Route::new("/last-check")
     };
-    // Tenants can write the annotation, so only the name of a real rule becomes a metric's label.
-    let rule = rules.get(object.annotation(keys::RULE)).map(|rule| rule.name.to_string()).unwrap_or_default();
-    let report = Report { resource: resource.clone(), object: object.clone(), rule };
-    // A refusal is a 409 with no Retry-After: a garbage collector that waits collects nothing else.
-    Ok(match outcome {
-        Outcome::NotOurs => AdmissionResponse::allow(),
-        Outcome::Retry(why) => AdmissionResponse::deny(409, format!("Orderly keeps this object for now: {why}")),
-        Outcome::Keep(kept) => {
-            let Kept { owner, cause, why, edit } = *kept;
-            context.background.cluster.patch(resource, object, &edit.patch(object)).await?;
-            let message = format!("Kept, although {owner} is deleted: {why}");
-            report.publish(&context, cause, "Kept", &message).await;
-            AdmissionResponse::deny(409, message)
-        }
-        Outcome::Delete(owner) => {
-            if context.confirming.lock().insert(object.uid.clone()) {
-                tasks::spawn_finite(
-                    "deletion report",
-                    report.once_deleted(context.clone(), owner, undo_note(saved.as_ref())),
-                );
-            }
-            AdmissionResponse::allow()
-        }
+    let configs = |context: &Context| {
+        vec![for_garbage_collector("last-check", context).when("linked-by-orderly", prefilter::may_be_linked())]
+    };
+    Webhook::new(Mutating, route, context, configs, async |context, review| queue(&context, review).await)
+}
+
+pub fn fail_closed_webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { timeout_seconds: TIMEOUT_SECONDS, ..Route::new("/linked") };
+    let configs = |context: &Context| {
+        let config = for_garbage_collector("linked", context).on_failure(FailurePolicy::Fail);
+        vec![config.when("linked-by-orderly", prefilter::linked())]
+    };
+    Webhook::new(Validating, route, context, configs, async |context, review| {
+        let is_refused = checked(&context, &review).await?.is_some();
+        Ok(if is_refused { refusal() } else { AdmissionResponse::allow() })
     })
 }
 
-struct Report {
-    resource: Arc<Resource>,
-    object: Meta,
-    rule: String,
+/// References outlast their rule, so every kind is covered.
+fn for_garbage_collector(name: &str, context: &Context) -> WebhookConfig {
+    let mapper = context.discovery.cached();
+    let groups = mapper.content().map(|resource| &*resource.kind.group);
+    let groups: BTreeSet<&str> = groups.chain(mapper.stale.iter().map(|(group, _)| &**group)).collect();
+    WebhookConfig::new(name)
+        .rule_for_groups(&["DELETE"], &Vec::from_iter(groups), &["*"], "*")
+        .unprotected_namespaces(Selector::default(), &context.own_namespace)
+        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
 }
 
-impl Report {
-    /// Another webhook may still refuse the DELETE, so it is reported only once the object is seen to go.
-    async fn once_deleted(self, context: Arc<Context>, owner: OwnerRef, undo: String) {
-        let Self { resource, object, .. } = &self;
-        for tries in 1..=CONFIRMATION_TRIES {
-            tokio::time::sleep(backoff(tries, FIRST_PAUSE, Duration::MAX)).await;
-            if context.background.cluster.is_going(resource, object).await.unwrap_or(false) {
-                let rule = object.annotation(keys::RULE).filter(|rule| !rule.is_empty());
-                let rule = rule.map_or_else(|| "Orderly".to_owned(), |rule| format!("OwnershipRule {rule}"));
-                let subject = format!("{}/{}", resource.kind.kind, object.name);
-                let message = format!(
-                    "Kubernetes deleted {subject} with its owner {owner}, by the reference that {rule} set{undo}"
-                );
-                self.publish(&context, "deleted", "GarbageCollected", &message).await;
-                break;
-            }
-        }
-        context.confirming.lock().remove(&object.uid);
-    }
+async fn queue(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let Some(object) = checked(context, &review).await? else { return Ok(AdmissionResponse::allow()) };
+    let mapper = context.discovery.cached();
+    let resource = mapper.preferred(&review.request.kind).map_err(|_| Error::Impossible("its kind is not known"))?;
+    let (checks, resource) = (context.last_checks.clone(), resource.clone());
+    let (namespace, name) = (object.namespace.clone(), object.name.clone());
+    // The check lists whole kinds, so it runs off the review thread.
+    let queue = async move {
+        checks.request(resource, namespace, name);
+        Ok(refusal())
+    };
+    context.background.run(queue).await
+}
 
-    async fn publish(&self, context: &Context, outcome: &str, reason: &str, message: &str) {
-        let Self { resource, object, rule } = self;
-        METRICS.last_checks.get_or_create(&[("rule", rule.clone()), ("outcome", outcome.to_owned())]).inc();
-        let Meta { namespace, name, .. } = object;
-        tracing::info!(rule, kind = resource.kind.kind, namespace, name, outcome, "{message}");
-        let event = Event { resource, object, is_warning: false, reason, message };
-        if let Err(error) = context.background.cluster.publish_or_in(event, &context.own_namespace).await {
-            tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
-        }
+/// The deleted object, if it is for the last check to decide on.
+async fn checked<'a>(context: &Context, Review { request, .. }: &'a Review) -> Result<Option<&'a Meta>> {
+    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
+    let Some(object) = deleted.map(|deleted| &deleted.metadata) else { return Ok(None) };
+    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let (matched, env) =
+        (rules.matching(&request.kind, object), Environment::new(&context.own_namespace, &rules, &mapper));
+    let is_checked_in = |namespace: Option<&Meta>| {
+        is_checked(&Dependent::new(&request.kind, object, &matched, Environment { namespace, ..env }))
+    };
+    if is_checked_in(None) {
+        return Ok(Some(object));
     }
+    // Only `keep` on an object with no record of Orderly's depends on which rules select its namespace.
+    let namespace = context.owners.batch().namespace(&object.namespace).await?;
+    Ok(is_checked_in(namespace.as_deref()).then_some(object))
+}
+
+/// A 409 with no Retry-After: a garbage collector that waits collects nothing else.
+fn refusal() -> AdmissionResponse {
+    let message =
+        "Orderly deletes this object itself, unless its owner still exists, is replaced, or something uses it";
+    AdmissionResponse::deny(409, message)
 }

@@ -3,16 +3,14 @@
 mod configs;
 mod create;
 mod last_check;
-mod saved;
+mod orphan;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::copies::Copies;
 use super::decide::RuleSet;
+use super::last_check::LastChecks;
 use super::lookup::OwnerLookup;
 use crate::admission::{Background, Webhook};
 use crate::k8s::Discovery;
@@ -23,17 +21,23 @@ pub struct Context {
     pub owners: OwnerLookup,
     pub background: Background,
     pub background_owners: Arc<OwnerLookup>,
-    pub copies: Arc<Copies>,
+    pub last_checks: Arc<LastChecks>,
     pub rule_set: watch::Receiver<Arc<RuleSet>>,
     pub own_namespace: String,
-    /// The UIDs of objects whose DELETE was let through and has not been seen to succeed yet.
-    pub confirming: Mutex<HashSet<String>>,
 }
 
 /// The API server calls mutating webhooks in this order.
 pub fn all(context: Context) -> Vec<Webhook> {
     let context = Arc::new(context);
-    [last_check::webhook, create::forget_webhook, create::own_webhook, create::enforce_webhook, saved::webhook]
-        .map(|webhook| webhook(&context))
-        .into()
+    [
+        last_check::webhook,
+        create::forget_webhook,
+        create::own_webhook,
+        create::enforce_webhook,
+        last_check::fail_closed_webhook,
+        orphan::delete_webhook,
+        orphan::update_webhook,
+    ]
+    .map(|webhook| webhook(&context))
+    .into()
 }

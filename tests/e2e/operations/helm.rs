@@ -1,6 +1,6 @@
 //! The chart, with real Helm.
 
-use super::{CONFIGURATIONS, draining_namespace};
+use super::{CONFIGURATIONS, draining_namespace, widget_rule};
 use crate::support::*;
 
 const REVISION: &str = "orderly.dev/schema-revision";
@@ -77,7 +77,21 @@ fn presets_come_and_go_with_their_values(cluster: &Installation) {
 fn uninstalling_leaves_no_webhook_and_no_blocked_namespace(cluster: &Installation) {
     let ns = draining_namespace(cluster);
 
-    cluster.within(SYSTEM_NAMESPACE).helm("uninstall orderly").ok();
+    let [plain, linked] = ["plain", "linked"].map(|prefix| cluster.namespace(prefix));
+    linked.rule(widget_rule());
+    for ns in [&plain, &linked] {
+        ns.make("widget/a");
+        assert_eq!(ns.make("secret/a").owners().len(), usize::from(ns.has_rules()));
+    }
+
+    assert!(cluster.uninstall().contains("1 owner reference removed"));
+
+    eventually("the server would link it again", || cluster.log().contains("no reference is set"));
+    for ns in [&plain, &linked] {
+        ns.delete("widget/a");
+        ns.flush_garbage();
+        assert_eq!(ns.get("secret/a").owners().len(), 0);
+    }
 
     // The server still runs. It tries to register again until it loses the Lease.
     let replica = cluster.replica();
@@ -118,6 +132,7 @@ fn optional_objects_appear_only_when_asked_for_and_the_same_each_time() {
         assert!(!has(&plain) && has(&full), "{kind}");
     }
     assert_eq!(template(values).ok(), full);
+    assert!(plain.contains("pre-delete") && !template("--set keepReferences=true").ok().contains("pre-delete"));
 }
 
 /// A server from before the last check refuses `where`, and it still answers while Helm applies the presets.

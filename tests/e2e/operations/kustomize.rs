@@ -31,7 +31,16 @@ fn the_plain_manifests_install_show_no_drift_and_uninstall_with_no_server() {
 
 fn uninstall_frees_a_latched_namespace(cluster: &Installation) {
     let ns = draining_namespace(cluster);
+    let linked = cluster.namespace("linked");
+    linked.rule(widget_rule());
+    for target in ["widget/a", "secret/a", "widget/stripped", "secret/stripped"] {
+        linked.make(target);
+    }
+    let foreign = json!({"metadata": {"ownerReferences": [linked.get("widget/stripped").reference()]}});
+    linked.make_with("secret/foreign", foreign);
     cluster.kill();
+    linked.patch("secret/stripped", "metadata: {annotations: null}");
+    linked.delete("widget/a");
     ns.try_delete_namespace().refused(500, "latch.orderly.dev");
 
     let removal = cluster.orderly("uninstall -o json").json();
@@ -40,5 +49,9 @@ fn uninstall_frees_a_latched_namespace(cluster: &Installation) {
     assert!(CONFIGURATIONS.iter().all(|target| !cluster.exists(target)));
     assert_eq!(ns.get(&ns.target()).label("orderly.dev/draining"), "");
     ns.try_delete_namespace().ok();
+    linked.delete("widget/stripped");
+    linked.wait_gone("secret/foreign");
+    linked.flush_garbage();
+    assert_eq!(linked.names("secret"), ["a", "stripped"]);
     assert_eq!(cluster.orderly("uninstall -o json").json()["webhookConfigurations"], json!([]));
 }

@@ -77,4 +77,11 @@ fn listed_rights_are_enough_with_teardown_off_or_observing() {
     let log = cluster.log();
     let refused: Vec<_> = log.lines().filter(|line| line.contains("forbidden") || line.contains("\"ERROR\"")).collect();
     assert_eq!(refused, [""; 0]);
+
+    let linked = cluster.namespace("linked");
+    linked.rule(widget_rule());
+    linked.make("widget/a");
+    assert_eq!(linked.make("secret/a").owners(), ["Widget/a"]);
+    cluster.uninstall();
+    assert_eq!(linked.get("secret/a").owners().len(), 0);
 }

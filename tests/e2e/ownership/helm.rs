@@ -121,10 +121,11 @@ fn certgens_secret_goes_with_the_release_and_not_with_the_job_that_made_it() {
     ns.collect_control("secret/control-admission");
     ns.wait_tracked("secret/r-admission");
 
-    // Records stay, and only the newest says that the release is gone.
+    // A rollback would need it.
     ns.helm("uninstall r --keep-history").ok();
+    ns.wait_found("secret/r-admission", "owned", "history");
+    ns.helm("uninstall r").ok();
     ns.wait_gone("secret/r-admission");
-    assert_ne!(ns.select("secret", "owner=helm,status=superseded"), [Value::Null; 0]);
 }
 
 #[test]

@@ -87,3 +87,57 @@ fn under_flux_they_outlast_a_foreground_deletion_of_the_release() {
     ns.patch("helmrelease/r", "metadata: {finalizers: null}");
     ns.wait_gone("role/r-hook");
 }
+
+#[test]
+fn a_release_that_keeps_its_history_keeps_what_a_rollback_needs() {
+    let (plain, ns) = (shared().namespace("history"), shared().namespace("history"));
+    ns.quick_preset("helm-hooks", "1s");
+    for ns in [&plain, &ns] {
+        install(ns, "test");
+        let hook = "metadata: {annotations: {helm.sh/hook: post-install}, labels: {app.kubernetes.io/instance: r}}";
+        ns.make_with("job/migrate", hook);
+        ns.finish_job("migrate");
+    }
+    for hook in HOOKS {
+        ns.wait_tracked(hook);
+    }
+    for ns in [&plain, &ns] {
+        ns.helm("uninstall r --keep-history").ok();
+    }
+    ns.wait_gone("job/migrate");
+    for hook in HOOKS {
+        ns.wait_found(hook, "owned", "history");
+    }
+
+    for ns in [&plain, &ns] {
+        ns.helm("rollback r 1").ok();
+        ns.make_with("pod/app", "spec: {serviceAccountName: r-hook}");
+        assert_eq!(left(ns), HOOKS);
+    }
+}
+
+#[test]
+fn what_a_kept_resource_names_or_a_group_is_granted_stays() {
+    let (plain, ns) = (shared().namespace("kept-resource"), shared().namespace("kept-resource"));
+    ns.quick_preset("helm-hooks", "1s");
+    for ns in [&plain, &ns] {
+        install(ns, "test");
+        let kept = "{metadata: {annotations: {helm.sh/resource-policy: keep}}, spec: {config: {name: r-hook}}}";
+        ns.make_with("widget/database", kept);
+        ns.patch("rolebinding/r-hook", "subjects: [{kind: Group, name: team}]");
+    }
+    for hook in HOOKS {
+        ns.wait_tracked(hook);
+    }
+    for ns in [&plain, &ns] {
+        ns.helm("uninstall r").ok();
+    }
+
+    ns.wait_kept_for("configmap/r-hook", "Widget/database");
+    for hook in ["role/r-hook", "rolebinding/r-hook"] {
+        ns.wait_kept_for(hook, "the group team");
+    }
+    assert_eq!(left(&ns), left(&plain));
+    ns.delete("widget/database");
+    ns.wait_gone("configmap/r-hook");
+}

@@ -54,6 +54,20 @@ pub fn has_bookkeeping(object: &Value) -> bool {
 /// A merge patch that removes Orderly's annotations, as Terraform and kapp do.
 pub const STRIP: &str = "metadata: {annotations: {orderly.dev/rule: null, orderly.dev/reference: null}}";
 
+pub fn cert_manager(ns: &Namespace) {
+    ns.preset("cert-manager");
+}
+
+pub fn issued_for(certificate: &str) -> Value {
+    json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": certificate}}})
+}
+
+/// A Certificate and its key, both of this name, as cert-manager would issue it.
+pub fn issue(ns: &Api, name: &str) -> Value {
+    ns.make_with(&format!("certificate/{name}"), json!({"spec": {"secretName": name}}));
+    ns.make_with(&format!("secret/{name}"), issued_for(name))
+}
+
 /// Takes the same steps in a namespace that no rule selects, and in one that `install` prepares.
 /// The same Secrets must be left in both. Returns the second namespace.
 #[track_caller]

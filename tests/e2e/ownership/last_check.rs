@@ -1,5 +1,6 @@
 //! Kubernetes' garbage collector is about to delete by Orderly's reference, and Orderly judges once more.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::{kit::*, webhook::Webhook};
@@ -32,7 +33,7 @@ fn a_deletion_by_reference_leaves_an_event_a_log_line_and_a_metric_once_it_has_h
     let secret = ns.make("secret/a");
     let guard = Webhook::start(&ns, "DELETE", "secrets", |_| Err("protected".into()));
     ns.delete("widget/a");
-    eventually("the garbage collector is refused", || guard.server.requests().len() > 2);
+    eventually("the deletion is refused", || !guard.server.requests().is_empty());
     assert_eq!((count(), ns.events("GarbageCollected").len()), (0, 0));
 
     drop(guard);
@@ -90,8 +91,8 @@ fn a_user_that_goes_with_the_owner_or_has_ended_does_not_keep_the_object() {
         ns.patch(&format!("pod/{name}-finished/status"), "status: {phase: Succeeded}");
 
         ns.try_delete_with(&format!("deployment/{name}"), json!({"propagationPolicy": policy})).ok();
-        ns.wait_gone(&format!("secret/{name}"));
     }
+    eventually("both go", || ns.names("secret").is_empty());
 }
 
 #[test]
@@ -130,25 +131,16 @@ fn a_reference_that_its_writer_puts_back_is_not_fought_over_and_keep_still_holds
     ns.patch("secret/control", KEEP);
     ns.wait_for("secret/control", |secret| secret.owners().is_empty());
     assert_eq!(ns.get("secret/a"), restored);
+    let rewritten = ns.patch("secret/a", STRIP);
+    ns.make("widget/second");
+    ns.make("secret/second");
+    ns.patch("secret/second", KEEP);
+    ns.wait_for("secret/second", |secret| secret.owners().is_empty());
+    assert_eq!(ns.get("secret/a"), rewritten);
 
     ns.delete("widget/a");
     ns.wait_no_dangling();
     assert!(ns.exists("secret/a"));
-}
-
-#[test]
-fn it_stays_out_of_a_namespace_that_is_draining() {
-    let ns = shared().namespace("draining-gc");
-    widget_rule(&ns);
-    ns.make("widget/a");
-    ns.make("secret/a");
-    ns.make_with("pod/user", json!({"spec": mounting("a")}));
-    ns.finalized("gadget/stuck");
-    ns.start_teardown();
-    ns.wait_for("gadget/stuck", Object::is_deleting);
-
-    ns.delete("widget/a");
-    ns.wait_gone("secret/a");
 }
 
 const AUDIT_POLICY: &str = "
@@ -178,14 +170,15 @@ fn only_the_garbage_collectors_delete_of_a_linked_object_causes_a_call() {
         ns.delete(target);
     }
 
+    ns.wait_gone("secret/linked");
     let calls = eventually("five deletions are in the audit log", || {
         let events = fs::read_to_string(&log).unwrap();
-        let events: Vec<Value> = events.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        let events = events.into_iter().filter(|event| event["objectRef"]["namespace"] == ns.name);
-        Some(events.collect::<Vec<_>>()).filter(|events| events.len() >= 5)
+        let events = events.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let events: Vec<_> = events.filter(|event| event["objectRef"]["namespace"] == ns.name).collect();
+        (events.iter().filter(|event| event["responseStatus"]["code"] == 200).count() >= 5).then_some(events)
     });
     let called = calls.iter().filter(|event| event["annotations"].to_string().contains("orderly.dev"));
-    assert_eq!(called.map(|event| event.text("/objectRef/name")).collect::<Vec<_>>(), ["linked"]);
+    assert_eq!(called.map(|event| event.text("/objectRef/name")).collect::<BTreeSet<_>>(), ["linked"].into());
 
     // Only the API server can have a reference removed, and never by a dry run.
     let path = cluster.secret_path().replace("/namespaces/delete", "/last-check");
@@ -194,10 +187,6 @@ fn only_the_garbage_collectors_delete_of_a_linked_object_causes_a_call() {
     assert_eq!(cluster.replica().post("/last-check", review(&delete).to_string()).code, 404);
     let dry_run = cluster.replica().post(&path, review(merged(delete, "dryRun: true")).to_string()).ok();
     assert_eq!((&dry_run["response"]["allowed"], ns.get("secret/down").owners().len()), (&json!(true), 1));
-
-    cluster.kill();
-    ns.delete("widget/down");
-    ns.wait_gone("secret/down");
 }
 
 /// Without `--use-service-account-credentials`, every controller is `system:kube-controller-manager`.

@@ -13,7 +13,7 @@ fn an_outage_costs_no_object_and_lets_nothing_slip() {
     an_owner_that_returns_just_before_the_deadline_keeps_its_object(&cluster);
 
     let parts = [
-        references_work_and_adoption_catches_up,
+        deletion_and_adoption_catch_up,
         only_fail_closed_rules_hold,
         the_clock_and_the_budget_survive,
         a_broken_rule_that_slips_in_is_reported,
@@ -74,20 +74,20 @@ fn an_owner_that_returns_just_before_the_deadline_keeps_its_object(cluster: &Ins
     ns.wait_tracked("secret/returns");
 }
 
-fn references_work_and_adoption_catches_up(ns: &Namespace) -> During<'_> {
+fn deletion_and_adoption_catch_up(ns: &Namespace) -> During<'_> {
     ns.rule(secrets(&[WIDGET], EAGER));
     for target in ["widget/before", "secret/before", "widget/during", "widget/replaced", "secret/replaced"] {
         ns.make(target);
     }
     Box::new(move || {
         ns.delete("widget/before");
-        ns.wait_gone("secret/before");
         assert_eq!(ns.make("secret/during").owners(), NONE);
         ns.patch("secret/replaced", "metadata: {ownerReferences: null}");
         ns.flush_garbage();
         ns.delete("widget/replaced");
         ns.make("widget/replaced");
         Box::new(move || {
+            ns.wait_gone("secret/before");
             ns.wait_owned("secret/during", "Widget/during");
             ns.wait_verdict("secret/replaced", KEPT_FOR_GOOD);
             assert_eq!(ns.get("secret/replaced").owners(), NONE);

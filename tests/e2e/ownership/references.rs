@@ -13,14 +13,6 @@ fn declared_owner(ns: &Namespace) {
     ns.preset("declared-owner");
 }
 
-fn cert_manager(ns: &Namespace) {
-    ns.preset("cert-manager");
-}
-
-fn issued_for(certificate: &str) -> Value {
-    json!({"metadata": {"annotations": {"cert-manager.io/certificate-name": certificate}}})
-}
-
 #[test]
 fn a_chart_that_renames_its_deployment_keeps_the_secret_and_it_goes_with_the_new_one() {
     let chart = repository("tests/e2e/ownership/renaming-chart");

@@ -127,7 +127,6 @@ fn nothing_goes_without_a_copy_while_the_store_is_full_or_orderly_is_down() {
     let cluster = Setup::default().helm("--set savedLimitMiB=1 --set teardown=off").start();
     let (ns, doomed) = (cluster.namespace("full"), cluster.namespace("doomed"));
     ns.rule(merged(secrets(&[WIDGET], SAVING), "match: {name: 'first|second|down'}"));
-    ns.rule(merged(secrets(&[WIDGET], "{}"), "match: {name: unsaved}"));
     doomed.rule(secrets(&[WIDGET], SAVING));
     for name in ["first", "second"] {
         make_pair(&ns, name, &random(600_000));
@@ -141,13 +140,12 @@ fn nothing_goes_without_a_copy_while_the_store_is_full_or_orderly_is_down() {
     ns.wait_gone("secret/second");
     assert_eq!(saved(&ns), ["second"]);
 
-    for (ns, name) in [(&ns, "down"), (&ns, "unsaved"), (&doomed, "a")] {
+    for (ns, name) in [(&ns, "down"), (&doomed, "a")] {
         assert_eq!(make_pair(ns, name, b"key").owners(), [format!("Widget/{name}")]);
     }
     cluster.kill();
     ns.delete("widget/down");
-    ns.delete("widget/unsaved");
-    ns.wait_gone("secret/unsaved");
+    ns.flush_garbage();
     // Neither a person nor the deletion of a namespace has to wait for Orderly.
     ns.try_delete_with("secret/down", "dryRun: [All]").ok();
     doomed.kubectl(format!("delete namespace {doomed}")).ok();

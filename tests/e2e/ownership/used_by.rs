@@ -116,7 +116,9 @@ fn users_outside_the_namespace_count() {
         ns.wait_tracked(&format!("secret/{name}"));
     }
     ns.wait_explained("secret/by-reference", &format!("Widget/w in {other}"));
-    ns.wait_explained("secret/by-volume", "10m");
+
+    other.delete("widget/w");
+    ns.wait_gone("secret/by-reference");
 }
 
 #[test]

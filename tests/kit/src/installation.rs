@@ -112,6 +112,21 @@ impl Installation {
         helm.arg("orderly").arg(repository("manifests/chart")).arg("--set=image.repository=example.invalid/orderly")
     }
 
+    /// `helm uninstall`, with a local process in place of the Pod of the chart's hook. Returns what that printed.
+    #[track_caller]
+    pub fn uninstall(&self) -> String {
+        let api = self.within(SYSTEM_NAMESPACE);
+        let helm = api.helm("uninstall orderly").spawn();
+        let job = helm.wait_until("Helm creates its hook", || api.find("job/orderly-uninstall"));
+        let pod = &job["spec"]["template"]["spec"];
+        let kubeconfig = api.as_service_account(pod.text("/serviceAccountName")).kubeconfig();
+        let flags = std::iter::once(format!("--kubeconfig={kubeconfig}"));
+        let said = container(orderly(""), &pod["containers"][0], job.name(), flags).ok();
+        api.finish_job(job.name());
+        helm.wait().ok();
+        said
+    }
+
     /// Points the chart's Service at the balancer. The API server then calls `localhost`, on the
     /// port of the webhook entry and with the Service's TLS name.
     pub fn route_service(&self) {

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::presets;
 use crate::api::{Meta, Resource, RestMapper, keys};
-use crate::ownership::decide::{OwnerQuery, Values, helm, left_alone, mentions, usage};
+use crate::ownership::decide::{OwnerQuery, Values, helm, left_alone};
+use crate::relations::usage::{self, mentions};
 use crate::util::field_path::{each_field, one_or_many};
 use crate::util::{hash, text};
 
@@ -115,16 +116,12 @@ impl Object {
 
 /// Whether more than the metadata is needed, to see what such an object names.
 pub fn reads_whole(resource: &Resource) -> bool {
-    is_workload(resource) || may_mention(resource)
+    is_workload(resource) || mentions::is_searched(resource)
 }
 
 fn is_workload(resource: &Resource) -> bool {
     static USERS: LazyLock<[Resource; 12]> = LazyLock::new(usage::users);
     USERS.iter().any(|user| user.kind == resource.kind)
-}
-
-fn may_mention(resource: &Resource) -> bool {
-    (resource.is_custom() && resource.kind.group != keys::GROUP) || resource.kind.is_any(&mentions::BUILT_IN)
 }
 
 /// Whether it could be a leak. Helm and Flux never delete a hook, whatever its labels say.
@@ -155,7 +152,7 @@ impl Survey {
                 usage::names_in(&resource.kind, body).iter().map(|(kind, name)| hash((&*namespace, kind, name))),
             );
         }
-        if may_mention(resource) {
+        if mentions::is_searched(resource) {
             self.note_mentions(meta, body);
         }
         let is_record = meta.label("owner") == Some("helm") && meta.name.starts_with(left_alone::HELM_RECORD_PREFIX);
@@ -294,7 +291,7 @@ impl Survey {
                     OwnerQuery::Declared { spelling, namespace, name } => {
                         Some((mapper.spelled(spelling), namespace, name))
                     }
-                    OwnerQuery::HelmRelease { namespace, name } => Some((Ok(&*HELM_RELEASES), namespace, name)),
+                    OwnerQuery::HelmRelease { namespace, name, .. } => Some((Ok(&*HELM_RELEASES), namespace, name)),
                     _ => None,
                 };
                 match owner {

@@ -2,10 +2,12 @@
 
 use serde_json::Value;
 
-use super::world::{KEEP, Place, RESTORED, Secret, World, is_deleting, reference, serial_of, text};
+use super::world::{ELSEWHERE, KEEP, Place, RESTORED, Secret, World, reference, serial_of, text};
 use crate::util::simulation::{Checked, require};
 
 pub const OWNER_GONE_FOR: i64 = 60;
+/// The time that `kubectl replace --force` or a rename may take.
+const REPLACEMENT: i64 = 10;
 pub const NEVER_OWNED_FOR: i64 = 100;
 
 /// What a set of rules says.
@@ -28,23 +30,27 @@ impl Meaning {
         self.owner_kinds.iter().map(|kind| ((*kind).to_owned(), namespace.to_owned(), name.to_owned())).collect()
     }
 
-    /// Kubernetes' garbage collector deletes the Secret. With no rule, only its references are in force.
+    /// The Secret is deleted by its reference. With no rule, only its references are in force.
     pub fn check_garbage_collection(&self, world: &World, secret: &Secret, has_rule: bool) -> Checked {
         let object = &secret.object;
         require(world.is_garbage(object), "an object was deleted after its reference was removed or moved")?;
         require(object["metadata"]["annotations"][KEEP].is_null(), "an object marked keep was deleted")?;
         let owner = reference(object).unwrap_or(&Value::Null);
         let uid = owner["uid"].as_str().unwrap_or_default();
-        let is_stripped = object["metadata"]["annotations"]["orderly.dev/reference"].is_null();
-        // The date of the owner, by which a CRD is known to be a new one, is in the annotations.
-        let is_reinstalled =
-            world.widget_crd.as_ref().is_some_and(|crd| serial_of(crd) > uid.parse().unwrap() && !is_deleting(crd));
-        let is_allowed = !world.uninstalled.contains(uid) || (is_stripped && is_reinstalled);
-        require(is_allowed, "an object went with its owner's CRD")?;
+        require(!world.uninstalled.contains(uid), "an object went with its owner's CRD")?;
+        require(!secret.is_orphan, "an orphan or a backup was deleted")?;
         require(!secret.users.contains_key("Pod"), "an object was deleted that a Pod uses")?;
+        let is_used_elsewhere = ELSEWHERE.iter().any(|how| secret.users.contains_key(how));
+        require(!is_used_elsewhere, "an object was deleted that a custom resource or a volume uses")?;
+        let place = [&owner["kind"], &object["metadata"]["namespace"], &owner["name"]];
+        let place = Place::from(place.map(|part| part.as_str().unwrap().to_owned()));
+        require(!world.owners.contains_key(&place), "an object was deleted whose owner had been replaced")?;
+        require(world.now - world.lived_until[uid] >= REPLACEMENT, "an owner had no time to be replaced")?;
         if !has_rule {
             return Ok(());
         }
+        let has_owner = self.owners(object).iter().any(|place| world.owners.contains_key(place));
+        require(!has_owner, "an object was deleted that has another owner")?;
         let is_confirmed = world.named.contains(&(uid.to_owned(), text(object, "name").to_owned()));
         require(!self.confirms || is_confirmed, "a copy went with the owner of its original")?;
         let is_disowned = self.confirms && secret.disowned_by.as_deref() == Some(uid);
@@ -60,13 +66,13 @@ impl Meaning {
         require(metadata["annotations"][KEEP].is_null(), "an object marked keep was deleted")?;
         let is_tracked = metadata["labels"]["of"].is_string() && reference(object).is_none();
         require(is_tracked, "an object to be left alone was deleted")?;
-        require(!secret.is_orphan, "an orphan was deleted")?;
+        require(!secret.is_orphan, "an orphan or a backup was deleted")?;
         let is_present = |place: &Place| world.owners.get(place).is_some_and(|owner| serial_of(owner) <= serial);
         require(!owners.iter().any(is_present), "an object was deleted whose owner is present")?;
         let is_used = |how: &str| secret.users.get(how).is_some_and(|since| *since <= serial);
         require(!is_used("Pod"), "an object was deleted that a Pod uses")?;
-        let is_used_elsewhere = self.by_use && is_used("Elsewhere");
-        require(!is_used_elsewhere, "an object was deleted that is used from outside its namespace")?;
+        let is_used_elsewhere = ELSEWHERE.into_iter().any(is_used);
+        require(!is_used_elsewhere, "an object was deleted that a custom resource or a volume uses")?;
         require(!self.by_use || !is_used("Release"), "an object of a live Helm release was deleted")?;
 
         let may_go_unowned = self.collects_never_owned && metadata["labels"][RESTORED].is_null();

@@ -1,11 +1,14 @@
 //! Orderly's webhooks, two leaders and a late garbage collector at work on one world, a read or a write at a time.
 //!
-//! Only `orderly.rs` knows Orderly's code, so the same histories can be played against another version of it.
+//! Only `orderly.rs` knows Orderly's code. Every deletion is judged, but for what no webhook can see: an owner's
+//! request while Orderly is down, an object from which every trace of Orderly was wiped, and a user or an owner that
+//! comes after the last read.
 
 mod intent;
 mod orderly;
 mod world;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use fastrand::Rng;
@@ -13,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::intent::{Meaning, NEVER_OWNED_FOR, OWNER_GONE_FOR};
 use self::orderly::Orderly;
-use self::world::{Read, Reply, World, is_deleting, reference, text};
+use self::world::{OwnerWrite, Read, Reply, World, is_deleting, own_record, reference, text};
 use crate::util::simulation::{Checked, Tally, one_in, play, require};
 
 const EVENTS: usize = 100;
@@ -21,7 +24,13 @@ const EVENTS: usize = 100;
 pub const MUST_REACH: &[&str] = &[
     "collected",
     "garbage collected",
-    "garbage collected unchecked",
+    "refused with no server",
+    "waited for a replacement",
+    "linked to a replacement",
+    "tracked object orphaned",
+    "stripped object orphaned",
+    "disowned",
+    "backed up",
     "kept at the last check",
     "linked",
     "unlinked",
@@ -35,8 +44,8 @@ pub enum Act {
     Nothing,
     Patch(json_patch::Patch),
     Delete,
-    /// Refuses a DELETE, after this patch.
-    Refuse(json_patch::Patch),
+    /// The last check has found the owner with this UID gone, and waits.
+    Wait(String),
 }
 
 /// Performs a read, or returns None if that must wait for the next step.
@@ -73,6 +82,7 @@ enum Event {
     Edit,
     Use,
     Garbage,
+    LastCheck,
     Time,
     Uninstall,
     Pause,
@@ -83,10 +93,16 @@ enum Event {
 
 /// Each history leaves some kinds of event out, so that the rest meet far more often than in an even mix.
 fn draw_events(rng: &mut Rng) -> Vec<Event> {
-    use Event::{Crash, Create, Edit, Garbage, Owner, Pause, Reconcile, Recover, Time, Uninstall, Use};
-    let optional = [(Edit, 8), (Use, 4), (Time, 10), (Uninstall, 1), (Pause, 2), (Crash, 2), (Reconcile, 20)];
-    let weights =
-        optional.into_iter().filter(|_| rng.bool()).chain([(Owner, 14), (Create, 8), (Garbage, 14), (Recover, 5)]);
+    use Event::{Crash, Create, Edit, Garbage, LastCheck, Owner, Pause, Reconcile, Recover, Time, Uninstall, Use};
+    let optional = [(Edit, 8), (Use, 4), (Time, 6), (Uninstall, 1), (Pause, 2), (Crash, 2), (Reconcile, 20)];
+    let weights = optional.into_iter().filter(|_| rng.bool()).chain([
+        (Owner, 14),
+        (Create, 8),
+        (Garbage, 14),
+        (LastCheck, 14),
+        (Time, 5),
+        (Recover, 5),
+    ]);
     weights.flat_map(|(event, weight)| std::iter::repeat_n(event, weight)).collect()
 }
 
@@ -114,6 +130,8 @@ struct History<'a> {
     leaders: [Option<Pass>; 2],
     /// The object that the garbage collector has decided to delete, as it read it.
     garbage: Option<Value>,
+    /// By the object's UID: the owner that the last check has found gone, and when.
+    last_checks: BTreeMap<String, Option<(String, i64)>>,
     /// Whether its DELETE has a resourceVersion precondition, which older ones lack.
     pins_version: bool,
 }
@@ -133,6 +151,7 @@ pub fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         down_since: None,
         leaders: [None, None],
         garbage: None,
+        last_checks: BTreeMap::new(),
         pins_version,
     };
     history.set_mode(Some("Adopt"));
@@ -161,13 +180,16 @@ impl History<'_> {
         let is_disturbed = self.mode != Some("Adopt") || self.down_since.is_some();
         match self.events[self.rng.usize(..self.events.len())] {
             Event::Owner => {
-                self.world.change_owner(self.rng);
+                if let Some(write) = self.world.change_owner(self.rng) {
+                    self.write_owner(write)?;
+                }
                 self.world.note_owners();
             }
             Event::Create => self.create()?,
             Event::Edit => self.world.edit_secret(self.rng),
             Event::Use => self.world.change_use(self.rng),
             Event::Garbage => self.collect_garbage()?,
+            Event::LastCheck => self.last_check()?,
             Event::Time => self.pass_time()?,
             Event::Recover if self.world.widget_crd.as_ref().is_none_or(is_deleting) => self.world.change_crd(),
             Event::Uninstall => self.world.change_crd(),
@@ -179,6 +201,7 @@ impl History<'_> {
             }
             Event::Crash => {
                 self.tally.note("crashed");
+                self.last_checks.clear();
                 (self.down_since, self.leaders) = (self.down_since.or(Some(self.world.now)), [None, None]);
             }
             Event::Reconcile if self.down_since.is_none() => {
@@ -231,6 +254,10 @@ impl History<'_> {
 
     fn create(&mut self) -> Checked {
         let Some(mut secret) = self.world.draft(self.rng) else { return Ok(()) };
+        secret.is_orphan &= self.is_watching();
+        if secret.is_orphan {
+            self.tally.note("backed up");
+        }
         if self.down_since.is_none()
             && let Act::Patch(patch) = self.at_once(8, |orderly, read| orderly.admit(&secret.object, read))
         {
@@ -240,6 +267,49 @@ impl History<'_> {
         }
         self.world.insert(secret);
         self.world.note_owners();
+        Ok(())
+    }
+
+    fn is_watching(&self) -> bool {
+        self.down_since.is_none() && self.mode == Some("Adopt")
+    }
+
+    /// Orderly reviews the request, and another webhook may refuse it even so.
+    fn write_owner(&mut self, write: OwnerWrite) -> Checked {
+        let (uid, is_stored) = (text(&write.before, "uid"), !one_in(self.rng, 6));
+        for index in (0..self.world.secrets.len()).filter(|_| self.is_watching()).collect::<Vec<_>>() {
+            let object = self.world.secrets[index].object.clone();
+            if let Some(patch) = self.orderly.review_owner(&write, &object, self.world.now) {
+                self.patch(index, &patch)?;
+            }
+            let secret = &mut self.world.secrets[index];
+            let is_linked = reference(&object).is_some_and(|link| link["uid"] == uid) && !secret.is_untraceable;
+            let is_tracked = reference(&object).is_none()
+                && own_record(&object).is_none_or(|record| record["owner"]["uid"] == uid)
+                && object["metadata"]["annotations"][world::KEEP].is_null();
+            if !is_stored || !self.meaning.owners(&object).contains(&write.place) {
+                continue;
+            }
+            let names_it = |owner: &Value| owner["spec"]["secretName"] == text(&object, "name");
+            match &write.after {
+                None if is_tracked || is_linked => {
+                    secret.is_orphan = true;
+                    if own_record(&object).is_none() {
+                        self.tally.note(if is_linked { "stripped object orphaned" } else { "tracked object orphaned" });
+                    }
+                }
+                Some(after) if is_linked && names_it(&write.before) && !names_it(after) => {
+                    secret.disowned_by = Some(uid.to_owned());
+                    self.tally.note("disowned");
+                }
+                _ => {}
+            }
+        }
+        match write.after {
+            _ if !is_stored => {}
+            Some(after) => self.world.store_owner(write.place, after),
+            None => self.world.orphan(write.place, write.before, self.rng.bool()),
+        }
         Ok(())
     }
 
@@ -300,7 +370,8 @@ impl History<'_> {
                 }
             }
         }
-        self.world.pass_time(self.rng.i64(1..80));
+        let longest = if one_in(self.rng, 4) { 10 } else { 80 };
+        self.world.pass_time(self.rng.i64(1..longest));
         Ok(())
     }
 
@@ -337,7 +408,7 @@ impl History<'_> {
                 return self.meaning.check_collection(&self.world, &secret, pass.began);
             }
             (Act::Patch(_) | Act::Delete, None) => self.tally.note("stale write refused"),
-            (Act::Nothing | Act::Refuse(_), _) => {}
+            (Act::Nothing | Act::Wait(_), _) => {}
         }
         Ok(())
     }
@@ -354,22 +425,44 @@ impl History<'_> {
             return Ok(());
         };
         let object = self.world.secrets[index].object.clone();
-        let is_bare =
-            reference(&object).is_none() && !object["metadata"]["annotations"].to_string().contains("orderly.dev/r");
-        // These are the stated exceptions: Orderly is down, or nothing on the object points to it any more.
-        let is_unchecked = self.down_since.is_some() || self.world.secrets[index].is_untraceable || is_bare;
-        if self.down_since.is_none()
-            && let Act::Refuse(patch) = self.at_once(8, |orderly, read| orderly.last_check(&object, read))
-        {
-            self.tally.note(if patch.is_empty() { "refused for now" } else { "kept at the last check" });
-            return self.patch(index, &patch);
-        }
-        let secret = self.world.secrets.remove(index);
-        self.tally.note(if is_unchecked { "garbage collected unchecked" } else { "garbage collected" });
-        if is_unchecked {
+        if self.orderly.refuses(&object, self.down_since.is_none()) {
+            match self.down_since {
+                Some(_) => self.tally.note("refused with no server"),
+                None => drop(self.last_checks.entry(text(&object, "uid").to_owned()).or_default()),
+            }
             return Ok(());
         }
-        self.meaning.check_garbage_collection(&self.world, &secret, self.mode.is_some())
+        let is_bare =
+            reference(&object).is_none() && !object["metadata"]["annotations"].to_string().contains("orderly.dev/r");
+        let secret = self.world.secrets.remove(index);
+        self.tally.note("deleted with no trace of Orderly");
+        require(secret.is_untraceable || is_bare, "an object was deleted by Orderly's reference with no last check")
+    }
+
+    fn last_check(&mut self) -> Checked {
+        let Some(uid) = self.rng.choice(self.last_checks.keys()).cloned() else { return Ok(()) };
+        let (gone, now) = (self.last_checks.remove(&uid).flatten(), self.world.now);
+        let Some(index) = self.world.position("uid", &uid) else { return Ok(()) };
+        let object = self.world.secrets[index].object.clone();
+        let waited = gone.as_ref().map(|(owner, since)| (owner.as_str(), now - since));
+        match self.at_once(12, |orderly, read| orderly.last_check(&object, waited, read)) {
+            Act::Nothing => {}
+            Act::Wait(owner) => {
+                self.tally.note("waited for a replacement");
+                self.last_checks.insert(uid, gone.filter(|(known, _)| *known == owner).or(Some((owner, now))));
+            }
+            Act::Patch(patch) => {
+                self.patch(index, &patch)?;
+                let is_linked = reference(&self.world.secrets[index].object).is_some();
+                self.tally.note(if is_linked { "linked to a replacement" } else { "kept at the last check" });
+            }
+            Act::Delete => {
+                self.tally.note("garbage collected");
+                let secret = self.world.secrets.remove(index);
+                return self.meaning.check_garbage_collection(&self.world, &secret, self.mode.is_some());
+            }
+        }
+        Ok(())
     }
 }
 

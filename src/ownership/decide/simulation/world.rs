@@ -9,6 +9,8 @@ use crate::util::simulation::one_in;
 
 pub const KEEP: &str = "orderly.dev/keep";
 pub const RESTORED: &str = "velero.io/restore-name";
+/// The users that only a search of the whole cluster finds.
+pub const ELSEWHERE: [&str; 3] = ["Issuer", "PersistentVolume", "Gateway in another namespace"];
 const NAMESPACES: [&str; 2] = ["x", "y"];
 const NAMES: [&str; 2] = ["a", "b"];
 
@@ -21,7 +23,7 @@ pub enum Read {
     Owner(Place),
     /// A Pod that mounts the Secret of this name.
     Pod(String),
-    /// A custom resource or a PersistentVolume that names it.
+    /// One of `ELSEWHERE` that names it.
     Elsewhere(String),
     /// The Helm release that installed it.
     Release(String),
@@ -37,19 +39,27 @@ pub enum Reply {
     TimedOut,
 }
 
+/// A request that Orderly may see before it is stored.
+pub struct OwnerWrite {
+    pub place: Place,
+    pub before: Value,
+    /// None for a deletion with `--cascade=orphan`.
+    pub after: Option<Value>,
+}
+
 #[derive(Clone)]
 pub struct Secret {
     pub object: Value,
     /// The version before, which a stale read returns.
     pub previous: Value,
     pub born: i64,
-    /// `Pod`, `Elsewhere` and `Release`, each with the serial number at which the use began.
+    /// `Pod`, `Release` or one of `ELSEWHERE`, each with the serial number at which the use began.
     pub users: BTreeMap<&'static str, u64>,
     /// Until when it was last in use.
     pub used_until: Option<i64>,
     /// The UIDs of the owners that have existed in its lifetime.
     pub met: BTreeMap<Place, BTreeSet<String>>,
-    /// Its owner was deleted with `--cascade=orphan`, and it still has the annotations that tell so.
+    /// It was orphaned, or made as a backup, and nobody has wiped Orderly's annotations since.
     pub is_orphan: bool,
     /// Its reference has lost everything that says that Orderly set it.
     pub is_untraceable: bool,
@@ -68,6 +78,8 @@ pub struct World {
     pub widget_crd: Option<Value>,
     /// Until when each owner last existed.
     pub present_until: BTreeMap<Place, i64>,
+    /// By UID, until when each owner existed.
+    pub lived_until: BTreeMap<String, i64>,
     /// The UIDs of the owners that went with their CRD.
     pub uninstalled: BTreeSet<String>,
     /// Each owner's UID, with every Secret that it has named.
@@ -88,6 +100,15 @@ pub fn is_deleting(object: &Value) -> bool {
 
 pub fn serial_of(object: &Value) -> u64 {
     text(object, "uid").parse().unwrap()
+}
+
+/// The annotation `orderly.dev/reference`, if it was written for this very object.
+pub fn own_record(object: &Value) -> Option<Value> {
+    let record: Value =
+        serde_json::from_str(object["metadata"]["annotations"]["orderly.dev/reference"].as_str()?).ok()?;
+    let restore = object["metadata"]["labels"][RESTORED].as_str().unwrap_or_default();
+    let provisional = format!("new:{}/{}/{restore}", text(object, "namespace"), text(object, "name"));
+    (record["uid"] == text(object, "uid") || record["uid"] == provisional).then_some(record)
 }
 
 fn remove(map: &mut Value, key: &str) -> bool {
@@ -132,7 +153,7 @@ impl World {
             Read::Owner((kind, ..)) if kind == "Widget" && self.widget_crd.is_none() => return Reply::NotServed,
             Read::Owner(place) => self.owners.get(place).cloned(),
             Read::Pod(name) => user(name, "Pod"),
-            Read::Elsewhere(name) => user(name, "Elsewhere"),
+            Read::Elsewhere(name) => ELSEWHERE.iter().find_map(|how| user(name, how)),
             Read::Release(name) => user(name, "Release"),
             Read::Crd(kind) if kind == "Widget" => self.widget_crd.clone(),
             Read::Crd(_) => Some(json!({"metadata": {}})),
@@ -140,56 +161,63 @@ impl World {
         found.map_or(Reply::NotFound, Reply::Found)
     }
 
-    /// An owner comes, names another Secret, begins to go, or is gone.
-    pub fn change_owner(&mut self, rng: &mut Rng) {
+    /// An owner comes, is replaced, begins to go, or is gone. An edit or an orphaning is returned, not yet stored.
+    pub fn change_owner(&mut self, rng: &mut Rng) -> Option<OwnerWrite> {
         let kind = ["Widget", "Widget", "Gadget"][rng.usize(..3)];
         let place: Place = (kind.into(), NAMESPACES[usize::from(one_in(rng, 6))].into(), NAMES[rng.usize(..2)].into());
+        let spec = json!({"secretName": format!("s{}", rng.usize(..2))});
         let Some(mut owner) = self.owners.remove(&place) else {
             if kind == "Gadget" || self.widget_crd.as_ref().is_some_and(|crd| !is_deleting(crd)) {
-                let owner = self.new_object(&place.1, &place.2);
-                self.name_secret(place, owner, rng);
+                self.create_owner(place, spec);
             }
-            return;
+            return None;
         };
-        match rng.u8(..6) {
-            _ if is_deleting(&owner) => return,
-            0 | 1 => return,
-            2 => return drop(self.owners.insert(place, owner)),
-            3 => return self.name_secret(place, owner, rng),
-            4 => {}
-            _ => self.orphan_dependents(&mut owner),
+        match rng.u8(..7) {
+            _ if is_deleting(&owner) => {}
+            0..=2 => {}
+            3 => self.create_owner(place, owner["spec"].take()),
+            4 => {
+                owner["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z".into();
+                self.owners.insert(place, owner);
+            }
+            choice => {
+                self.owners.insert(place.clone(), owner.clone());
+                let after = (choice == 5).then(|| json!({"metadata": owner["metadata"], "spec": spec}));
+                return Some(OwnerWrite { place, before: owner, after });
+            }
         }
-        owner["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z".into();
-        self.owners.insert(place, owner);
+        None
     }
 
-    fn name_secret(&mut self, place: Place, mut owner: Value, rng: &mut Rng) {
-        let name = format!("s{}", rng.usize(..2));
-        self.named.insert((text(&owner, "uid").to_owned(), name.clone()));
+    fn create_owner(&mut self, place: Place, spec: Value) {
+        let mut owner = self.new_object(&place.1, &place.2);
+        owner["spec"] = spec;
+        self.store_owner(place, owner);
+    }
+
+    pub fn store_owner(&mut self, place: Place, owner: Value) {
+        let name = owner["spec"]["secretName"].as_str().unwrap();
+        self.named.insert((text(&owner, "uid").to_owned(), name.to_owned()));
         for secret in self.secrets.iter_mut().filter(|secret| text(&secret.object, "name") == name) {
             secret.disowned_by = None;
         }
-        owner["spec"] = json!({"secretName": name});
         self.owners.insert(place, owner);
     }
 
-    fn orphan_dependents(&mut self, owner: &mut Value) {
-        owner["metadata"]["finalizers"] = json!(["orphan"]);
+    /// Kubernetes removes the references, and may be done with the owner before anyone has looked at it.
+    pub fn orphan(&mut self, place: Place, mut owner: Value, is_at_once: bool) {
         for index in 0..self.secrets.len() {
             let mut object = self.secrets[index].object.clone();
-            if reference(&object).is_some_and(|reference| reference["uid"] == text(owner, "uid")) {
-                let record = object["metadata"]["annotations"]["orderly.dev/reference"].as_str().unwrap_or_default();
-                let record: Value = serde_json::from_str(record).unwrap_or_default();
-                let is_own = |uid: &str| {
-                    uid == text(&object, "uid")
-                        || uid.contains(&format!("{}/{}/", text(&object, "namespace"), text(&object, "name")))
-                };
-                self.secrets[index].is_orphan =
-                    record["uid"].as_str().is_some_and(is_own) && !object["metadata"]["labels"][RESTORED].is_string();
+            if reference(&object).is_some_and(|reference| reference["uid"] == text(&owner, "uid")) {
+                self.secrets[index].is_orphan |= own_record(&object).is_some();
                 drop_reference(&mut object);
                 self.store(index, object);
             }
         }
+        self.owners.remove(&place);
+        owner["metadata"]["finalizers"] = json!(["orphan"]);
+        owner["metadata"]["deletionTimestamp"] = "2027-01-01T00:00:00Z".into();
+        self.owners.extend((!is_at_once).then_some((place, owner)));
     }
 
     /// The CRD of Widget is deleted with all Widgets, is gone, or is installed again.
@@ -218,6 +246,7 @@ impl World {
         let source = rng.choice(&self.secrets).filter(|_| rng.bool()).map(|secret| secret.object.clone());
         let mut object =
             source.clone().unwrap_or_else(|| json!({"metadata": {"labels": {"of": NAMES[rng.usize(..2)]}}}));
+        let is_of_linked = own_record(&object).is_some_and(|record| record["uid"] == text(&object, "uid"));
         let metadata = &mut object["metadata"];
         for field in ["uid", "resourceVersion", "managedFields"] {
             remove(metadata, field);
@@ -229,6 +258,11 @@ impl World {
             remove(metadata, "ownerReferences");
             metadata["labels"][RESTORED] = self.serial.to_string().into();
         }
+        let is_backup = is_of_linked
+            && reference(&object).is_some()
+            && !self.is_garbage(&object)
+            && object["metadata"]["labels"]["of"].is_string()
+            && object["metadata"]["labels"][RESTORED].is_null();
         Some(Secret {
             is_untraceable: reference(&object).is_some()
                 && object["metadata"]["annotations"]["orderly.dev/reference"].is_null(),
@@ -238,7 +272,7 @@ impl World {
             users: BTreeMap::new(),
             used_until: None,
             met: BTreeMap::new(),
-            is_orphan: false,
+            is_orphan: is_backup,
             disowned_by: None,
         })
     }
@@ -248,6 +282,8 @@ impl World {
         for field in ["uid", "resourceVersion"] {
             secret.object["metadata"][field] = self.serial.to_string().into();
         }
+        secret.object["metadata"]["creationTimestamp"] =
+            json!(jiff::Timestamp::from_second(self.serial.cast_signed()).unwrap());
         secret.previous = secret.object.clone();
         self.secrets.push(secret);
     }
@@ -293,11 +329,12 @@ impl World {
         self.serial += 1;
         let users = &mut self.secrets[index].users;
         if users.pop_first().is_none() {
-            users.insert(["Pod", "Pod", "Elsewhere", "Release"][rng.usize(..4)], self.serial);
+            users.insert(rng.choice([["Pod", "Pod", "Release"], ELSEWHERE].concat()).unwrap(), self.serial);
         }
     }
 
     pub fn note_owners(&mut self) {
+        self.lived_until.extend(self.owners.values().map(|owner| (text(owner, "uid").to_owned(), self.now)));
         for secret in &mut self.secrets {
             for (place, owner) in &self.owners {
                 secret.met.entry(place.clone()).or_default().insert(text(owner, "uid").to_owned());
@@ -308,8 +345,9 @@ impl World {
     pub fn pass_time(&mut self, seconds: i64) {
         self.now += seconds;
         self.present_until.extend(self.owners.keys().map(|place| (place.clone(), self.now)));
+        self.lived_until.extend(self.owners.values().map(|owner| (text(owner, "uid").to_owned(), self.now)));
         // Nothing tells Orderly of a use that only the search before a deletion finds.
-        for secret in self.secrets.iter_mut().filter(|secret| secret.users.keys().any(|how| *how != "Elsewhere")) {
+        for secret in self.secrets.iter_mut().filter(|secret| secret.users.keys().any(|how| !ELSEWHERE.contains(how))) {
             secret.used_until = Some(self.now);
         }
     }

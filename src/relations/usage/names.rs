@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::left_alone;
-use crate::api::builtin::{CommonStatus, spec_of, status_of, view};
-use crate::api::{GroupKind, Meta, OwnerRef, Resource};
+use crate::api::builtin::{spec_of, view};
+use crate::api::{GroupKind, Meta, Resource};
 use crate::util::field_path::{each_field, one_or_many};
 
 /// A kind, as its bare name, and an object's name.
@@ -55,34 +54,6 @@ pub fn users() -> [Resource; 12] {
     .map(|(api_version, kind, plural)| Resource::new(api_version, kind, plural, true))
 }
 
-/// An object that names others.
-#[derive(Debug)]
-pub struct User {
-    /// `Kind/name`.
-    pub what: String,
-    /// It has finished, or is being deleted.
-    pub has_ended: bool,
-    /// Empty if it outlives its owners.
-    pub owners: Vec<OwnerRef>,
-}
-
-impl User {
-    pub fn new(kind: &GroupKind, object: &Value) -> Self {
-        let meta = Meta::of(object).unwrap_or_default();
-        Self {
-            what: format!("{}/{}", kind.kind, meta.name),
-            has_ended: meta.is_deleting() || (can_run(kind) && has_finished(object)),
-            owners: deciding_owners(&meta),
-        }
-    }
-}
-
-/// The owners whose deletion deletes the object. Empty if `keep` may remove its reference.
-pub fn deciding_owners(object: &Meta) -> Vec<OwnerRef> {
-    let is_kept = left_alone::kept(object).is_some() && object.owner_references.iter().all(OwnerRef::is_plain);
-    if is_kept { Vec::new() } else { object.owner_references.clone() }
-}
-
 /// False for kinds that can be in use without being named: Services (by DNS), Nodes and default storage classes.
 pub fn has_known_users(kind: &GroupKind) -> bool {
     can_be_named(kind) && !kind.is_any(&[("", "Service"), ("", "Node"), ("storage.k8s.io", "StorageClass")])
@@ -95,15 +66,6 @@ pub fn can_be_named(kind: &GroupKind) -> bool {
 /// The namespace of the object that a user in `namespace` means by this name.
 pub fn home<'a>((kind, _): &Name, namespace: &'a str) -> &'a str {
     if NAMEABLE_ANYWHERE.iter().any(|(_, known)| known == kind) { "" } else { namespace }
-}
-
-pub fn can_run(kind: &GroupKind) -> bool {
-    kind.is_any(&[("batch", "Job"), ("", "Pod")])
-}
-
-pub fn has_finished(job_or_pod: &Value) -> bool {
-    let status: CommonStatus = status_of(job_or_pod);
-    status.phase == "Succeeded" || status.phase == "Failed" || status.is_true("Complete") || status.is_true("Failed")
 }
 
 #[derive(Default, Deserialize)]

@@ -1,0 +1,127 @@
+//! The search of custom resources, volumes and other namespaces for an object's name.
+//!
+//! It lists every such kind across the cluster, so one search serves all the namespaces that wait for it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::listing::Listing;
+use super::shared_reads::SharedReads;
+use super::{Found, LookupBatch};
+use crate::api::{Meta, Resource};
+use crate::k8s::kinds::CRDS;
+use crate::k8s::read::CONCURRENT_LISTS;
+use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+use crate::ownership::decide::{self, OwnerState, Target};
+use crate::relations::usage::User;
+use crate::relations::usage::mentions::{self, Mention};
+use crate::util::{hash, text};
+
+pub type Searched = Listing<Mentions>;
+
+#[derive(Default)]
+pub struct Mentions {
+    /// Those for which the search was made.
+    namespaces: HashSet<String>,
+    /// By the hash of a `Mention`'s fields. A collision only keeps an object.
+    users: HashMap<u64, Vec<Arc<(Target, User)>>>,
+    /// Why some kind was left out.
+    forbidden: Option<Error>,
+}
+
+#[derive(Default)]
+pub struct Searches {
+    reads: SharedReads<(), Arc<Searched>>,
+    /// The namespaces that wait for the next search.
+    waiting: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Searches {
+    async fn run(&self, cluster: &Cluster, discovery: &Arc<Discovery>, namespace: &str) -> Result<Arc<Searched>> {
+        loop {
+            self.waiting.lock().insert(namespace.to_owned());
+            let (cluster, discovery, waiting) = (cluster.clone(), discovery.clone(), self.waiting.clone());
+            let read = move |()| search(cluster.clone(), discovery.clone(), std::mem::take(&mut *waiting.lock()));
+            let searched = self.reads.read((), read).await?;
+            if searched.found.namespaces.contains(namespace) {
+                return Ok(searched);
+            }
+        }
+    }
+}
+
+impl LookupBatch<'_> {
+    /// `leaving` is as for `in_use`.
+    pub(super) async fn mentioned(&self, object: &Target, leaving: Option<&str>, may_skip: bool) -> Found<OwnerState> {
+        let failed = |why: &Error| OwnerState::unknown(&format_args!("custom resources could not be searched: {why}"));
+        let search = self.owners.searches.run(&self.owners.cluster, &self.owners.discovery, &object.namespace);
+        let searched = self.searched.once(object.namespace.clone(), search).await.map_err(|error| failed(&error))?;
+        let places = [Some(&*object.namespace), None].into_iter();
+        let keys =
+            places.flat_map(|place| [Some(&*object.kind.kind), None].map(|kind| hash((&*object.name, place, kind))));
+        let users: Vec<_> = keys.filter_map(|key| searched.found.users.get(&key)).flatten().collect();
+        for (id, user) in users.into_iter().map(|found| &**found).filter(|(id, _)| id != object) {
+            if match leaving {
+                Some(leaving) => self.outlasts(user, leaving).await,
+                None => true,
+            } {
+                let is_near = ["", &object.namespace].contains(&&*id.namespace);
+                let what = if is_near { user.what.clone() } else { format!("{} in {}", user.what, id.namespace) };
+                let found = decide::Found { what: text::printable(&what), object: None, searched: Some(id.clone()) };
+                return Ok(OwnerState::Present(found));
+            }
+        }
+        searched.found.forbidden.as_ref().filter(|_| !may_skip).map_or(Ok(OwnerState::Absent), |why| Err(failed(why)))
+    }
+}
+
+async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet<String>) -> Result<Arc<Searched>> {
+    let mapper = discovery.fresh().await?;
+    // A dead aggregated API, such as a metrics adapter, holds no custom resources. A group of CRDs does.
+    if !mapper.stale.is_empty() {
+        let crds = cluster.metas(&CRDS, &Scope::all()).await?;
+        let has_crds = |group: &str| crds.iter().any(|crd| crd.name.split_once('.').is_some_and(|(_, of)| of == group));
+        if let Some((group, _)) = mapper.stale.iter().find(|(group, _)| has_crds(group)) {
+            return Err(Error::Unreadable(format!("discovery of {group} is stale")));
+        }
+    }
+    let progress = Mutex::new((Mentions { namespaces, ..Mentions::default() }, 0));
+    let note = |resource: &Resource, object: Value| {
+        let (all, listed) = &mut *progress.lock();
+        all.note(resource, &object);
+        *listed += 1;
+    };
+    let (note, scope) = (&note, Scope::all());
+    let kinds = mapper.content().filter(|resource| mentions::is_searched(resource));
+    let lists: Vec<_> = kinds
+        .map(|resource| cluster.each_object(resource, &scope, move |object| note(resource, object)).boxed())
+        .collect();
+    let results: Vec<Result<()>> = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS).collect().await;
+    let ((mut found, listed), kinds) = (progress.into_inner(), results.len());
+    for error in results.into_iter().filter_map(Result::err) {
+        if !error.is_forbidden() {
+            return Err(error);
+        }
+        found.forbidden = Some(error);
+    }
+    Ok(Arc::new(Listing::new(found, kinds, listed)))
+}
+
+impl Mentions {
+    fn note(&mut self, resource: &Resource, object: &Value) {
+        let mut user = None;
+        for Mention { name, namespace, kind } in mentions::mentions(resource, object) {
+            if namespace.is_none_or(|namespace| self.namespaces.contains(namespace)) {
+                let user = user.get_or_insert_with(|| {
+                    let id = Target::new(&resource.kind, &Meta::of(object).unwrap_or_default());
+                    Arc::new((id, User::new(&resource.kind, object)))
+                });
+                self.users.entry(hash((name, namespace, kind))).or_default().push(user.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Removes every owner reference that Orderly set. With no last check, each would delete its object unchecked.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+
+use super::decide::{Edit, OwnershipAnnotations};
+use crate::api::{Meta, Resource};
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::scan::{UnlistedKind, scan};
+use crate::k8s::write::retry_on_conflict;
+use crate::k8s::{Cluster, Discovery, Error, Result};
+
+const CONCURRENT_WRITES: usize = 8;
+
+/// A server that still runs may finish an adoption during the first scan, but starts none.
+const MAX_SCANS: usize = 5;
+
+/// Gives the objects that had a reference, and the kinds that could not be seen.
+pub async fn remove_references(cluster: &Cluster) -> Result<(Vec<ObjectId>, Vec<UnlistedKind>)> {
+    let (mapper, mut unlinked) = (Discovery::start(cluster).await?.cached(), Vec::new());
+    for _ in 0..MAX_SCANS {
+        let mut linked = Vec::new();
+        let note = |resource: &Arc<Resource>, object: Meta| {
+            linked.extend(is_linked(&object).then(|| (resource.clone(), object)));
+        };
+        let unlisted = scan(cluster, &mapper, None, note).await?;
+        // A kind that is forbidden, or whose APIService is down, is reported. A failure that may pass is tried again.
+        if let Some(error) = unlisted.iter().filter_map(|kind| kind.error.clone()).find(Error::is_transient) {
+            return Err(error);
+        }
+        if linked.is_empty() {
+            unlinked.sort();
+            unlinked.dedup();
+            return Ok((unlinked, unlisted));
+        }
+        let writes = stream::iter(&linked).map(|(resource, object)| unlink(cluster, resource, object));
+        let results: Vec<Result<()>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
+        results.into_iter().collect::<Result<()>>()?;
+        unlinked.extend(linked.iter().map(|(resource, object)| ObjectId::new(resource, object)));
+    }
+    Err(Error::Impossible("something keeps putting references back; stop Orderly's server"))
+}
+
+fn is_linked(object: &Meta) -> bool {
+    !object.is_deleting() && OwnershipAnnotations::of(object).attached(object).is_some()
+}
+
+async fn unlink(cluster: &Cluster, resource: &Resource, scanned: &Meta) -> Result<()> {
+    retry_on_conflict(async |is_first| {
+        let at = resource.at(&scanned.namespace, &scanned.name);
+        let found = if is_first { Some(scanned.clone()) } else { cluster.meta(at).await? };
+        let Some(object) = found.filter(is_linked) else { return Ok(()) };
+        cluster.patch(resource, &object, &Edit::forget(&object).patch(&object)).await.map(drop)
+    })
+    .await
+}
