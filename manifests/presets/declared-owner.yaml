@@ -2,9 +2,9 @@
 #
 #   orderly.dev/owner: deployment/web
 #
-# When: at once, when that owner is deleted. One whose owner never appears is never deleted.
+# When: 10 seconds after that owner is deleted, unless it is in use. One whose owner never appears is never deleted.
 #
-# A copy that keeps the annotation declares the same owner. Drop it from a backup, or add orderly.dev/keep.
+# A copy that keeps Orderly's annotations, as one from kubectl get -o yaml does, is left alone.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:

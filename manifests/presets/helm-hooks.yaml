@@ -9,7 +9,6 @@
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart
 # convention app.kubernetes.io/instance. A hook whose release is never found is never deleted.
 # The rules are tried in the order of their names. Without Flux, those for it find no owner.
-# A release does not list its hooks' names, so a copy of a hook goes with the release too.
 # Hook Secrets are often meant to last, and cluster-scoped hooks do not say where their release is,
 # so neither is covered.
 apiVersion: orderly.dev/v1alpha1

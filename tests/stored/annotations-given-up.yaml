@@ -11,7 +11,7 @@ namespace: shop
 uid: u2
 annotations:
   orderly.dev/rule: r0
-  orderly.dev/reference: '{"uid":"new:shop/key/","owner":{"apiVersion":"batch/v1","kind":"Job","name":"key","uid":"j1"},"copy":true}'
+  orderly.dev/reference: '{"uid":"u2","owner":{"apiVersion":"batch/v1","kind":"Job","name":"key","uid":"j1"},"copy":true}'
 ---
 name: key
 namespace: shop

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -183,8 +184,14 @@ impl OwnerWatches {
         self.running.lock().entry(source).or_insert_with_key(|source| {
             let start = |events| {
                 let (queue, subscriptions) = (self.queue.clone(), self.subscriptions.clone());
-                let notify =
-                    move |owners| subscriptions.lock().notify(owners).for_each(|key| queue.enqueue(key.clone()));
+                let is_usage = *source == Source::Usage;
+                let notify = move |owners: RangeInclusive<OwnerKey>| {
+                    let mut subscriptions = subscriptions.lock();
+                    if is_usage && owners.start() == owners.end() {
+                        subscriptions.note_use(*owners.start(), Timestamp::now());
+                    }
+                    subscriptions.notify(owners).for_each(|key| queue.enqueue(key.clone()));
+                };
                 let known = Known::default();
                 Running {
                     known: known.clone(),

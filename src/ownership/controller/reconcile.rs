@@ -74,7 +74,8 @@ impl Reconciler {
         let matched = rules.matching(&key.resource.kind, meta);
         let namespace = batch.namespace(&meta.namespace).await?;
         let env = Environment::new(&self.context.own_namespace, &rules, &mapper);
-        let env = Environment { namespace: namespace.as_deref(), watches: Some(&watches), ..env };
+        let last_used = self.owner_watches.subscriptions.lock().last_used(key);
+        let env = Environment { namespace: namespace.as_deref(), watches: Some(&watches), last_used, ..env };
         let mut dependent = Dependent::new(&key.resource.kind, meta, &matched, env);
         let owner_keys = Mutex::new(Vec::new());
         let listen = |query: &_| {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
+use jiff::Timestamp;
+
 use super::cache::Key;
 
 /// The hashes of a watch and of an owner in it. A collision only causes a needless reconcile.
@@ -22,6 +24,8 @@ impl OwnerKey {
 pub struct Subscriptions {
     by_owner: BTreeMap<OwnerKey, BTreeSet<Key>>,
     by_object: HashMap<Key, Vec<OwnerKey>>,
+    /// When a workload last began or ceased to use each object that has a subscription.
+    last_used: HashMap<Key, Timestamp>,
     /// For each namespace with a running batch, the start of each range that has changed since that began.
     changed_during_batch: HashMap<Box<str>, BTreeSet<OwnerKey>>,
 }
@@ -42,6 +46,9 @@ impl Subscriptions {
     pub fn retain(&mut self, key: &Key, wanted: &[OwnerKey]) {
         let (kept, dropped): (Vec<_>, Vec<_>) =
             self.by_object.remove(key).into_iter().flatten().partition(|owner| wanted.contains(owner));
+        if kept.is_empty() {
+            self.last_used.remove(key);
+        }
         self.by_object.extend((!kept.is_empty()).then(|| (key.clone(), kept)));
         for owner in dropped {
             if self.by_owner.get_mut(&owner).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
@@ -58,6 +65,14 @@ impl Subscriptions {
     pub fn notify(&mut self, owners: RangeInclusive<OwnerKey>) -> impl Iterator<Item = &Key> {
         self.changed_during_batch.values_mut().for_each(|changed| changed.extend([*owners.start()]));
         self.by_owner.range(owners).flat_map(|(_, keys)| keys)
+    }
+
+    pub fn note_use(&mut self, user: OwnerKey, now: Timestamp) {
+        self.last_used.extend(self.by_owner.get(&user).into_iter().flatten().map(|key| (key.clone(), now)));
+    }
+
+    pub fn last_used(&self, key: &Key) -> Option<Timestamp> {
+        self.last_used.get(key).copied()
     }
 
     pub fn begin_batch(&mut self, namespace: &str) {

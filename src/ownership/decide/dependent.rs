@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord, fingerprint};
 use super::cluster_api;
 use super::owner::installing_release;
@@ -32,11 +34,13 @@ pub struct Environment<'a> {
     pub mapper: &'a RestMapper,
     /// Needed only to collect.
     pub watches: Option<&'a WatchHistory>,
+    /// When a watch last saw a workload begin or cease to use the object.
+    pub last_used: Option<Timestamp>,
 }
 
 impl<'a> Environment<'a> {
     pub fn new(own_namespace: &'a str, rules: &'a RuleSet, mapper: &'a RestMapper) -> Self {
-        Self { own_namespace, namespace: None, requester: None, rules, mapper, watches: None }
+        Self { own_namespace, namespace: None, requester: None, rules, mapper, watches: None, last_used: None }
     }
 
     pub fn in_namespace(self, namespace: Option<&'a Meta>) -> Self {

@@ -53,7 +53,12 @@ impl OwnerRequest<'_> {
     /// The record for an object that the owner gives up.
     pub fn edit(&self, dependent: &Dependent<'_>, now: Timestamp) -> Option<Edit> {
         let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
-        let is_linked = stored.attached(object).is_some_and(|record| record.owner.uid == self.owner.uid);
+        // Names are compared, since the reference may still be to an owner that this one has just replaced.
+        let is_owner = |owner: &OwnerRef| {
+            let is_near = ["", &object.namespace].contains(&&*self.owner.namespace);
+            is_near && owner.name == self.owner.name && owner.group_kind() == self.resource.kind
+        };
+        let is_linked = stored.attached(object).is_some_and(|record| is_owner(&record.owner));
         let is_earlier_orphan = stored.reference.as_ref().is_some_and(|record| {
             // A retry of the same request skips what is done, so that it gets further.
             let is_recent = |orphaned: &Orphaned| duration::between(orphaned.at, now) < REQUEST_LIMIT / 2;

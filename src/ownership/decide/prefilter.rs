@@ -132,7 +132,7 @@ pub fn linked() -> String {
         keys::ORDERLY
     );
     format!(
-        "!oldObject.metadata.?deletionTimestamp.hasValue() && (size({references}) == 0 \
+        "oldObject != null && !oldObject.metadata.?deletionTimestamp.hasValue() && (size({references}) == 0 \
          ? {rule}.hasValue() || {record}.hasValue() \
          : size({references}) == 1 && {references}.all(owner, !owner.?controller.orValue(false) \
          && !owner.?blockOwnerDeletion.orValue(false) \

@@ -174,6 +174,20 @@ fn the_clock_does_not_survive_a_copy_a_restore_or_a_change_of_owners() {
 }
 
 #[test]
+fn a_user_that_only_the_watch_saw_restarts_the_period() {
+    let (rules, mut object) = ([spec(&["{usedBy: {}}"], "")], secret(""));
+    live(&rules, &mut object, &[(0, "mounted=present"), (10, "")]);
+    for (last_used, due) in [(9, 70), (30, 91)] {
+        let seen = |dependent: &Dependent<'_>| {
+            let env = Environment { last_used: Some(at(last_used)), ..dependent.env };
+            let (matches, answers) = (dependent.matches.clone(), dependent.answers.clone());
+            evaluate(&Dependent { env, matches, answers, ..*dependent }, at(31))
+        };
+        assert_eq!(decide(&rules, &object, "", seen).decision.due, Some(at(due)));
+    }
+}
+
+#[test]
 fn an_owner_seen_at_creation_counts_for_that_object_but_not_for_a_copy() {
     let (rules, created) =
         ([spec(&[&TRACKED_JOB.replace("$(name)", "job")], "")], Meta { uid: String::new(), ..secret("") });

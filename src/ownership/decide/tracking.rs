@@ -36,6 +36,11 @@ impl<'a> Clock<'a> {
             .unwrap_or_else(|| (lead, TrackingRecord { owners: lead.fingerprint(), ..TrackingRecord::default() }));
         // No clock runs in `Report`.
         record.absent_since = record.absent_since.filter(|_| matched.rule.acts());
+        // A user may have come and gone between two reconciles.
+        let is_owned_by_use = matched.candidates.iter().any(|owner| matches!(owner.query, OwnerQuery::UsedBy(_)));
+        if is_owned_by_use && dependent.env.last_used > record.absent_since {
+            record.absent_since = None;
+        }
         let period = if record.seen {
             Some(matched.rule.owner_gone_for)
         } else if is_restored(dependent.object) {

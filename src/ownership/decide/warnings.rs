@@ -23,12 +23,12 @@ pub fn of(matcher: &Matcher, owners: &[Owner], collect: &Collect) -> Vec<String>
     }
     if owners.iter().all(is_always_reference) {
         if collect.owner_gone_for.is_some() {
-            let warning = "spec.collect.ownerGoneFor: has no effect on an object with an owner reference, which Kubernetes deletes \
-                 at once. All of this rule's owners are references; for a grace period, set track: true on an object owner";
+            let warning = "spec.collect.ownerGoneFor: has no effect on an object with an owner reference, which goes 10 seconds \
+                 after its owner. All of this rule's owners are references; for a grace period, set track: true on an object owner";
             warnings.push(warning.to_owned());
         }
         if collect.max_per_hour.is_some() {
-            let warning = "spec.collect.maxPerHour: has no effect on what Kubernetes deletes by owner reference. \
+            let warning = "spec.collect.maxPerHour: has no effect on what is deleted by owner reference. \
                  All of this rule's owners are references; to limit those deletions, set track: true on an object owner";
             warnings.push(warning.to_owned());
         }
