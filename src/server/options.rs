@@ -10,6 +10,7 @@ use crate::teardown::decide::TeardownMode;
 use crate::util::{duration, text};
 
 #[derive(Debug, clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Options {
     /// Where to serve admission reviews, over HTTPS
     #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8443")]
