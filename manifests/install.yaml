@@ -289,7 +289,9 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     helmRelease:
-                      description: A Helm release, present while its newest record is not `uninstalled`.
+                      description: >-
+                        A Helm release, present while it has a record. For a Job or a Pod, the newest
+                        must not be `uninstalled`.
                       properties:
                         name:
                           description: A template for the release's name.
@@ -1863,11 +1865,11 @@ rules:
   - apiGroups: ["*"]
     resources: ["*"]
     verbs: [patch, delete]
-  # Register the webhooks. No create: a server that is stopping cannot undo an uninstall.
+  # Register the webhooks, and remove them at an uninstall. No create: a server that is stopping cannot undo an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [orderly]
-    verbs: [patch]
+    verbs: [patch, delete]
   # Report readiness, counts and progress.
   - apiGroups: [orderly.dev]
     resources: [ownershiprules/status, teardownpolicies/status, teardowns/status, releaseteardowns/status]

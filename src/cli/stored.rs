@@ -131,12 +131,12 @@ fn decisions(file: &str, now: &str) -> Vec<Decision> {
 #[test]
 fn orphans_and_copies_are_still_kept() {
     let found = decisions(include_str!("../../tests/stored/annotations-given-up.yaml"), "2027-12-01T10:00:00Z");
-    assert_eq!(Vec::from_iter(found.into_iter().map(|it| (it.action, it.due))), vec![(Action::Nothing, None); 3]);
+    assert_eq!(found.into_iter().map(|it| (it.action, it.due)).collect::<Vec<_>>(), vec![(Action::Nothing, None); 3]);
 }
 
 #[test]
 fn an_object_that_outlived_its_owner_keeps_its_clock() {
     let found = decisions(include_str!("../../tests/stored/annotations-outlived.yaml"), "2026-12-01T10:00:30Z");
-    let due = Vec::from_iter(found.iter().map(|decision| decision.due.unwrap().to_string()));
+    let due: Vec<_> = found.iter().map(|decision| decision.due.unwrap().to_string()).collect();
     assert_eq!(due, ["2026-12-01T10:01:00Z", "2026-12-01T10:01:30Z"]);
 }

@@ -279,7 +279,9 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     helmRelease:
-                      description: A Helm release, present while its newest record is not `uninstalled`.
+                      description: >-
+                        A Helm release, present while it has a record. For a Job or a Pod, the newest
+                        must not be `uninstalled`.
                       properties:
                         name:
                           description: A template for the release's name.

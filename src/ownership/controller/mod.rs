@@ -100,26 +100,28 @@ async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Pro
     rule_sets.mark_changed();
     loop {
         tokio::select! {
-            Ok(()) = rule_sets.changed() => {
-                let rule_set = rule_sets.borrow_and_update().clone();
-                let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rule_set, Timestamp::now()));
-                *reconciler.rules.lock() = (rule_set, watches.clone());
-                progress.send_modify(|progress| progress.watches = watches);
-                dependents.follow_rules(reconciler);
-                reconciler.owner_watches.stop_unused();
-            }
-            Ok(()) = mappers.changed() => {
-                dependents.follow_rules(reconciler);
-                // An owner's kind that was not served may be now, and any Secret may come to belong to a Cluster.
-                let had_cluster_api =
-                    std::mem::replace(&mut has_cluster_api, cluster_api::is_installed(&context.discovery.cached()));
-                let cache = reconciler.cache.lock();
-                let keys = if has_cluster_api == had_cluster_api { cache.with_unknown_owner() } else { cache.all() };
-                drop(cache);
-                keys.into_iter().for_each(|key| reconciler.queue.enqueue(key));
-            }
-            Some(event) = namespaces.next() => reconciler.on_namespace(event),
-            _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),
+                    Ok(()) = rule_sets.changed() => {
+                        let rule_set = rule_sets.borrow_and_update().clone();
+                        let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rule_set, Timestamp::now()));
+                        *reconciler.rules.lock() = (rule_set, watches.clone());
+                        progress.send_modify(|progress| progress.watches = watches);
+                        dependents.follow_rules(reconciler);
+                        reconciler.owner_watches.stop_unused();
+                    }
+                    Ok(()) = mappers.changed() => {
+                        dependents.follow_rules(reconciler);
+                        // An owner's kind that was not served may be now, and any Secret may come to belong to a Cluster.
+                        let had_cluster_api =
+                            std::mem::replace(&mut has_cluster_api, cluster_api::is_installed(&context.discovery.cached()));
+                        let cache = reconciler.cache.lock();
+                        let keys = if has_cluster_api == had_cluster_api { cache.with_unknown_owner() } else { cache.all() };
+                        drop(cache);
+                        for key in keys {
+         reconciler.queue.enqueue(key);
         }
+                    }
+                    Some(event) = namespaces.next() => reconciler.on_namespace(event),
+                    _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),
+                }
     }
 }

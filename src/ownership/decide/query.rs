@@ -265,7 +265,7 @@ pub struct Found {
     /// Set if the owner is one object.
     pub object: Option<FoundObject>,
     /// The kind, namespace and name of a user that only the search finds, so that it can be watched.
-    pub searched: Option<Target>,
+    pub searched: Option<Box<Target>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -64,7 +64,6 @@ impl Context {
         // Tenants can write the annotation, so only the name of a real rule becomes a metric's label.
         let rule = rules.get(object.annotation(keys::RULE)).map_or("", |rule| &*rule.name);
         match outcome {
-            Outcome::NotOurs => {}
             Outcome::Wait(owner) => return Ok(Some(owner)),
             Outcome::Retry(why) => {
                 let Meta { namespace, name, .. } = object;
@@ -86,7 +85,7 @@ impl Context {
                 let event = Event { resource, object, is_warning: false, reason: "GarbageCollected", message };
                 self.report(rule, "deleted", event).await;
             }
-            Outcome::Delete(_) => {}
+            Outcome::NotOurs | Outcome::Delete(_) => {}
         }
         Ok(None)
     }

@@ -71,7 +71,8 @@ impl LookupBatch<'_> {
             } {
                 let is_near = ["", &object.namespace].contains(&&*id.namespace);
                 let what = if is_near { user.what.clone() } else { format!("{} in {}", user.what, id.namespace) };
-                let found = decide::Found { what: text::printable(&what), object: None, searched: Some(id.clone()) };
+                let found =
+                    decide::Found { what: text::printable(&what), object: None, searched: Some(Box::new(id.clone())) };
                 return Ok(OwnerState::Present(found));
             }
         }

@@ -53,7 +53,7 @@ fn delete_configs(context: &Context) -> Vec<WebhookConfig> {
         kinds.entry(&resource.kind.group).or_default().insert(if is_any_kind { "*" } else { &resource.plural });
     }
     let config = kinds.iter().fold(WebhookConfig::new("orphan"), |config, (group, plurals)| {
-        config.rule(&["DELETE"], group, &Vec::from_iter(plurals.iter().copied()), "*")
+        config.rule(&["DELETE"], group, &plurals.iter().copied().collect::<Vec<_>>(), "*")
     });
     // A tracked owner may be in any namespace, the system's included.
     Vec::from_iter((!kinds.is_empty()).then(|| config.when("orphaning", prefilter::ORPHANING)))
