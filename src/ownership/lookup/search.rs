@@ -76,7 +76,7 @@ impl LookupBatch<'_> {
                 return Ok(OwnerState::Present(found));
             }
         }
-        searched.found.forbidden.as_ref().filter(|_| !may_skip).map_or(Ok(OwnerState::Absent), |why| Err(failed(why)))
+        Ok(searched.found.forbidden.as_ref().filter(|_| !may_skip).map_or(OwnerState::Absent, failed))
     }
 }
 
