@@ -52,6 +52,11 @@ fn every_metric_that_is_alerted_on_drawn_or_documented_is_served() {
     ns.make("widget/a");
     ns.make("secret/a");
     ns.make("secret/b");
+    let checked = cluster.namespace("metrics");
+    let linking = checked.rule(widget_rule());
+    checked.make("widget/a");
+    checked.make("secret/a");
+    checked.delete("widget/a");
     let drained = cluster.namespace("metrics");
     drained.finalized("widget/a");
     let _operator = drained.operator("widget", |_, _| Ok(()));
@@ -60,6 +65,7 @@ fn every_metric_that_is_alerted_on_drawn_or_documented_is_served() {
     for (name, labels) in [
         ("orderly_adoptions_total", format!("rule={rule},via=admission")),
         ("orderly_collections_total", format!("rule={rule}")),
+        ("orderly_last_checks_total", format!("rule={linking},outcome=deleted")),
         ("orderly_objects", format!("rule={rule},state=owned")),
         ("orderly_rule_ready", format!("rule={rule}")),
         ("orderly_webhook_reachable", "probe=lease".to_owned()),
