@@ -5,7 +5,8 @@ set -euo pipefail
 filter=${1:-}
 root=$(cd "$(dirname "$0")/.." && pwd)
 copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
+# The copy shares the build folder, so Cargo must not take its builds for those of the real source.
+trap 'rm -rf "$copy"; touch "$root/src/lib.rs" "$root/tests/kit/src/lib.rs"' EXIT
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target} ORDERLY_HISTORIES=${ORDERLY_HISTORIES:-50000}
 
 # Prints the broken promise, and fails if there is none.

@@ -307,7 +307,13 @@ impl History<'_> {
         }
         match write.after {
             _ if !is_stored => {}
-            Some(after) => self.world.store_owner(write.place, after),
+            Some(after) => {
+                self.world.store_owner(write.place.clone(), after);
+                // The very next request may delete it.
+                if self.rng.bool() {
+                    self.world.owners.remove(&write.place);
+                }
+            }
             None => self.world.orphan(write.place, write.before, self.rng.bool()),
         }
         Ok(())
