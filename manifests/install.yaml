@@ -1903,8 +1903,8 @@ spec:
             properties:
               clientExpectedUntil:
                 description: >-
-                  Until then the DELETE is left to their next try, which would otherwise fail
-                  with NotFound.
+                  Until then the DELETE is left to their next try, which would otherwise find the
+                  object gone.
                 type: string
               conditional:
                 description: The DELETE itself had that version as a precondition.

@@ -60,5 +60,18 @@ break_guard "the restart after an outage" $in/watch_history.rs '.rfind(is_long)'
 break_guard "the stop of an unwatched clock" $in/tracking.rs '.filter(|record| record.absent_since.is_some())' '.filter(|_| false)'
 break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(matched, failure.not_installed)' 'false'
 break_guard "the check of the owner's namespace" $in/dependent.rs '&& is_referable' '&& true'
-break_guard "the wait for every list" teardown/decide/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
+
+in=teardown/decide
+break_guard "the limit of a hold to its requester" $in/held/verdict.rs ' && holder.by == self.user.username' '' holds_delay
+break_guard "the limit of a hold to one operation" $in/held/verdict.rs '(holder.is_within(OPERATION, self.now) ||' '(true ||' holds_delay
+break_guard "the limit of a hold to the collector's own work" $in/held/verdict.rs 'return is_owner(found' 'return true || is_owner(found' holds_delay
+break_guard "the signature of a hold" $in/held/record.rs 'holder.by.clear();' 'let _ = holder;' holds_delay
+break_guard "the carrying out of a held DELETE" $in/held/verdict.rs '} else if attempt.repeated().is_some() {' '} else if false {' holds_delay
+break_guard "the check for a write since a held DELETE" $in/held/verdict.rs '} else if attempt.repeated().is_some() {' '} else if true {' holds_delay
+break_guard "the refusal of a cascade" $in/cascade.rs 'those(|it| it.unconfirmed.is_some())' 'those(|_| false)' an_uninstall_cleans
+break_guard "protect in a cascade" $in/cascade.rs 'it.guard == Guard::Protected' 'false && it.guard == Guard::Protected' an_uninstall_cleans
+break_guard "skip in a cascade" $in/uninstall/contents.rs 'let is_left = guard != Guard::None ||' 'let is_left =' an_uninstall_cleans
+break_guard "the pause for a client that has gone" $in/uninstall/mod.rs 'if state == State::Unattended {' 'if false {' an_uninstall_cleans
+break_guard "the milder step after a pause" $in/widen/mod.rs 'if was_paused &&' 'if false && was_paused &&' an_uninstall_cleans
+break_guard "the wait for every list" $in/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
 echo "The simulation caught each of them."

@@ -53,7 +53,7 @@ impl Callers {
     /// A probe has arrived from this address.
     pub fn confirm(&self, address: IpAddr) {
         self.0.send_modify(|all| {
-            _ = all.insert(address, Caller { confirmed: Some(Instant::now()), ..Caller::default() })
+            _ = all.insert(address, Caller { confirmed: Some(Instant::now()), ..Caller::default() });
         });
     }
 
@@ -87,7 +87,8 @@ mod tests {
         let callers = Callers::default();
         let probe = async {
             callers.wanted(true).await;
-            [first, second].into_iter().for_each(|address| callers.confirm(address));
+            callers.confirm(first);
+            callers.confirm(second);
             callers.give_up(&callers.awaiting());
         };
         let answers = tokio::join!(callers.is_api_server(first), callers.is_api_server(stranger), probe);

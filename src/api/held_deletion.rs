@@ -48,7 +48,7 @@ pub struct HeldDeletionSpec {
     /// When they were last refused.
     #[schemars(with = "String")]
     pub refused_at: Timestamp,
-    /// Until then the DELETE is left to their next try, which would otherwise fail with NotFound.
+    /// Until then the DELETE is left to their next try, which would otherwise find the object gone.
     #[schemars(with = "String")]
     pub client_expected_until: Timestamp,
 }

@@ -7,13 +7,17 @@ use serde_json::{Value, json};
 use super::documents;
 use crate::api::fixtures::mapper;
 use crate::api::policy::TeardownPolicy;
+use crate::api::release_teardown::ReleaseTeardown;
 use crate::api::rule::OwnershipRule;
-use crate::api::{GroupKind, Meta, Teardown};
+use crate::api::{GroupKind, HeldDeletion, Meta, Teardown};
 use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
 use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
 use crate::server::check::check;
+use crate::teardown::decide::held::Record;
+use crate::teardown::decide::uninstall::helm::Uninstaller;
+use crate::teardown::decide::uninstall::hold::ClientCheck;
 
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");
 
@@ -83,7 +87,7 @@ fn the_fields_of_the_second_schema_revision_open_whole() {
 fn the_fields_of_uninstalls_and_controls_open_whole() {
     opens_whole::<TeardownPolicy>(include_str!("../../tests/stored/policy-controls.yaml"));
     let file = include_str!("../../tests/stored/release-teardown.yaml");
-    opens_whole::<crate::api::release_teardown::ReleaseTeardown>(file);
+    opens_whole::<ReleaseTeardown>(file);
     let teardown = serde_json::from_value::<Teardown>(objects(file).remove(0)).unwrap();
     let (labels, uid) = ([("name".to_owned(), "db".to_owned())].into(), teardown.spec.release.clone().unwrap().uid);
     let record = Meta { namespace: "shop".to_owned(), labels, uid, ..Meta::default() };
@@ -139,4 +143,28 @@ fn an_object_that_outlived_its_owner_keeps_its_clock() {
     let found = decisions(include_str!("../../tests/stored/annotations-outlived.yaml"), "2026-12-01T10:00:30Z");
     let due: Vec<_> = found.iter().map(|decision| decision.due.unwrap().to_string()).collect();
     assert_eq!(due, ["2026-12-01T10:01:00Z", "2026-12-01T10:01:30Z"]);
+}
+
+#[test]
+fn what_the_released_server_wrote_opens_whole() {
+    opens_whole::<Teardown>(include_str!("../../tests/stored/aef21ea-teardown.yaml"));
+    opens_whole::<ReleaseTeardown>(include_str!("../../tests/stored/aef21ea-release-teardown.yaml"));
+
+    let secrets = objects(include_str!("../../tests/stored/aef21ea-secrets.yaml"));
+    let [held, linked] = [0, 1].map(|index| Meta::of(&secrets[index]).unwrap());
+    let record = Record::of(&held);
+    assert_eq!((&*record.holders[0].name, &*record.refused.unwrap().by), ("app", "admin"));
+    assert_eq!(OwnershipAnnotations::of(&linked).attached(&linked).unwrap().owner.name, "owner");
+}
+
+#[test]
+fn a_held_delete_and_a_paused_uninstall_open_whole() {
+    opens_whole::<HeldDeletion>(include_str!("../../tests/stored/held-deletion.yaml"));
+    let file = include_str!("../../tests/stored/release-teardown-paused.yaml");
+    opens_whole::<ReleaseTeardown>(file);
+
+    let stored = objects(file);
+    let teardown: Teardown = serde_json::from_value(stored[0].clone()).unwrap();
+    assert!(matches!(ClientCheck::of(&teardown), Some(ClientCheck::Asked(_))));
+    assert_eq!(Uninstaller::of(&Meta::of(&stored[1]).unwrap()).unwrap().by, "ann");
 }

@@ -190,10 +190,12 @@ impl Cascades<'_> {
         Ok(true)
     }
 
-    async fn guards<'a>(self, objects: Vec<&'a Installed>) -> Result<BTreeMap<&'a Installed, Guard>> {
+    async fn guards(self, objects: Vec<&Installed>) -> Result<BTreeMap<&Installed, Guard>> {
         let namespaces = if objects.is_empty() { HashMap::new() } else { namespaces(self.cluster).await? };
         let mut by_kind: BTreeMap<(&GroupKind, &str), Vec<&Installed>> = BTreeMap::new();
-        objects.into_iter().for_each(|it| by_kind.entry((&it.kind, &it.namespace)).or_default().push(it));
+        for object in objects {
+            by_kind.entry((&object.kind, &object.namespace)).or_default().push(object);
+        }
         let mut guards = BTreeMap::new();
         for ((kind, namespace), wanted) in by_kind {
             let live = match self.mapper.preferred(kind) {

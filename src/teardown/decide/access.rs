@@ -59,7 +59,9 @@ pub fn announce<'a>(step: &mut Step<'a>, revocations: Vec<Revocation<'a>>) -> Ve
         step.propagation.insert(&item.meta.uid, Propagation::Background);
         step.delete.push(item);
     }
-    edits.iter().for_each(|edit| record::note_widened(&mut step.status, Escalation::Widen, EDITED, edit.item));
+    for edit in &edits {
+        record::note_widened(&mut step.status, Escalation::Widen, EDITED, edit.item);
+    }
     edits
 }
 

@@ -156,6 +156,8 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         return require(!foreign.is_empty(), "an uninstall that stays within what was named was refused");
     }
     require(world.objects.iter().all(|it| it.guard != Some(Guard::Protected)), "a protected instance did not refuse")?;
+    let is_unasked = |it: &Object| it.guard == Some(Guard::None) && !is_agreed(&world, it);
+    require(!world.objects.iter().any(is_unasked), "an uninstall that reaches another team was not refused")?;
     if !contents.is_worth_draining(&Plan::new(&contents.inventory, policies)) {
         return require(agreed.is_empty(), "a cleanup that could need a member got no drain");
     }

@@ -19,8 +19,12 @@ const KEPT_FOR: Duration = Duration::from_mins(2);
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 const LONG_WAIT: Duration = Duration::from_secs(8);
 
+/// A release, and who deletes its objects.
+type Key = (Release, String);
+
+/// Each run, and when it was last used.
 #[derive(Default)]
-pub struct Uninstalls(Mutex<HashMap<(Release, String), (Arc<Run>, Instant)>>);
+pub struct Uninstalls(Mutex<HashMap<Key, (Arc<Run>, Instant)>>);
 
 #[derive(Default)]
 pub struct Run {

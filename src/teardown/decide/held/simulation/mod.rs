@@ -97,7 +97,9 @@ impl<'a> World<'a> {
         let asked = secret.record.as_mut().filter(|asked| asked.resource_version == secret.meta.resource_version);
         store(&mut secret.meta, record);
         secret.meta.resource_version.push('+');
-        asked.into_iter().for_each(|asked| asked.resource_version.clone_from(&secret.meta.resource_version));
+        if let Some(asked) = asked {
+            asked.resource_version.clone_from(&secret.meta.resource_version);
+        }
     }
 
     /// Somebody else's write.
