@@ -448,6 +448,10 @@ impl History<'_> {
     fn last_check(&mut self) -> Checked {
         let Some(uid) = self.rng.choice(self.last_checks.keys()).cloned() else { return Ok(()) };
         let (gone, now) = (self.last_checks.remove(&uid).flatten(), self.world.now);
+        // What changes during the wait, the reconciler may not have seen.
+        if gone.is_some() && one_in(self.rng, 3) {
+            self.world.edit_secret(self.rng);
+        }
         let Some(index) = self.world.position("uid", &uid) else { return Ok(()) };
         let object = self.world.secrets[index].object.clone();
         let waited = gone.as_ref().map(|(owner, since)| (owner.as_str(), now - since));
