@@ -86,7 +86,8 @@ fn a_review_from_someone_who_has_read_the_webhook_configurations() {
     let (ns, replica) = (drainable_namespace(), shared().replica());
     let configuration = ns.get("validatingwebhookconfiguration/orderly");
     let path = |name: &str| {
-        let entry = configuration.items("/webhooks").iter().find(|entry| entry["name"] == format!("{name}.orderly.dev"));
+        let entry =
+            configuration.items("/webhooks").iter().find(|entry| entry["name"] == format!("{name}.orderly.dev"));
         entry.unwrap().text("/clientConfig/service/path").to_owned()
     };
     let post = |name: &str, body: &str| replica.dialer()(9).post(&path(name), body).unwrap();

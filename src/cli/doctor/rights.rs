@@ -10,7 +10,8 @@ use crate::api::{Resource, RestMapper, keys};
 use crate::k8s::Result;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{
-    ACCESS_REVIEWS, EVENTS, HELD_DELETIONS, LEASES, MUTATING, NAMESPACES, POLICIES, RULES, SECRETS, TEARDOWNS, VALIDATING,
+    ACCESS_REVIEWS, EVENTS, HELD_DELETIONS, LEASES, MUTATING, NAMESPACES, POLICIES, RULES, SECRETS, TEARDOWNS,
+    VALIDATING,
 };
 use crate::k8s::read::CONCURRENT_LISTS;
 use crate::ownership::decide::RuleSet;

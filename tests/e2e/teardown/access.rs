@@ -4,7 +4,10 @@ use super::steps::*;
 use crate::support::*;
 
 fn bind(ns: &Namespace, name: &str, role: &str, subjects: &Value) {
-    ns.make_with(&format!("rolebinding/{name}"), json!({"roleRef": {"kind": "Role", "name": role}, "subjects": subjects}));
+    ns.make_with(
+        &format!("rolebinding/{name}"),
+        json!({"roleRef": {"kind": "Role", "name": role}, "subjects": subjects}),
+    );
 }
 
 #[test]
@@ -14,7 +17,10 @@ fn a_tenant_loses_access_and_the_requester_and_the_cleanup_keep_theirs() {
         ns.finalized("widget/stuck");
         ns.make("secret/key");
         ns.make_with("role/reader", "rules: [{apiGroups: [''], resources: [secrets], verbs: [get]}]");
-        ns.make_with("role/operator", "rules: [{apiGroups: [test.orderly.dev], resources: [widgets], verbs: [get, patch]}]");
+        ns.make_with(
+            "role/operator",
+            "rules: [{apiGroups: [test.orderly.dev], resources: [widgets], verbs: [get, patch]}]",
+        );
         let user = |name: &str| json!({"kind": "User", "name": name});
         bind(ns, "people", "reader", &json!([user("tenant"), {"kind": "Group", "name": "team"}]));
         bind(ns, "mixed", "reader", &json!([user("guest"), {"kind": "ServiceAccount", "name": "default"}]));
@@ -30,12 +36,17 @@ fn a_tenant_loses_access_and_the_requester_and_the_cleanup_keep_theirs() {
             owner.delete(&ns.target());
         }
 
-        eventually("nobody can read the Secret", || people.iter().all(|person| person.try_get("secret/key").code == 403));
+        eventually("nobody can read the Secret", || {
+            people.iter().all(|person| person.try_get("secret/key").code == 403)
+        });
         if has_orderly {
             cleanup.get("secret/key");
             owner.get("secret/key");
             ns.as_user("outside-operator").get("widget/stuck");
-            assert_mentions(&ns.get(&ns.teardown())["status"]["widened"].to_string(), &["RoleBinding/people", "RoleBinding/mixed"]);
+            assert_mentions(
+                &ns.get(&ns.teardown())["status"]["widened"].to_string(),
+                &["RoleBinding/people", "RoleBinding/mixed"],
+            );
         }
         ns.clean_up("widget/stuck");
     });

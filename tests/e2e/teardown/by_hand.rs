@@ -29,7 +29,9 @@ fn it_is_recorded_as_abandoned_unless_an_operator_runs_kubectl() {
 #[test]
 fn the_same_holds_in_a_release() {
     let ns = shared().namespace("by-hand");
-    ns.helm("install db").arg(chart(&[operator_objects(&ns), vec![finalized(ns.object("widget/db"), "{}")]].concat())).ok();
+    ns.helm("install db")
+        .arg(chart(&[operator_objects(&ns), vec![finalized(ns.object("widget/db"), "{}")]].concat()))
+        .ok();
     let helm = ns.helm("uninstall db").spawn();
     ns.wait_deleting("widget/db");
 
@@ -37,7 +39,10 @@ fn the_same_holds_in_a_release() {
 
     helm.wait().ok();
     let record = eventually("the record is closed", || {
-        ns.within("").select("releaseteardown", &format!("orderly.dev/namespace={ns}")).pop().filter(|it| it.phase().starts_with("Completed"))
+        ns.within("")
+            .select("releaseteardown", &format!("orderly.dev/namespace={ns}"))
+            .pop()
+            .filter(|it| it.phase().starts_with("Completed"))
     });
     assert_eq!((record.phase(), listed(&record, "abandoned")), ("CompletedWithResidue", vec!["Widget/db".to_owned()]));
 }

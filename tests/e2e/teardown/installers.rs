@@ -31,14 +31,22 @@ fn controller(ns: &Namespace, kind: &str, controller: &'static str, production: 
         if deleted.get_or_insert_with(Instant::now).elapsed() < secs(1) {
             return Err("not yet".to_owned());
         }
-        let is_going = api.try_get(&format!("namespace/{}", api.try_get(controller).result()?.text("/metadata/namespace")));
-        if is_going.result()?.is_deleting() { Err("it is being stopped".to_owned()) } else { production.try_delete("configmap/data").check() }
+        let is_going =
+            api.try_get(&format!("namespace/{}", api.try_get(controller).result()?.text("/metadata/namespace")));
+        if is_going.result()?.is_deleting() {
+            Err("it is being stopped".to_owned())
+        } else {
+            production.try_delete("configmap/data").check()
+        }
     })
 }
 
 #[test]
 fn the_namespace_of_flux_or_argo_cd_is_refused_and_production_survives() {
-    for (kind, workload) in [("kustomization", "deployment/kustomize-controller"), ("application", "statefulset/argocd-application-controller")] {
+    for (kind, workload) in [
+        ("kustomization", "deployment/kustomize-controller"),
+        ("application", "statefulset/argocd-application-controller"),
+    ] {
         beside_plain(|ns, has_orderly| {
             let production = production();
             ns.make(workload);
@@ -131,7 +139,9 @@ fn a_renamed_controller_is_known_by_its_rights_and_a_helm_release_by_its_record(
 fn the_chart_of_a_controller_and_its_installer_is_refused_too() {
     beside_plain(|ns, has_orderly| {
         let (production, workload) = (production(), "deployment/kustomize-controller");
-        ns.helm("install flux").arg(chart(&[ns.object(workload), finalized(ns.object("kustomization/apps"), "spec: {prune: true}")])).ok();
+        ns.helm("install flux")
+            .arg(chart(&[ns.object(workload), finalized(ns.object("kustomization/apps"), "spec: {prune: true}")]))
+            .ok();
         list_in_inventory(ns, &production);
         let _controller = controller(ns, "kustomization", workload, &production);
 
@@ -157,6 +167,8 @@ fn what_is_labelled_skip_or_may_be_deleted_only_by_kubernetes_is_left_to_it() {
 
     ns.wait_deleting("gizmo/drained");
     ns.assert_spared(&["widget/owner", "widget/skipped", "gadget/guarded"]);
-    ["gizmo/drained", "widget/owner", "widget/skipped", "gadget/guarded"].into_iter().for_each(|target| ns.clean_up(target));
+    ["gizmo/drained", "widget/owner", "widget/skipped", "gadget/guarded"]
+        .into_iter()
+        .for_each(|target| ns.clean_up(target));
     ns.wait_deleted();
 }

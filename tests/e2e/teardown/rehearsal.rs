@@ -62,7 +62,9 @@ fn the_answer_to_a_delete_with_a_version_precondition_is_its_outcome() {
         ns.finalized("widget/a");
         let delete = |version: &str| {
             let options = json!({"preconditions": {"resourceVersion": version}});
-            eventually("Orderly is not busy", || Some(ns.try_delete_with(&ns.target(), &options)).filter(|reply| reply.code != 429))
+            eventually("Orderly is not busy", || {
+                Some(ns.try_delete_with(&ns.target(), &options)).filter(|reply| reply.code != 429)
+            })
         };
         let stale = ns.get(&ns.target()).text("/metadata/resourceVersion").to_owned();
         let current = ns.patch(&ns.target(), "metadata: {labels: {a: b}}").text("/metadata/resourceVersion").to_owned();

@@ -434,7 +434,10 @@ impl History<'_> {
         if self.orderly.refuses(&object, self.down_since.is_none()) {
             match self.down_since {
                 Some(_) => self.tally.note("refused with no server"),
-                None => drop(self.last_checks.entry(text(&object, "uid").to_owned()).or_default()),
+                None => {
+                    self.last_checks.entry(text(&object, "uid").to_owned()).or_default();
+                    return self.last_check();
+                }
             }
             return Ok(());
         }
@@ -460,6 +463,11 @@ impl History<'_> {
             Act::Wait(owner) => {
                 self.tally.note("waited for a replacement");
                 self.last_checks.insert(uid, gone.filter(|(known, _)| *known == owner).or(Some((owner, now))));
+                // The wait is short, so often nothing else happens in it.
+                if self.rng.bool() {
+                    self.pass_time()?;
+                    return self.last_check();
+                }
             }
             Act::Patch(patch) => {
                 self.patch(index, &patch)?;

@@ -118,7 +118,8 @@ fn a_hold_binds_only_the_requester_and_the_garbage_collector_acting_for_them() {
     ] {
         let holder = Holder { by: deleter.to_owned(), ..holder("a", 0) };
         let app = Meta { owner_references: parse("[{uid: parent}]"), ..app("a", Some(0)) };
-        let attempt = Attempt { held: &secret(fields, &[]), user: &user(requester), earlier: &[], release_status, now: at(1) };
+        let attempt =
+            Attempt { held: &secret(fields, &[]), user: &user(requester), earlier: &[], release_status, now: at(1) };
         let found = match attempt.verdict(&seen(holder, Some(vec![app]))) {
             Verdict::Pass => "pass",
             Verdict::Warn(_) => "warn",
@@ -216,9 +217,14 @@ fn a_thousand_holders_cost_nine_writes_and_one_entry() {
     assert!(!entry.covers(&app("stuck", Some(-1))) && !entry.covers(&app("later", Some(60))));
 
     let sightings = seen(entry.clone(), Some(vec![app("a0", Some(0))]));
-    let words = |held: &Meta| verdict(held, "ann", &sightings, &[], 20).into_hold().map(|it| (it.needed_by, it.finalizers.len()));
+    let words = |held: &Meta| {
+        verdict(held, "ann", &sightings, &[], 20).into_hold().map(|it| (it.needed_by, it.finalizers.len()))
+    };
     assert_eq!(words(&secret), Some(("App/a0 or another App".to_owned(), 1)));
-    assert_eq!(words(&Meta { namespace: "other".into(), ..secret }), Some(("some App in namespace team".to_owned(), 0)));
+    assert_eq!(
+        words(&Meta { namespace: "other".into(), ..secret }),
+        Some(("some App in namespace team".to_owned(), 0))
+    );
 }
 
 #[test]

@@ -64,7 +64,10 @@ impl World {
             let referent =
                 (members > 0 && number > 0 && rng.bool()).then(|| format!("o{}", rng.usize(..number.min(members))));
             let needs_key = rng.bool();
-            let named = [referent.as_ref().map(|name| format!("aRef: {{name: {name}}}")), needs_key.then(|| "secretName: key".to_owned())];
+            let named = [
+                referent.as_ref().map(|name| format!("aRef: {{name: {name}}}")),
+                needs_key.then(|| "secretName: key".to_owned()),
+            ];
             let spec = format!("{{{}}}", named.into_iter().flatten().collect::<Vec<_>>().join(", "));
             let mut object =
                 plain(&format!("{}/o{number} ! {spec}", if is_member { "A" } else { "Instance" }), is_member);
@@ -142,9 +145,11 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
     let (mut world, policies) = (World::generate(rng), &Policies::default());
     let mut plain = world.clone();
     plain.finish();
-    let all = world.objects.iter().filter(|it| it.item.meta.uid.starts_with('o') && !it.item.meta.finalizers.is_empty());
+    let all =
+        world.objects.iter().filter(|it| it.item.meta.uid.starts_with('o') && !it.item.meta.finalizers.is_empty());
     let (agreed, foreign): (Vec<&Object>, Vec<&Object>) = all.partition(|object| is_agreed(&world, object));
-    let [agreed, foreign] = [agreed, foreign].map(|all| all.iter().map(|it| it.item.meta.uid.clone()).collect::<BTreeSet<_>>());
+    let [agreed, foreign] =
+        [agreed, foreign].map(|all| all.iter().map(|it| it.item.meta.uid.clone()).collect::<BTreeSet<_>>());
     let contents = world.contents();
     if cascade::refusal("it", &contents.cascades).is_some() {
         tally.note("refused");
@@ -166,7 +171,10 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         one_in(rng, 4).then(|| (rng.i64(0..200), [State::Uninstalled, State::Superseded][rng.usize(..2)]));
     let (failures, evidence, mut state) = (&Failures::default(), &Evidence::default(), State::Uninstalling);
     while !teardown.is_closed() {
-        require(world.now <= away.end + HOLD_FOR + 2 * TICK || state != State::Uninstalling, "Helm was held beyond holdFor")?;
+        require(
+            world.now <= away.end + HOLD_FOR + 2 * TICK || state != State::Uninstalling,
+            "Helm was held beyond holdFor",
+        )?;
         let due = interruption.filter(|(time, _)| world.now >= *time).map(|(_, state)| state);
         if let Some(next) =
             teardown.is_released().then_some(State::Uninstalled).or(due).filter(|_| state == State::Uninstalling)
@@ -218,7 +226,10 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         return Ok(());
     }
     require(is_clean || interruption.is_some() || away.end > HOLD_FOR, "a cleanup was lost")?;
-    require(foreign.intersection(&world.cleaned).all(|uid| plain.cleaned.contains(uid)), "what plain Helm spares was destroyed")?;
+    require(
+        foreign.intersection(&world.cleaned).all(|uid| plain.cleaned.contains(uid)),
+        "what plain Helm spares was destroyed",
+    )?;
     require(world.cleaned.is_superset(&plain.cleaned), "plain Helm cleans up more")?;
     tally.note(if world.cleaned == plain.cleaned { "as plain" } else { "better than plain" });
     if teardown.status.is_some_and(|status| !status.widened.is_empty()) {

@@ -291,7 +291,10 @@ fn a_workload_stays_until_an_unrelated_cleanup_has_had_its_turn() {
 #[test]
 fn what_is_installed_with_an_operator_stays_with_it() {
     let pods = |account, instance| {
-        format!("{{template: {{metadata: {{labels: {{{}: {instance}}}}}, spec: {{serviceAccountName: {account}}}}}}}", keys::INSTANCE)
+        format!(
+            "{{template: {{metadata: {{labels: {{{}: {instance}}}}}, spec: {{serviceAccountName: {account}}}}}}}",
+            keys::INSTANCE
+        )
     };
     let workloads = [("op", "operator", "db"), ("helper", "helper", "db"), ("web", "web", "shop")];
     let workloads = workloads.map(|(name, account, instance)| format!("Deployment/{name} {}", pods(account, instance)));

@@ -109,7 +109,12 @@ fn kubectl_waits_out_a_cleanup_and_status_shows_the_hold() {
     let why = format!("held until the cleanup of Widget/a ends ({FINALIZER}), or {until} at the latest");
     let lift = format!("kubectl label secret/key -n {ns} orderly.dev/teardown=skip");
     let refusal = ns.try_delete("secret/key").denied(429);
-    assert_eq!(refusal, format!("Secret/key is {why}. Orderly then deletes it, unless it is written first. To delete it now, try again after: {lift}"));
+    assert_eq!(
+        refusal,
+        format!(
+            "Secret/key is {why}. Orderly then deletes it, unless it is written first. To delete it now, try again after: {lift}"
+        )
+    );
     let status = ns.orderly("status secret/key").ok();
     assert!(status.contains(&why) && status.contains(&lift) && status.contains("was refused at"), "{status}");
     assert!(ns.orderly("status widget/a").ok().contains("Held for its cleanup:"));

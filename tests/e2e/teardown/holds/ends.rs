@@ -42,7 +42,10 @@ fn a_pruner_that_does_not_retry_succeeds_after_a_short_cleanup_and_is_carried_ou
         finish(ns, "widget/long");
         ns.wait_gone("secret/long");
         if has_orderly {
-            let is_reported = |event: &Value| event.text("/message").contains("Secret/long by admin") && event.text("/message").contains("is carried out");
+            let is_reported = |event: &Value| {
+                event.text("/message").contains("Secret/long by admin")
+                    && event.text("/message").contains("is carried out")
+            };
             eventually("the end leaves an Event", || ns.events("HoldEnded").iter().any(is_reported));
         }
     });

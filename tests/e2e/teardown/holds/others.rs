@@ -21,7 +21,8 @@ fn an_administrator_revokes_at_once_what_a_tenants_stuck_object_names() {
         tenant.delete("widget/stuck");
         assert_eq!(is_held(&tenant, "secret/key"), has_orderly);
         // The tenant may edit the annotation, and names the administrator in it.
-        let forged = ns.get("secret/key").annotation(HELD_FOR).replace(&format!("system:serviceaccount:{ns}:tenant"), "admin");
+        let forged =
+            ns.get("secret/key").annotation(HELD_FOR).replace(&format!("system:serviceaccount:{ns}:tenant"), "admin");
         tenant.patch("secret/key", json!({"metadata": {"annotations": {HELD_FOR: forged}}}));
 
         let [local, wide] = [format!("rolebinding/{}", bindings[0]), format!("clusterrolebinding/{}", bindings[1])];
@@ -88,10 +89,16 @@ fn a_held_delete_keeps_its_options_and_is_called_off_by_a_write_or_by_deleting_i
         ns.delete(&format!("widget/{name}"));
     }
     ns.make_with("configmap/dependent", owned_by(&ns.get("secret/orphaning")));
-    ns.request("DELETE", &format!("{}?timeout=3s", ns.path("secret/orphaning")), &json!({"propagationPolicy": "Orphan"})).denied(429);
+    ns.request(
+        "DELETE",
+        &format!("{}?timeout=3s", ns.path("secret/orphaning")),
+        &json!({"propagationPolicy": "Orphan"}),
+    )
+    .denied(429);
     names[1..].iter().for_each(|name| refused(&ns, &format!("secret/{name}")));
     let record = ns.get(&held_deletion(&ns, "secret/kept"));
-    ns.try_patch(&format!("helddeletion/{}", record.name()), "spec: {resourceVersion: '1'}").refused(403, "only Orderly");
+    ns.try_patch(&format!("helddeletion/{}", record.name()), "spec: {resourceVersion: '1'}")
+        .refused(403, "only Orderly");
 
     ns.patch("secret/edited", "stringData: {key: new}");
     ns.apply(ns.object("secret/applied"));
@@ -116,7 +123,9 @@ fn a_delete_that_another_webhook_denies_too_is_not_carried_out_later() {
     let guard = Hook::judging(&ns, "DELETE secrets", |request| (!is_dry_run(request)).then_some("frozen"));
 
     ns.request("DELETE", &format!("{}?timeout=3s", ns.path("secret/key")), &Value::Null).refused(403, "frozen");
-    eventually("the DELETE is dropped", || ns.events("HoldEnded").iter().any(|event| event.text("/message").contains("not carried out")));
+    eventually("the DELETE is dropped", || {
+        ns.events("HoldEnded").iter().any(|event| event.text("/message").contains("not carried out"))
+    });
     drop(guard);
     finish(&ns, "widget/key");
 

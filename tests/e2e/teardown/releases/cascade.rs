@@ -55,7 +55,9 @@ fn the_uninstall_is_refused_in_a_few_lines_and_the_release_can_still_be_upgraded
         } else {
             output.ok();
             team.wait_deleting(&instance);
-            eventually("the cleanup finds its operator gone", || installed.operator.last_error().is_some_and(|why| why.contains("not found")));
+            eventually("the cleanup finds its operator gone", || {
+                installed.operator.last_error().is_some_and(|why| why.contains("not found"))
+            });
         }
         assert!(installed.operator.cleaned().is_empty());
     });
@@ -77,7 +79,8 @@ fn the_hook_of_a_refused_uninstall_does_not_run() {
 #[test]
 fn once_confirmed_it_goes_ahead_but_never_for_what_is_protected_or_skipped() {
     let ns = shared().namespace("release");
-    let (installed, team, uncovered) = (Installed::new(&ns, &[]), shared().namespace("team"), plain_namespace(shared(), "uncovered"));
+    let (installed, team, uncovered) =
+        (Installed::new(&ns, &[]), shared().namespace("team"), plain_namespace(shared(), "uncovered"));
     installed.confirm();
     installed.add_instance(&ns, "own", "{}");
     let agreed = installed.add_instance(&team, "agreed", "metadata: {annotations: {orderly.dev/protect: ours}}");
@@ -85,7 +88,9 @@ fn once_confirmed_it_goes_ahead_but_never_for_what_is_protected_or_skipped() {
         (&team, installed.add_instance(&team, "skipped", "metadata: {labels: {orderly.dev/teardown: skip}}")),
         (&uncovered, installed.add_instance(&uncovered, "uncovered", "{}")),
     ];
-    let protect = |target: &str, value: Value| team.patch(target, json!({"metadata": {"annotations": {"orderly.dev/protect": value}}}));
+    let protect = |target: &str, value: Value| {
+        team.patch(target, json!({"metadata": {"annotations": {"orderly.dev/protect": value}}}))
+    };
     ns.helm("uninstall db").fails(1, "orderly.dev/protect");
     protect(&agreed, Value::Null);
     protect(&team.target(), json!("ours"));

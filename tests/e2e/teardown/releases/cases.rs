@@ -98,8 +98,11 @@ fn records_in_config_maps_and_kept_history_work_too() {
 fn helm_is_not_failed_for_a_cleanup_that_needs_nothing_of_the_release() {
     beside_plain(|ns, has_orderly| {
         ns.policy("blockedAfter: 2s");
-        ns.helm("install db").arg(chart(&[ns.object("configmap/settings"), finalized(ns.object("widget/db"), "{}")])).ok();
-        let operator = ns.operator("widget", |api, _| (!api.exists("configmap/settings")).then_some(()).ok_or_else(String::new));
+        ns.helm("install db")
+            .arg(chart(&[ns.object("configmap/settings"), finalized(ns.object("widget/db"), "{}")]))
+            .ok();
+        let operator =
+            ns.operator("widget", |api, _| (!api.exists("configmap/settings")).then_some(()).ok_or_else(String::new));
 
         ns.helm("uninstall db").ok();
 

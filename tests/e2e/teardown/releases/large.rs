@@ -5,7 +5,10 @@ use super::*;
 /// The operator, and this many pairs of a Secret and a finalized Widget that names it.
 fn install_pairs(ns: &Namespace, pairs: usize) {
     let pair = |number: usize| {
-        let widget = finalized(ns.object(&format!("widget/w{number}")), json!({"spec": {"secretRef": {"name": format!("w{number}")}}}));
+        let widget = finalized(
+            ns.object(&format!("widget/w{number}")),
+            json!({"spec": {"secretRef": {"name": format!("w{number}")}}}),
+        );
         [ns.object(&format!("secret/w{number}")), widget]
     };
     let mut objects = operator_objects(ns);

@@ -208,7 +208,10 @@ fn the_machines_of_a_cluster_that_waits_for_its_hook_stay() {
     let cluster = ns.finalized("cluster/prod");
     ns.finalized_with("machine/a", owned_by(&cluster));
     ns.make("deployment/backup");
-    ns.patch("cluster/prod/status", "status: {conditions: [{type: Deleting, status: 'True', reason: WaitingForBeforeDeleteHook}]}");
+    ns.patch(
+        "cluster/prod/status",
+        "status: {conditions: [{type: Deleting, status: 'True', reason: WaitingForBeforeDeleteHook}]}",
+    );
     ns.start_teardown();
 
     ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["evictedAt"].is_string());

@@ -26,7 +26,8 @@ const PROTECTED_IN_ADMISSION: i64 = 2;
 const FORGOTTEN_IN_ADMISSION: i64 = 5;
 
 /// Only the first two delete finalized objects.
-const USERS: [&str; 5] = ["system:serviceaccount:flux:pruner", "tenant", "admin", "system:serviceaccount:apps:operator", COLLECTOR];
+const USERS: [&str; 5] =
+    ["system:serviceaccount:flux:pruner", "tenant", "admin", "system:serviceaccount:apps:operator", COLLECTOR];
 
 #[derive(Default)]
 struct App {
@@ -75,7 +76,8 @@ struct World<'a> {
 impl<'a> World<'a> {
     fn new(rng: &'a mut Rng, tally: &'a mut Tally) -> Self {
         let meta = |name: String| Meta { uid: name.clone(), name, namespace: "team".into(), ..Meta::default() };
-        let secrets = (0..SECRETS).map(|index| Secret { meta: meta(format!("s{index}")), ..Secret::default() }).collect();
+        let secrets =
+            (0..SECRETS).map(|index| Secret { meta: meta(format!("s{index}")), ..Secret::default() }).collect();
         let count = if one_in(rng, 4) { 50 } else { 5 };
         let app = |index: usize| App {
             meta: Meta { finalizers: vec!["example.com/cleanup".into()], ..meta(format!("a{index}")) },
@@ -118,7 +120,8 @@ impl<'a> World<'a> {
             let fails = !self.is_calm && one_in(self.rng, 10);
             self.had_failures |= fails;
             let live = self.apps.iter().filter(|app| !app.is_gone).map(|app| app.meta.clone());
-            let objects = (!fails).then(|| live.filter(|app| holder.name.is_empty() || app.name == holder.name).collect());
+            let objects =
+                (!fails).then(|| live.filter(|app| holder.name.is_empty() || app.name == holder.name).collect());
             Sighting { holder, is_recorded: true, objects, hold_for: Duration::from_secs(HOLD_FOR.unsigned_abs()) }
         };
         holders.into_iter().map(sighting).collect()
@@ -134,7 +137,8 @@ impl<'a> World<'a> {
         self.admissions.push((by, self.now));
         let Meta { name, namespace, uid, finalizers, .. } = &app.meta;
         let metadata = json!({"name": name, "namespace": namespace, "uid": uid, "finalizers": finalizers});
-        let object = json!({"apiVersion": "example.com/v1", "metadata": metadata, "spec": {"secretName": secret.meta.name}});
+        let object =
+            json!({"apiVersion": "example.com/v1", "metadata": metadata, "spec": {"secretName": secret.meta.name}});
         let needs = Needs::of(&GroupKind::new("example.com", "App"), &object, None, &user(by), at(self.now));
         let needs = needs.filter(|needs| app.was_seen && !needs.secrets.is_empty() && can_be_held(&secret.meta));
         if let Some(record) = needs.and_then(|needs| verified(&secret.meta).with_holder(needs.holder, digest)) {
@@ -228,12 +232,15 @@ impl<'a> World<'a> {
         let now = self.now;
         let first = self.secrets[index].owed.filter(|(user, _)| *user == by).map(|(_, first)| first);
         let is_overdue = first.is_some_and(|first| now - first >= HOLD_FOR);
-        let within = |events: &[(&str, i64)], seconds| events.iter().any(|(user, time)| *user == by && now - time < seconds);
+        let within =
+            |events: &[(&str, i64)], seconds| events.iter().any(|(user, time)| *user == by && now - time < seconds);
         if is_refused {
             self.tally.note("refused");
-            let is_cleaning = self.apps.iter().any(|app| !app.is_gone && app.deleted.is_some_and(|at| now - at < HOLD_FOR));
+            let is_cleaning =
+                self.apps.iter().any(|app| !app.is_gone && app.deleted.is_some_and(|at| now - at < HOLD_FOR));
             let has_cause = is_cleaning || within(&self.admissions, FORGOTTEN_IN_ADMISSION) || self.had_failures;
-            let is_same_operation = first.is_some() || within(&self.admissions, OPERATION) || within(&self.refusals, OPERATION);
+            let is_same_operation =
+                first.is_some() || within(&self.admissions, OPERATION) || within(&self.refusals, OPERATION);
             require(within(&self.admissions, i64::MAX), "one person's deletion delayed another's")?;
             require(is_same_operation, "a DELETE of a later operation was held")?;
             require(!is_upgrade, "an upgrade was held")?;
@@ -253,7 +260,10 @@ impl<'a> World<'a> {
             (false, _, true) => "deleted at once, although another's cleanup ran",
             _ => "deleted when not needed",
         });
-        require(!is_lost || !self.is_up || is_upgrade || is_overdue, "a Secret went while its deleter's cleanup needed it")
+        require(
+            !is_lost || !self.is_up || is_upgrade || is_overdue,
+            "a Secret went while its deleter's cleanup needed it",
+        )
     }
 
     fn step(&mut self) -> Checked {
@@ -304,6 +314,11 @@ fn holds_delay_only_their_own_client_and_are_carried_out() {
         (0..250).try_for_each(|_| world.step())?;
         world.end()
     };
-    let outcomes = ["deleted as in plain Kubernetes", "deleted at once, although another's cleanup ran", "carried out", "called off"];
+    let outcomes = [
+        "deleted as in plain Kubernetes",
+        "deleted at once, although another's cleanup ran",
+        "carried out",
+        "called off",
+    ];
     play(history, &[&["refused", "label removed", "one entry for many"][..], &outcomes].concat());
 }
