@@ -434,7 +434,10 @@ impl History<'_> {
         if self.orderly.refuses(&object, self.down_since.is_none()) {
             match self.down_since {
                 Some(_) => self.tally.note("refused with no server"),
-                None => drop(self.last_checks.entry(text(&object, "uid").to_owned()).or_default()),
+                None => {
+                    self.last_checks.entry(text(&object, "uid").to_owned()).or_default();
+                    return self.last_check();
+                }
             }
             return Ok(());
         }
@@ -448,6 +451,10 @@ impl History<'_> {
     fn last_check(&mut self) -> Checked {
         let Some(uid) = self.rng.choice(self.last_checks.keys()).cloned() else { return Ok(()) };
         let (gone, now) = (self.last_checks.remove(&uid).flatten(), self.world.now);
+        // What changes during the wait, the reconciler may not have seen.
+        if gone.is_some() && one_in(self.rng, 3) {
+            self.world.edit_secret(self.rng);
+        }
         let Some(index) = self.world.position("uid", &uid) else { return Ok(()) };
         let object = self.world.secrets[index].object.clone();
         let waited = gone.as_ref().map(|(owner, since)| (owner.as_str(), now - since));
@@ -456,6 +463,11 @@ impl History<'_> {
             Act::Wait(owner) => {
                 self.tally.note("waited for a replacement");
                 self.last_checks.insert(uid, gone.filter(|(known, _)| *known == owner).or(Some((owner, now))));
+                // The wait is short, so often nothing else happens in it.
+                if self.rng.bool() {
+                    self.pass_time()?;
+                    return self.last_check();
+                }
             }
             Act::Patch(patch) => {
                 self.patch(index, &patch)?;
