@@ -1,6 +1,6 @@
 //! The little that is kept of each object in a cluster, to find the families in it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::presets;
 use crate::api::{Meta, Resource, RestMapper, keys};
-use crate::ownership::decide::{OwnerQuery, Values, helm, left_alone};
+use crate::ownership::decide::{OwnerQuery, Values, left_alone};
 use crate::relations::usage::{self, mentions};
 use crate::util::field_path::{each_field, one_or_many};
 use crate::util::{hash, text};
@@ -37,8 +37,8 @@ pub struct Survey {
     used: HashSet<u64>,
     /// Hashes of the namespace and name of what other objects mention. An empty namespace stands for any.
     mentioned: HashSet<u64>,
-    /// The newest record's version, and whether it is live, by namespace and release.
-    releases: HashMap<(Arc<str>, Box<str>), (u64, bool)>,
+    /// By namespace and name. One that was uninstalled with `--keep-history` counts, since it can be rolled back.
+    releases: HashSet<(Arc<str>, Box<str>)>,
     texts: HashSet<Arc<str>>,
 }
 
@@ -157,9 +157,7 @@ impl Survey {
         }
         let is_record = meta.label("owner") == Some("helm") && meta.name.starts_with(left_alone::HELM_RECORD_PREFIX);
         if let Some(release) = meta.label("name").filter(|_| is_record) {
-            let version = meta.label("version").and_then(|version| version.parse().ok()).unwrap_or(u64::MAX);
-            let newest = self.releases.entry((namespace.clone(), release.into())).or_default();
-            *newest = (*newest).max((version, helm::is_live(meta)));
+            self.releases.insert((namespace.clone(), release.into()));
         }
         let ownerless = is_ownerless.then(|| Box::new(self.ownerless(resource, meta, body, mapper)));
         self.objects.push(Object {
@@ -179,7 +177,7 @@ impl Survey {
         if self.has_listed("", "Secret") && self.has_listed("", "ConfigMap") {
             self.listed.insert(HELM_RELEASES.clone());
         }
-        for ((namespace, name), _) in self.releases.drain().filter(|(_, (_, is_live))| *is_live) {
+        for (namespace, name) in self.releases.drain() {
             let resource = HELM_RELEASES.clone();
             let (created, is_owned, recurs, ownerless) = Default::default();
             self.objects.push(Object { resource, namespace, name, created, is_owned, recurs, ownerless });

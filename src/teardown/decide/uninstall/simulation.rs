@@ -61,8 +61,9 @@ impl World {
         let members = rng.usize(0..4);
         for number in 0..members + instances {
             let is_member = number < members;
-            let referent =
-                (members > 0 && number > 0 && rng.bool()).then(|| format!("o{}", rng.usize(..number.min(members))));
+            let is_foreign = !is_member && rng.bool();
+            let referent = (!is_foreign && members > 0 && number > 0 && rng.bool())
+                .then(|| format!("o{}", rng.usize(..number.min(members))));
             let needs_key = rng.bool();
             let named = [
                 referent.as_ref().map(|name| format!("aRef: {{name: {name}}}")),
@@ -72,7 +73,7 @@ impl World {
             let mut object =
                 plain(&format!("{}/o{number} ! {spec}", if is_member { "A" } else { "Instance" }), is_member);
             object.seconds = [0, 20, 100, 170][rng.usize(..4)];
-            if !is_member && rng.bool() {
+            if is_foreign {
                 object.item.meta.namespace = "elsewhere".to_owned();
                 object.guard = rng.choice([Guard::None, Guard::None, Guard::Exempt, Guard::Protected]);
             }

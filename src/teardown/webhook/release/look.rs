@@ -3,18 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use parking_lot::Mutex;
-
-use super::start::{Uninstall, undrained};
-use crate::api::{GroupKind, Item, Meta, Propagation, Teardown, User};
+use super::outcome::{Deleted, Drain, Outcome, undrained};
+use super::start::Uninstall;
+use crate::api::{Item, Meta, User};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Error, Result};
-use crate::teardown::decide::hold::stored_client_deadline;
-use crate::teardown::decide::uninstall::helm::{self, Release, Uninstaller, is_uninstalling};
-use crate::teardown::decide::uninstall::hold::{self, Verdict};
+use crate::teardown::decide::Treatment;
+use crate::teardown::decide::uninstall::helm::{self, Uninstaller, is_uninstalling};
 use crate::teardown::decide::uninstall::manifest::{FIRST_DELETE_WITHIN, Manifest};
-use crate::teardown::decide::{Policies, Treatment, uninstall};
 use crate::teardown::inventory::policies_for;
 use crate::teardown::uninstall::helm::{manifest, newest_record};
 use crate::teardown::webhook::Context;
@@ -29,61 +25,12 @@ const LIMIT: Duration = Duration::from_secs(50);
 /// A refused run of Helm is taken to go on while its DELETEs are no further apart than this.
 const LONGEST_GAP: Duration = Duration::from_secs(10);
 
-/// One DELETE of an object that names a release.
-pub struct Deleted {
-    pub release: Release,
-    pub kind: GroupKind,
-    pub member: Meta,
-    pub user: User,
-    pub propagation: Option<Propagation>,
-    pub at: Timestamp,
-}
-
 pub struct Look {
     pub began: Instant,
     /// Helm's newest record, and what it lists, if this user is uninstalling the release.
     record: Option<Meta>,
     manifest: Option<Arc<Manifest>>,
     pub outcome: Outcome,
-}
-
-#[derive(Clone)]
-pub enum Outcome {
-    /// No uninstall by this user is under way, or it has nothing to drain.
-    Plain,
-    /// The object was no member, and only a member's DELETE starts anything.
-    Stranger,
-    /// With the warning.
-    Undrained(String),
-    /// `is_told` if the client has had the lines already.
-    Refused {
-        lines: [String; 2],
-        is_told: bool,
-    },
-    Drain(Arc<Drain>),
-    /// A drain is under way, but a read failed.
-    Unknown,
-}
-
-pub struct Drain {
-    /// As it was read.
-    pub teardown: Teardown,
-    pub run_began: Timestamp,
-    manifest: Arc<Manifest>,
-    policies: Policies,
-    /// The version of the record that this replica last wrote to.
-    pub attended: Arc<Mutex<String>>,
-}
-
-impl Drain {
-    pub fn verdict(&self, teardown: &Teardown, member: &Meta) -> Verdict {
-        hold::verdict(teardown, member, uninstall::ends_at(teardown, &self.policies), Timestamp::now())
-    }
-
-    /// Whether a DELETE that came then belongs to a run of Helm. A later one must neither wait nor resume the drain.
-    pub fn is_attended(&self, teardown: &Teardown, at: Timestamp) -> bool {
-        self.manifest.is_being_deleted(at) || stored_client_deadline(teardown).is_none_or(|deadline| at < deadline)
-    }
 }
 
 impl Look {

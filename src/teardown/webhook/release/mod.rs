@@ -4,6 +4,7 @@
 //! answered. So they share each read, none waits long for one, and during a drain they are answered from memory.
 
 mod look;
+mod outcome;
 pub mod record;
 mod runs;
 mod start;
@@ -15,7 +16,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::json;
 
-use self::look::{Deleted, Drain, Look, Outcome};
+use self::look::Look;
+use self::outcome::{Deleted, Drain, Outcome};
 use self::runs::Run;
 pub use self::runs::Uninstalls;
 use super::{Context, is_rehearsal};

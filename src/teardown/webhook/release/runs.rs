@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::look::{self, Deleted, Look};
+use super::look::{self, Look};
+use super::outcome::Deleted;
 use crate::runtime::tasks;
 use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::webhook::Context;

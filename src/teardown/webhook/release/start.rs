@@ -4,7 +4,7 @@ use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::look::{Deleted, Outcome};
+use super::outcome::{Deleted, Outcome, undrained};
 use crate::api::{Item, Meta, Propagation, Teardown, keys};
 use crate::k8s::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::{Error, Result};
@@ -13,7 +13,6 @@ use crate::runtime::leader_election::wait_for_leader;
 use crate::teardown::decide::mode::is_going;
 use crate::teardown::decide::uninstall::Contents;
 use crate::teardown::decide::uninstall::contents::is_namespace;
-use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::decide::uninstall::hold::client_deadline;
 use crate::teardown::decide::uninstall::manifest::{Listed, Manifest};
 use crate::teardown::decide::{Plan, Policies, cascade};
@@ -30,11 +29,6 @@ pub struct Uninstall<'a> {
     pub namespace: &'a Meta,
     pub manifest: &'a Manifest,
     pub policies: &'a Policies,
-}
-
-pub fn undrained(release: &Release, why: &str) -> Outcome {
-    tracing::warn!(namespace = release.namespaces.first(), release = release.name, why, "left a release undrained");
-    Outcome::Undrained(text::excerpt(&format!("Orderly does not drain release {}: {why}", release.name), 400))
 }
 
 impl Uninstall<'_> {
