@@ -38,6 +38,8 @@ pub struct Request<O = PartialObjectMetadata> {
     #[serde(default)]
     pub namespace: String,
     #[serde(default)]
+    name: String,
+    #[serde(default)]
     pub operation: String,
     #[serde(default)]
     pub user_info: User,
@@ -48,7 +50,7 @@ pub struct Request<O = PartialObjectMetadata> {
     pub options: Option<Options>,
 }
 
-/// The `DeleteOptions` that Orderly reads.
+/// What Orderly reads of `DeleteOptions` and `CreateOptions`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Options {
@@ -56,6 +58,7 @@ pub struct Options {
     propagation_policy: Option<Propagation>,
     /// The older spelling of `Orphan`.
     orphan_dependents: Option<bool>,
+    field_manager: String,
 }
 
 impl Options {
@@ -68,6 +71,15 @@ impl Options {
 impl<O> Request<O> {
     pub fn propagation(&self) -> Option<Propagation> {
         self.options.as_ref()?.propagation()
+    }
+
+    pub fn field_manager(&self) -> &str {
+        self.options.as_ref().map_or("", |options| &options.field_manager)
+    }
+
+    /// For a DELETE. The API server stops at the first refusal, so one would also keep all the objects that follow.
+    pub fn is_of_collection(&self) -> bool {
+        self.name.is_empty()
     }
 
     /// Whether it is a DELETE that must fail if the object is written first.

@@ -43,6 +43,11 @@ impl Subject {
         }
     }
 
+    /// A user or a group that is not Kubernetes' own.
+    pub fn is_person(&self) -> bool {
+        matches!(self, Self::User(name) | Self::Group(name) if !name.starts_with("system:"))
+    }
+
     pub fn includes(&self, user: &User) -> bool {
         match self {
             Self::Account(_) | Self::AccountsOf(_) => {
@@ -67,6 +72,11 @@ pub struct Binding {
 impl Binding {
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         self.subjects.iter().map(|subject| self.read(subject))
+    }
+
+    /// Deleting such a binding revokes somebody's access, which never waits for a cleanup.
+    pub fn binds_people(&self) -> bool {
+        self.subjects().any(|subject| subject.is_person())
     }
 
     /// The subjects that pass the test, as they are written.

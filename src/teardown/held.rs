@@ -16,6 +16,7 @@ use super::uninstall::helm::newest_record;
 use crate::admission::Signer;
 use crate::api::builtin::view;
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
+use crate::k8s::events::Event;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
     SERVICE_ACCOUNTS,
@@ -164,9 +165,22 @@ async fn limited<T>(read: impl Future<Output = Result<T>>) -> Result<T> {
 
 /// Stores a record with its label, or removes both. It fails with a conflict if the object has changed.
 pub async fn store(cluster: &Cluster, resource: &Resource, object: &Meta, record: Option<&Record>) -> Result<()> {
+    write(cluster, resource, object, record::patch(record)).await
+}
+
+/// `kubectl apply` sends nothing for an object that is as it was last applied, and so could not call off its DELETE.
+pub async fn forget_last_apply(cluster: &Cluster, Item { resource, meta, .. }: &Item) -> Result<()> {
+    match write(cluster, resource, meta, json!({"metadata": {"annotations": {keys::LAST_APPLIED: null}}})).await {
+        // This says nothing of the DELETE, which is still to be carried out.
+        Err(error) if error.is_refusal() && !error.is_stale_write() => Ok(()),
+        written => written,
+    }
+}
+
+/// Orderly's own write, which must not call off a held DELETE.
+async fn write(cluster: &Cluster, resource: &Resource, object: &Meta, patch: Value) -> Result<()> {
     let at = resource.at(&object.namespace, &object.name);
-    let stored = cluster.merged_metadata(at, &object.resource_version, record::patch(record)).await?;
-    // Orderly's own write must not call off a held DELETE.
+    let stored = cluster.merged_metadata(at, &object.resource_version, patch).await?;
     let carry_over = async |_| {
         let asked = cluster.held_deletion_of(&object.uid).await?;
         let Some(asked) =
@@ -196,6 +210,18 @@ pub async fn object_of(cluster: &Cluster, asked: &HeldDeletionSpec) -> Result<Op
 pub async fn forget(cluster: &Cluster, asked: HeldDeletion) -> Result<()> {
     let meta = Meta::from(asked.metadata);
     cluster.delete(Deletion::of(&HELD_DELETIONS, &meta, None).if_version(Some(&meta.resource_version))).await
+}
+
+/// Says in the log and in an Event what became of a held DELETE.
+pub async fn report_end(cluster: &Cluster, asked: &HeldDeletionSpec, item: &Item, outcome: &str) {
+    let (by, at) = (&asked.requester.username, asked.requested_at.strftime("%FT%TZ"));
+    let message = format!("The DELETE of {item} by {by} at {at} {outcome}");
+    tracing::info!(namespace = item.meta.namespace, "{message}");
+    let (resource, object) = (&*item.resource, &item.meta);
+    let event = Event { resource, object, is_warning: false, reason: "HoldEnded", message: &message };
+    if let Err(error) = cluster.publish(event).await {
+        tracing::debug!(%error, namespace = item.meta.namespace, "cannot leave an Event");
+    }
 }
 
 /// Carries out every held DELETE, removes the label from all other objects, and gives those objects.

@@ -12,7 +12,6 @@ use crate::k8s::kinds::VALIDATING;
 use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
 
 pub const WEBHOOK: &str = "rehearsal";
-pub const DENIAL: &str = "this DELETE was only Orderly's rehearsal";
 
 /// Less than the client's timeout.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(12);
@@ -42,6 +41,11 @@ pub fn delay(user: &User) -> Option<Duration> {
     Some(Duration::from_millis(milliseconds.unwrap_or_default()).min(LONGEST_DELAY))
 }
 
+/// By the webhook's name, since an error about a Secret has lost the denial's text.
+fn is_own_denial(error: &Error) -> bool {
+    error.to_string().contains(&format!("{WEBHOOK}.{}\" denied the request", keys::GROUP))
+}
+
 /// Fails with the other webhook's denial, if there is one.
 pub async fn rehearse(cluster: &Cluster, deletion: Deletion<'_>, user: &User) -> Result<()> {
     // The API server answers once every webhook has, so the first round shows how slow the others are.
@@ -50,7 +54,7 @@ pub async fn rehearse(cluster: &Cluster, deletion: Deletion<'_>, user: &User) ->
         user.extra.insert(keys::REHEARSAL.to_owned(), vec![delay.as_millis().to_string()]);
         let began = Instant::now();
         match cluster.delete(deletion.clone().on_behalf_of(&user)).await {
-            Err(error) if error.to_string().contains(DENIAL) => {}
+            Err(error) if is_own_denial(&error) => {}
             result => return result,
         }
         let took = began.elapsed();

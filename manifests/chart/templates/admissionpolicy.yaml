@@ -36,6 +36,12 @@ spec:
         variables.isEdit && variables.resource == 'rolebindings.rbac.authorization.k8s.io'
         && 'orderly.dev/draining' in namespaceObject.metadata.?labels.orValue({})
         && dyn(object).?subjects.orValue([]).all(subject, subject in dyn(oldObject).?subjects.orValue([]))
+    # So that `kubectl apply` writes a held object, which calls off its DELETE.
+    - name: forgetsApply
+      expression: >-
+        'orderly.dev/held' in oldObject.metadata.?labels.orValue({})
+        && ['labels', 'annotations'].all(field,
+          !('kubectl.kubernetes.io/last-applied-configuration' in dyn(object.metadata)[?field].orValue({})))
   validations:
     - message: Orderly may not connect to Pods, Services or nodes
       reason: Forbidden
@@ -63,7 +69,8 @@ spec:
       expression: >-
         !variables.isEdit || [[object, oldObject], [oldObject, object]].all(pair,
           pair[0].metadata.?{{ . }}.orValue({}).all(key,
-            key.startsWith('orderly.dev/') || pair[1].metadata.?{{ . }}[?key] == pair[0].metadata.?{{ . }}[?key]))
+            key.startsWith('orderly.dev/') || variables.forgetsApply && key == 'kubectl.kubernetes.io/last-applied-configuration'
+            || pair[1].metadata.?{{ . }}[?key] == pair[0].metadata.?{{ . }}[?key]))
     {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

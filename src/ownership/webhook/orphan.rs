@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -80,6 +80,7 @@ async fn record(context: &Context, kind: &GroupKind, owner: &Meta, change: Chang
     match record_on_all(context, &OwnerRequest { resource, owner, change }).await {
         // No retry would mend this, and the request is the user's to make.
         Err(error) if !error.is_transient() => {
+            tracing::warn!(%error, namespace = owner.namespace, name = owner.name, "cannot record an orphaning");
             let warning = format!("Orderly could not record which objects this gives up, and may delete them: {error}");
             Ok(AdmissionResponse::allow().warning([warning]))
         }
@@ -95,17 +96,18 @@ async fn record_on_all(context: &Context, request: &OwnerRequest<'_>) -> Result<
         let kinds = rule.matcher.kinds.iter().filter_map(|kind| mapper.preferred(&kind.group_kind()).ok());
         places.extend(kinds.map(|resource| (resource, namespace)));
     }
-    let mut matched = Vec::new();
+    // By UID, since one rule may list a namespace and another all of them.
+    let mut matched = BTreeMap::new();
     for (resource, namespace) in places {
         let note = |object: Meta| {
             if !rules.matching(&resource.kind, &object).is_empty() {
-                matched.push((resource.clone(), object));
+                matched.insert(object.uid.clone(), (resource.clone(), object));
             }
         };
         cluster.each_meta(resource, &Scope::within(namespace), note).await?;
     }
     let env = Environment::new(&context.own_namespace, &rules, &mapper);
-    let writes = matched.iter().map(|(resource, listed)| {
+    let writes = matched.values().map(|(resource, listed)| {
         let attempt = move |is_first| async move {
             let at = resource.at(&listed.namespace, &listed.name);
             let Some(object) = (if is_first { Some(listed.clone()) } else { cluster.meta(at).await? }) else {
@@ -120,8 +122,10 @@ async fn record_on_all(context: &Context, request: &OwnerRequest<'_>) -> Result<
                 None => Ok(()),
             }
         };
-        retry_on_conflict(attempt).boxed()
+        // A patch of an object that has changed since the list can fail as invalid, before any conflict.
+        attempt(true).or_else(move |_| retry_on_conflict(move |_| attempt(false))).boxed()
     });
     let writes: Vec<_> = writes.collect();
-    stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).try_collect().await
+    // One failure must not leave the others unrecorded.
+    stream::iter(writes).buffer_unordered(CONCURRENT_WRITES).collect::<Vec<_>>().await.into_iter().collect()
 }

@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Context;
-use crate::api::{HeldDeletionSpec, Item};
-use crate::k8s::events::Event;
+use crate::api::keys;
 use crate::k8s::kinds::HELD_DELETIONS;
 use crate::k8s::{Error, Result, Scope, watch};
 use crate::runtime::{Backoff, WorkQueue};
@@ -67,16 +66,20 @@ impl Controller<'_> {
         look.failure.map_or(Ok(()), Err)?;
         let requester =
             || Requester::new(cluster, &asked.requester, asked.propagation_policy, self.context.may_impersonate);
+        let is_applied = item.meta.annotations.contains_key(keys::LAST_APPLIED)
+            && item.meta.resource_version == asked.resource_version
+            && !asked.conditional;
         let result = match fate(asked, &item.meta, &look.sightings, release?.as_ref(), now) {
             // The client may have been refused by another webhook too. Only a labelled object's rehearsal is denied.
             Fate::Wait if is_labelled(&item.meta) && !self.rehearsed.lock().contains(uid) => {
                 requester().await?.rehearse(&item).await.map(|()| _ = self.rehearsed.lock().insert(uid.to_owned()))
             }
+            Fate::Wait if is_applied => held::forget_last_apply(cluster, &item).await,
             Fate::Wait => Ok(()),
             Fate::CarryOut => {
                 let deleted = requester().await?.delete_as_asked(&item).await;
                 if deleted.is_ok() {
-                    self.report(asked, &item, "is carried out").await;
+                    held::report_end(cluster, asked, &item, "is carried out").await;
                 }
                 deleted
             }
@@ -86,28 +89,12 @@ impl Controller<'_> {
             Err(error) if matches!(error, Error::Impossible(_)) || (error.is_refusal() && !error.is_stale_write()) => {
                 let (asked, outcome) = (asked.clone(), format!("is not carried out: {error}"));
                 held::forget(cluster, record).await?;
-                self.report(&asked, &item, &outcome).await;
+                held::report_end(cluster, &asked, &item, &outcome).await;
                 Ok(None)
             }
             result => {
                 result.map(|()| Some((duration::between(asked.requested_at, now) / 8).clamp(FIRST_POLL, SLOWEST_POLL)))
             }
-        }
-    }
-
-    async fn report(&self, asked: &HeldDeletionSpec, item: &Item, outcome: &str) {
-        let (by, at) = (&asked.requester.username, asked.requested_at.strftime("%FT%TZ"));
-        let message = format!("The DELETE of {item} by {by} at {at} {outcome}");
-        tracing::info!(namespace = item.meta.namespace, "{message}");
-        let event = Event {
-            resource: &item.resource,
-            object: &item.meta,
-            is_warning: false,
-            reason: "HoldEnded",
-            message: &message,
-        };
-        if let Err(error) = self.context.cluster.publish(event).await {
-            tracing::debug!(%error, namespace = item.meta.namespace, "cannot leave an Event");
         }
     }
 }

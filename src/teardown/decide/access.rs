@@ -10,7 +10,7 @@ use super::mode::is_skipped;
 use super::{Policies, Step, record};
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, User};
-use crate::relations::rbac::{Binding, Role, Subject};
+use crate::relations::rbac::{Binding, Role};
 use crate::util::duration;
 
 /// A long `widenAfter` is for slow cleanups, and must not keep access open too.
@@ -38,8 +38,7 @@ pub fn is_due(teardown: &Teardown, status: &TeardownStatus, policies: &Policies,
 
 /// None if the binding gives access to nobody but ServiceAccounts, Kubernetes itself and the requester.
 pub fn revocation<'a>(binding: &Binding, requester: &User, items: &'a [Item]) -> Option<Revocation<'a>> {
-    let is_person = |subject: &Subject| matches!(subject, Subject::User(name) | Subject::Group(name) if !name.starts_with("system:"));
-    let kept = binding.subjects_where(|subject| !is_person(subject) || subject.includes(requester));
+    let kept = binding.subjects_where(|subject| !subject.is_person() || subject.includes(requester));
     let item = items.iter().find(|item| item.meta.uid == binding.metadata.uid)?;
     let has_people = kept.len() < binding.subjects().count() && !is_skipped(&item.meta) && !item.meta.is_deleting();
     has_people.then(|| Revocation { item, resource_version: binding.metadata.resource_version.clone(), kept })

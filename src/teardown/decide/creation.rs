@@ -1,11 +1,14 @@
 //! What a draining namespace refuses to create. Cleanup may create all else, such as Jobs and Pods.
 
 use crate::api::resource::is_built_in;
-use crate::api::{GroupKind, Meta, Phase, TeardownStatus};
+use crate::api::{GroupKind, Meta, Phase, TeardownStatus, User, keys};
+use crate::relations::rbac::Account;
 use crate::util::text;
 
 const LONG_LIVED: [(&str, &str); 4] =
     [("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("", "PersistentVolumeClaim")];
+
+const DEPLOYERS: [&str; 4] = ["helm", "helm-controller", "kustomize-controller", keys::ARGO_FIELD_MANAGER];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -15,7 +18,16 @@ pub enum Verdict {
     Refuse(String),
 }
 
-pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta) -> Verdict {
+/// Whether a tool that deploys creates the object, and not a cleanup. Those run such tools too, but in Pods of the
+/// namespace, or to make hooks.
+pub fn is_deployed(object: &Meta, namespace: &str, user: &User, field_manager: &str) -> bool {
+    let is_tool = field_manager.starts_with("kubectl") || DEPLOYERS.contains(&field_manager);
+    is_tool
+        && Account::of_user(&user.username).is_none_or(|account| account.namespace != namespace)
+        && !keys::HOOKS.iter().any(|key| object.annotations.contains_key(*key))
+}
+
+pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta, is_deployed: bool) -> Verdict {
     if let Some(why) = would_undo(status, kind, &object.name) {
         return Verdict::Refuse(why);
     }
@@ -23,13 +35,13 @@ pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta) -> Verd
     let is_ephemeral = object.controller().is_some_and(|owner| owner.group_kind().is("", "Pod"));
     let what = if is_helm_record(kind, object) {
         "Helm release"
-    } else if kind.is_any(&LONG_LIVED) && !is_ephemeral {
+    } else if is_deployed || (kind.is_any(&LONG_LIVED) && !is_ephemeral) {
         &kind.kind
     } else {
         return Verdict::Allow;
     };
     let why = format!("a new {what} would be destroyed with it");
-    // Someone may be restoring the operator that a blocked drain waits for.
+    // Someone may be restoring the operator or the credential that a blocked drain waits for.
     if status.phase == Phase::Blocked { Verdict::Warn(why) } else { Verdict::Refuse(why) }
 }
 
@@ -77,13 +89,34 @@ mod tests {
         ] {
             let object: Meta = serde_json::from_value(metadata).unwrap();
             let when = |phase| {
-                verdict(&TeardownStatus { phase, ..TeardownStatus::default() }, &GroupKind::new(group, kind), &object)
+                verdict(
+                    &TeardownStatus { phase, ..TeardownStatus::default() },
+                    &GroupKind::new(group, kind),
+                    &object,
+                    false,
+                )
             };
             match (when(Phase::Draining), when(Phase::Blocked)) {
                 (Verdict::Refuse(_), Verdict::Warn(_)) => assert!(is_refused, "{kind}"),
                 (Verdict::Allow, Verdict::Allow) => assert!(!is_refused, "{kind}"),
                 other => panic!("{kind}: {other:?}"),
             }
+        }
+    }
+
+    #[test]
+    fn what_a_cleanup_creates_is_not_deployed() {
+        let (own, other) = ("system:serviceaccount:shop:job", "system:serviceaccount:ci:runner");
+        for (username, manager, annotations, expected) in [
+            ("ann", "kubectl-client-side-apply", json!({}), true),
+            (other, "kustomize-controller", json!({}), true),
+            (other, "helm-controller", json!({"helm.sh/hook": "pre-delete"}), false),
+            (other, "", json!({}), false),
+            (own, "kubectl-create", json!({}), false),
+        ] {
+            let object = serde_json::from_value(json!({"annotations": annotations})).unwrap();
+            let user = User { username: username.to_owned(), ..User::default() };
+            assert_eq!(is_deployed(&object, "shop", &user, manager), expected, "{username} {manager}");
         }
     }
 }

@@ -230,7 +230,7 @@ fn a_deletion_is_recorded_only_once_it_is_seen_and_then_cannot_be_undone() {
     record::settle(&mut status, &inventory("Secret/refused !"), None, false);
     let is_refused = |group, kind, name| {
         let object = Meta { name: String::from(name), ..Meta::default() };
-        creation::verdict(&status, &GroupKind::new(group, kind), &object) != creation::Verdict::Allow
+        creation::verdict(&status, &GroupKind::new(group, kind), &object, false) != creation::Verdict::Allow
     };
     assert!(is_refused("x.io", "A", "another") && is_refused("", "Secret", "gone"));
     assert!(!is_refused("", "Secret", "refused") && !is_refused("", "Secret", "new") && !is_refused("x.io", "B", "a"));

@@ -21,7 +21,10 @@ const MAX_FIELD_BYTES: usize = 60;
 pub fn metadata(resource: &Arc<Resource>, mut meta: Meta) -> Item {
     // Built anew, because an emptied map keeps its allocation.
     let only = |map: Labels, kept: &[&str]| map.into_iter().filter(|(key, _)| kept.contains(&key.as_str())).collect();
-    meta.annotations = only(meta.annotations, &[keys::WAVE, keys::ABANDON_REQUEST, keys::PROTECT, keys::CASCADE]);
+    meta.annotations = only(
+        meta.annotations,
+        &[keys::WAVE, keys::ABANDON_REQUEST, keys::PROTECT, keys::CASCADE, keys::HELM_RESOURCE_POLICY],
+    );
     meta.labels = only(meta.labels, &[keys::CROSSPLANE_IN_USE, keys::TEARDOWN]);
     meta.managed_fields = Vec::new();
     Item::new(resource.clone(), meta, Value::Null)

@@ -90,7 +90,7 @@ impl<'a> MemberLister<'a> {
             failures.extend(inventory.failures);
             held.push((namespace.meta.uid.clone(), inventory.items));
         }
-        contents.add_namespaces(held);
+        contents.add_namespaces(held, self.record.is_some());
         contents.inventory.failures = failures;
         Ok(contents)
     }

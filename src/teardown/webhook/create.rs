@@ -42,7 +42,8 @@ async fn create(context: &Context, review: Review) -> Result<AdmissionResponse> 
     let name = &namespace.name;
     // Some operators look for Kubernetes' own words, "being terminated", and not for the cause.
     let message = |why: String| format!("namespace {name} is being terminated: {why}. See: orderly status {name}");
-    Ok(match creation::verdict(&teardown.status.unwrap_or_default(), &request.kind, object) {
+    let is_deployed = creation::is_deployed(object, name, &request.user_info, request.field_manager());
+    Ok(match creation::verdict(&teardown.status.unwrap_or_default(), &request.kind, object, is_deployed) {
         Verdict::Refuse(why) if !belongs_to_deletion(context, object, name).await? => {
             AdmissionResponse::namespace_terminating(name, message(why))
         }

@@ -17,7 +17,7 @@ pub fn webhook(context: &Arc<Context>) -> Webhook {
     Webhook::new(Validating, route, context, configs, async |_, review: Review| {
         let delay = rehearsal::delay(&review.request.user_info).unwrap_or_default();
         tokio::time::sleep(delay).await;
-        Ok(AdmissionResponse::deny(403, rehearsal::DENIAL))
+        Ok(AdmissionResponse::deny(403, "this DELETE was only Orderly's rehearsal"))
     })
 }
 

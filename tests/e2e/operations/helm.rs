@@ -86,7 +86,8 @@ fn uninstalling_leaves_no_webhook_and_no_blocked_namespace(cluster: &Installatio
 
     assert!(cluster.uninstall().contains("1 owner reference removed"));
 
-    eventually("the server would link it again", || cluster.log().contains("no reference is set"));
+    // It is stopped by its missing webhooks, or has lost its rights by then.
+    eventually("the server would link it again", || cluster.log().contains("cannot reconcile an object"));
     for ns in [&plain, &linked] {
         ns.delete("widget/a");
         ns.flush_garbage();

@@ -28,7 +28,9 @@ fn a_tenant_loses_access_and_the_requester_and_the_cleanup_keep_theirs() {
         ns.grant("owner", "*", "namespaces,secrets");
         let people = [ns.as_user("tenant"), ns.as_member("member", &["team"]), ns.as_user("guest")];
         let (cleanup, owner) = (ns.as_service_account("default"), ns.as_user("owner"));
-        people.iter().for_each(|person| drop(person.get("secret/key")));
+        for person in &people {
+            person.get("secret/key");
+        }
 
         if has_orderly {
             ns.start_teardown_as(&owner, "{}");

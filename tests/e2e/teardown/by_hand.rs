@@ -14,7 +14,8 @@ fn it_is_recorded_as_abandoned_unless_an_operator_runs_kubectl() {
     ns.finalized_with("widget/last", in_wave("1"));
     ns.grant(&format!("system:serviceaccount:{ns}:default"), "get,patch", "widgets");
     ns.start_teardown();
-    ["widget/by-hand", "widget/by-script"].into_iter().for_each(|target| drop(ns.wait_deleting(target)));
+    ns.wait_deleting("widget/by-hand");
+    ns.wait_deleting("widget/by-script");
 
     ns.as_service_account("default").kubectl(format!("patch widget/by-script {REMOVE}")).ok();
     assert!(ns.kubectl(format!("patch widget/by-hand {REMOVE}")).output().says("recorded as abandoned"));

@@ -121,3 +121,21 @@ fn no_webhook_rule_has_a_wildcard_for_both_groups_and_resources() {
         }
     }
 }
+
+#[test]
+fn what_a_person_applies_to_a_namespace_that_is_going_is_refused() {
+    super::steps::beside_plain(|ns, has_orderly| {
+        ns.finalized("widget/slow");
+        if has_orderly {
+            ns.start_teardown();
+        } else {
+            ns.delete(&ns.target());
+        }
+
+        eventually("the apply is refused", || {
+            let secret = ns.object(&format!("secret/{}", unique("new")));
+            ns.kubectl("apply -f -").stdin(secret.to_string()).output().says("is being terminated")
+        });
+        ns.clean_up("widget/slow");
+    });
+}

@@ -167,8 +167,8 @@ fn what_is_labelled_skip_or_may_be_deleted_only_by_kubernetes_is_left_to_it() {
 
     ns.wait_deleting("gizmo/drained");
     ns.assert_spared(&["widget/owner", "widget/skipped", "gadget/guarded"]);
-    ["gizmo/drained", "widget/owner", "widget/skipped", "gadget/guarded"]
-        .into_iter()
-        .for_each(|target| ns.clean_up(target));
+    for target in ["gizmo/drained", "widget/owner", "widget/skipped", "gadget/guarded"] {
+        ns.clean_up(target);
+    }
     ns.wait_deleted();
 }

@@ -432,12 +432,11 @@ impl History<'_> {
         };
         let object = self.world.secrets[index].object.clone();
         if self.orderly.refuses(&object, self.down_since.is_none()) {
-            match self.down_since {
-                Some(_) => self.tally.note("refused with no server"),
-                None => {
-                    self.last_checks.entry(text(&object, "uid").to_owned()).or_default();
-                    return self.last_check();
-                }
+            if self.down_since.is_some() {
+                self.tally.note("refused with no server")
+            } else {
+                self.last_checks.entry(text(&object, "uid").to_owned()).or_default();
+                return self.last_check();
             }
             return Ok(());
         }

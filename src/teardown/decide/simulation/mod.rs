@@ -207,8 +207,9 @@ impl History<'_> {
         let Some(Object { item, .. }) = originals.iter().find(is_missing).filter(|_| is_guarded) else { return Ok(()) };
         self.tally.note("comeback refused");
         let status = self.world.teardown.status.as_ref();
-        let is_refused = status
-            .is_some_and(|status| matches!(creation::verdict(status, item.kind(), &item.meta), Verdict::Refuse(_)));
+        let is_refused = status.is_some_and(|status| {
+            matches!(creation::verdict(status, item.kind(), &item.meta, false), Verdict::Refuse(_))
+        });
         require(is_refused, "what the drain deleted could come back")
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::api::{GroupKind, Item, Meta, OwnerRef};
+use crate::api::{GroupKind, Item, Meta, OwnerRef, keys};
 use crate::teardown::decide::cascade::{self, Cascade, Guard, Place};
 use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
 use crate::teardown::decide::inventory::{is_credential, is_workload};
@@ -23,6 +23,11 @@ pub struct Contents {
     later: Vec<usize>,
     /// The instances with finalizers that the uninstall does not name, or that are protected.
     pub cascades: Vec<Cascade>,
+}
+
+/// Its CRD or its Namespace takes it all the same, but only once Helm has deleted the operator.
+fn is_kept_by_helm(object: &Meta) -> bool {
+    object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
 }
 
 pub fn is_crd(item: &Item) -> bool {
@@ -146,7 +151,11 @@ impl Contents {
             let meta = &item.meta;
             let is_named = homes.contains(&meta.namespace)
                 || meta.owner_references.iter().any(|owner| self.members.contains_key(&owner.uid));
-            let (guard, unconfirmed) = (guard(meta), unconfirmed.clone().filter(|_| !is_named));
+            let guard = match guard(meta) {
+                Guard::None if home.is_some() && is_kept_by_helm(meta) => Guard::Exempt,
+                guard => guard,
+            };
+            let unconfirmed = unconfirmed.clone().filter(|_| !is_named);
             let starts_cleanup = has_cleanup(&item) && !meta.is_deleting() && !known.contains(&meta.uid);
             let is_left = guard != Guard::None || (unconfirmed.is_some() && has_cleanup(&item));
             if starts_cleanup && (!is_named || guard == Guard::Protected) {
@@ -161,7 +170,7 @@ impl Contents {
 
     /// Call this last, with each member Namespace's UID and all that it holds. A Namespace may host the operator, so it
     /// waits for all other cleanups, and one in which the uninstall has workloads waits for the other Namespaces too.
-    pub fn add_namespaces(&mut self, namespaces: Vec<(String, Vec<Item>)>) {
+    pub fn add_namespaces(&mut self, namespaces: Vec<(String, Vec<Item>)>, is_release: bool) {
         let mut known = self.uids();
         // An object that is only marked as in use may be waiting for what a Namespace holds.
         let cleanups = self.inventory.items.iter().filter(|item| has_cleanup(item) && !is_only_in_use(&item.meta));
@@ -171,6 +180,10 @@ impl Contents {
         for (uid, mut items) in namespaces {
             let Some(&index) = self.members.get(&uid) else { continue };
             items.retain(|item| has_cleanup(item) && !known.contains(&item.meta.uid));
+            // Its drain would run that object's cleanup too.
+            if is_release && items.iter().any(|item| is_kept_by_helm(&item.meta)) {
+                continue;
+            }
             let is_host = self.hosts(&self.inventory.items[index], is_workload);
             pending.extend((!items.is_empty()).then_some((index, is_host, items)));
         }

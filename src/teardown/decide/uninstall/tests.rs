@@ -175,7 +175,7 @@ fn a_namespace_goes_once_no_cleanup_can_need_it_or_nothing_else_moves() {
         (vec![item("Deployment/d ! -"), operator], "", ""),
     ] {
         let mut contents = Contents::of([vec![item("Namespace/home")], others].concat());
-        contents.add_namespaces(vec![("home".to_owned(), vec![within("home", "C/c !")])]);
+        contents.add_namespaces(vec![("home".to_owned(), vec![within("home", "C/c !")])], true);
         assert_eq!([1, 600].map(|seconds| deleted(&contents, seconds).join(" ")), [at_once, at_last]);
     }
 }
@@ -183,7 +183,7 @@ fn a_namespace_goes_once_no_cleanup_can_need_it_or_nothing_else_moves() {
 #[test]
 fn the_cleanups_in_a_terminating_namespace_still_count() {
     let mut contents = Contents::of(["Namespace/guest -", "A/a ! -"].map(item).into());
-    contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c ! -")])]);
+    contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c ! -")])], true);
     assert_eq!(Plan::new(&contents.inventory, &Policies::default()).cleanups(), 2);
 }
 
@@ -209,7 +209,7 @@ fn namespaces_follow_members_and_instances_but_precede_credentials() {
     ];
     let mut contents = Contents::of(members.map(item).into());
     contents.add_instances("crd", vec![item("B/b !"), item("B/plain")], Some("team"), |_| Guard::None);
-    contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c !")])]);
+    contents.add_namespaces(vec![("guest".to_owned(), vec![item("C/c !")])], true);
     let plan = Plan::new(&contents.inventory, &Policies::default());
     let names = |stage: &Vec<&Item>| stage.iter().map(|item| item.meta.name.clone()).collect::<Vec<_>>().join(" ");
     assert_eq!(contents.stages(&plan).iter().map(names).collect::<Vec<_>>(), ["a b", "guest", "s"]);

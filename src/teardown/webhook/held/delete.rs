@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{config, holds};
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::{HeldDeletion, HeldDeletionSpec, Meta, Resource, User, keys};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
 use crate::k8s::events::Event;
 use crate::k8s::kinds::HELD_DELETIONS;
 use crate::k8s::write::retry_on_conflict;
@@ -52,17 +52,21 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
 
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
 async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let Some(old) = review.request.old_object.filter(|_| !review.request.dry_run) else {
+    let (request, cluster) = (review.request, &context.cluster);
+    let resource = held::kinds().into_iter().find(|resource| resource.kind == request.kind);
+    let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
         return Ok(AdmissionResponse::allow());
     };
-    let call_off = async |_| match context.cluster.held_deletion_of(&old.metadata.uid).await? {
-        Some(asked) => {
-            let warning = format!("this write calls off the held DELETE by {}", asked.spec.requester.username);
-            held::forget(&context.cluster, asked).await.map(|()| Some(warning))
-        }
+    let item = Item::new(resource.clone(), old.metadata, Value::Null);
+    let call_off = async |_| match cluster.held_deletion_of(&item.meta.uid).await? {
+        Some(record) => held::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
         None => Ok(None),
     };
-    Ok(AdmissionResponse::allow().warning(retry_on_conflict(call_off).await?))
+    let Some(asked) = retry_on_conflict(call_off).await? else { return Ok(AdmissionResponse::allow()) };
+    let outcome = format!("is not carried out: {} has written it since", request.user_info.username);
+    held::report_end(cluster, &asked, &item, &outcome).await;
+    Ok(AdmissionResponse::allow()
+        .warning([format!("this write calls off the held DELETE by {}", asked.requester.username)]))
 }
 
 /// The user's held DELETEs, as last watched.
@@ -82,6 +86,9 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
     let hold = match holds.verdict(object, user, earlier).await {
         Verdict::Pass => return Ok(AdmissionResponse::allow()),
         Verdict::Warn(hold) => return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)])),
+        Verdict::Hold(hold) if request.is_of_collection() => {
+            return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)]));
+        }
         // A drain begins with dry runs, and a refusal would stop it.
         Verdict::Hold(hold) if request.dry_run => {
             return Ok(AdmissionResponse::allow().warning([hold.message(kind, object)]));

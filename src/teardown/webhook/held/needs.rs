@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{config, holds};
@@ -108,6 +109,20 @@ struct Labeller {
     drained: Option<Release>,
 }
 
+/// The roles that bindings give to the holder's ServiceAccounts, and to people.
+#[derive(Default)]
+struct Roles {
+    of_accounts: BTreeSet<Name>,
+    of_people: BTreeSet<Name>,
+}
+
+impl Roles {
+    fn only_for_accounts(&self, resource: &'static Resource) -> BTreeSet<Target> {
+        let all = self.of_accounts.difference(&self.of_people);
+        all.filter(|(home, _)| home.is_empty() != resource.namespaced).map(|name| (resource, name.clone())).collect()
+    }
+}
+
 impl Labeller {
     /// The parts run side by side, so that a slow list or a refused write costs only its own.
     async fn run(&self) -> Result<()> {
@@ -119,13 +134,7 @@ impl Labeller {
         let named = named.chain(accounts.iter().map(|name| (&**SERVICE_ACCOUNTS, name.clone()))).collect();
         let mut parts: Vec<BoxFuture<'_, Result<()>>> = vec![self.label_all(named).boxed()];
         parts.extend(owned_secrets.then(|| self.label_owned().boxed()));
-        if !accounts.is_empty() {
-            let elsewhere = Scope::all().with_fields(format!("metadata.namespace!={}", holder.namespace));
-            let beside = (!holder.namespace.is_empty()).then(|| (&**ROLE_BINDINGS, Scope::within(&holder.namespace)));
-            let lists =
-                beside.into_iter().chain([(&**CLUSTER_ROLE_BINDINGS, Scope::all()), (&**ROLE_BINDINGS, elsewhere)]);
-            parts.extend(lists.map(|(resource, scope)| self.label_rbac(resource, scope).boxed()));
-        }
+        parts.extend((!accounts.is_empty()).then(|| self.label_rbac().boxed()));
         join_all(parts).await.into_iter().collect()
     }
 
@@ -153,24 +162,39 @@ impl Labeller {
         self.label_all(owned).await
     }
 
-    async fn label_rbac(&self, resource: &'static Resource, scope: Scope) -> Result<()> {
-        let mut found = BTreeSet::new();
+    /// A ClusterRole comes last, since any of the lists may show that people have it too.
+    async fn label_rbac(&self) -> Result<()> {
+        let home = &self.needs.holder.namespace;
+        let elsewhere = Scope::all().with_fields(format!("metadata.namespace!={home}"));
+        let beside = (!home.is_empty()).then(|| (&**ROLE_BINDINGS, Scope::within(home)));
+        let lists = beside.into_iter().chain([(&**CLUSTER_ROLE_BINDINGS, Scope::all()), (&**ROLE_BINDINGS, elsewhere)]);
+        let roles = Mutex::new(Roles::default());
+        let results = join_all(lists.map(|(resource, scope)| self.label_bindings(resource, scope, &roles))).await;
+        let wanted = roles.lock().only_for_accounts(&CLUSTER_ROLES);
+        self.label_all(wanted).await.and(results.into_iter().collect())
+    }
+
+    async fn label_bindings(&self, resource: &'static Resource, scope: Scope, roles: &Mutex<Roles>) -> Result<()> {
+        let (mut found, mut seen) = (BTreeSet::new(), Roles::default());
         let turn = self.turn(&scope).await;
         let accounts: Vec<Account> =
             self.needs.accounts.iter().cloned().map(|(namespace, name)| Account { namespace, name }).collect();
         let keep = |binding: Value| {
             let binding: Binding = view(&binding);
-            if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
-                let (home, role) = binding.role();
-                found.insert((
-                    if home.is_empty() { &**CLUSTER_ROLES } else { &**ROLES },
-                    (home.to_owned(), role.to_owned()),
-                ));
+            let (home, role) = binding.role();
+            let role = (home.to_owned(), role.to_owned());
+            if binding.binds_people() {
+                seen.of_people.insert(role);
+            } else if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
+                seen.of_accounts.insert(role);
                 found.insert((resource, (binding.metadata.namespace, binding.metadata.name)));
             }
         };
         self.context.background.cluster.each_object(resource, &scope, keep).await?;
         drop(turn);
+        found.extend(seen.only_for_accounts(&ROLES));
+        roles.lock().of_accounts.extend(seen.of_accounts);
+        roles.lock().of_people.extend(seen.of_people);
         self.label_all(found).await
     }
 

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use self::look::Look;
 use self::outcome::{Deleted, Drain, Outcome};
@@ -23,8 +24,10 @@ pub use self::runs::Uninstalls;
 use super::{Context, is_rehearsal};
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::{Teardown, keys};
-use crate::k8s::kinds::RELEASE_TEARDOWNS;
+use crate::api::builtin::view;
+use crate::api::{Meta, Teardown, keys};
+use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
+use crate::relations::rbac::Binding;
 use crate::runtime::tasks;
 use crate::teardown::decide::TeardownMode;
 use crate::teardown::decide::hold::is_control_plane;
@@ -32,6 +35,14 @@ use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::decide::uninstall::hold::{self, Verdict};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+/// What is read of the object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Member {
+    metadata: Meta,
+    subjects: Value,
+}
 
 pub fn webhook(context: &Arc<Context>) -> Webhook {
     let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/release") };
@@ -60,16 +71,20 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
     vec![config]
 }
 
-async fn delete(context: &Arc<Context>, review: Review) -> AdmissionResponse {
+async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResponse {
     let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
     let user = &request.user_info;
-    // Helm sets no precondition on the version.
+    // Helm deletes by name, with no precondition on the version.
     let may_be_helm = !is_control_plane(user)
         && user.username != context.own_user
         && !is_rehearsal(user)
-        && !request.has_version_precondition();
+        && !request.has_version_precondition()
+        && !request.is_of_collection();
     let (is_delete, propagation) = (request.operation == "DELETE" && !request.dry_run, request.propagation());
-    let member = request.old_object.map(|old| old.metadata).filter(|it| is_delete && may_be_helm && !it.is_deleting());
+    let Member { metadata, subjects } = request.old_object.unwrap_or_default();
+    let is_revocation = request.kind.group == ROLE_BINDINGS.kind.group
+        && view::<Binding>(&json!({"subjects": subjects})).binds_people();
+    let member = Some(metadata).filter(|it| is_delete && may_be_helm && !it.is_deleting());
     let Some((release, member)) = member.and_then(|member| Some((Release::of(&member)?, member))) else {
         return AdmissionResponse::allow();
     };
@@ -78,6 +93,7 @@ async fn delete(context: &Arc<Context>, review: Review) -> AdmissionResponse {
         release,
         kind: request.kind,
         member,
+        is_revocation,
         user: request.user_info,
         propagation,
         at: review.arrived,
@@ -111,7 +127,7 @@ fn is_draining(context: &Context, look: &Look, deleted: &Deleted) -> bool {
     let Outcome::Drain(drain) = &look.outcome else { return false };
     let is_running = |teardown: &Teardown| {
         drain.is_attended(teardown, deleted.at)
-            && matches!(drain.verdict(teardown, &deleted.member), Verdict::Wait | Verdict::Announced)
+            && matches!(drain.verdict(teardown, deleted), Verdict::Wait | Verdict::Announced)
     };
     look.has(deleted) && watched(context, drain, is_running).unwrap_or(false)
 }
@@ -134,7 +150,7 @@ async fn wait(
     loop {
         changes.mark_unchanged();
         let judge = |teardown: &Teardown| {
-            let verdict = drain.verdict(teardown, &deleted.member);
+            let verdict = drain.verdict(teardown, deleted);
             let verdict = if drain.is_attended(teardown, deleted.at) { verdict } else { Verdict::Allow };
             if matches!(verdict, Verdict::Wait | Verdict::Refuse(_)) {
                 attend(context, drain, teardown);

@@ -18,6 +18,8 @@ pub struct Deleted {
     pub release: Release,
     pub kind: GroupKind,
     pub member: Meta,
+    /// It is a binding that gives people access.
+    pub is_revocation: bool,
     pub user: User,
     pub propagation: Option<Propagation>,
     pub at: Timestamp,
@@ -52,8 +54,11 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn verdict(&self, teardown: &Teardown, member: &Meta) -> Verdict {
-        hold::verdict(teardown, member, uninstall::ends_at(teardown, &self.policies), Timestamp::now())
+    pub fn verdict(&self, teardown: &Teardown, deleted: &Deleted) -> Verdict {
+        if deleted.is_revocation && !teardown.is_cancelled() {
+            return Verdict::Allow;
+        }
+        hold::verdict(teardown, &deleted.member, uninstall::ends_at(teardown, &self.policies), Timestamp::now())
     }
 
     /// Whether a DELETE that came then belongs to a run of Helm. A later one must neither wait nor resume the drain.

@@ -42,7 +42,9 @@ fn a_flux_tenants_account_and_rbac_outlast_its_uninstall() {
         gate.open();
         if has_orderly {
             ns.wait_gone("helmrelease/app");
-            pruned.iter().for_each(|(api, target)| api.wait_gone(target));
+            for (api, target) in &pruned {
+                api.wait_gone(target);
+            }
         } else {
             eventually("the uninstall fails", || operator.last_error().is_some_and(|why| why.contains("not found")));
         }

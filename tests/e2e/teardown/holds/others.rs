@@ -117,6 +117,26 @@ fn a_held_delete_keeps_its_options_and_is_called_off_by_a_write_or_by_deleting_i
 }
 
 #[test]
+fn a_delete_that_another_webhook_allows_is_carried_out() {
+    let ns = shared().namespace("holds");
+    needed_secret(&ns, "key");
+    let seen = Gate::default();
+    let gate = seen.clone();
+    let _guard = Hook::judging(&ns, "DELETE secrets", move |request| {
+        if request["userInfo"]["extra"].to_string().contains("rehearsal") {
+            gate.open();
+        }
+        None
+    });
+    refused(&ns, "secret/key");
+    eventually("the DELETE is rehearsed", || seen.check());
+
+    finish(&ns, "widget/key");
+
+    ns.wait_gone("secret/key");
+}
+
+#[test]
 fn a_delete_that_another_webhook_denies_too_is_not_carried_out_later() {
     let ns = shared().namespace("holds");
     needed_secret(&ns, "key");
@@ -149,4 +169,67 @@ fn a_server_that_is_stopped_answers_what_it_holds_and_the_next_one_carries_it_ou
     finish(&ns, "widget/key");
     cluster.add_replica("");
     ns.wait_gone("secret/key");
+}
+
+#[test]
+fn an_unchanged_kubectl_apply_calls_off_a_held_delete() {
+    beside_plain(|ns, has_orderly| {
+        let apply = || ns.kubectl("apply -f -").stdin(ns.object("secret/key").to_string()).ok();
+        apply();
+        widget_naming(ns, "db", "key");
+        ns.delete("widget/db");
+        if has_orderly {
+            refused(ns, "secret/key");
+            ns.wait_for("secret/key", |secret| !secret["metadata"]["annotations"].to_string().contains("last-applied"));
+        } else {
+            ns.delete("secret/key");
+        }
+
+        apply();
+        finish(ns, "widget/db");
+
+        wait_unlabelled(ns, "secret/key");
+        assert!(!ns.exists(&held_deletion(ns, "secret/key")));
+        assert_eq!(ns.kubectl("get events").ok().contains("is not carried out"), has_orderly);
+    });
+}
+
+#[test]
+fn the_delete_of_a_collection_is_not_cut_short() {
+    beside_plain(|ns, has_orderly| {
+        needed_secret(ns, "a");
+        ns.make("secret/b");
+        assert_eq!(is_held(ns, "secret/a"), has_orderly);
+
+        ns.request("DELETE", &format!("/api/v1/namespaces/{ns}/secrets"), &Value::Null).ok();
+
+        assert_eq!(ns.names("secret"), [""; 0]);
+    });
+}
+
+#[test]
+fn what_gives_people_access_too_is_not_held() {
+    beside_plain(|ns, has_orderly| {
+        let (account, bob) = ("{kind: ServiceAccount, name: runner}", "{kind: User, name: bob}");
+        let wide = unique("wide");
+        ns.make("serviceaccount/runner");
+        ns.make("role/shared");
+        ns.make(&format!("clusterrole/{wide}"));
+        let (local, cluster) = ("{kind: Role, name: shared}", &format!("{{kind: ClusterRole, name: {wide}}}"));
+        for (target, role, subjects) in [
+            ("rolebinding/both", local, format!("{account}, {bob}")),
+            ("rolebinding/own", local, account.to_owned()),
+            ("rolebinding/wide", cluster, account.to_owned()),
+            (&format!("clusterrolebinding/{wide}"), cluster, bob.to_owned()),
+        ] {
+            ns.make_with(target, format!("{{roleRef: {role}, subjects: [{subjects}]}}"));
+        }
+        operated(ns, "widget/stuck", "spec: {serviceAccountName: runner}");
+        ns.delete("widget/stuck");
+        assert_eq!(is_held(ns, "rolebinding/own"), has_orderly);
+
+        for target in ["rolebinding/both", "role/shared", &format!("clusterrole/{wide}")] {
+            ns.delete(target);
+        }
+    });
 }

@@ -163,3 +163,16 @@ fn a_drain_pauses_when_helm_is_interrupted_delays_nobody_else_and_resumes_with_h
     ns.as_user(&colleague).helm("uninstall db").ok();
     assert_eq!(operator.cleaned(), ["Gadget/later"]);
 }
+
+#[test]
+fn people_lose_their_access_although_the_uninstall_is_blocked() {
+    beside_plain(|ns, has_orderly| {
+        ns.policy("blockedAfter: 1s");
+        let binding = "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: bob}]}";
+        install(ns, &[merged(ns.object("rolebinding/bob"), binding)]);
+
+        ns.helm("uninstall db").output();
+
+        assert_eq!((ns.exists("rolebinding/bob"), ns.exists("deployment/operator")), (false, has_orderly));
+    });
+}

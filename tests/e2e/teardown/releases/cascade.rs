@@ -105,7 +105,9 @@ fn once_confirmed_it_goes_ahead_but_never_for_what_is_protected_or_skipped() {
     assert_eq!(cleaned, ["Database/agreed", "Database/own"]);
     wait_phase(&ns, "Completed");
     drop(installed.operator);
-    left.iter().for_each(|(namespace, instance)| namespace.clean_up(instance));
+    for (namespace, instance) in &left {
+        namespace.clean_up(instance);
+    }
     ns.wait_gone(&installed.crd);
 }
 
@@ -122,5 +124,22 @@ fn instances_stay_if_another_webhook_keeps_their_crd() {
         ns.helm("uninstall db").fails(1, "failed to delete release");
 
         ns.assert_intact(&[&instance, &installed.crd]);
+    });
+}
+
+#[test]
+fn an_instance_that_helm_keeps_is_not_cleaned_up() {
+    beside_plain(|ns, has_orderly| {
+        let installed = Installed::new(ns, &[]);
+        let kept = installed.add_instance(ns, "kept", "metadata: {annotations: {helm.sh/resource-policy: keep}}");
+        installed.add_instance(ns, "other", "{}");
+
+        ns.helm("uninstall db").ok();
+
+        ns.wait_deleting(&kept);
+        eventually("the cleanup finds its operator gone", || {
+            installed.operator.last_error().is_some_and(|why| why.contains("not found"))
+        });
+        assert_eq!(installed.operator.cleaned(), ["Database/other"][..usize::from(has_orderly)]);
     });
 }
