@@ -4,10 +4,12 @@
 # gone too. After --keep-history only Jobs go, since a rollback needs the rest. Delete hooks run to their
 # end: a Job stays while it runs, and the rest while any hook of the namespace runs. RBAC stays while a
 # workload or another binding needs it, or if it is granted to users or groups.
-# helm.sh/resource-policy: keep holds.
+# helm.sh/resource-policy: keep holds. A hook also stays while the newest record of any release, in any
+# namespace, lists it: so one that two releases share goes with the last.
 #
 # Helm marks no hook with its release, so these rules go by Flux's labels or by the chart
 # convention app.kubernetes.io/instance. A hook whose release is never found is never deleted.
+# With rbac.scope=listed, Helm's records must be readable: put secrets and configmaps in rbac.owners.
 # The rules are tried in the order of their names. Without Flux, those for it find no owner.
 # Hook Secrets are often meant to last, and cluster-scoped hooks do not say where their release is,
 # so neither is covered.

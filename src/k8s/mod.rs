@@ -7,6 +7,7 @@ pub mod discovery;
 pub mod error;
 pub mod events;
 mod exec_plugin;
+mod helm;
 pub mod kinds;
 mod kubeconfig;
 mod oidc;

@@ -12,7 +12,6 @@ use super::decide::mode::is_skipped;
 use super::decide::uninstall::Contents;
 use super::decide::uninstall::contents::is_namespace;
 use super::decide::uninstall::helm::Release;
-use super::decide::uninstall::manifest::Listed;
 use super::decide::{Operators, Policies, TeardownMode, transform};
 use super::operators::review_access;
 use super::uninstall::helm::{manifest, newest_record};
@@ -20,6 +19,7 @@ use crate::api::{GroupKind, Item, Meta, Resource, RestMapper, keys};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Result, Scope};
 use crate::relations::installers::{Installed, Installer, Removal};
+use crate::relations::manifest::Listed;
 
 #[derive(Clone, Copy)]
 pub struct Cascades<'a> {

@@ -167,7 +167,9 @@ async fn would_be_kept(
             Some(format!("not until {} has finished", found.what))
         }
         (OwnerQuery::Uninstalled(_), OwnerState::Present(found)) => Some(format!("it is kept, because {}", found.what)),
-        (OwnerQuery::Granted(..), OwnerState::Present(found)) => Some(format!("not while {} needs it", found.what)),
+        (OwnerQuery::Granted(..) | OwnerQuery::HookListed(_), OwnerState::Present(found)) => {
+            Some(format!("not while {} needs it", found.what))
+        }
         (_, OwnerState::Present(found)) => Some(format!("not while {} names it", found.what)),
         _ => None,
     })

@@ -84,6 +84,7 @@ fn subjects(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<u64>
         | OwnerQuery::Running(_)
         | OwnerQuery::HookRunning(_)
         | OwnerQuery::Granted(..)
+        | OwnerQuery::HookListed(_)
         | OwnerQuery::Mentioned(_)
         | OwnerQuery::Uninstalled(_) => return None,
     })

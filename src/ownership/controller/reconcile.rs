@@ -92,6 +92,9 @@ impl Reconciler {
             if let OwnerState::Present(Found { searched: Some(user), .. }) = answer {
                 owner_keys.lock().extend(self.owner_watches.subscribe_to_user(key, user, &mapper));
             }
+            if let OwnerState::Present(Found { release: Some(release), .. }) = answer {
+                owner_keys.lock().extend(self.owner_watches.subscribe(key, release, &mapper));
+            }
         }
 
         let version = match &evaluation.decision.action {

@@ -34,6 +34,8 @@ pub fn objection(dependent: &Dependent<'_>, leaving: Option<&str>) -> Pending<Op
         is_hook_resource.then(|| OwnerQuery::HookRunning(object.namespace.clone())),
         (is_hook_resource && kind.is_any(&usage::IDENTITIES))
             .then(|| OwnerQuery::Granted(dependent.target(), release.to_owned())),
+        // Its label names one release at most, and not that release's namespace.
+        is_hook.then(|| OwnerQuery::HookListed(dependent.target())),
     ];
     for query in guards.into_iter().flatten() {
         let found = match dependent.answer(&query)? {

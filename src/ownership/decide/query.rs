@@ -70,6 +70,8 @@ pub enum OwnerQuery {
     HookRunning(String),
     /// Is this hook's Role, RoleBinding or ServiceAccount part of a grant that is still needed? The string is its release.
     Granted(Target, String),
+    /// Does the newest record of a Helm release, in any namespace, list this object among its hooks?
+    HookListed(Target),
 }
 
 /// One entry of an owner's `where`, with its template filled in.
@@ -179,9 +181,12 @@ impl OwnerQuery {
             Self::HelmRelease { .. } => "helmRelease",
             Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
             Self::External { .. } => "external",
-            Self::InUse(..) | Self::Uninstalled(_) | Self::Running(_) | Self::HookRunning(_) | Self::Granted(..) => {
-                "guard"
-            }
+            Self::InUse(..)
+            | Self::Uninstalled(_)
+            | Self::Running(_)
+            | Self::HookRunning(_)
+            | Self::Granted(..)
+            | Self::HookListed(_) => "guard",
         }
     }
 
@@ -202,6 +207,7 @@ impl OwnerQuery {
             | Self::Mentioned(object)
             | Self::InUse(object, _)
             | Self::Granted(object, _)
+            | Self::HookListed(object)
             | Self::Running(object) => {
                 format!("used {} {} {}", object.kind, object.namespace, object.name)
             }
@@ -242,6 +248,7 @@ impl fmt::Display for OwnerQuery {
             Self::External { url, .. } => url.clone(),
             Self::Running(_) => "work that it has not finished".to_owned(),
             Self::Granted(..) => "a workload or a binding that needs it".to_owned(),
+            Self::HookListed(_) => "a Helm release that has it as a hook".to_owned(),
             Self::HookRunning(_) => "a Helm hook that has not finished".to_owned(),
         };
         out.write_str(&text::printable(&words))
@@ -266,6 +273,8 @@ pub struct Found {
     pub object: Option<FoundObject>,
     /// The kind, namespace and name of a user that only the search finds, so that it can be watched.
     pub searched: Option<Box<Target>>,
+    /// The query for the Helm release that lists a hook, so that it can be watched.
+    pub release: Option<Box<OwnerQuery>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -307,7 +316,7 @@ impl OwnerState {
         let deletion = meta.is_deleting().then(|| Propagation::asked_by(meta));
         let object =
             FoundObject { reference, namespace: meta.namespace.clone(), created: meta.creation_timestamp, deletion };
-        Self::Present(Found { what, object: Some(object), searched: None })
+        Self::Present(Found { what, object: Some(object), ..Found::default() })
     }
 
     /// For an owner that was read whole, because the rule has `where`.

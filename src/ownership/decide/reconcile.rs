@@ -30,7 +30,9 @@ pub fn settles_at(object: &Meta) -> Timestamp {
 pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     let intervals = dependent.answers.iter().filter_map(|answered| match answered {
         (OwnerQuery::External { service, .. }, _) => Some(service.interval),
-        (OwnerQuery::Mentioned(_) | OwnerQuery::Granted(..), OwnerState::Present(_)) => Some(SEARCH_INTERVAL),
+        (OwnerQuery::Mentioned(_) | OwnerQuery::Granted(..) | OwnerQuery::HookListed(_), OwnerState::Present(_)) => {
+            Some(SEARCH_INTERVAL)
+        }
         (OwnerQuery::InUse(..), OwnerState::Present(found)) => found.searched.as_ref().map(|_| SEARCH_INTERVAL),
         (OwnerQuery::HookRunning(_), OwnerState::Present(_)) => Some(HOOK_INTERVAL),
         _ => None,

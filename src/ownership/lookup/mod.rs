@@ -4,6 +4,7 @@ mod external;
 mod hooks;
 mod listing;
 mod objects;
+mod releases;
 mod search;
 mod shared_reads;
 mod usage;
@@ -47,6 +48,7 @@ pub struct OwnerLookup {
     /// By namespace.
     usage: SharedReads<String, Arc<usage::Usage>>,
     searches: search::Searches,
+    records: releases::Records,
     /// Kinds that Orderly may not list are taken to use nothing, except under `usedBy`.
     skips_forbidden: bool,
     clients: external::Clients,
@@ -65,6 +67,7 @@ pub struct LookupBatch<'a> {
     ancestors: Memo<String, Found<Arc<Meta>>>,
     /// By namespace.
     searched: Memo<String, Result<Arc<search::Searched>>>,
+    releases: Memo<(), Result<Arc<releases::Releases>>>,
     begun: Instant,
 }
 
@@ -77,6 +80,7 @@ impl OwnerLookup {
             reads: SharedReads::default(),
             usage: SharedReads::default(),
             searches: search::Searches::default(),
+            records: releases::Records::default(),
             skips_forbidden: false,
             clients: external::Clients::default(),
         }
@@ -104,6 +108,7 @@ impl OwnerLookup {
             usage: Memo::default(),
             ancestors: Memo::default(),
             searched: Memo::default(),
+            releases: Memo::default(),
             begun: Instant::now(),
         }
     }
@@ -117,6 +122,7 @@ impl LookupBatch<'_> {
             self.begun = Instant::now();
         }
         self.usage.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
+        self.releases.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
         self.searched.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
     }
 
@@ -193,6 +199,7 @@ impl LookupBatch<'_> {
                 Box::pin(self.listed.once(query.clone(), owners.running_hook(namespace))).await
             }
             OwnerQuery::Granted(object, release) => Box::pin(self.granted(object, release)).await,
+            OwnerQuery::HookListed(object) => Box::pin(self.release_with_hook(object)).await,
             OwnerQuery::External { url, service } => Ok(Box::pin(owners.external(url, service)).await),
         };
         let (Ok(answer) | Err(answer)) = answer;

@@ -71,8 +71,11 @@ impl LookupBatch<'_> {
             } {
                 let is_near = ["", &object.namespace].contains(&&*id.namespace);
                 let what = if is_near { user.what.clone() } else { format!("{} in {}", user.what, id.namespace) };
-                let found =
-                    decide::Found { what: text::printable(&what), object: None, searched: Some(Box::new(id.clone())) };
+                let found = decide::Found {
+                    what: text::printable(&what),
+                    searched: Some(Box::new(id.clone())),
+                    ..decide::Found::default()
+                };
                 return Ok(OwnerState::Present(found));
             }
         }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
 use crate::api::Item;
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
-use crate::k8s::{Cluster, Error, Result, Scope};
+use crate::k8s::{Cluster, Result, Scope};
+use crate::relations::manifest::Manifest;
 use crate::teardown::decide::uninstall::helm::{Release, revision};
-use crate::teardown::decide::uninstall::manifest::Manifest;
 
 /// Their metadata only. Helm keeps them in Secrets, unless it is told to use ConfigMaps.
 pub async fn records(cluster: &Cluster, release: &Release) -> Result<Vec<Item>> {
@@ -31,16 +30,5 @@ pub async fn newest_record(cluster: &Cluster, release: &Release) -> Result<Optio
 
 /// A record that cannot be decoded gives `Error::Impossible`.
 pub async fn manifest(cluster: &Cluster, Item { resource, meta, .. }: &Item) -> Result<Manifest> {
-    // One at a time, since each may take 32 MiB.
-    static TURN: Semaphore = Semaphore::const_new(1);
-    let turn = TURN.acquire().await;
-    let object = cluster.get::<Value>(resource.at(&meta.namespace, &meta.name)).await?;
-    let object = object.filter(|object| object.pointer("/metadata/uid").is_some_and(|uid| *uid == *meta.uid));
-    let Some(object) = object else { return Ok(Manifest::default()) };
-    let is_secret = resource.kind == SECRETS.kind;
-    let decode = move || {
-        let _turn = turn;
-        Manifest::decode(&object, is_secret).map_err(Error::Impossible)
-    };
-    tokio::task::spawn_blocking(decode).await.unwrap_or(Err(Error::PANICKED))
+    Ok(cluster.helm_record(resource, meta, Manifest::decode).await?.unwrap_or_default())
 }

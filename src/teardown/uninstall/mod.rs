@@ -17,13 +17,13 @@ use super::decide::references::vendor_of_group;
 use super::decide::uninstall::Contents;
 use super::decide::uninstall::contents::{is_crd, is_namespace};
 use super::decide::uninstall::helm::agrees;
-use super::decide::uninstall::manifest::{Listed, Manifest};
 use super::decide::{Policies, TeardownMode, Treatment, Unlisted, transform};
 use super::inventory::Lister;
 use crate::api::{Item, Meta, NotServed, OwnerRef, Propagation, Resource, RestMapper, is_built_in, keys};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::read::CONCURRENT_LISTS;
 use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+use crate::relations::manifest::{Listed, Manifest};
 
 #[derive(Clone, Copy)]
 pub struct MemberLister<'a> {

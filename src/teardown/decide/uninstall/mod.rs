@@ -4,7 +4,6 @@
 pub mod contents;
 pub mod helm;
 pub mod hold;
-pub mod manifest;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

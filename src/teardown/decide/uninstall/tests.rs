@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::helm::{self, State};
 use super::hold::{Verdict, verdict};
-use super::manifest::Manifest;
 use super::*;
 use crate::api::fixtures::{at, parse};
 use crate::api::{Meta, User, keys};
+use crate::relations::manifest::Manifest;
 use crate::teardown::decide::cascade::{self, Guard};
 use crate::teardown::decide::tests::item;
 use crate::teardown::decide::{Evidence, Failures};

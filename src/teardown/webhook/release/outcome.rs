@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{GroupKind, Meta, Propagation, Teardown, User};
+use crate::relations::manifest::Manifest;
 use crate::teardown::decide::hold::stored_client_deadline;
 use crate::teardown::decide::uninstall::helm::Release;
 use crate::teardown::decide::uninstall::hold::{self, Verdict};
-use crate::teardown::decide::uninstall::manifest::Manifest;
 use crate::teardown::decide::{Policies, uninstall};
 use crate::util::text;
 

@@ -15,8 +15,8 @@ use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig}
 use crate::api::{Item, Meta, keys};
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
 use crate::k8s::{Result, Scope};
+use crate::relations::manifest::FIRST_DELETE_WITHIN;
 use crate::teardown::decide::uninstall::helm::{Uninstaller, is_uninstalling};
-use crate::teardown::decide::uninstall::manifest::FIRST_DELETE_WITHIN;
 use crate::teardown::inventory::policies_for;
 use crate::teardown::uninstall::helm::manifest;
 use crate::teardown::webhook::Context;

@@ -26,6 +26,7 @@ pub const MAX_LISTED: usize = 5000;
 pub const FIRST_DELETE_WITHIN: Duration = Duration::from_mins(1);
 
 const CORRUPT: &str = "its record is corrupt";
+const TOO_MANY: &str = "its record lists more than 5,000 objects";
 
 /// An object by name. A cluster-scoped one may have a namespace here, as it may in a manifest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,6 +71,7 @@ struct Info {
 struct Hook {
     kind: String,
     name: String,
+    manifest: String,
     #[serde(deserialize_with = "nullable")]
     events: Vec<String>,
     last_run: HookRun,
@@ -82,7 +84,7 @@ struct HookRun {
     phase: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Head {
     api_version: Option<String>,
@@ -98,13 +100,8 @@ struct HeadMeta {
     annotations: Option<BTreeMap<String, Option<IgnoredAny>>>,
 }
 
-impl Manifest {
-    pub fn of(listed: impl IntoIterator<Item = Listed>) -> Self {
-        Self { listed: listed.into_iter().collect(), ..Self::default() }
-    }
-
-    /// From a whole Secret or ConfigMap.
-    pub fn decode(object: &Value, is_secret: bool) -> Result<Self, &'static str> {
+impl Record {
+    fn decode(object: &Value, is_secret: bool) -> Result<Self, &'static str> {
         let mut bytes = object.pointer("/data/release").and_then(Value::as_str).ok_or(CORRUPT)?.as_bytes().to_vec();
         for _ in 0..=u8::from(is_secret) {
             bytes = BASE64_STANDARD.decode(&bytes).map_err(|_| CORRUPT)?;
@@ -114,9 +111,28 @@ impl Manifest {
         if unpacked.limit() == 0 {
             return Err("its record is over 32 MiB");
         }
-        let record: Record = serde_json::from_slice(&json).map_err(|_| CORRUPT)?;
-        drop(json);
+        serde_json::from_slice(&json).map_err(|_| CORRUPT)
+    }
+}
 
+impl Head {
+    fn parse(document: &str) -> Result<Option<Self>, &'static str> {
+        let options = serde_saphyr::options! {
+            with_snippet: false,
+            duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        };
+        serde_saphyr::from_str_with_options(document, options).map_err(|_| CORRUPT)
+    }
+}
+
+impl Manifest {
+    pub fn of(listed: impl IntoIterator<Item = Listed>) -> Self {
+        Self { listed: listed.into_iter().collect(), ..Self::default() }
+    }
+
+    /// From a whole Secret or ConfigMap.
+    pub fn decode(object: &Value, is_secret: bool) -> Result<Self, &'static str> {
+        let record = Record::decode(object, is_secret)?;
         let time = |given: &Option<String>| given.as_ref()?.parse::<Timestamp>().ok();
         let is_pending = |Hook { last_run, .. }: &Hook| {
             last_run.phase != "Succeeded"
@@ -148,22 +164,33 @@ impl Manifest {
     }
 }
 
+/// The hooks in a whole Secret or ConfigMap. It leaves the manifest unread, so no fault there hides a hook.
+pub fn hooks(object: &Value, is_secret: bool) -> Result<Vec<Listed>, &'static str> {
+    let Record { hooks, namespace: home, .. } = Record::decode(object, is_secret)?;
+    if hooks.len() > MAX_LISTED {
+        return Err(TOO_MANY);
+    }
+    let listed = |Hook { kind, name, manifest, .. }| {
+        let Head { api_version, metadata, .. } = Head::parse(&manifest).ok().flatten().unwrap_or_default();
+        let namespace = metadata.and_then(|metadata| metadata.namespace).filter(|name| !name.is_empty());
+        let kind = GroupKind::of(&api_version.unwrap_or_default(), &kind);
+        Listed { kind, namespace: namespace.unwrap_or_else(|| home.clone()), name }
+    };
+    // The release's namespace is copied for each hook, so its length must be bounded.
+    if text::is_namespace_name(&home) { Ok(hooks.into_iter().map(listed).collect()) } else { Err(CORRUPT) }
+}
+
 fn listed(manifest: &str, namespace: &str) -> Result<BTreeSet<Listed>, &'static str> {
     /// Where Helm splits a manifest.
     static SEPARATOR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("(?m)^---").ok());
     let mut all = BTreeSet::new();
     let documents = SEPARATOR.iter().flat_map(|separator| separator.split(manifest));
     for (number, document) in documents.enumerate() {
-        let options = serde_saphyr::options! {
-            with_snippet: false,
-            duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        };
-        let head: Option<Head> = serde_saphyr::from_str_with_options(document, options).map_err(|_| CORRUPT)?;
-        if let Some(head) = head {
+        if let Some(head) = Head::parse(document)? {
             add(head, namespace, &mut all);
         }
         if all.len() > MAX_LISTED || number > 2 * MAX_LISTED {
-            return Err("its record lists more than 5,000 objects");
+            return Err(TOO_MANY);
         }
     }
     Ok(all)
@@ -181,5 +208,30 @@ fn add(head: Head, home: &str, all: &mut BTreeSet<Listed>) {
         && text::is_namespace_name(&namespace)
     {
         all.insert(Listed { kind: GroupKind::of(&api_version, &kind), namespace, name });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn hooks_of(record: &Value) -> Result<Vec<String>, &'static str> {
+        let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        zipped.write_all(record.to_string().as_bytes()).unwrap();
+        let hooks = hooks(&json!({"data": {"release": BASE64_STANDARD.encode(zipped.finish().unwrap())}}), false)?;
+        Ok(hooks.iter().map(|it| format!("{}/{}/{}", it.namespace, it.kind.kind, it.name)).collect())
+    }
+
+    #[test]
+    fn a_hook_is_in_its_own_namespace_or_else_in_the_releases() {
+        let hook = |manifest: &str| json!({"kind": "Role", "name": "a", "manifest": manifest});
+        let all = ["metadata: {namespace: far}", "metadata: {namespace: ''}", "metadata: {}", "}{"].map(hook);
+        let listed = hooks_of(&json!({"namespace": "home", "manifest": "}{", "hooks": all})).unwrap();
+        assert_eq!(listed, ["far/Role/a", "home/Role/a", "home/Role/a", "home/Role/a"]);
+        assert_eq!(hooks_of(&json!({"namespace": "home", "hooks": vec![hook(""); MAX_LISTED + 1]})), Err(TOO_MANY));
     }
 }

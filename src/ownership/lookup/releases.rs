@@ -1,0 +1,113 @@
+//! Which Helm releases list a hook. Helm marks no hook with its release, so only the records can say.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::listing::Listing;
+use super::shared_reads::SharedReads;
+use super::{Found, LookupBatch};
+use crate::api::{Meta, Resource};
+use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
+use crate::k8s::{Cluster, Error, Result, Scope};
+use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target, helm};
+use crate::relations::{manifest, usage};
+use crate::util::hash;
+
+/// Releases change while records are decoded, so those are listed again. A busy one must not hold up the others.
+const MAX_LISTINGS: usize = 3;
+
+pub type Releases = Listing<Vec<Release>>;
+
+pub struct Release {
+    namespace: String,
+    name: String,
+    is_live: bool,
+    hooks: Hooks,
+}
+
+/// Each is a `key`. A collision only keeps an object.
+type Hooks = Arc<HashSet<u64>>;
+
+/// By the UID and resourceVersion of a release's newest record.
+type Decoded = Mutex<HashMap<(String, String), Hooks>>;
+
+#[derive(Default)]
+pub struct Records {
+    reads: SharedReads<(), Arc<Releases>>,
+    decoded: Arc<Decoded>,
+}
+
+impl LookupBatch<'_> {
+    pub(super) async fn release_with_hook(&self, hook: &Target) -> Found<OwnerState> {
+        let Records { reads, decoded } = &self.owners.records;
+        let (cluster, decoded) = (self.owners.cluster.clone(), decoded.clone());
+        let read = reads.read((), move |()| releases(cluster.clone(), decoded.clone()));
+        let releases = self.releases.once((), read).await?;
+        // A rollback runs its Jobs and Pods anew, but needs the other hooks.
+        let with_history = !usage::can_run(&hook.kind);
+        let wanted = key(&hook.kind.kind, &hook.namespace, &hook.name);
+        let lists_it = |release: &&Release| (release.is_live || with_history) && release.hooks.contains(&wanted);
+        let Release { namespace, name, .. } = releases.found.iter().find(lists_it).ok_or(OwnerState::Absent)?;
+        let release = OwnerQuery::HelmRelease { namespace: namespace.clone(), name: name.clone(), with_history };
+        let what = release.to_string();
+        Ok(OwnerState::Present(decide::Found { what, release: Some(Box::new(release)), ..decide::Found::default() }))
+    }
+}
+
+fn key(kind: &str, namespace: &str, name: &str) -> u64 {
+    hash((kind, namespace, name))
+}
+
+async fn releases(cluster: Cluster, decoded: Arc<Decoded>) -> Result<Arc<Releases>> {
+    let version = |record: &Meta| (record.uid.clone(), record.resource_version.clone());
+    let mut found = Vec::new();
+    for _ in 0..MAX_LISTINGS {
+        let records = newest_records(&cluster).await?;
+        let current: HashSet<_> = records.iter().map(|(_, record)| version(record)).collect();
+        decoded.lock().retain(|version, _| current.contains(version));
+        let is_settled = decoded.lock().len() == current.len();
+        found.clear();
+        for (resource, record) in records {
+            let known = decoded.lock().get(&version(&record)).cloned();
+            let hooks = match known {
+                Some(hooks) => hooks,
+                None => hooks(&cluster, resource, &record).await?,
+            };
+            decoded.lock().insert(version(&record), hooks.clone());
+            let (name, is_live) = (record.label("name").unwrap_or_default().to_owned(), helm::is_live(&record));
+            found.push(Release { namespace: record.namespace, name, is_live, hooks });
+        }
+        if is_settled {
+            break;
+        }
+    }
+    let count = found.len();
+    Ok(Arc::new(Listing::new(found, 2, count)))
+}
+
+/// Each storage driver counts its own versions.
+async fn newest_records(cluster: &Cluster) -> Result<Vec<(&'static Resource, Meta)>> {
+    let (scope, mut all) = (Scope::all().labelled(helm::RECORD_SELECTOR), Vec::new());
+    for resource in [&**SECRETS, &**CONFIG_MAPS] {
+        let mut newest = helm::NewestRecords::default();
+        cluster.each_meta(resource, &scope, |record| newest.note(record)).await?;
+        all.extend(newest.into_records().map(|record| (resource, record)));
+    }
+    Ok(all)
+}
+
+async fn hooks(cluster: &Cluster, resource: &Resource, record: &Meta) -> Result<Hooks> {
+    let listed = match cluster.helm_record(resource, record, manifest::hooks).await {
+        // Any tenant can write such a record, and must not stop all collection by that.
+        Err(Error::Impossible(why)) => {
+            tracing::warn!(namespace = record.namespace, name = record.name, why, "cannot read a Helm release's hooks");
+            None
+        }
+        result => result?,
+    };
+    // A manifest does not say which kinds are cluster-scoped, so each hook is also noted with no namespace.
+    let keys = |hook: &manifest::Listed| [&*hook.namespace, ""].map(|place| key(&hook.kind.kind, place, &hook.name));
+    Ok(Arc::new(listed.iter().flatten().flat_map(keys).collect()))
+}
