@@ -236,7 +236,7 @@ impl Edit {
         Patch(operations)
     }
 
-    /// For a CREATE: credits the new reference to Orderly in `managedFields`, as the API server does for a PATCH.
+    /// For a review: credits the new reference to Orderly in `managedFields`, as the API server does for a PATCH.
     pub fn field_manager(&self, object: &Meta, api_version: &str) -> Option<PatchOperation> {
         let key = format!("k:{}", json!({"uid": self.link.as_ref()?.uid}));
         let entry = json!({

@@ -140,6 +140,22 @@ pub fn linked() -> String {
     )
 }
 
+/// An update that drops the one owner reference and Orderly's record of it, by a user who may not delete the object.
+///
+/// It is one expression, because the API server evaluates every condition, and only these updates should cost an
+/// access check.
+pub fn drops_reference_without_right() -> String {
+    let references = |object: &str| format!("size({object}.metadata.?ownerReferences.orValue([]))");
+    format!(
+        "oldObject.metadata.?annotations[?{}].hasValue() && {} == 1 && !{} && {} == 0 \
+         && !authorizer.requestResource.check('delete').allowed()",
+        literal(keys::REFERENCE),
+        references("oldObject"),
+        has("annotations", keys::REFERENCE),
+        references("object"),
+    )
+}
+
 /// With no policy given, the object's finalizers decide.
 pub const ORPHANING: &str = "\
     request.?options.?propagationPolicy.orValue('') == 'Orphan' || request.?options.?orphanDependents.orValue(false) \

@@ -2,9 +2,9 @@
 
 use super::{
     Candidate, Dependent, Edit, Found, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord,
-    RuleMatch, left_alone,
+    RuleMatch, RuleSet, left_alone,
 };
-use crate::api::{OwnerRef, keys};
+use crate::api::{Meta, OwnerRef, keys};
 
 pub enum Validity<'a> {
     /// This rule match still names the owner.
@@ -129,6 +129,22 @@ fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -
 /// The reference that `keep` removes.
 pub fn to_withdraw(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Option<ReferenceRecord> {
     stored.attached(dependent.object).cloned().or_else(|| reference_to_named_owner(dependent, &dependent.acting()))
+}
+
+/// Carries Orderly's reference and its record over to an object that replaces `old`, and knows of neither.
+///
+/// It does not judge the reference: the reconciler and the last check do that, as after any other edit.
+pub fn carry_over(old: &Meta, new: &Meta, rules: &RuleSet) -> Option<Edit> {
+    let stored = OwnershipAnnotations::as_written(old);
+    let link = stored.attached(old).filter(|_| old.owner_references.len() == 1)?.owner.clone();
+    let is_unaware = new.owner_references.is_empty() && new.annotation(keys::REFERENCE).is_none();
+    // `orderly release` sends the same update, once the rule is deleted or in `Report`.
+    let is_in_force = rules.get(stored.rule.as_deref()).is_some_and(|rule| rule.acts());
+    (is_unaware && is_in_force && left_alone::kept(new).is_none()).then_some(Edit {
+        stored,
+        link: Some(link),
+        unlink: None,
+    })
 }
 
 /// What `orderly release` removes from the object for this rule, if anything.

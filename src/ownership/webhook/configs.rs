@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Context;
 use crate::admission::WebhookConfig;
 use crate::api::{FailurePolicy, RestMapper, Selector};
 use crate::ownership::decide::{Rule, prefilter};
@@ -47,6 +48,18 @@ pub fn for_rules<'a>(
             .when("could-match", expression)
     });
     configs.chain(unfiltered).collect()
+}
+
+/// For the kinds of the rules that act, whatever their selectors. None if there are no such kinds.
+pub fn for_adopted_kinds(name: &str, operation: &str, context: &Context) -> Option<WebhookConfig> {
+    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let kinds = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.matcher.kinds);
+    let resources = kinds.filter_map(|kind| mapper.resolve(kind).ok());
+    let kinds: BTreeSet<_> = resources.map(|found| (&found.kind.group, &found.plural)).collect();
+    let config = kinds
+        .iter()
+        .fold(WebhookConfig::new(name), |config, (group, plural)| config.rule(&[operation], group, &[plural], "*"));
+    (!kinds.is_empty()).then(|| config.unprotected_namespaces(Selector::default(), &context.own_namespace))
 }
 
 /// `namespaces` takes the place of each rule's own selector.

@@ -1,14 +1,13 @@
 //! Reviews of new objects: adoption, and enforcement.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, configs};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
-use crate::admission::{AdmissionResponse, Request, Review, Route, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Request, Review, Route, Webhook};
+use crate::api::Meta;
 use crate::api::rule::FailurePolicy::{Fail, Ignore};
-use crate::api::{Meta, Selector};
 use crate::k8s::Result;
 use crate::ownership::decide::adopt::{adopt, unasked};
 use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, Pending, copy, enforce, prefilter};
@@ -20,15 +19,8 @@ const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 /// It ignores the rules' selectors, because Kubernetes deletes a copy that keeps our reference within a second.
 pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
     let configs = |context: &Context| {
-        let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
-        let kinds = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.matcher.kinds);
-        let resources = kinds.filter_map(|kind| mapper.resolve(kind).ok());
-        let kinds: BTreeSet<_> = resources.map(|found| (&found.kind.group, &found.plural)).collect();
-        let config = kinds.iter().fold(WebhookConfig::new("copies"), |config, (group, plural)| {
-            config.rule(&["CREATE"], group, &[plural], "*")
-        });
-        let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
-        Vec::from_iter((!kinds.is_empty()).then(|| config.when("has-bookkeeping", prefilter::has_annotations())))
+        let config = configs::for_adopted_kinds("copies", "CREATE", context);
+        Vec::from_iter(config.map(|config| config.when("has-bookkeeping", prefilter::has_annotations())))
     };
     Webhook::new(Mutating, Route::new("/forget"), context, configs, async |context, review| {
         forget(&context, review).await

@@ -4,6 +4,7 @@ mod configs;
 mod create;
 mod last_check;
 mod orphan;
+mod replace;
 
 use std::sync::Arc;
 
@@ -33,6 +34,7 @@ pub fn all(context: Context) -> Vec<Webhook> {
         last_check::webhook,
         create::forget_webhook,
         create::own_webhook,
+        replace::webhook,
         create::enforce_webhook,
         last_check::fail_closed_webhook,
         orphan::delete_webhook,

@@ -26,6 +26,7 @@ mod owners;
 mod presets;
 mod references;
 mod release;
+mod replace;
 mod shared_hooks;
 mod slow_deletes;
 mod suggest;
