@@ -97,3 +97,26 @@ fn a_hook_job_outlives_its_flux_release_while_helms_is_installed() {
     ns.helm("uninstall r --keep-history").ok();
     ns.wait_gone("job/r-test");
 }
+
+#[test]
+fn no_hook_goes_while_helms_records_cannot_be_listed() {
+    let rights = "{teardown: 'off', rbac: {scope: listed, matched: [{apiGroups: [''], resources: [secrets]}], \
+                  owners: [{apiGroups: [test.orderly.dev], resources: [widgets]}]}}";
+    let cluster = Setup::default().helm(&format!("-f '{}'", scratch_file("values.yaml", rights))).start();
+    let ns = cluster.namespace("unlisted-records");
+    let rule = ns.rule(secrets(&[TRACKED_WIDGET], EAGER));
+    ns.make_with("secret/hook", "metadata: {annotations: {helm.sh/hook: pre-install}}");
+    ns.wait_clock("secret/hook");
+    for control in ["secret/first", "secret/second"] {
+        ns.collect_control(control);
+    }
+    ns.wait_counts(&rule, "{collected: 2}");
+    assert!(ns.exists("secret/hook"));
+
+    let rules = "rules: [{apiGroups: [''], resources: [configmaps], verbs: [get, list, watch]}]";
+    cluster.make_with("clusterrole/records", rules);
+    let account = json!({"kind": "ServiceAccount", "name": "orderly", "namespace": SYSTEM_NAMESPACE});
+    let binding = json!({"roleRef": {"kind": "ClusterRole", "name": "records"}, "subjects": [account]});
+    cluster.make_with("clusterrolebinding/records", binding);
+    ns.wait_gone("secret/hook");
+}
