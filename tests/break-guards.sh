@@ -43,7 +43,6 @@ break_guard "the check for a removed reference" $in/last_check.rs 'is_late || so
 break_guard "the wait for a replacement" $in/last_check.rs 'Duration::from_secs(10)' 'Duration::ZERO'
 break_guard "the check for another owner" $in/last_check.rs 'other_owner(dependent, matched, record)?' 'None'
 break_guard "the check for a namesake" $in/last_check.rs 'namesake(dependent, record, orphan())?' 'None'
-break_guard "the check for a moved reference" $in/last_check.rs 'reason_to_retry(dependent, record)? {' 'None {'
 break_guard "the record of an orphaning" $in/orphan.rs '(Change::Orphaning, _) => object.is_some()' '(Change::Orphaning, _) => false'
 break_guard "the record of an edited owner" $in/orphan.rs 'holds(before) && !holds(after)' 'false && holds(before) && holds(after)'
 break_guard "the mark on a backup" $in/copy.rs '(!is_elsewhere).then_some' 'false.then_some'

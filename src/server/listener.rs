@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -29,6 +30,10 @@ const MAX_CONNECTIONS: usize = 2048;
 
 /// More than one API server has in flight, and half of the total, so that no one caller can shut it out.
 const MAX_PER_ADDRESS: usize = 1024;
+
+/// For one address. In a burst the API server dials once for each review, and uses whichever connection is free first.
+/// So most connections are never needed, and one that waits for its turn takes next to no memory.
+const MAX_HANDSHAKES: usize = 32;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,28 +53,34 @@ pub struct Listener {
     tls: Option<TlsAcceptor>,
 }
 
-/// Open connections by address.
-type OpenConnections = Arc<Mutex<HashMap<IpAddr, usize>>>;
+/// By address, how many connections are open, and their turns for a handshake.
+type OpenConnections = Arc<Mutex<HashMap<IpAddr, (usize, Arc<Semaphore>)>>>;
 
-struct Permit(OpenConnections, IpAddr);
+struct Permit {
+    all: OpenConnections,
+    address: IpAddr,
+    handshakes: Arc<Semaphore>,
+}
 
 impl Permit {
-    fn take(open_connections: &OpenConnections, address: IpAddr) -> Option<Self> {
-        let mut open = open_connections.lock();
-        let has_room = open.values().sum::<usize>() < MAX_CONNECTIONS
-            && open.get(&address).is_none_or(|count| *count < MAX_PER_ADDRESS);
+    fn take(all: &OpenConnections, address: IpAddr) -> Option<Self> {
+        let mut open = all.lock();
+        let has_room = open.values().map(|(count, _)| count).sum::<usize>() < MAX_CONNECTIONS
+            && open.get(&address).is_none_or(|(count, _)| *count < MAX_PER_ADDRESS);
         has_room.then(|| {
-            *open.entry(address).or_default() += 1;
-            Self(open_connections.clone(), address)
+            let (count, handshakes) = open.entry(address).or_insert_with(|| (0, Semaphore::new(MAX_HANDSHAKES).into()));
+            *count += 1;
+            Self { all: all.clone(), address, handshakes: handshakes.clone() }
         })
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let mut open = self.0.lock();
-        let left = open.remove(&self.1).unwrap_or(1) - 1;
-        open.extend((left > 0).then_some((self.1, left)));
+        let mut open = self.all.lock();
+        if let Some((count @ 2.., handshakes)) = open.remove(&self.address) {
+            open.insert(self.address, (count - 1, handshakes));
+        }
     }
 }
 
@@ -108,10 +119,18 @@ impl Listener {
                 (self.tls.clone(), self.routes.clone(), stopping.clone(), closing.child_token());
             let from = Peer(peer.ip().to_canonical());
             connections.spawn(async move {
-                let _seat = permit;
-                let Some(tls) = tls else { return serve_connection(stream, from, routes, stopping, closing).await };
-                match tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => serve_connection(stream, from, routes, stopping, closing).await,
+                let seat = permit;
+                let Some(tls) = tls else {
+                    return Box::pin(serve_connection(stream, from, routes, stopping, closing)).await;
+                };
+                let handshake = async {
+                    // A caller that stays silent must not use up a turn.
+                    stream.readable().await?;
+                    let _turn = seat.handshakes.acquire().await;
+                    Box::pin(tls.accept(stream)).await
+                };
+                match tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
+                    Ok(Ok(stream)) => Box::pin(serve_connection(stream, from, routes, stopping, closing)).await,
                     Ok(Err(error)) => tracing::debug!(%error, %peer, "a TLS handshake failed"),
                     Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
                 }

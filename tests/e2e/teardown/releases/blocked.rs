@@ -148,7 +148,7 @@ fn a_drain_pauses_when_helm_is_interrupted_delays_nobody_else_and_resumes_with_h
     install(&ns, &[finalized(ns.object("gadget/later"), in_wave("1"))]);
     let helm = ns.helm("uninstall db").spawn();
     ns.wait_deleting("widget/db");
-    helm.signal(Signal::INT);
+    helm.signal(Signal::TERM);
     helm.wait();
 
     ns.clean_up("widget/db");

@@ -40,7 +40,8 @@ fn stops_within_fifty(pairs: usize) {
         if is_cancelled {
             ns.orderly("cancel --release db").ok();
         } else {
-            helm.signal(Signal::INT);
+            // Helm dies of this as of Ctrl-C, which a process in the background would ignore.
+            helm.signal(Signal::TERM);
             helm.wait();
         }
         let before = deleted(&ns);
