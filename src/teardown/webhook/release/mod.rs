@@ -36,6 +36,9 @@ use crate::teardown::decide::uninstall::hold::{self, Verdict};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
+/// For how long a look speaks for a drain that has ended. Helm then sends all its remaining DELETEs at once.
+const ENDED_LOOK_LASTS: Duration = Duration::from_secs(3);
+
 /// What is read of the object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -99,7 +102,7 @@ async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResp
         at: review.arrived,
     });
 
-    let remembered = run.last().filter(|look| is_draining(context, look, &deleted));
+    let remembered = run.last().filter(|look| still_holds(context, look, &deleted));
     let look = match remembered {
         Some(look) => look,
         None => match run.look(context, &deleted).await {
@@ -121,15 +124,19 @@ async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResp
     }
 }
 
-/// Whether the watch shows the drain that this look found still running. Any other answer takes a read, since the
-/// release may have been rolled back or installed again.
-fn is_draining(context: &Context, look: &Look, deleted: &Deleted) -> bool {
+/// Whether the watch shows the drain that this look found still running, or just ended. Any other answer takes a read,
+/// since the release may have been rolled back or installed again.
+fn still_holds(context: &Context, look: &Look, deleted: &Deleted) -> bool {
     let Outcome::Drain(drain) = &look.outcome else { return false };
     let is_running = |teardown: &Teardown| {
         drain.is_attended(teardown, deleted.at)
             && matches!(drain.verdict(teardown, deleted), Verdict::Wait | Verdict::Announced)
     };
-    look.has(deleted) && watched(context, drain, is_running).unwrap_or(false)
+    let has_just_ended = |teardown: &Teardown| {
+        let existed = deleted.member.creation_timestamp < teardown.metadata.creation_timestamp.as_ref().map(|it| it.0);
+        teardown.is_released() && !teardown.is_closed() && existed && look.began.elapsed() < ENDED_LOOK_LASTS
+    };
+    look.has(deleted) && watched(context, drain, |it| is_running(it) || has_just_ended(it)).unwrap_or(false)
 }
 
 fn watched<T>(context: &Context, drain: &Drain, read: impl FnOnce(&Teardown) -> T) -> Option<T> {
