@@ -228,7 +228,9 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         tally.note("rolled back");
         return Ok(());
     }
-    require(is_clean || interruption.is_some() || away.end > HOLD_FOR, "a cleanup was lost")?;
+    // Helm stayed away for most of `holdFor`, which then let it through.
+    let ran_out = away.end > HOLD_FOR * 2 / 3 && teardown.status.iter().any(|it| it.released_at >= Some(at(HOLD_FOR)));
+    require(is_clean || interruption.is_some() || ran_out, "a cleanup was lost")?;
     require(
         foreign.intersection(&world.cleaned).all(|uid| plain.cleaned.contains(uid)),
         "what plain Helm spares was destroyed",
