@@ -433,7 +433,7 @@ impl History<'_> {
         let object = self.world.secrets[index].object.clone();
         if self.orderly.refuses(&object, self.down_since.is_none()) {
             if self.down_since.is_some() {
-                self.tally.note("refused with no server")
+                self.tally.note("refused with no server");
             } else {
                 self.last_checks.entry(text(&object, "uid").to_owned()).or_default();
                 return self.last_check();
