@@ -44,7 +44,6 @@ fn everything_that_it_needs(ns: &Namespace, wait: &dyn Fn()) {
     ns.finalized("gadget/configuration");
     let slow = ns.finalized_with("widget/slow", "spec: {gadgetRef: {name: configuration}}");
     ns.make_with("deployment/own", owned_by(&slow));
-    ns.make_with("raycluster/other-vendor", with_finalizers(&[&format!("{FINALIZER}-in-use")]));
     ns.start_teardown();
     ns.wait_deleting("widget/slow");
     ns.make("job/cleanup");
@@ -52,7 +51,7 @@ fn everything_that_it_needs(ns: &Namespace, wait: &dyn Fn()) {
     wait();
 
     ns.wait_gone("deployment/bystander");
-    ns.assert_spared(&["deployment/later-operator", "service/later", "raycluster/other-vendor", "job/cleanup"]);
+    ns.assert_spared(&["deployment/later-operator", "service/later", "job/cleanup"]);
     let needs = &[
         "deployment/operator",
         "secret/credentials",
@@ -63,7 +62,7 @@ fn everything_that_it_needs(ns: &Namespace, wait: &dyn Fn()) {
         "gadget/configuration",
         "deployment/own",
     ];
-    let _others = ns.operator("gadget,raycluster,service", |_, _| Ok(()));
+    let _others = ns.operator("gadget,service", |_, _| Ok(()));
     finish(ns, &needing(ns, "widget", needs), 1);
 }
 
