@@ -62,10 +62,7 @@ pub async fn at_release(context: &Context, deleted: &Deleted, last: Option<Arc<L
             Outcome::Unknown
         }
         (Err(error), _) if look.record.is_some() => undrained(&deleted.release, &error.to_string()),
-        (Err(error), _) => {
-            tracing::warn!(%error, release = deleted.release.name, "cannot read a release's records");
-            Outcome::Plain
-        }
+        (Err(error), _) => undrained(&deleted.release, &format!("its records cannot be read: {error}")),
     };
     look
 }

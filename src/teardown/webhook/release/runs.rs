@@ -98,6 +98,8 @@ impl Run {
     /// These warnings, for only one DELETE of each run of Helm. It prints them all.
     pub fn once<T>(&self, look: &Look, warnings: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
         let is_first = std::mem::replace(&mut *self.warned.lock(), look.version().to_owned()) != look.version();
-        warnings.into_iter().filter(move |_| is_first)
+        // With no record, one run cannot be told from the next.
+        let is_due = is_first || look.version().is_empty();
+        warnings.into_iter().filter(move |_| is_due)
     }
 }
