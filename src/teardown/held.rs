@@ -15,7 +15,9 @@ use super::requester::Requester;
 use super::uninstall::helm::newest_record;
 use crate::admission::Signer;
 use crate::api::builtin::view;
-use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
+use crate::api::{
+    GroupKind, HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys,
+};
 use crate::k8s::events::Event;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
@@ -31,6 +33,10 @@ const READ_LIMIT: Duration = Duration::from_secs(2);
 /// The kinds that can be held.
 pub fn kinds() -> [&'static Arc<Resource>; 6] {
     [&SECRETS, &SERVICE_ACCOUNTS, &ROLES, &ROLE_BINDINGS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS]
+}
+
+pub fn resource_of(kind: &GroupKind) -> Option<&'static Arc<Resource>> {
+    kinds().into_iter().find(|resource| resource.kind == *kind)
 }
 
 /// The labelled objects of a namespace, or with an empty name of all.
@@ -198,7 +204,7 @@ async fn write(cluster: &Cluster, resource: &Resource, object: &Meta, patch: Val
 
 /// The object of a held DELETE, unless it has gone or is going.
 pub async fn object_of(cluster: &Cluster, asked: &HeldDeletionSpec) -> Result<Option<Item>> {
-    let Some(resource) = kinds().into_iter().find(|resource| resource.kind == asked.object.group_kind()) else {
+    let Some(resource) = resource_of(&asked.object.group_kind()) else {
         return Ok(None);
     };
     let live = cluster.meta(resource.at(&asked.namespace, &asked.object.name)).await?;

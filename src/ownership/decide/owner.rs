@@ -6,6 +6,7 @@ use super::mistakes::{can_be_name, is_placeholder};
 use super::{ExternalService, FieldValue, OwnerQuery, Target, Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
+use crate::relations::rbac::Account;
 use crate::relations::usage;
 use crate::util::field_path::FieldPath;
 use crate::util::text;
@@ -136,7 +137,7 @@ pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
 
 /// The API server puts the Pod that a token is bound to in the user's extras.
 fn requesting_pod(user: &User, namespace: &str) -> Option<OwnerRef> {
-    let (home, _) = user.username.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+    let home = Account::of_user(&user.username)?.namespace;
     let extra = |key: &str| user.extra.get(key)?.first().cloned();
     let name = extra(keys::POD_NAME_EXTRA).filter(|name| home == namespace && text::is_object_name(name))?;
     let uid = extra(keys::POD_UID_EXTRA)?;

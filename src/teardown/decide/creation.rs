@@ -24,7 +24,7 @@ pub fn is_deployed(object: &Meta, namespace: &str, user: &User, field_manager: &
     let is_tool = field_manager.starts_with("kubectl") || DEPLOYERS.contains(&field_manager);
     is_tool
         && Account::of_user(&user.username).is_none_or(|account| account.namespace != namespace)
-        && !keys::HOOKS.iter().any(|key| object.annotations.contains_key(*key))
+        && !object.is_hook()
 }
 
 pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta, is_deployed: bool) -> Verdict {

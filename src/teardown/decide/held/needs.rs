@@ -33,7 +33,7 @@ pub fn can_be_holder(kind: &GroupKind) -> bool {
 pub fn can_be_held(object: &Meta) -> bool {
     !object.is_deleting()
         && !is_skipped(object)
-        && !keys::HOOKS.iter().any(|key| object.annotations.contains_key(*key))
+        && !object.is_hook()
         && !object.labels.contains_key(keys::BOOTSTRAPPING)
 }
 

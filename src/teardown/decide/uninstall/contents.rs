@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use crate::api::{GroupKind, Item, Meta, OwnerRef, keys};
+use super::helm::is_kept;
+use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::teardown::decide::cascade::{self, Cascade, Guard, Place};
 use crate::teardown::decide::finalizers::{has_third_party, is_only_in_use};
 use crate::teardown::decide::inventory::{is_credential, is_workload};
@@ -23,11 +24,6 @@ pub struct Contents {
     later: Vec<usize>,
     /// The instances with finalizers that the uninstall does not name, or that are protected.
     pub cascades: Vec<Cascade>,
-}
-
-/// Its CRD or its Namespace takes it all the same, but only once Helm has deleted the operator.
-fn is_kept_by_helm(object: &Meta) -> bool {
-    object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
 }
 
 pub fn is_crd(item: &Item) -> bool {
@@ -152,7 +148,7 @@ impl Contents {
             let is_named = homes.contains(&meta.namespace)
                 || meta.owner_references.iter().any(|owner| self.members.contains_key(&owner.uid));
             let guard = match guard(meta) {
-                Guard::None if home.is_some() && is_kept_by_helm(meta) => Guard::Exempt,
+                Guard::None if home.is_some() && is_kept(meta) => Guard::Exempt,
                 guard => guard,
             };
             let unconfirmed = unconfirmed.clone().filter(|_| !is_named);
@@ -181,7 +177,7 @@ impl Contents {
             let Some(&index) = self.members.get(&uid) else { continue };
             items.retain(|item| has_cleanup(item) && !known.contains(&item.meta.uid));
             // Its drain would run that object's cleanup too.
-            if is_release && items.iter().any(|item| is_kept_by_helm(&item.meta)) {
+            if is_release && items.iter().any(|item| is_kept(&item.meta)) {
                 continue;
             }
             let is_host = self.hosts(&self.inventory.items[index], is_workload);

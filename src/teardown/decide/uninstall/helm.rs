@@ -68,6 +68,11 @@ pub fn revision(record: &Meta) -> Option<u64> {
     record.label("version")?.parse().ok()
 }
 
+/// Helm does not delete it. Its CRD or its Namespace takes it all the same, but only once the operator is gone.
+pub fn is_kept(object: &Meta) -> bool {
+    object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
+}
+
 pub fn is_uninstalling(record: &Meta) -> bool {
     record.label("status") == Some("uninstalling")
 }
@@ -92,6 +97,6 @@ pub fn agrees(object: &Meta, record: &Meta, namespace: &str) -> bool {
     Release::of(object).is_some_and(is_its_record)
         && object.annotation(keys::HELM_RELEASE_NAMESPACE) == Some(namespace)
         && object.label(keys::MANAGED_BY) == Some("Helm")
-        && !object.annotations.contains_key(keys::HELM_RESOURCE_POLICY)
+        && !is_kept(object)
         && !is_skipped(object)
 }

@@ -53,7 +53,7 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
 async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, cluster) = (review.request, &context.cluster);
-    let resource = held::kinds().into_iter().find(|resource| resource.kind == request.kind);
+    let resource = held::resource_of(&request.kind);
     let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
         return Ok(AdmissionResponse::allow());
     };
@@ -79,7 +79,7 @@ fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
 async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, mapper) = (&review.request, context.discovery.cached());
     let (user, holds) = (&request.user_info, holds(context, &context.cluster, &mapper));
-    let resource = held::kinds().into_iter().find(|resource| resource.kind == request.kind);
+    let resource = held::resource_of(&request.kind);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
     let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
     let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
