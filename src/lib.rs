@@ -19,12 +19,14 @@ mod admission;
 mod api;
 mod cli;
 mod cmdutil;
+mod commands;
+mod drain;
 mod k8s;
 mod ownership;
 mod relations;
 mod runtime;
 mod server;
-mod teardown;
+
 mod util;
 
 /// Runs the `orderly` command with this process's arguments.

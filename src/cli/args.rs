@@ -6,9 +6,9 @@ use clap::{Args, Parser, Subcommand};
 
 use super::{check, doctor, reference, uninstall};
 use crate::cmdutil::target;
+use crate::commands::{abandon, action, delete, plan, status};
 use crate::ownership::commands::{audit, explain, release, restore, suggest};
 use crate::server::options::Options;
-use crate::teardown::commands::{abandon, action, delete, plan, status};
 
 const EXIT_CODES: &str = "Exit codes:
   0  done

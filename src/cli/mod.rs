@@ -21,9 +21,9 @@ use clap::{CommandFactory, FromArgMatches};
 use self::args::{Cli, Command, Connection, Offline};
 use crate::api::teardown::Action;
 use crate::cmdutil::output;
+use crate::commands::{abandon, action, delete, plan, status};
 use crate::k8s::{Cluster, Error};
 use crate::ownership::commands::{audit, explain, release, restore, suggest};
-use crate::teardown::commands::{abandon, action, delete, plan, status};
 use crate::util::text;
 use crate::{api, server};
 

@@ -10,14 +10,14 @@ use crate::api::policy::TeardownPolicy;
 use crate::api::release_teardown::ReleaseTeardown;
 use crate::api::rule::OwnershipRule;
 use crate::api::{GroupKind, HeldDeletion, Meta, Teardown};
+use crate::drain::decide::held::Record;
+use crate::drain::decide::uninstall::helm::Uninstaller;
+use crate::drain::decide::uninstall::hold::ClientCheck;
 use crate::ownership::decide::evaluation::evaluate;
 use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
 use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
 use crate::server::check::check;
-use crate::teardown::decide::held::Record;
-use crate::teardown::decide::uninstall::helm::Uninstaller;
-use crate::teardown::decide::uninstall::hold::ClientCheck;
 
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::documents::{self, Document};
 use super::files::{self, File, Search};
 use crate::api::Meta;
+use crate::commands::delete::Args;
 use crate::k8s::kubectl;
-use crate::teardown::commands::delete::Args;
 use crate::util::text::quoted;
 
 pub fn objects(args: &Args) -> Result<Vec<Value>> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::admission::webhook_config::Address;
 use crate::api::keys;
-use crate::teardown::decide::TeardownMode;
+use crate::drain::decide::TeardownMode;
 use crate::util::{duration, text};
 
 #[derive(Debug, clap::Args)]

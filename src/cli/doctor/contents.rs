@@ -3,10 +3,10 @@
 use super::installation::Installation;
 use super::{Finding, failed, ok, warning};
 use crate::api::{ACTIVE, Meta, RuleStatus, WebhookConfiguration, keys, status_of};
+use crate::drain::decide::webhooks::first_covering;
 use crate::k8s::kinds::{NAMESPACES, POLICIES, RULES, VALIDATING};
 use crate::k8s::{Cluster, Result, Scope};
 use crate::server::check::check;
-use crate::teardown::decide::webhooks::first_covering;
 use crate::util::text::{counted, some_of};
 
 /// A namespace with the draining label cannot be deleted while Orderly is down. A cancelled one keeps it on purpose.

@@ -1,0 +1,164 @@
+//! What the two forms of `orderly delete` share: the deadline, the progress bar, and the DELETEs themselves.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use futures::FutureExt;
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+
+use super::{Args, Receipt};
+use crate::api::{Item, Meta, Phase, Propagation, Teardown, User};
+use crate::cmdutil::output::{Page, confirm, progress};
+use crate::commands::plan::Outline;
+use crate::commands::status::text::write_entry;
+use crate::drain::decide::uninstall::Contents;
+use crate::drain::decide::uninstall::contents::is_namespace;
+use crate::drain::decide::{Inventory, Step, record, webhooks};
+use crate::drain::rehearsal;
+use crate::drain::stepper::Stepper;
+use crate::k8s::{Cluster, Deletion, Discovery};
+use crate::util::text::{printable, some_of};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Drain<'a> {
+    pub cluster: &'a Cluster,
+    pub discovery: &'a Discovery,
+    pub propagation: Propagation,
+    timeout: Duration,
+    started: Instant,
+    bar: ProgressBar,
+    receipt: Receipt,
+}
+
+/// A record that is kept only in memory.
+pub fn record_for(namespace: &Meta) -> Teardown {
+    Teardown::of(namespace, Some(User::default()), Timestamp::now())
+}
+
+/// Kubernetes deletes what the caller may not list, so waiting to see it would never end.
+pub fn drop_hidden(inventory: &mut Inventory) {
+    inventory.failures.retain(|failure| !failure.is_forbidden);
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(cluster: &'a Cluster, discovery: &'a Discovery, propagation: Propagation, timeout: Duration) -> Self {
+        let (started, bar, receipt) = (Instant::now(), ProgressBar::hidden(), Receipt::default());
+        Self { cluster, discovery, propagation, timeout, started, bar, receipt }
+    }
+
+    /// Shows the plan, and asks. False for a dry run.
+    pub fn begin(&mut self, outline: &Outline, args: &Args) -> Result<bool> {
+        if args.dry_run {
+            return args.output.show(outline).map(|()| false);
+        }
+        confirm(&Page::of(outline), args.yes)?;
+        (self.started, self.bar) = (Instant::now(), progress(0));
+        Ok(true)
+    }
+
+    /// Fails if the caller may not delete one of these, so that a drain does not stop half way.
+    pub async fn check_rights(&self, items: impl Iterator<Item = &Item>) -> Result<()> {
+        for item in items.filter(|item| !item.meta.is_deleting()) {
+            let is_allowed = self.cluster.can_i("delete", &item.resource, &item.meta).await?;
+            anyhow::ensure!(is_allowed, "nothing was deleted: you may not delete {item}");
+        }
+        Ok(())
+    }
+
+    /// Fails if another webhook would deny the DELETE of a Namespace or a CRD, whose contents go before it is sent.
+    pub async fn check_admission(&self, item: &Item) -> Result<()> {
+        let validating = match rehearsal::validating(self.cluster).await {
+            // A dry run is all that such a caller has.
+            Err(error) if error.is_forbidden() => return Ok(()),
+            validating => validating?,
+        };
+        let other = if is_namespace(item) {
+            webhooks::first_matching(&validating, &item.meta)
+        } else {
+            webhooks::first_covering(&validating, &item.resource)
+        };
+        match other {
+            Some(_) if rehearsal::is_guarded(&validating) => {
+                let deletion = Deletion::of(&item.resource, &item.meta, self.propagation);
+                let rehearsed = rehearsal::rehearse(self.cluster, deletion, &self.cluster.user().await?).await;
+                rehearsed.with_context(|| format!("nothing was deleted: a rehearsal of the DELETE of {item} failed"))
+            }
+            None | Some(webhooks::UNSEEN) => Ok(()),
+            Some(name) => bail!(
+                "nothing was deleted: admission webhook {} may refuse to let {item} go, and only Orderly's server can find that out first. To drain what is in it all the same, list those objects for: orderly delete -f",
+                printable(name)
+            ),
+        }
+    }
+
+    /// Sends the step's DELETEs. The members of an uninstall get the caller's propagation policy.
+    pub async fn send(&self, stepper: &mut Stepper, step: &Step<'_>, items: Vec<&Item>, uninstall: Option<&Contents>) {
+        let cluster = self.cluster;
+        let deletes = items.into_iter().map(|item| {
+            let propagation = uninstall
+                .is_some_and(|contents| contents.is_member(item))
+                .then_some(self.propagation)
+                .or(step.propagation.get(&*item.meta.uid).copied());
+            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, propagation)).await) }.boxed()
+        });
+        stepper.write_all(deletes.collect(), "deleting it failed").await;
+    }
+
+    /// Stores the step's status, and shows it. True once the drain has ended; otherwise it pauses first.
+    pub async fn settle(&mut self, teardown: &mut Teardown, stepper: &Stepper, step: Step<'_>) -> Result<bool> {
+        let (before, status) = (teardown.status.take().unwrap_or_default(), step.status);
+        if status.released_at.is_some() {
+            self.receipt.drained.extend(record::deletions(&status));
+            self.receipt.unfinished += status.unfinished;
+            return Ok(true);
+        }
+        let mut page = Page::default();
+        if !step.propagation.is_empty() {
+            let taken: Vec<_> =
+                step.delete.iter().filter(|item| step.propagation.contains_key(&*item.meta.uid)).collect();
+            page.line(format!("No progress, so also deleting {}", some_of(&taken, 5, taken.len())));
+        }
+        let is_overdue = self.started.elapsed() > self.timeout;
+        if is_overdue || (status.phase == Phase::Blocked && status.blocked_resources != before.blocked_resources) {
+            page.line("Waiting for:");
+            step.findings.iter().take(10).for_each(|finding| write_entry(&finding.entry, &mut page));
+        } else if self.bar.is_hidden() && status.message != before.message {
+            page.line(&status.message);
+        }
+        self.bar.suspend(|| eprint!("{}", page.0));
+        if is_overdue {
+            bail!("the cleanup did not end in time. All that it needs was left, so mend the cause and run this again");
+        }
+        let total = self.bar.length().unwrap_or_default().max(status.remaining.into());
+        self.bar.set_length(total);
+        self.bar.set_position(total - u64::from(status.remaining));
+        self.bar.set_message(printable(&status.message));
+        teardown.status = Some(status);
+        tokio::time::sleep(stepper.pause()).await;
+        Ok(false)
+    }
+
+    /// Deletes one of the objects that are left. A server may hold that, so it is repeated until the deadline.
+    pub async fn delete(&mut self, item: &Item) -> Result<()> {
+        loop {
+            match self.cluster.delete(Deletion::of(&item.resource, &item.meta, self.propagation)).await {
+                Err(error) if error.code() == Some(429) && self.started.elapsed() < self.timeout => {
+                    self.bar.set_message(printable(&error.to_string()));
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                // It has gone already, with its owner or its namespace.
+                Err(error) if error.is_stale_write() => break,
+                result => break result.with_context(|| format!("{item} was not deleted"))?,
+            }
+        }
+        self.receipt.deleted.push(item.to_string());
+        Ok(())
+    }
+
+    pub fn end(self, not_found: Vec<String>) -> Receipt {
+        self.bar.finish_and_clear();
+        Receipt { not_found, ..self.receipt }
+    }
+}

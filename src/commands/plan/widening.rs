@@ -1,0 +1,63 @@
+//! The part of `orderly plan` that says what a drain would delete if it made no progress.
+
+use serde::Serialize;
+
+use crate::api::teardown::Escalation;
+use crate::api::{ObjectReference, Propagation};
+use crate::cmdutil::output::Page;
+use crate::drain::decide::widen::forecast::{Forecast, forecast};
+use crate::drain::decide::{Inventory, Operators, Policies};
+use crate::drain::operators::review_access;
+use crate::k8s::Cluster;
+use crate::util::duration;
+use crate::util::text::some_of;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    #[serde(flatten)]
+    pub object: ObjectReference,
+    step: Escalation,
+    /// How long the stage must make no progress.
+    after: String,
+    stage: usize,
+    why: &'static str,
+    propagation_policy: Propagation,
+}
+
+/// `inventory` must be thorough.
+pub async fn entries(
+    cluster: &Cluster,
+    inventory: &Inventory,
+    policies: &Policies,
+    notes: &mut Vec<String>,
+) -> Vec<Entry> {
+    let mut operators = Operators::default();
+    if let Err(error) = review_access(cluster, &inventory.items, &mut operators).await {
+        notes.push(format!(
+            "operators cannot be told from other workloads, so some that are listed may be spared: {error}"
+        ));
+        for (account, item) in operators.unknown(&inventory.items) {
+            operators.insert(account, item.kind(), false);
+        }
+    }
+    let entry = |Forecast { step, stage, object, why, propagation }| {
+        let after = duration::format(policies.wait_before(step));
+        Entry { object, step, after, stage, why, propagation_policy: propagation }
+    };
+    forecast(inventory, policies, &operators).into_iter().map(entry).collect()
+}
+
+pub fn write(entries: &[Entry], page: &mut Page) {
+    if entries.is_empty() {
+        return;
+    }
+    page.section("If a stage makes no progress, the drain also deletes:");
+    let row = |group: &[Entry]| {
+        let names = group.iter().map(|entry| format!("{}/{}", entry.object.kind, entry.object.name));
+        let first = &group[0];
+        [first.after.clone(), first.stage.to_string(), some_of(names, 3, group.len()), first.why.to_owned()]
+    };
+    let groups = entries.chunk_by(|a, b| (a.step, a.stage, a.why) == (b.step, b.stage, b.why));
+    page.table(["AFTER", "FROM STAGE", "OBJECTS", "BECAUSE EACH"], groups.map(row));
+}

@@ -1,0 +1,209 @@
+//! What `status -A` says: every deletion that has not ended. `audit` shows the stuck ones among them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, keys};
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::{Output, Page, Report, progress};
+use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
+use crate::cmdutil::target::spelled;
+use crate::cmdutil::waiting::{StuckAfter, Waiting};
+use crate::drain::decide::held::record::is_labelled;
+use crate::drain::decide::{Evidence, diagnosis, reasons};
+use crate::drain::evidence::evidence;
+use crate::drain::held::{self, Holds};
+use crate::drain::inventory::read_namespace;
+use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
+use crate::k8s::{Cluster, Discovery, Scope};
+use crate::util::text::{counted, some_of};
+
+const CONCURRENT_READS: usize = 4;
+/// Evidence takes several lists for each namespace. Beyond these, the finalizers are the only cause given.
+const MAX_NAMESPACES_EXAMINED: usize = 100;
+
+#[derive(Serialize)]
+struct Overview {
+    items: Vec<Waiting>,
+    unlisted: Vec<UnlistedKind>,
+}
+
+pub async fn run(cluster: &Cluster, discovery: &Discovery, after: StuckAfter, output: Output) -> anyhow::Result<()> {
+    let (mapper, mut stuck, mut labelled) = (discovery.cached(), Vec::new(), Vec::new());
+    let visit = |resource: &Arc<Resource>, meta: Meta| {
+        if after.covers(&meta) {
+            stuck.push(Item::new(resource.clone(), meta, Value::Null));
+        } else if is_labelled(&meta) && held::kinds().iter().any(|held| held.kind == resource.kind) {
+            labelled.push(Item::new(resource.clone(), meta, Value::Null));
+        }
+    };
+    let unlisted = scan(cluster, &mapper, None, visit).await?;
+    let mut items = deletions(cluster, &mapper, None, &stuck, after).await;
+    items.extend(holds(cluster, &mapper, &labelled).await);
+    output.show(&Overview { items, unlisted })
+}
+
+/// The namespaces and releases that are being deleted, and then the objects in `stuck`, each with its cause.
+pub async fn deletions(
+    cluster: &Cluster,
+    mapper: &RestMapper,
+    namespace: Option<&str>,
+    stuck: &[Item],
+    after: StuckAfter,
+) -> Vec<Waiting> {
+    let objects = objects(cluster, stuck).await;
+    // What the caller may not read, the scan has reported.
+    let namespaces = match namespace {
+        Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
+        None => cluster.metas(&NAMESPACES, &Scope::all()).await,
+    };
+    let (teardowns, releases) = tokio::join!(cluster.all_of(&TEARDOWNS), cluster.all_of(&RELEASE_TEARDOWNS));
+    let records = [teardowns, releases].into_iter().flatten().flatten();
+    let records = records.filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
+    let is_open =
+        |record: &Teardown| !record.is_closed() && namespace.is_none_or(|name| record.spec.namespace.name == name);
+    let records: Vec<Teardown> = records.filter(is_open).collect();
+    let is_recorded = |home: &Meta| {
+        records.iter().any(|record| record.spec.release.is_none() && record.spec.namespace.uid == home.uid)
+    };
+    let is_going = |home: &&Meta| home.is_deleting() || home.labels.contains_key(keys::DRAINING);
+
+    let mut all: Vec<Waiting> = records.iter().map(|record| recorded(record, after)).collect();
+    let unrecorded = namespaces.iter().flatten().filter(is_going).filter(|home| !is_recorded(home));
+    let unrecorded = stream::iter(unrecorded).map(|home| unrecorded_namespace(cluster, mapper, home, &objects, after));
+    all.extend(unrecorded.buffered(CONCURRENT_READS).collect::<Vec<_>>().await);
+    all.sort_by(|a, b| a.object.cmp(&b.object));
+    all.extend(objects);
+    all
+}
+
+fn recorded(record: &Teardown, after: StuckAfter) -> Waiting {
+    let (spec, status) = (&record.spec, record.status.clone().unwrap_or_default());
+    let home = spec.namespace.name.clone();
+    let object = match &spec.release {
+        Some(release) => ObjectId {
+            namespace: home,
+            kind: "Release".to_owned(),
+            name: release.name.clone(),
+            api_version: String::new(),
+        },
+        None => ObjectId::named(&NAMESPACES, "", &home),
+    };
+    let moved = [status.last_progress_at, status.starts_at, status.released_at].into_iter().flatten().max();
+    let why = match status.blocked_resources.first() {
+        Some(entry) => format!("it waits for {}/{}: {}", entry.kind, entry.name, entry.reason),
+        None if record.status.is_none() => "Orderly has not begun; if this lasts, check that it is running".to_owned(),
+        None => status.message,
+    };
+    Waiting {
+        object,
+        state: format!("{:?}", status.phase),
+        stuck: status.phase != Phase::Cancelled && after.has_passed(moved.unwrap_or(spec.requested_at)),
+        since: Some(spec.requested_at),
+        finalizers: Vec::new(),
+        why,
+        next: format!("orderly status {}", spec.argument()),
+    }
+}
+
+async fn unrecorded_namespace(
+    cluster: &Cluster,
+    mapper: &RestMapper,
+    home: &Meta,
+    objects: &[Waiting],
+    after: StuckAfter,
+) -> Waiting {
+    let inside: Vec<&Waiting> = objects.iter().filter(|row| row.object.namespace == home.name).collect();
+    let why = if let Some(first) = inside.first() {
+        let names = some_of(inside.iter().map(|row| row.object.label()), 1, inside.len());
+        format!("it waits for {names}: {}", first.why)
+    } else if !home.is_deleting() {
+        format!("it is labelled {}, and its Teardown is missing or cannot be read", keys::DRAINING)
+    } else if !after.covers(home) {
+        "Kubernetes is deleting what is in it".to_owned()
+    } else if let Some((group, version)) = mapper.stale.first() {
+        format!(
+            "the APIService {version}.{group} is down, and Kubernetes finishes no namespace until it is repaired or removed"
+        )
+    } else {
+        match read_namespace(cluster, &home.name).await {
+            Ok(Some(item)) => reasons::reason(&item, None, &Evidence::default(), None),
+            Ok(None) => "it has just gone".to_owned(),
+            Err(error) => format!("it cannot be read: {error}"),
+        }
+    };
+    Waiting {
+        object: ObjectId::new(&NAMESPACES, home),
+        state: if home.is_deleting() { "Terminating" } else { "Draining" }.to_owned(),
+        stuck: after.covers(home),
+        since: home.deletion_timestamp,
+        finalizers: home.finalizers.clone(),
+        why,
+        next: format!("orderly status {}", home.name),
+    }
+}
+
+async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
+    let mut by_namespace: BTreeMap<&str, Vec<&Item>> = BTreeMap::new();
+    for item in stuck.iter().filter(|item| *item.kind() != NAMESPACES.kind) {
+        by_namespace.entry(&item.meta.namespace).or_default().push(item);
+    }
+    let bar = progress(by_namespace.len()).with_message("namespaces with stuck objects examined");
+    let examine = async |(index, (namespace, mut items)): (usize, (&str, Vec<&Item>))| {
+        items.sort_by_key(|item| (item.kind(), &item.meta.name));
+        let mut found = Evidence::default();
+        if index < MAX_NAMESPACES_EXAMINED {
+            found = evidence(cluster, namespace, &items[..items.len().min(diagnosis::MAX_LISTED)], &found).await;
+        }
+        bar.inc(1);
+        let describe = |item: &Item| {
+            let since = item.meta.deletion_timestamp.unwrap_or_default();
+            let entry = diagnosis::entry(item, since, &reasons::reason(item, None, &found, None));
+            Waiting {
+                stuck: true,
+                since: Some(since),
+                finalizers: entry.finalizers,
+                ..row(item, "Terminating", entry.reason)
+            }
+        };
+        items.into_iter().map(describe).collect::<Vec<_>>()
+    };
+    stream::iter(by_namespace.into_iter().enumerate()).map(examine).buffered(CONCURRENT_READS).concat().await
+}
+
+async fn holds(cluster: &Cluster, mapper: &RestMapper, labelled: &[Item]) -> Vec<Waiting> {
+    let holds = Holds::for_commands(cluster, mapper);
+    let held = async |item: &Item| {
+        let hold = holds.hold_on(&item.meta).await?;
+        Some(Waiting { since: Some(hold.since), ..row(item, "Held", hold.explain()) })
+    };
+    let rows = stream::iter(labelled).map(held).buffered(CONCURRENT_READS).filter_map(std::future::ready);
+    let mut rows: Vec<Waiting> = rows.collect().await;
+    rows.sort_by(|a, b| a.object.cmp(&b.object));
+    rows
+}
+
+fn row(item: &Item, state: &str, why: String) -> Waiting {
+    let object = ObjectId::new(&item.resource, &item.meta);
+    let place = if object.namespace.is_empty() { String::new() } else { format!(" -n {}", object.namespace) };
+    let next = format!("orderly status {}{place}", spelled(&object.api_version, &object.kind, &object.name));
+    Waiting { object, state: state.to_owned(), stuck: false, since: None, finalizers: Vec::new(), why, next }
+}
+
+impl Report for Overview {
+    fn write(&self, page: &mut Page) {
+        if self.items.is_empty() {
+            page.line("Nothing is draining, held or stuck.");
+        }
+        Waiting::table(&self.items, page);
+        let stuck = self.items.iter().filter(|item| item.stuck).count();
+        if stuck > 0 {
+            page.line(format!("Stuck: {}.", counted(stuck, "deletion")));
+        }
+        write_unlisted(&self.unlisted, page);
+    }
+}

@@ -1,0 +1,83 @@
+//! What `status` says of holds: the one on this object, and those for its cleanup.
+
+use serde::Serialize;
+
+use crate::api::{Item, RestMapper};
+use crate::cmdutil::located::ObjectId;
+use crate::cmdutil::output::Page;
+use crate::drain::decide::held::record::Refusal;
+use crate::drain::decide::held::verdict::lift_command;
+use crate::drain::decide::held::{Hold, Record};
+use crate::drain::held::{self, Holds};
+use crate::k8s::Cluster;
+
+#[derive(Default, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct HoldReport {
+    /// What a DELETE of this object would meet.
+    hold: Option<Hold>,
+    /// The first DELETE that the hold refused.
+    refused: Option<Refusal>,
+    /// Orderly carries that DELETE out when the hold ends.
+    will_be_deleted: bool,
+    /// What is held for this object's cleanup, as far as the caller may list it.
+    held_for_it: Vec<ObjectId>,
+    #[serde(skip)]
+    lift: String,
+}
+
+impl HoldReport {
+    pub async fn read(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Self {
+        let holds = Holds::for_commands(cluster, mapper);
+        let mut report = Self::default();
+        if held::kinds().iter().any(|resource| resource.kind == *item.kind()) {
+            report.hold = holds.hold_on(&item.meta).await;
+            let asked = cluster.held_deletion_of(&item.meta.uid).await.ok().flatten();
+            report.will_be_deleted = asked.is_some();
+            let refused = asked.map(|it| Refusal { at: it.spec.requested_at, by: it.spec.requester.username });
+            report.refused = refused.or(Record::of(&item.meta).refused).filter(|_| report.hold.is_some());
+            report.lift = lift_command(&item.kind().kind, &item.meta);
+        } else if item.meta.is_deleting() {
+            for resource in held::kinds() {
+                let listed = match cluster.metas(resource, &held::labelled("")).await {
+                    Err(_) => cluster.metas(resource, &held::labelled(&item.meta.namespace)).await,
+                    listed => listed,
+                };
+                for object in listed.unwrap_or_default() {
+                    let holders = Record::of(&object).holders;
+                    let is_for_it =
+                        holders.iter().any(|holder| holder.kind == item.kind().kind && holder.covers(&item.meta));
+                    if is_for_it && holds.hold_on(&object).await.is_some() {
+                        report.held_for_it.push(ObjectId::new(resource, &object));
+                    }
+                }
+            }
+        }
+        report
+    }
+
+    pub fn write(&self, page: &mut Page) {
+        if let Some(hold) = &self.hold {
+            page.line(format!("It is held {}.", hold.explain()));
+            if !hold.requester.is_empty() {
+                page.line(format!("That binds only {}, who began the cleanup.", hold.requester));
+            }
+            if let Some(Refusal { at, by }) = &self.refused {
+                let outlook = if self.will_be_deleted {
+                    "Orderly carries it out then, unless the object is written first"
+                } else {
+                    "Orderly will not repeat it"
+                };
+                page.line(format!("A DELETE by {by} was refused at {}. {outlook}.", at.strftime("%FT%TZ")));
+            }
+            page.section(format!("To lift the hold: {}", self.lift));
+        }
+        if !self.held_for_it.is_empty() {
+            page.section("Held for its cleanup:");
+            page.table(
+                ["OBJECT", "NAMESPACE"],
+                self.held_for_it.iter().map(|held| [held.label(), held.namespace.clone()]),
+            );
+        }
+    }
+}

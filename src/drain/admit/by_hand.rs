@@ -1,0 +1,95 @@
+//! A person removes a finalizer with kubectl during a drain. The record must not take that for a finished cleanup.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Context;
+use crate::admission::AdmissionPhase::Validating;
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::{Item, Meta, Teardown, is_built_in, keys};
+use crate::drain::decide::abandon;
+use crate::drain::decide::mode::is_going;
+use crate::drain::decide::uninstall::helm::Release;
+use crate::k8s::Result;
+use crate::k8s::kinds::NAMESPACES;
+use crate::k8s::write::retry_on_conflict;
+
+/// Operators have ServiceAccounts, and one that runs outside the cluster does not use kubectl.
+const BY_A_PERSON: &str = "request.?options.?fieldManager.orValue('').startsWith('kubectl') && !request.userInfo.?username.orValue('').startsWith('system:')";
+const REMOVES_FINALIZER: &str = "has(oldObject.metadata.deletionTimestamp) && oldObject.metadata.?finalizers.orValue([]).exists(name, !(name in object.metadata.?finalizers.orValue([])))";
+
+/// It never refuses.
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, ..Route::new("/finalizers") };
+    Webhook::new(Validating, route, context, configs, async |context, review| update(&context, review).await)
+}
+
+/// Built-in kinds are updated far more often, so of those the API server looks only at what could be in a drain.
+fn configs(context: &Context) -> Vec<WebhookConfig> {
+    let mapper = context.discovery.cached();
+    let groups: BTreeSet<&str> = mapper.content().map(|resource| &*resource.kind.group).collect();
+    let (built_in, custom): (Vec<&str>, Vec<&str>) = groups.into_iter().partition(|group| is_built_in(group));
+    let config = |name: &str, groups: &[&str]| {
+        let config = WebhookConfig::new(name).rule_for_groups(&["UPDATE"], groups, &["*"], "*");
+        config.when("by-a-person", BY_A_PERSON).when("removes-a-finalizer", REMOVES_FINALIZER)
+    };
+    let covered =
+        |config: WebhookConfig| config.unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace);
+    let all = [
+        config("finalizers", &built_in).namespaces_labelled(keys::DRAINING),
+        covered(config("member-finalizers", &built_in)).objects_with_label(keys::MANAGED_BY, "Helm"),
+        covered(config("custom-finalizers", &custom)),
+    ];
+    all.into_iter().filter(|_| context.mode.drains()).collect()
+}
+
+async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let (request, cluster, mapper) = (review.request, &context.cluster, context.discovery.cached());
+    let (Some(old), Some(new), Ok(resource), false) =
+        (request.old_object, request.object, mapper.preferred(&request.kind), request.dry_run)
+    else {
+        return Ok(AdmissionResponse::allow());
+    };
+    let item = Item::new(resource.clone(), old.metadata, serde_json::Value::Null);
+    let mut warnings = Vec::new();
+    for known in records_of(context, &item).await? {
+        let at = known.resource().named(known.name());
+        let note = async |_| {
+            let Some(mut teardown) = cluster.get::<Teardown>(at).await? else { return Ok(false) };
+            let is_new = abandon::record_by_hand(&mut teardown, &item, &new.metadata, &request.user_info.username);
+            if is_new {
+                cluster.set_status(at, teardown.version(), &teardown.status).await?;
+            }
+            Ok(is_new)
+        };
+        if retry_on_conflict(note).await? {
+            warnings.push(format!(
+                "the cleanup of {item} is recorded as abandoned, in {}/{}",
+                known.spec.kind(),
+                known.name()
+            ));
+        }
+    }
+    Ok(AdmissionResponse::allow().warning(warnings))
+}
+
+/// The records of its namespace and of its release, or of a release that has deleted it for its CRD.
+async fn records_of(context: &Context, item: &Item) -> Result<Vec<Teardown>> {
+    let Meta { namespace, name, uid, .. } = &item.meta;
+    let home = if item.resource.kind == NAMESPACES.kind { name } else { namespace };
+    let home = if home.is_empty() { None } else { context.cluster.meta(NAMESPACES.named(home)).await? };
+    let of_namespace = match home.filter(is_going) {
+        Some(namespace) => context.cluster.teardown_of(&namespace).await?,
+        None => None,
+    };
+    let release = Release::of(&item.meta);
+    let has_it = |teardown: &&Teardown| {
+        let Some(status) = teardown.status.as_ref().filter(|_| !teardown.is_released()) else { return false };
+        let mut deleted = status.deleted.iter().filter(|deleted| deleted.kind == item.kind().kind);
+        release.as_ref().is_some_and(|release| release.is_of(teardown))
+            || status.deleting.iter().any(|intent| intent.uid == *uid)
+            || deleted.any(|deleted| deleted.names.contains(name))
+    };
+    let releases = context.releases.borrow();
+    Ok(releases.iter().flat_map(|all| all.values().flatten()).filter(has_it).cloned().chain(of_namespace).collect())
+}

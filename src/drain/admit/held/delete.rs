@@ -1,0 +1,155 @@
+//! The DELETE of a labelled credential: keep it waiting or put it off, while a cleanup that its sender began needs it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::{config, holds};
+use crate::admission::AdmissionPhase::Validating;
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
+use crate::drain::admit::{Context, is_rehearsal, not_yet};
+use crate::drain::decide::held::verdict::{self, Attempt};
+use crate::drain::decide::held::{Hold, Verdict};
+use crate::drain::decide::hold::is_control_plane;
+use crate::drain::held;
+use crate::k8s::events::Event;
+use crate::k8s::kinds::HELD_DELETIONS;
+use crate::k8s::write::retry_on_conflict;
+use crate::k8s::{Error, Result};
+use crate::runtime::metrics::METRICS;
+use crate::runtime::tasks;
+use crate::util::duration::{self, backoff};
+
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const SLOWEST_POLL: Duration = Duration::from_millis(500);
+const TIME_TO_RECORD: Duration = Duration::from_secs(2);
+const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/holds/hold") };
+    Webhook::new(Validating, route, context, configs, async |context, review: Review| {
+        if review.request.operation == "UPDATE" {
+            update(&context, review).await
+        } else {
+            delete(&context, review).await
+        }
+    })
+}
+
+fn configs(context: &Context) -> Vec<WebhookConfig> {
+    if !context.uninstalls.drains() {
+        return Vec::new();
+    }
+    let add = |config: WebhookConfig, kind: &&Arc<Resource>| {
+        config.rule(&["DELETE", "UPDATE"], &kind.kind.group, &[&kind.plural], "*")
+    };
+    let config = config(context, "hold").objects_labelled(keys::HELD).unless_by(&context.own_user);
+    vec![held::kinds().iter().fold(config, add)]
+}
+
+/// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
+async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let (request, cluster) = (review.request, &context.cluster);
+    let resource = held::resource_of(&request.kind);
+    let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    let item = Item::new(resource.clone(), old.metadata, Value::Null);
+    let call_off = async |_| match cluster.held_deletion_of(&item.meta.uid).await? {
+        Some(record) => held::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
+        None => Ok(None),
+    };
+    let Some(asked) = retry_on_conflict(call_off).await? else { return Ok(AdmissionResponse::allow()) };
+    let outcome = format!("is not carried out: {} has written it since", request.user_info.username);
+    held::report_end(cluster, &asked, &item, &outcome).await;
+    Ok(AdmissionResponse::allow()
+        .warning([format!("this write calls off the held DELETE by {}", asked.requester.username)]))
+}
+
+/// The user's held DELETEs, as last watched.
+fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
+    let all = context.held_deletions.borrow();
+    let all = all.iter().flat_map(|all| all.values().flatten()).map(|record| &record.spec);
+    all.filter(|asked| asked.requester.username == user.username).cloned().collect()
+}
+
+async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let (request, mapper) = (&review.request, context.discovery.cached());
+    let (user, holds) = (&request.user_info, holds(context, &context.cluster, &mapper));
+    let resource = held::resource_of(&request.kind);
+    let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
+    let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
+    let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
+    let hold = match holds.verdict(object, user, earlier).await {
+        Verdict::Pass => return Ok(AdmissionResponse::allow()),
+        Verdict::Warn(hold) => return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)])),
+        Verdict::Hold(hold) if request.is_of_collection() => {
+            return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)]));
+        }
+        // A drain begins with dry runs, and a refusal would stop it.
+        Verdict::Hold(hold) if request.dry_run => {
+            return Ok(AdmissionResponse::allow().warning([hold.message(kind, object)]));
+        }
+        Verdict::Hold(hold) => hold,
+    };
+
+    let attempt = Attempt { held: object, user, earlier, release_status: None, now: Timestamp::now() };
+    let is_first = attempt.repeated().is_none();
+    let seat = context.limits.holds.try_acquire().ok().filter(|_| is_first && !is_control_plane(user));
+    let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
+    let wait = if seat.is_some() { hold.wait(attempt.now).min(left) } else { Duration::ZERO };
+    let (end, refused_at) = (Instant::now() + wait, duration::after(attempt.now, wait));
+    // Recorded before the wait, since the client may hang up. The object itself is not written, because that would
+    // make the API server ask again, and a server that is stopping would miss that call.
+    let conditional = request.has_version_precondition() && !is_control_plane(user);
+    let asked = HeldDeletionSpec { conditional, ..attempt.record(resource, &hold, request.propagation(), refused_at) };
+    let record = json!(HeldDeletion::new(&object.uid, asked));
+    let written =
+        tokio::time::timeout(TIME_TO_RECORD, context.cluster.apply(HELD_DELETIONS.named(&object.uid), &record));
+    match written.await.unwrap_or(Err(Error::TimedOut)) {
+        Err(error) if error.is_transient() => {
+            return Ok(not_yet(user, 1, format!("{kind}/{} is held {}. Try again", object.name, hold.explain())));
+        }
+        // Orderly holds no DELETE that it could not carry out.
+        Err(error) => return Err(error),
+        Ok(_) if is_first => report(context, resource, object, user, &hold),
+        Ok(_) => {}
+    }
+
+    let hold_ends = async {
+        for polls in 1.. {
+            tokio::time::sleep(backoff(polls, FIRST_POLL, SLOWEST_POLL)).await;
+            let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await;
+            let Some(live) = live.unwrap_or_else(|_| Some(object.clone())) else { return };
+            if !matches!(holds.verdict(&live, user, earlier).await, Verdict::Hold(_)) {
+                return;
+            }
+        }
+    };
+    tokio::select! {
+        () = tokio::time::sleep_until(end.into()) => {}
+        () = context.stopping.cancelled() => {}
+        () = hold_ends => return Ok(AdmissionResponse::allow()),
+    }
+    let message = hold.message(kind, object);
+    // Helm hides a refusal's message, and prints warnings.
+    let warning = verdict::release_of(object).filter(|_| is_first).map(|_| message.clone());
+    Ok(not_yet(user, hold.retry_seconds(refused_at), message).warning(warning))
+}
+
+fn report(context: &Context, resource: &'static Resource, object: &Meta, user: &User, hold: &Hold) {
+    METRICS.holds.inc();
+    let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, object);
+    tracing::info!(kind, namespace, name, requester = user.username, needed_by = hold.needed_by, "held a deletion");
+    let message = format!("The DELETE of {kind}/{name} by {} is held {}", user.username, hold.explain());
+    let (cluster, object) = (context.cluster.clone(), object.clone());
+    tasks::spawn_finite("hold report", async move {
+        let event = Event { resource, object: &object, is_warning: false, reason: "DeletionHeld", message: &message };
+        if let Err(error) = cluster.publish(event).await {
+            tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
+        }
+    });
+}

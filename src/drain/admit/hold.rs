@@ -1,0 +1,83 @@
+//! A DELETE of a namespace that already has its Teardown.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Context, not_yet};
+use crate::admission::{AdmissionResponse, Review};
+use crate::api::{Meta, Teardown, keys};
+use crate::drain::decide::hold::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
+use crate::k8s::Result;
+use crate::k8s::kinds::TEARDOWNS;
+
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const SLOWEST_POLL: Duration = Duration::from_millis(500);
+
+/// Reserved before the deadline for the last read.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
+
+/// The answer that needs no waiting, if there is one.
+pub fn settled(teardown: &Teardown) -> Option<AdmissionResponse> {
+    if teardown.is_cancelled() {
+        Some(AdmissionResponse::deny(409, hold::cancelled_message(teardown)))
+    } else {
+        teardown.is_released().then(|| AdmissionResponse::allow().warning(teardown.spec.warnings.clone()))
+    }
+}
+
+/// Keeps the client waiting while the drain runs, so that its few retries last for minutes.
+pub async fn hold(
+    context: &Context,
+    review: &Review,
+    namespace: &Meta,
+    mut teardown: Teardown,
+) -> Result<AdmissionResponse> {
+    let request = &review.request;
+    if request.dry_run && !teardown.is_cancelled() {
+        let warning = (!teardown.is_released()).then(|| waiting_message(&teardown, true));
+        return Ok(AdmissionResponse::allow().warning(warning));
+    }
+    let permit = context.limits.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
+    let wanted = if permit.is_some() { hold::hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
+    let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
+    let mut pause = FIRST_POLL;
+    loop {
+        if let Some(response) = settled(&teardown) {
+            return Ok(response);
+        }
+        let poll = async {
+            tokio::time::sleep(pause).await;
+            context.cluster.teardown_of(namespace).await
+        };
+        tokio::select! {
+            () = tokio::time::sleep_until(end.into()) => break,
+            () = context.stopping.cancelled() => break,
+            read = poll => match read {
+                Ok(Some(fresh)) => teardown = fresh,
+                // Whoever removed the record meant to stop the deletion, so this client must not start another.
+                Ok(None) => return Ok(AdmissionResponse::deny(409, format!("the Teardown of namespace {} was deleted, which stopped its drain", namespace.name))),
+                Err(_) => {}
+            },
+        }
+        pause = (pause * 2).min(SLOWEST_POLL);
+    }
+    let seconds = if context.stopping.is_cancelled() || is_control_plane(&request.user_info) {
+        hold::HELD_RETRY_SECONDS
+    } else {
+        announce_retry(context, &teardown, hold::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
+    };
+    Ok(not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone()))
+}
+
+/// Tells the controller to leave the final DELETE to this client. If that fails, the client gets a short pause instead.
+async fn announce_retry(context: &Context, teardown: &Teardown, seconds: u32) -> u32 {
+    let deadline = hold::client_deadline(seconds, Timestamp::now());
+    if deadline <= hold::stored_client_deadline(teardown) {
+        return seconds;
+    }
+    let patch = json!({"metadata": {"annotations": {keys::CLIENT_EXPECTED: deadline}}});
+    let write = context.cluster.merge_metadata(TEARDOWNS.named(teardown.name()), teardown.version(), patch);
+    if matches!(tokio::time::timeout(TIME_TO_ANSWER, write).await, Ok(Ok(()))) { seconds } else { SHORT_RETRY_SECONDS }
+}

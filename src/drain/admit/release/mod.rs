@@ -1,0 +1,214 @@
+//! The DELETE of a Helm release's member: start the release's drain, or keep the client waiting while that runs.
+//!
+//! Helm sends all the DELETEs of one kind at once. They can fill the API server, so that no read of Orderly's would be
+//! answered. So they share each read, none waits long for one, and during a drain they are answered from memory.
+
+mod look;
+mod outcome;
+pub mod record;
+mod runs;
+mod start;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::look::Look;
+use self::outcome::{Deleted, Drain, Outcome};
+use self::runs::Run;
+pub use self::runs::Uninstalls;
+use super::{Context, is_rehearsal};
+use crate::admission::AdmissionPhase::Validating;
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::builtin::view;
+use crate::api::{Meta, Teardown, keys};
+use crate::drain::decide::TeardownMode;
+use crate::drain::decide::hold::is_control_plane;
+use crate::drain::decide::uninstall::helm::Release;
+use crate::drain::decide::uninstall::hold::{self, Verdict};
+use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
+use crate::relations::rbac::Binding;
+use crate::runtime::tasks;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+/// For how long a look speaks for a drain that has ended. Helm then sends all its remaining DELETEs at once.
+const ENDED_LOOK_LASTS: Duration = Duration::from_secs(3);
+
+/// What is read of the object.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Member {
+    metadata: Meta,
+    subjects: Value,
+}
+
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/release") };
+    Webhook::new(Validating, route, context, configs, async |context, review| Ok(delete(&context, review).await))
+}
+
+fn configs(context: &Context) -> Vec<WebhookConfig> {
+    if context.uninstalls == TeardownMode::Off {
+        return Vec::new();
+    }
+    let mapper = context.discovery.cached();
+    let groups: BTreeSet<&str> = mapper.content().map(|resource| &*resource.kind.group).collect();
+    // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.
+    let exempt = json!([&keys::SYSTEM_NAMESPACES[..], &[&context.own_namespace, ""]].concat());
+    let home = format!("oldObject.metadata.?annotations[?'{}'].orValue('')", keys::HELM_RELEASE_NAMESPACE);
+    let config = WebhookConfig::new("release")
+        .rule_for_groups(&["DELETE"], &Vec::from_iter(groups), &["*"], "*")
+        .objects_with_label(keys::MANAGED_BY, "Helm")
+        .unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace)
+        .when(
+            "may-be-a-member",
+            format!(
+                "!({home} in {exempt}) && !has(oldObject.metadata.deletionTimestamp) && !request.?dryRun.orValue(false)"
+            ),
+        );
+    vec![config]
+}
+
+async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResponse {
+    let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
+    let user = &request.user_info;
+    // Helm deletes by name, with no precondition on the version.
+    let may_be_helm = !is_control_plane(user)
+        && user.username != context.own_user
+        && !is_rehearsal(user)
+        && !request.has_version_precondition()
+        && !request.is_of_collection();
+    let (is_delete, propagation) = (request.operation == "DELETE" && !request.dry_run, request.propagation());
+    let Member { metadata, subjects } = request.old_object.unwrap_or_default();
+    let is_revocation = request.kind.group == ROLE_BINDINGS.kind.group
+        && view::<Binding>(&json!({"subjects": subjects})).binds_people();
+    let member = Some(metadata).filter(|it| is_delete && may_be_helm && !it.is_deleting());
+    let Some((release, member)) = member.and_then(|member| Some((Release::of(&member)?, member))) else {
+        return AdmissionResponse::allow();
+    };
+    let run = context.limits.uninstalls.run(&release, &request.user_info.username);
+    let deleted = Arc::new(Deleted {
+        release,
+        kind: request.kind,
+        member,
+        is_revocation,
+        user: request.user_info,
+        propagation,
+        at: review.arrived,
+    });
+
+    let remembered = run.last().filter(|look| still_holds(context, look, &deleted));
+    let look = match remembered {
+        Some(look) => look,
+        None => match run.look(context, &deleted).await {
+            Ok(look) => look,
+            Err(seconds) => {
+                return AdmissionResponse::retry(seconds, "Orderly is still looking at the release. Try again");
+            }
+        },
+    };
+    match &look.outcome {
+        Outcome::Undrained(warning) => AdmissionResponse::allow().warning(run.once(&look, [warning.clone()])),
+        Outcome::Refused { lines, is_told } if look.has(&deleted) => {
+            // Helm tries again after a conflict, but not after this.
+            AdmissionResponse::deny(403, lines.join(". ")).warning(run.once(&look, lines.clone()).filter(|_| !is_told))
+        }
+        Outcome::Drain(drain) if look.has(&deleted) => wait(context, &run, &look, drain, &deleted, deadline).await,
+        Outcome::Unknown => AdmissionResponse::retry(2, "the release is being drained"),
+        _ => AdmissionResponse::allow(),
+    }
+}
+
+/// Whether the watch shows the drain that this look found still running, or just ended. Any other answer takes a read,
+/// since the release may have been rolled back or installed again.
+fn still_holds(context: &Context, look: &Look, deleted: &Deleted) -> bool {
+    let Outcome::Drain(drain) = &look.outcome else { return false };
+    let is_running = |teardown: &Teardown| {
+        drain.is_attended(teardown, deleted.at)
+            && matches!(drain.verdict(teardown, deleted), Verdict::Wait | Verdict::Announced)
+    };
+    let has_just_ended = |teardown: &Teardown| {
+        let existed = deleted.member.creation_timestamp < teardown.metadata.creation_timestamp.as_ref().map(|it| it.0);
+        teardown.is_released() && !teardown.is_closed() && existed && look.began.elapsed() < ENDED_LOOK_LASTS
+    };
+    look.has(deleted) && watched(context, drain, |it| is_running(it) || has_just_ended(it)).unwrap_or(false)
+}
+
+fn watched<T>(context: &Context, drain: &Drain, read: impl FnOnce(&Teardown) -> T) -> Option<T> {
+    let all = context.releases.borrow();
+    let found = all.as_ref()?.get(drain.teardown.name())?.as_ref();
+    found.filter(|teardown| teardown.metadata.uid == drain.teardown.metadata.uid).map(read)
+}
+
+async fn wait(
+    context: &Context,
+    run: &Run,
+    look: &Look,
+    drain: &Drain,
+    deleted: &Deleted,
+    deadline: Instant,
+) -> AdmissionResponse {
+    let (mut changes, mut was_watched, mut seat) = (context.releases.clone(), false, None);
+    loop {
+        changes.mark_unchanged();
+        let judge = |teardown: &Teardown| {
+            let verdict = drain.verdict(teardown, deleted);
+            let verdict = if drain.is_attended(teardown, deleted.at) { verdict } else { Verdict::Allow };
+            if matches!(verdict, Verdict::Wait | Verdict::Refuse(_)) {
+                attend(context, drain, teardown);
+            }
+            (verdict, hold::waiting_message(teardown))
+        };
+        // The watch can be behind the look's own read, as when the record is new or has just been cancelled.
+        let is_current = |teardown: &Teardown| teardown.metadata.generation >= drain.teardown.metadata.generation;
+        let (verdict, message) = match watched(context, drain, |it| is_current(it).then(|| judge(it))).flatten() {
+            Some(judged) => {
+                was_watched = true;
+                judged
+            }
+            // Its record was deleted.
+            None if was_watched => return AdmissionResponse::allow(),
+            None => judge(&drain.teardown),
+        };
+        match verdict {
+            Verdict::Allow | Verdict::Announced => return AdmissionResponse::allow(),
+            Verdict::Refuse(lines) => {
+                return AdmissionResponse::deny(409, lines.join(". ")).warning(run.once(look, lines));
+            }
+            Verdict::Wait => seat = seat.or_else(|| context.limits.holds.try_acquire().ok()),
+        }
+        let has_changed = seat.is_some()
+            && tokio::select! {
+                () = tokio::time::sleep_until(deadline.into()) => false,
+                () = context.stopping.cancelled() => false,
+                changed = changes.changed() => changed.is_ok(),
+            };
+        if !has_changed {
+            let seconds = hold::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
+            return AdmissionResponse::retry(seconds, message);
+        }
+    }
+}
+
+/// Says on the record that Helm is asking, once for each version of it. After a conflict the watch brings the next.
+fn attend(context: &Context, drain: &Drain, teardown: &Teardown) {
+    let Some(annotations) = hold::attendance(teardown, Timestamp::now()).filter(|_| !teardown.is_cancelled()) else {
+        return;
+    };
+    let (cluster, name, version) = (context.cluster.clone(), teardown.name().to_owned(), teardown.version().to_owned());
+    let attended = drain.attended.clone();
+    if std::mem::replace(&mut *attended.lock(), version.clone()) != version {
+        tasks::spawn_finite("attendance", async move {
+            let patch = json!({"metadata": {"annotations": annotations}});
+            let written = cluster.merge_metadata(RELEASE_TEARDOWNS.named(&name), &version, patch).await;
+            if written.is_err_and(|error| !error.is_stale_write()) {
+                attended.lock().clear();
+            }
+        });
+    }
+}

@@ -1,0 +1,115 @@
+//! Helm's change of its record to `uninstalling`, which comes before its hooks and its DELETEs.
+//!
+//! To refuse an uninstall, Orderly denies this change, so that the release stays `deployed` and can be upgraded. Helm
+//! goes on all the same, so the record is annotated, and its hooks and DELETEs are then denied too.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::start::Uninstall;
+use crate::admission::AdmissionPhase::{Mutating, Validating};
+use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::api::{Item, Meta, keys};
+use crate::drain::admit::Context;
+use crate::drain::decide::uninstall::helm::{Uninstaller, is_uninstalling};
+use crate::drain::inventory::policies_for;
+use crate::drain::uninstall::helm::manifest;
+use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
+use crate::k8s::{Result, Scope};
+use crate::relations::manifest::FIRST_DELETE_WITHIN;
+use crate::util::duration;
+
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+
+fn in_reach(context: &Context, config: WebhookConfig) -> Vec<WebhookConfig> {
+    let config = config.unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace);
+    context.uninstalls.drains().then_some(config).into_iter().collect()
+}
+
+pub fn webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/record") };
+    let configs = |context: &Context| {
+        let config = WebhookConfig::new("helm-record").rule(&["UPDATE"], "", &["secrets", "configmaps"], "Namespaced");
+        in_reach(context, config.objects_with_label("status", "uninstalling").unless_by(&context.own_user))
+    };
+    Webhook::new(Mutating, route, context, configs, async |context, review| {
+        context.background.run(update(context.clone(), review)).await
+    })
+}
+
+async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
+    let (Some(old), Some(new)) = (request.old_object, request.object) else { return Ok(AdmissionResponse::allow()) };
+    let (old, new) = (old.metadata, new.metadata);
+    // Helm replaces the whole record, so the annotation is missing whenever it is Helm that writes.
+    let is_edit = is_uninstalling(&old) && Uninstaller::of(&new).is_some();
+    if request.dry_run || new.label("owner") != Some("helm") || !is_uninstalling(&new) || is_edit {
+        return Ok(AdmissionResponse::allow());
+    }
+    let by = request.user_info.username;
+    let stamp = json!(Uninstaller { by: by.clone(), at: review.arrived }).to_string();
+    let resource = if request.kind == SECRETS.kind { &SECRETS } else { &CONFIG_MAPS };
+    let record = Item::new(Arc::clone(resource), old, Value::Null);
+    // What cannot be read here, or not in time, is found at the first DELETE.
+    if !is_uninstalling(&record.meta)
+        && let Ok(Ok(Some(lines))) = tokio::time::timeout_at(deadline.into(), refusal(&context, &record)).await
+    {
+        let (Meta { namespace, name, resource_version, .. }, cluster) = (&record.meta, &context.background.cluster);
+        // Each write of Orderly's makes the API server ask again, so the second run must not write.
+        let is_just_stamped =
+            |it: Uninstaller| duration::between(it.at, review.arrived) < FIRST_DELETE_WITHIN / 2 && it.by == by;
+        if !Uninstaller::of(&record.meta).is_some_and(is_just_stamped) {
+            let patch = json!({"metadata": {"annotations": {keys::UNINSTALLER: stamp}}});
+            cluster.merge_metadata(resource.at(namespace, name), resource_version, patch).await?;
+        }
+        return Ok(AdmissionResponse::deny(403, "Orderly refuses this uninstall").warning(lines));
+    }
+    Ok(AdmissionResponse::set("annotations", &new.annotations, keys::UNINSTALLER, &stamp))
+}
+
+async fn refusal(context: &Context, record: &Item) -> Result<Option<[String; 2]>> {
+    let cluster = &context.background.cluster;
+    let (manifest, namespace) =
+        tokio::try_join!(manifest(cluster, record), cluster.meta(NAMESPACES.named(&record.meta.namespace)))?;
+    let Some(namespace) = &namespace else { return Ok(None) };
+    let policies = &policies_for(cluster, namespace).await?;
+    Box::pin(Uninstall { context, record, namespace, manifest: &manifest, policies }.refusal()).await
+}
+
+/// A pre-delete hook often does the very harm that the uninstall was refused for.
+pub fn hook_webhook(context: &Arc<Context>) -> Webhook {
+    let route = Route { is_secret: true, ..Route::new("/helm/hook") };
+    let configs = |context: &Context| {
+        let is_hook =
+            format!("object.metadata.?annotations[?'{}'].orValue('').contains('pre-delete')", keys::HELM_HOOK);
+        let config = WebhookConfig::new("helm-hook").rule(&["CREATE"], "batch", &["jobs"], "Namespaced");
+        in_reach(context, config.rule(&["CREATE"], "", &["pods"], "Namespaced").when("pre-delete", is_hook))
+    };
+    Webhook::new(Validating, route, context, configs, async |context, review| create_hook(&context, review).await)
+}
+
+async fn create_hook(context: &Context, review: Review) -> Result<AdmissionResponse> {
+    let (request, cluster) = (review.request, &context.cluster);
+    let hook = (request.kind.kind, request.object.map(|new| new.metadata.name).unwrap_or_default());
+    let is_refused = |record: &Meta| {
+        Uninstaller::of(record).is_some_and(|it| {
+            it.by == request.user_info.username && duration::between(it.at, Timestamp::now()) < FIRST_DELETE_WITHIN
+        })
+    };
+    let scope = Scope::within(&request.namespace).labelled("owner=helm,status in (deployed,failed)");
+    for resource in [&SECRETS, &CONFIG_MAPS] {
+        for record in cluster.metas(resource, &scope).await?.into_iter().filter(is_refused) {
+            let record = Item::new(Arc::clone(resource), record, Value::Null);
+            if manifest(cluster, &record).await?.pre_delete_hooks.contains(&hook) {
+                return Ok(AdmissionResponse::deny(
+                    403,
+                    "Orderly has refused this uninstall, so its hook does not run",
+                ));
+            }
+        }
+    }
+    Ok(AdmissionResponse::allow())
+}

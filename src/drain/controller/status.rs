@@ -1,0 +1,32 @@
+//! Writes the status of policies, and only when it has changed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::api::builtin::status_of;
+use crate::api::policy::PolicyStatus;
+use crate::api::{ACTIVE, Meta, ready_conditions};
+use crate::drain::decide::Policy;
+use crate::k8s::kinds::POLICIES;
+use crate::k8s::{Cluster, Store};
+use crate::runtime::Backoff;
+use crate::runtime::queue::{changes, run_single};
+
+pub async fn run(cluster: &Cluster, policies: &Store) {
+    let reconcile = async || {
+        let updates: Vec<_> = policies.borrow().iter().flat_map(|all| all.values()).filter_map(update).collect();
+        cluster.set_statuses(&POLICIES, &updates).await.map(|()| None)
+    };
+    run_single(changes(policies), Backoff(Duration::from_secs(1), Duration::from_secs(5)), reconcile).await;
+}
+
+fn update(object: &Value) -> Option<(Meta, PolicyStatus)> {
+    let (meta, before) = (Meta::of(object)?, status_of::<PolicyStatus>(object));
+    let (reason, message) = Policy::compile(object)
+        .map_or_else(|problems| ("Invalid", problems.to_string()), |_| (ACTIVE, "the policy is in force".to_owned()));
+    let conditions = ready_conditions(&before.conditions, reason, &message, Timestamp::now());
+    let status = PolicyStatus { observed_generation: Some(meta.generation), conditions };
+    (status != before).then_some((meta, status))
+}

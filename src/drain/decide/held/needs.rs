@@ -1,0 +1,78 @@
+//! What the cleanup of an object needs, as its DELETE shows it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::record::Holder;
+use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys, spec_of};
+use crate::drain::decide::finalizers::{FOREGROUND, has_third_party};
+use crate::drain::decide::mode::is_skipped;
+use crate::drain::decide::reasons::named::{Kind, credentials};
+use crate::drain::decide::{TeardownMode, Treatment};
+
+/// A namespace and a name.
+pub type Name = (String, String);
+
+#[derive(Debug)]
+pub struct Needs {
+    pub holder: Holder,
+    pub secrets: BTreeSet<Name>,
+    pub accounts: BTreeSet<Name>,
+    /// Under foreground deletion, the garbage collector takes the Secrets that it owns while its finalizer still runs.
+    pub owned_secrets: bool,
+}
+
+/// A built-in object names Secrets and an account for its Pods or its traffic, and not for its finalizers.
+pub fn can_be_holder(kind: &GroupKind) -> bool {
+    !is_built_in(&kind.group) && kind.group != keys::GROUP
+}
+
+/// Hooks are deleted and made again by every upgrade. Kubernetes' default roles are not pruned.
+pub fn can_be_held(object: &Meta) -> bool {
+    !object.is_deleting()
+        && !is_skipped(object)
+        && !object.is_hook()
+        && !object.labels.contains_key(keys::BOOTSTRAPPING)
+}
+
+impl Needs {
+    /// None if it needs nothing.
+    pub fn of(
+        kind: &GroupKind,
+        object: &Value,
+        propagation: Option<Propagation>,
+        requester: &User,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let meta = Meta::of(object).filter(|meta| can_be_holder(kind) && has_third_party(meta) && !is_skipped(meta))?;
+        let [secrets, accounts] = [Kind::Secret, Kind::ServiceAccount].map(|kind| named(object, &meta, kind));
+        let owned_secrets =
+            propagation.map_or_else(|| meta.has_finalizer(FOREGROUND), |policy| policy == Propagation::Foreground);
+        let holder = Holder {
+            api_version: object.get("apiVersion")?.as_str()?.to_owned(),
+            kind: kind.kind.clone(),
+            by: requester.username.clone(),
+            namespace: meta.namespace,
+            name: meta.name,
+            uid: meta.uid,
+            at: now,
+            ..Holder::default()
+        };
+        let needs_any = owned_secrets || !secrets.is_empty() || !accounts.is_empty();
+        needs_any.then_some(Self { holder, secrets, accounts, owned_secrets })
+    }
+}
+
+/// A namespaced object holds only what is beside it. Otherwise a tenant could hold any Secret by naming it.
+fn named(object: &Value, meta: &Meta, kind: Kind) -> BTreeSet<Name> {
+    let all = credentials(spec_of(object), &meta.namespace).into_iter().map(|named| named.credential);
+    let near = all.filter(|it| it.kind == kind && (meta.namespace.is_empty() || it.namespace == meta.namespace));
+    near.map(|credential| (credential.namespace, credential.name)).collect()
+}
+
+/// A Terminating namespace must be able to empty.
+pub fn is_in_reach(namespace: &Meta, mode: TeardownMode, own_namespace: &str) -> bool {
+    mode.treatment_within(namespace, own_namespace) == Treatment::Drain && !namespace.is_deleting()
+}

@@ -1,0 +1,46 @@
+//! What widening would take at each stage of a drain that has not begun, for `orderly plan`.
+
+use std::collections::HashSet;
+
+use super::history::History;
+use super::spared::Stall;
+use crate::api::teardown::Escalation;
+use crate::api::{ObjectReference, Propagation};
+use crate::drain::decide::inventory::is_credential;
+use crate::drain::decide::{Inventory, Operators, Plan, Policies};
+
+/// Each stage needs a plan of its own.
+pub const MAX_STAGES: usize = 20;
+
+pub struct Forecast {
+    pub step: Escalation,
+    /// The first stage at which this step would take the object, counted from 1.
+    pub stage: usize,
+    pub object: ObjectReference,
+    pub why: &'static str,
+    pub propagation: Propagation,
+}
+
+pub fn forecast(inventory: &Inventory, policies: &Policies, operators: &Operators) -> Vec<Forecast> {
+    let (mut left, mut all, mut seen) = (inventory.clone(), Vec::new(), HashSet::new());
+    for stage in 1..=MAX_STAGES {
+        let plan = Plan::new(&left, policies);
+        if plan.to_go().iter().all(|index| is_credential(left.items[*index].kind())) {
+            break;
+        }
+        let awaited = plan.front().iter().map(|place| place.index).collect();
+        let stall = Stall { plan: &plan, awaited, policies, operators, history: &History::default() };
+        for taken in [Escalation::Widen, Escalation::Evict].into_iter().flat_map(|step| stall.take(step)) {
+            let uid = &taken.item.meta.uid;
+            if !seen.contains(&(uid.clone(), Escalation::Widen)) && seen.insert((uid.clone(), taken.step)) {
+                let (step, why, propagation) = (taken.step, taken.why, taken.propagation);
+                all.push(Forecast { step, stage, object: taken.item.reference(), why, propagation });
+            }
+        }
+        let ended = plan.front().iter().flat_map(|place| plan.owned_by(place).chain([place.item]));
+        let ended: HashSet<String> = ended.map(|item| item.meta.uid.clone()).collect();
+        left.items.retain(|item| !ended.contains(&item.meta.uid));
+    }
+    all.sort_by_key(|forecast| (forecast.step, forecast.stage, forecast.why));
+    all
+}
