@@ -21,6 +21,7 @@ mod cli;
 mod cmdutil;
 mod commands;
 mod drain;
+mod holds;
 mod k8s;
 mod ownership;
 mod relations;

@@ -61,12 +61,12 @@ break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(matc
 break_guard "the check of the owner's namespace" $in/dependent.rs '&& is_referable' '&& true'
 
 in=teardown/decide
-break_guard "the limit of a hold to its requester" $in/held/verdict.rs ' && holder.by == self.user.username' '' holds_delay
-break_guard "the limit of a hold to one operation" $in/held/verdict.rs '(holder.is_within(OPERATION, self.now) ||' '(true ||' holds_delay
-break_guard "the limit of a hold to the collector's own work" $in/held/verdict.rs 'return is_owner(found' 'return true || is_owner(found' holds_delay
-break_guard "the signature of a hold" $in/held/record.rs 'holder.by.clear();' 'let _ = holder;' holds_delay
-break_guard "the carrying out of a held DELETE" $in/held/verdict.rs '} else if attempt.repeated().is_some() {' '} else if false {' holds_delay
-break_guard "the check for a write since a held DELETE" $in/held/verdict.rs '} else if attempt.repeated().is_some() {' '} else if true {' holds_delay
+break_guard "the limit of a hold to its requester" holds/decide/verdict.rs ' && holder.by == self.user.username' '' holds_delay
+break_guard "the limit of a hold to one operation" holds/decide/verdict.rs '(holder.is_within(OPERATION, self.now) ||' '(true ||' holds_delay
+break_guard "the limit of a hold to the collector's own work" holds/decide/verdict.rs 'return is_owner(found' 'return true || is_owner(found' holds_delay
+break_guard "the signature of a hold" holds/decide/record.rs 'holder.by.clear();' 'let _ = holder;' holds_delay
+break_guard "the carrying out of a held DELETE" holds/decide/verdict.rs '} else if attempt.repeated().is_some() {' '} else if false {' holds_delay
+break_guard "the check for a write since a held DELETE" holds/decide/verdict.rs '} else if attempt.repeated().is_some() {' '} else if true {' holds_delay
 break_guard "the refusal of a cascade" $in/cascade.rs 'those(|it| it.unconfirmed.is_some())' 'those(|_| false)' an_uninstall_cleans
 break_guard "protect in a cascade" $in/cascade.rs 'it.guard == Guard::Protected' 'false && it.guard == Guard::Protected' an_uninstall_cleans
 break_guard "skip in a cascade" $in/uninstall/contents.rs 'let is_left = guard != Guard::None ||' 'let is_left =' an_uninstall_cleans

@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Top first. Modules of one layer do not know each other.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 9] = [
     &["cli"],
     &["server", "commands"],
-    &["ownership", "drain"],
+    &["ownership", "holds"],
+    &["drain"],
     &["admission", "cmdutil"],
     &["runtime"],
     &["k8s", "relations"],
@@ -66,10 +67,12 @@ fn imports_point_only_down() {
 
 #[test]
 fn decisions_have_no_client_clock_or_async() {
-    for folder in ["src/ownership/decide", "src/drain/decide", "src/relations", "src/api", "src/util"] {
+    for folder in
+        ["src/ownership/decide", "src/holds/decide", "src/drain/decide", "src/relations", "src/api", "src/util"]
+    {
         assert_absent(folder, r"\b(tokio|hyper)::|\bkube::(Client|api|runtime)|\basync\b|::now\(\)|std::(fs|net)\b");
         assert_absent(folder, &import_of(&["admission", "cmdutil", "runtime", "k8s"]));
-        assert_absent(folder, r"super::super|crate::(ownership|drain)::([^d]|d[^e])");
+        assert_absent(folder, r"super::super|crate::(ownership|holds|drain)::([^d]|d[^e])");
     }
 }
 

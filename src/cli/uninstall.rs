@@ -12,7 +12,7 @@ use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Result, Scope};
 use crate::runtime::leader_election::has_leader;
 use crate::util::text::counted;
-use crate::{drain, ownership};
+use crate::{holds, ownership};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +52,7 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
         unlatch(cluster, &namespace.name).await?;
         removal.unlatched_namespaces.push(namespace.name);
     }
-    let lifted = match drain::lift_holds(cluster).await {
+    let lifted = match holds::lift_all(cluster).await {
         // The chart's hook has only the rights of the installation, and a narrow one holds nothing.
         Err(error) if error.is_forbidden() => {
             eprintln!("warning: cannot look for held objects: {error}");

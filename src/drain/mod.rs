@@ -1,12 +1,12 @@
-//! Drains a namespace or a Helm release in order before it is deleted, and holds what a cleanup needs.
+//! Drains a namespace or a Helm release in order before it is deleted.
 
 pub mod access;
 pub mod admit;
 pub mod cascade;
+mod context;
 pub mod controller;
 pub mod decide;
 pub mod evidence;
-pub mod held;
 pub mod inventory;
 pub mod operators;
 pub mod rehearsal;
@@ -14,4 +14,4 @@ pub mod requester;
 pub mod stepper;
 pub mod uninstall;
 
-pub use self::held::lift_all as lift_holds;
+pub use self::context::Context;

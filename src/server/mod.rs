@@ -36,7 +36,7 @@ use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, RULES};
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::runtime::leader_election::Elector;
 use crate::runtime::tasks;
-use crate::{drain, ownership};
+use crate::{drain, holds, ownership};
 
 pub use self::logging::init as init_logging;
 
@@ -130,7 +130,7 @@ async fn prepare(
         rule_set: rule_set.clone(),
     });
     let signer = Signer(secret_paths.clone());
-    let teardown = drain::controller::Context {
+    let teardown = drain::Context {
         cluster: cluster.clone(),
         discovery: discovery.clone(),
         own_namespace: own_namespace.clone(),
@@ -141,7 +141,14 @@ async fn prepare(
         releases: tasks::reflect(cluster, &RELEASE_TEARDOWNS, &Scope::all()),
         held_deletions: tasks::reflect(cluster, &HELD_DELETIONS, &Scope::all()),
     };
-    webhooks.extend(drain::admit::all(&teardown, review_cluster, background, own_user, stopping.clone()));
+    let admit = Arc::new(drain::admit::Context::new(
+        teardown.with_cluster(review_cluster),
+        background,
+        own_user,
+        stopping.clone(),
+    ));
+    webhooks.extend(drain::admit::all(&admit));
+    webhooks.extend(holds::admit::all(&admit));
     webhooks.push(validation::webhook(discovery.clone(), rule_set.clone()));
     let prober = Arc::new(Prober { callers: Arc::default(), signer, own_namespace });
     webhooks.push(probe::webhook(&prober));

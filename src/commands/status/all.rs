@@ -13,11 +13,11 @@ use crate::cmdutil::output::{Output, Page, Report, progress};
 use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
 use crate::cmdutil::target::spelled;
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
-use crate::drain::decide::held::record::is_labelled;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::drain::evidence::evidence;
-use crate::drain::held::{self, Holds};
 use crate::drain::inventory::read_namespace;
+use crate::holds::decide::record::is_labelled;
+use crate::holds::live::{self, Holds};
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::k8s::{Cluster, Discovery, Scope};
 use crate::util::text::{counted, some_of};
@@ -37,7 +37,7 @@ pub async fn run(cluster: &Cluster, discovery: &Discovery, after: StuckAfter, ou
     let visit = |resource: &Arc<Resource>, meta: Meta| {
         if after.covers(&meta) {
             stuck.push(Item::new(resource.clone(), meta, Value::Null));
-        } else if is_labelled(&meta) && held::kinds().iter().any(|held| held.kind == resource.kind) {
+        } else if is_labelled(&meta) && live::kinds().iter().any(|held| held.kind == resource.kind) {
             labelled.push(Item::new(resource.clone(), meta, Value::Null));
         }
     };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Context, deleted_namespace, hold, start};
+use super::{Context, deleted_namespace, start, waiting};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::{Selector, keys};
@@ -32,7 +32,7 @@ pub fn hold_webhook(context: &Arc<Context>) -> Webhook {
     Webhook::new(Mutating, route("/namespaces/delete"), context, configs, async |context, review| {
         let Some(namespace) = deleted_namespace(&review) else { return Ok(AdmissionResponse::allow()) };
         match context.cluster.teardown_of(namespace).await? {
-            Some(teardown) => hold::hold(&context, &review, namespace, teardown).await,
+            Some(teardown) => waiting::wait(&context, &review, namespace, teardown).await,
             // The label is left over from an earlier drain. The validating webhook comes next.
             None => Ok(AdmissionResponse::allow()),
         }
@@ -45,7 +45,7 @@ async fn delete(context: &Arc<Context>, review: Review) -> Result<AdmissionRespo
     let treatment = context.mode.treatment(namespace, &context.own_namespace);
     // A label in the review may be out of date, so the record is always read.
     let unreadable = match context.cluster.teardown_of(namespace).await {
-        Ok(Some(teardown)) => return hold::hold(context, &review, namespace, teardown).await,
+        Ok(Some(teardown)) => return waiting::wait(context, &review, namespace, teardown).await,
         Ok(None) => None,
         Err(error) if is_latched || (treatment == Treatment::Drain && !error.is_lasting()) => return Err(error),
         Err(error) => Some(error),

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::NamespaceSpec;
 use serde_json::Value;
 
-use super::{Context, deleted_namespace, hold, not_yet, preflight};
+use super::{Context, deleted_namespace, not_yet, preflight, waiting};
 use crate::admission::AdmissionPhase::{Mutating, Validating};
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::builtin::{spec_of, view};
 use crate::api::{FailurePolicy, Meta, Selector, keys};
 use crate::drain::decide::finalizers;
-use crate::drain::decide::hold::{HELD_RETRY_SECONDS, waiting_message};
+use crate::drain::decide::waiting::{WAITED_RETRY_SECONDS, waiting_message};
 use crate::k8s::Result;
 use crate::util::text::{counted, is_namespace_name};
 
@@ -67,8 +67,8 @@ async fn latch(context: &Context, review: Review) -> Result<AdmissionResponse> {
     Ok(match context.cluster.teardown_of(namespace).await? {
         None => AdmissionResponse::allow(),
         Some(teardown) if teardown.is_released() => AdmissionResponse::allow(),
-        Some(teardown) => hold::settled(&teardown).unwrap_or_else(|| {
-            not_yet(&review.request.user_info, HELD_RETRY_SECONDS, waiting_message(&teardown, false))
+        Some(teardown) => waiting::settled(&teardown).unwrap_or_else(|| {
+            not_yet(&review.request.user_info, WAITED_RETRY_SECONDS, waiting_message(&teardown, false))
         }),
     })
 }

@@ -4,65 +4,61 @@ mod by_hand;
 mod create;
 mod delete;
 mod guards;
-mod held;
-mod hold;
 mod preflight;
 mod record;
-mod rehearsal;
+pub mod rehearsal;
 mod release;
 mod start;
+mod waiting;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::cascade::Cascades;
-use super::controller;
 use super::decide::TeardownMode;
-use super::decide::hold::is_control_plane;
 use super::decide::uninstall::helm::Release;
-use crate::admission::{AdmissionResponse, Background, Review, Signer, Webhook, WebhookConfig};
-use crate::api::{HeldDeletion, Meta, Operator, Requirement, RestMapper, Selector, Teardown, User, keys};
-use crate::k8s::{Cluster, Discovery, Store};
+use super::decide::waiting::is_control_plane;
+use crate::admission::{AdmissionResponse, Background, Review, Webhook, WebhookConfig};
+use crate::api::{Meta, Operator, Requirement, RestMapper, Selector, User, keys};
 
-/// Each held request occupies a seat in API Priority and Fairness, which other clients then lack.
-const MAX_HOLDS: usize = 8;
+/// Each waiting request occupies a seat in API Priority and Fairness, which other clients then lack.
+const MAX_WAITING: usize = 8;
 const MAX_WIDE_LISTS: usize = 4;
 
 pub struct Context {
-    /// For the review thread.
-    pub cluster: Cluster,
+    shared: super::Context,
     pub background: Background,
-    pub discovery: Arc<Discovery>,
-    pub own_namespace: String,
     /// The name under which Orderly's own requests arrive.
     pub own_user: String,
-    pub mode: TeardownMode,
-    /// The reach of release drains and of holds.
-    pub uninstalls: TeardownMode,
-    pub may_impersonate: bool,
-    /// Ends all holds.
+    /// Ends all waiting.
     pub stopping: CancellationToken,
-    pub signer: Signer,
-    pub releases: Store<Option<Teardown>>,
-    pub held_deletions: Store<Option<HeldDeletion>>,
     pub limits: Limits,
+}
+
+impl Deref for Context {
+    type Target = super::Context;
+
+    fn deref(&self) -> &Self::Target {
+        &self.shared
+    }
 }
 
 /// Limits on the load that this replica puts on the API server.
 pub struct Limits {
-    holds: Semaphore,
+    pub seats: Semaphore,
     preflights: preflight::Preflights,
     uninstalls: release::Uninstalls,
     /// Lists across all namespaces.
-    wide_lists: Semaphore,
+    pub wide_lists: Semaphore,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            holds: Semaphore::new(MAX_HOLDS),
+            seats: Semaphore::new(MAX_WAITING),
             preflights: preflight::Preflights::default(),
             uninstalls: release::Uninstalls::default(),
             wide_lists: Semaphore::new(MAX_WIDE_LISTS),
@@ -71,30 +67,7 @@ impl Default for Limits {
 }
 
 /// The API server calls mutating webhooks in this order.
-pub fn all(
-    shared: &controller::Context,
-    cluster: Cluster,
-    background: Background,
-    own_user: String,
-    stopping: CancellationToken,
-) -> Vec<Webhook> {
-    let controller::Context { discovery, own_namespace, mode, uninstalls, may_impersonate, signer, releases, .. } =
-        shared.clone();
-    let context = Arc::new(Context {
-        cluster,
-        background,
-        discovery,
-        own_namespace,
-        own_user,
-        mode,
-        uninstalls,
-        may_impersonate,
-        stopping,
-        signer,
-        releases,
-        held_deletions: shared.held_deletions.clone(),
-        limits: Limits::default(),
-    });
+pub fn all(context: &Arc<Context>) -> Vec<Webhook> {
     let all = [
         record::stamp_webhook,
         record::protect_webhook,
@@ -110,20 +83,22 @@ pub fn all(
         release::record::webhook,
         release::record::hook_webhook,
         release::webhook,
-        held::needs::webhook,
-        held::delete::webhook,
     ];
-    all.map(|webhook| webhook(&context)).into()
+    all.map(|webhook| webhook(context)).into()
 }
 
 impl Context {
+    pub fn new(shared: super::Context, background: Background, own_user: String, stopping: CancellationToken) -> Self {
+        Self { shared, background, own_user, stopping, limits: Limits::default() }
+    }
+
     /// For work on the main thread.
     fn cascades<'a>(&'a self, mapper: &'a RestMapper) -> Cascades<'a> {
         Cascades { cluster: &self.background.cluster, mapper, mode: self.mode, own_namespace: &self.own_namespace }
     }
 
     /// Whether the watch shows this release being drained for this user.
-    fn is_draining(&self, release: &Release, user: &User) -> bool {
+    pub fn is_draining(&self, release: &Release, user: &User) -> bool {
         let all = self.releases.borrow();
         let mut running =
             all.iter().flat_map(|all| all.values().flatten()).filter(|it| !it.is_closed() && !it.is_released());
@@ -133,7 +108,7 @@ impl Context {
     }
 
     /// The namespaces in which uninstalls are protected.
-    fn uninstalls_reach(&self) -> Selector {
+    pub fn uninstalls_reach(&self) -> Selector {
         let (operator, values) = match self.uninstalls {
             TeardownMode::OptIn => (Operator::In, vec!["enabled".to_owned(), "required".to_owned()]),
             _ => (Operator::NotIn, vec!["skip".to_owned()]),
@@ -156,12 +131,12 @@ fn deleted_namespace(review: &Review) -> Option<&Meta> {
 }
 
 /// Such a DELETE is always denied, by `rehearsal::webhook`.
-fn is_rehearsal(user: &User) -> bool {
+pub fn is_rehearsal(user: &User) -> bool {
     user.extra.contains_key(keys::REHEARSAL)
 }
 
 /// The control plane's controllers get a conflict, which they queue again without stopping a worker.
-fn not_yet(user: &User, seconds: u32, message: String) -> AdmissionResponse {
+pub fn not_yet(user: &User, seconds: u32, message: String) -> AdmissionResponse {
     if is_control_plane(user) {
         AdmissionResponse::deny(409, message)
     } else {

@@ -8,12 +8,18 @@ use super::Context;
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
 use crate::api::{FailurePolicy, Resource, keys};
-use crate::drain::{held, rehearsal};
+use crate::drain::rehearsal;
 use crate::k8s::kinds::{CRDS, NAMESPACES};
 
 /// It fails closed, so that the DELETE is denied whatever becomes of Orderly meanwhile.
 pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { timeout_seconds: 15, ..Route::new("/rehearsal") };
+    webhook_at("/rehearsal", context, |context| {
+        Vec::from_iter(config(context, rehearsal::WEBHOOK, &[&NAMESPACES, &CRDS]))
+    })
+}
+
+pub fn webhook_at(path: &'static str, context: &Arc<Context>, configs: fn(&Context) -> Vec<WebhookConfig>) -> Webhook {
+    let route = Route { timeout_seconds: 15, ..Route::new(path) };
     Webhook::new(Validating, route, context, configs, async |_, review: Review| {
         let delay = rehearsal::delay(&review.request.user_info).unwrap_or_default();
         tokio::time::sleep(delay).await;
@@ -21,15 +27,10 @@ pub fn webhook(context: &Arc<Context>) -> Webhook {
     })
 }
 
-fn configs(context: &Context) -> Vec<WebhookConfig> {
-    let config = |name: &str, kinds: &[&Arc<Resource>]| {
-        let is_marked = format!("{} in request.userInfo.?extra.orValue({{}})", json!(keys::REHEARSAL));
-        let config = WebhookConfig::new(name).on_failure(FailurePolicy::Fail).when("rehearsal", is_marked);
-        kinds.iter().fold(config, |config, kind| config.rule(&["DELETE"], &kind.kind.group, &[&kind.plural], "*"))
-    };
-    let all = [
-        config(rehearsal::WEBHOOK, &[&NAMESPACES, &CRDS]),
-        config("held-rehearsal", &held::kinds()).objects_labelled(keys::HELD),
-    ];
-    all.into_iter().filter(|_| context.mode.drains() && context.may_impersonate).collect()
+pub fn config(context: &Context, name: &str, kinds: &[&Arc<Resource>]) -> Option<WebhookConfig> {
+    let is_marked = format!("{} in request.userInfo.?extra.orValue({{}})", json!(keys::REHEARSAL));
+    let config = WebhookConfig::new(name).on_failure(FailurePolicy::Fail).when("rehearsal", is_marked);
+    let config =
+        kinds.iter().fold(config, |config, kind| config.rule(&["DELETE"], &kind.kind.group, &[&kind.plural], "*"));
+    (context.mode.drains() && context.may_impersonate).then_some(config)
 }

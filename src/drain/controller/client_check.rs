@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::api::{Teardown, keys};
-use crate::drain::decide::uninstall::hold::ClientCheck;
+use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::k8s::kinds::RELEASE_TEARDOWNS;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Error, Result};

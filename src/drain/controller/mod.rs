@@ -3,8 +3,6 @@
 mod client_check;
 mod events;
 mod execute;
-mod held;
-mod held_deletions;
 mod housekeeping;
 mod inventory_cache;
 mod policy_versions;
@@ -25,41 +23,17 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::housekeeping::Housekeeping;
 use self::policy_versions::PolicyVersions;
 use self::reconcile::Reconciler;
+use super::Context;
 use super::decide::TeardownMode;
-use super::held::Holds;
-use crate::admission::Signer;
-use crate::api::{HeldDeletion, Labels, RestMapper, Teardown};
+use crate::api::{Labels, Teardown};
 use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
 use crate::k8s::watch::Event;
-use crate::k8s::{Cluster, Discovery, Scope, Store};
+use crate::k8s::{Scope, Store};
 use crate::runtime::{Backoff, WorkQueue, tasks};
 
 /// How many drains may list every kind at once. Hundreds of drains must leave the API server to others too.
 const MAX_FULL_LISTS: usize = 2;
 const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(10));
-
-#[derive(Clone)]
-pub struct Context {
-    /// It refuses to write once the Lease may have been lost.
-    pub cluster: Cluster,
-    pub discovery: Arc<Discovery>,
-    pub own_namespace: String,
-    pub mode: TeardownMode,
-    /// The reach of release drains and of holds.
-    pub uninstalls: TeardownMode,
-    pub may_impersonate: bool,
-    pub signer: Signer,
-    /// Every replica watches these two kinds, so that a review needs no read of them.
-    pub releases: Store<Option<Teardown>>,
-    pub held_deletions: Store<Option<HeldDeletion>>,
-}
-
-impl Context {
-    fn holds<'a>(&'a self, mapper: &'a RestMapper) -> Holds<'a> {
-        let (own_namespace, signer) = (&self.own_namespace, Some(&self.signer));
-        Holds { cluster: &self.cluster, mapper, mode: self.uninstalls, own_namespace, signer }
-    }
-}
 
 struct OpenTeardown {
     namespace: String,
@@ -82,12 +56,7 @@ struct Controller {
 pub async fn run(context: Context) {
     let policies = tasks::reflect(&context.cluster, &POLICIES, &Scope::all());
     let others = async {
-        tokio::join!(
-            status::run(&context.cluster, &policies),
-            held::run(&context),
-            held_deletions::run(&context),
-            release::run(&context)
-        );
+        tokio::join!(status::run(&context.cluster, &policies), release::run(&context));
     };
     if context.mode == TeardownMode::Off {
         return others.await;

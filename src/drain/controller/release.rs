@@ -15,7 +15,7 @@ use crate::api::teardown::Action;
 use crate::api::{Item, Meta, Phase, Teardown};
 use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::uninstall::helm::{self, Release, State};
-use crate::drain::decide::uninstall::hold::ClientCheck;
+use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Policies, RemoveFinalizers, Step, TeardownMode, record};
 use crate::drain::inventory::{policies_for, read_namespace};

@@ -9,7 +9,7 @@ use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
 use super::finalizers::is_only_in_use;
 use super::inventory::is_credential;
 use super::widen::{self, Widening};
-use super::{Inventory, Observed, Plan, hold, record, summary};
+use super::{Inventory, Observed, Plan, record, summary, waiting};
 use crate::api::teardown::Action;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, keys};
 use crate::util::{count, duration};
@@ -180,7 +180,7 @@ fn release<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &Inventory, 
     let can_linger = |item: &&Item| !item.meta.finalizers.is_empty() || item.kind().is("", "Pod");
     step.status.remaining = count(inventory.items.iter().filter(can_linger).count());
     step.finish = observed.failures.may_try(&namespace.meta.uid, observed.now)
-        && !hold::awaits_client(observed.teardown, observed.now);
+        && !waiting::awaits_client(observed.teardown, observed.now);
     let refused = observed.failures.get(&namespace.meta.uid).map(|refusal| Finding {
         entry: diagnosis::entry(namespace, refusal.since, &refusal.reason),
         is_blocked: refusal.is_refusal || observed.is_overdue(refusal.since),

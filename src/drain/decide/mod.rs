@@ -14,8 +14,6 @@ pub mod drain;
 pub mod failures;
 pub mod finalizers;
 mod graph;
-pub mod held;
-pub mod hold;
 pub mod hosting;
 pub mod inventory;
 pub mod mode;
@@ -37,6 +35,7 @@ mod tier;
 pub mod transform;
 pub mod uninstall;
 pub mod update;
+pub mod waiting;
 pub mod webhooks;
 pub mod widen;
 

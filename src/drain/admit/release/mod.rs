@@ -27,9 +27,9 @@ use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig}
 use crate::api::builtin::view;
 use crate::api::{Meta, Teardown, keys};
 use crate::drain::decide::TeardownMode;
-use crate::drain::decide::hold::is_control_plane;
 use crate::drain::decide::uninstall::helm::Release;
-use crate::drain::decide::uninstall::hold::{self, Verdict};
+use crate::drain::decide::uninstall::waiting::{self, Verdict};
+use crate::drain::decide::waiting::is_control_plane;
 use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
 use crate::relations::rbac::Binding;
 use crate::runtime::tasks;
@@ -162,7 +162,7 @@ async fn wait(
             if matches!(verdict, Verdict::Wait | Verdict::Refuse(_)) {
                 attend(context, drain, teardown);
             }
-            (verdict, hold::waiting_message(teardown))
+            (verdict, waiting::waiting_message(teardown))
         };
         // The watch can be behind the look's own read, as when the record is new or has just been cancelled.
         let is_current = |teardown: &Teardown| teardown.metadata.generation >= drain.teardown.metadata.generation;
@@ -180,7 +180,7 @@ async fn wait(
             Verdict::Refuse(lines) => {
                 return AdmissionResponse::deny(409, lines.join(". ")).warning(run.once(look, lines));
             }
-            Verdict::Wait => seat = seat.or_else(|| context.limits.holds.try_acquire().ok()),
+            Verdict::Wait => seat = seat.or_else(|| context.limits.seats.try_acquire().ok()),
         }
         let has_changed = seat.is_some()
             && tokio::select! {
@@ -189,7 +189,7 @@ async fn wait(
                 changed = changes.changed() => changed.is_ok(),
             };
         if !has_changed {
-            let seconds = hold::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
+            let seconds = waiting::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
             return AdmissionResponse::retry(seconds, message);
         }
     }
@@ -197,7 +197,7 @@ async fn wait(
 
 /// Says on the record that Helm is asking, once for each version of it. After a conflict the watch brings the next.
 fn attend(context: &Context, drain: &Drain, teardown: &Teardown) {
-    let Some(annotations) = hold::attendance(teardown, Timestamp::now()).filter(|_| !teardown.is_cancelled()) else {
+    let Some(annotations) = waiting::attendance(teardown, Timestamp::now()).filter(|_| !teardown.is_cancelled()) else {
         return;
     };
     let (cluster, name, version) = (context.cluster.clone(), teardown.name().to_owned(), teardown.version().to_owned());

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{GroupKind, Meta, Propagation, Teardown, User};
-use crate::drain::decide::hold::stored_client_deadline;
 use crate::drain::decide::uninstall::helm::Release;
-use crate::drain::decide::uninstall::hold::{self, Verdict};
+use crate::drain::decide::uninstall::waiting::{self, Verdict};
+use crate::drain::decide::waiting::stored_client_deadline;
 use crate::drain::decide::{Policies, uninstall};
 use crate::relations::manifest::Manifest;
 use crate::util::text;
@@ -58,7 +58,7 @@ impl Drain {
         if deleted.is_revocation && !teardown.is_cancelled() {
             return Verdict::Allow;
         }
-        hold::verdict(teardown, &deleted.member, uninstall::ends_at(teardown, &self.policies), Timestamp::now())
+        waiting::verdict(teardown, &deleted.member, uninstall::ends_at(teardown, &self.policies), Timestamp::now())
     }
 
     /// Whether a DELETE that came then belongs to a run of Helm. A later one must neither wait nor resume the drain.

@@ -73,7 +73,7 @@ impl Run {
         if let Ok(look) = tokio::time::timeout(SHORT_WAIT, &mut fresh).await {
             return Ok(look);
         }
-        if let Ok(_seat) = context.limits.holds.try_acquire()
+        if let Ok(_seat) = context.limits.seats.try_acquire()
             && let Ok(look) = tokio::time::timeout(LONG_WAIT, fresh).await
         {
             return Ok(look);

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::outcome::{Deleted, Outcome, undrained};
 use crate::api::{Item, Meta, Propagation, Teardown, keys};
+use crate::drain;
 use crate::drain::admit::Context;
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::is_namespace;
-use crate::drain::decide::uninstall::hold::client_deadline;
+use crate::drain::decide::uninstall::waiting::client_deadline;
 use crate::drain::decide::{Plan, Policies, cascade};
 use crate::drain::requester::Requester;
 use crate::drain::uninstall::MemberLister;
@@ -33,7 +34,8 @@ pub struct Uninstall<'a> {
 
 impl Uninstall<'_> {
     fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
-        let Context { background, discovery, own_namespace, uninstalls, .. } = self.context;
+        let (background, drain::Context { discovery, own_namespace, uninstalls, .. }) =
+            (&self.context.background, &self.context.shared);
         MemberLister {
             cluster: &background.cluster,
             discovery,
@@ -67,7 +69,8 @@ impl Uninstall<'_> {
 
     /// Gives the record of the drain, or why there is none.
     pub async fn start(&self, deleted: &Deleted) -> Result<std::result::Result<Teardown, Outcome>> {
-        let Context { background, own_namespace, uninstalls, .. } = self.context;
+        let (background, drain::Context { own_namespace, uninstalls, .. }) =
+            (&self.context.background, &self.context.shared);
         let (cluster, leave) = (&background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
         // A namespace's drain has its own order, and must never wait for this one.
         if !self.manifest.is_being_deleted(deleted.at) || is_going(self.namespace) {

@@ -3,11 +3,11 @@
 
 pub mod contents;
 pub mod helm;
-pub mod hold;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
 mod tests;
+pub mod waiting;
 
 use std::collections::HashSet;
 

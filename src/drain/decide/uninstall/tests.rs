@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::helm::{self, State};
-use super::hold::{Verdict, verdict};
+use super::waiting::{Verdict, verdict};
 use super::*;
 use crate::api::fixtures::{at, parse};
 use crate::api::{Meta, User, keys};

@@ -7,17 +7,18 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::decide::held::verdict::{self, Attempt, Fate};
-use super::decide::held::{Hold, Holder, Record, Sighting, Verdict, needs, record};
-use super::decide::uninstall::helm::Release;
-use super::decide::{Policies, TeardownMode};
-use super::requester::Requester;
-use super::uninstall::helm::newest_record;
+use super::decide::verdict::{self, Attempt, Fate};
+use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
 use crate::api::builtin::view;
 use crate::api::{
     GroupKind, HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys,
 };
+use crate::drain::Context;
+use crate::drain::decide::uninstall::helm::Release;
+use crate::drain::decide::{Policies, TeardownMode};
+use crate::drain::requester::Requester;
+use crate::drain::uninstall::helm::newest_record;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
@@ -61,6 +62,11 @@ pub struct Look {
 }
 
 impl<'a> Holds<'a> {
+    pub fn new(context: &'a Context, mapper: &'a RestMapper) -> Self {
+        let Context { cluster, own_namespace, signer, .. } = context;
+        Self { cluster, mapper, mode: context.uninstalls, own_namespace, signer: Some(signer) }
+    }
+
     /// A command does not know the server's mode, but the server labels nothing outside its reach.
     pub fn for_commands(cluster: &'a Cluster, mapper: &'a RestMapper) -> Self {
         Self { cluster, mapper, mode: TeardownMode::All, own_namespace: keys::DEFAULT_NAMESPACE, signer: None }

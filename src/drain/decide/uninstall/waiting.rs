@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::{Meta, Phase, Teardown, keys};
-use crate::drain::decide::hold::{HELD_RETRY_SECONDS, stored_client_deadline};
+use crate::drain::decide::waiting::{WAITED_RETRY_SECONDS, stored_client_deadline};
 use crate::util::{duration, text};
 
 /// The API server cuts a longer warning short once there are many.
@@ -92,5 +92,5 @@ pub fn waiting_message(teardown: &Teardown) -> String {
 pub fn retry_seconds(run_began: Timestamp, was_held: bool, now: Timestamp) -> u32 {
     let age = u32::try_from(duration::between(run_began, now).as_secs()).unwrap_or(u32::MAX);
     let seconds = if was_held { age.saturating_sub(45) / 2 } else { age / 2 + 3 };
-    seconds.clamp(HELD_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
+    seconds.clamp(WAITED_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
 }

@@ -11,10 +11,10 @@ use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
 use crate::drain::admit::{Context, is_rehearsal, not_yet};
-use crate::drain::decide::held::verdict::{self, Attempt};
-use crate::drain::decide::held::{Hold, Verdict};
-use crate::drain::decide::hold::is_control_plane;
-use crate::drain::held;
+use crate::drain::decide::waiting::is_control_plane;
+use crate::holds::decide::verdict::{self, Attempt};
+use crate::holds::decide::{Hold, Verdict};
+use crate::holds::live;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::HELD_DELETIONS;
 use crate::k8s::write::retry_on_conflict;
@@ -47,24 +47,24 @@ fn configs(context: &Context) -> Vec<WebhookConfig> {
         config.rule(&["DELETE", "UPDATE"], &kind.kind.group, &[&kind.plural], "*")
     };
     let config = config(context, "hold").objects_labelled(keys::HELD).unless_by(&context.own_user);
-    vec![held::kinds().iter().fold(config, add)]
+    vec![live::kinds().iter().fold(config, add)]
 }
 
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
 async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, cluster) = (review.request, &context.cluster);
-    let resource = held::resource_of(&request.kind);
+    let resource = live::resource_of(&request.kind);
     let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
         return Ok(AdmissionResponse::allow());
     };
     let item = Item::new(resource.clone(), old.metadata, Value::Null);
     let call_off = async |_| match cluster.held_deletion_of(&item.meta.uid).await? {
-        Some(record) => held::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
+        Some(record) => live::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
         None => Ok(None),
     };
     let Some(asked) = retry_on_conflict(call_off).await? else { return Ok(AdmissionResponse::allow()) };
     let outcome = format!("is not carried out: {} has written it since", request.user_info.username);
-    held::report_end(cluster, &asked, &item, &outcome).await;
+    live::report_end(cluster, &asked, &item, &outcome).await;
     Ok(AdmissionResponse::allow()
         .warning([format!("this write calls off the held DELETE by {}", asked.requester.username)]))
 }
@@ -79,7 +79,7 @@ fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
 async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, mapper) = (&review.request, context.discovery.cached());
     let (user, holds) = (&request.user_info, holds(context, &context.cluster, &mapper));
-    let resource = held::resource_of(&request.kind);
+    let resource = live::resource_of(&request.kind);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
     let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
     let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
@@ -98,7 +98,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
 
     let attempt = Attempt { held: object, user, earlier, release_status: None, now: Timestamp::now() };
     let is_first = attempt.repeated().is_none();
-    let seat = context.limits.holds.try_acquire().ok().filter(|_| is_first && !is_control_plane(user));
+    let seat = context.limits.seats.try_acquire().ok().filter(|_| is_first && !is_control_plane(user));
     let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
     let wait = if seat.is_some() { hold.wait(attempt.now).min(left) } else { Duration::ZERO };
     let (end, refused_at) = (Instant::now() + wait, duration::after(attempt.now, wait));

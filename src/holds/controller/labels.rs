@@ -10,11 +10,11 @@ use futures::stream::select_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Context;
 use crate::api::{Meta, Resource, keys};
-use crate::drain::decide::held::record::is_labelled;
-use crate::drain::decide::held::{Record, verdict};
-use crate::drain::held;
+use crate::drain::Context;
+use crate::holds::decide::record::is_labelled;
+use crate::holds::decide::{Record, verdict};
+use crate::holds::live::{self, Holds};
 use crate::k8s::{Error, Result, watch::Event};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::queue::{Key, changes};
@@ -70,7 +70,7 @@ pub async fn run(context: &Context) {
 
 /// With holds turned off, the chart may have taken away the rights for this. The labels then stay, and do nothing.
 async fn remove_leftovers(context: &Context) {
-    if let Some(error) = held::lift_all(&context.cluster).await.err().filter(|error| !error.is_forbidden()) {
+    if let Some(error) = live::lift_all(&context.cluster).await.err().filter(|error| !error.is_forbidden()) {
         tracing::warn!(%error, "cannot remove the label {}", keys::HELD);
     }
 }
@@ -78,9 +78,9 @@ async fn remove_leftovers(context: &Context) {
 impl Controller<'_> {
     async fn watch(&self) {
         let watch = |resource: &'static Resource| {
-            self.context.cluster.watch_metas(resource, &held::labelled("")).map(move |event| (resource, event))
+            self.context.cluster.watch_metas(resource, &live::labelled("")).map(move |event| (resource, event))
         };
-        let mut events = select_all(held::kinds().map(|resource| watch(resource)));
+        let mut events = select_all(live::kinds().map(|resource| watch(resource)));
         while let Some((resource, event)) = events.next().await {
             let key = |object: Meta| Labelled { resource, namespace: object.namespace, name: object.name };
             let mut labelled = self.labelled.lock();
@@ -121,16 +121,16 @@ impl Controller<'_> {
         let Some(object) = cluster.meta(resource.at(namespace, name)).await? else { return Ok(FIRST_POLL) };
         if !is_labelled(&object) {
             if object.annotations.contains_key(keys::HELD_FOR) {
-                held::store(cluster, resource, &object, None).await?;
+                live::store(cluster, resource, &object, None).await?;
             }
             return Ok(FIRST_POLL);
         }
-        let look = self.context.holds(&discovery.cached()).look(&object).await;
+        let look = Holds::new(self.context, &discovery.cached()).look(&object).await;
         look.failure.map_or(Ok(()), Err)?;
         let (before, after) = (Record::of(&object), verdict::still_needed(&object, &look.sightings, now));
         // A held DELETE is bound to the object's version, and comes first.
         if after.as_ref() != Some(&before) && cluster.held_deletion_of(&object.uid).await?.is_none() {
-            held::store(cluster, resource, &object, after.as_ref()).await?;
+            live::store(cluster, resource, &object, after.as_ref()).await?;
         }
         let newest = before.holders.iter().map(|holder| holder.at).max().unwrap_or_default();
         Ok((duration::between(newest, now) / 4).clamp(FIRST_POLL, SLOWEST_POLL))

@@ -192,12 +192,12 @@ fn an_edited_entry_names_no_requester() {
 
 #[test]
 fn stored_annotations_open() {
-    let unsigned = Record::of(&parse(include_str!("../../../../tests/stored/annotations-held.yaml")));
+    let unsigned = Record::of(&parse(include_str!("../../../tests/stored/annotations-held.yaml")));
     let holders: Vec<_> = unsigned.holders.iter().map(|it| (&*it.kind, &*it.name, &*it.by)).collect();
     assert_eq!(holders, [("HelmRelease", "app", ""), ("Bucket", "", "")]);
     assert_eq!(unsigned.refused.unwrap().by, "ann");
 
-    let stored: Meta = parse(include_str!("../../../../tests/stored/annotations-held-signed.yaml"));
+    let stored: Meta = parse(include_str!("../../../tests/stored/annotations-held-signed.yaml"));
     let written = Record::of(&stored);
     assert_eq!(json!(written), stored.annotations[keys::HELD_FOR].parse::<Value>().unwrap());
     assert!(verified(&stored).holders.iter().all(|holder| holder.by == "ann"), "{written:?}");

@@ -18,11 +18,11 @@ use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig}
 use crate::api::builtin::view;
 use crate::api::{Meta, Resource, keys};
 use crate::drain::admit::Context;
-use crate::drain::decide::held::needs::{self, Name, Needs};
-use crate::drain::decide::hold::is_control_plane;
 use crate::drain::decide::uninstall::helm::Release;
+use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::decide::{TeardownMode, finalizers};
-use crate::drain::held;
+use crate::holds::decide::needs::{self, Name, Needs};
+use crate::holds::live;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 use crate::k8s::{Error, Result, Scope};
 use crate::relations::rbac::{Account, Binding};
@@ -219,7 +219,7 @@ impl Labeller {
             let Some(record) = known.with_holder(holder.clone(), |text| self.context.signer.sign(text)) else {
                 return Ok(());
             };
-            match held::store(cluster, resource, &object, Some(&record)).await {
+            match live::store(cluster, resource, &object, Some(&record)).await {
                 Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
                 Err(error) => {
                     let kind = &resource.kind.kind;

@@ -15,7 +15,7 @@ const PERIOD: Duration = Duration::from_secs(26);
 
 /// A namespace takes at least 5 s to go once Terminating, so a client that is back within this time still finds it.
 pub const SHORT_RETRY_SECONDS: u32 = 4;
-pub const HELD_RETRY_SECONDS: u32 = 2;
+pub const WAITED_RETRY_SECONDS: u32 = 2;
 const LONGEST_RETRY_SECONDS: u32 = 120;
 
 /// How late a client may be, before Orderly sends its DELETE itself.
@@ -26,14 +26,14 @@ pub fn retry_seconds(teardown: &Teardown, was_held: bool, now: Timestamp) -> u32
     let age = u32::try_from(duration::between(teardown.spec.requested_at, now).as_secs()).unwrap_or(u32::MAX);
     let skipped_holds = match age {
         // No client that began with the drain is left. Later ones would only delay the final DELETE.
-        620.. => return if was_held { HELD_RETRY_SECONDS } else { SHORT_RETRY_SECONDS },
+        620.. => return if was_held { WAITED_RETRY_SECONDS } else { SHORT_RETRY_SECONDS },
         _ if !was_held => return age.clamp(SHORT_RETRY_SECONDS, LONGEST_RETRY_SECONDS),
         ..60 => 0,
         60..150 => 1,
         150..350 => 2,
         350..620 => 3,
     };
-    HELD_RETRY_SECONDS + skipped_holds * u32::try_from(PERIOD.as_secs()).unwrap_or_default()
+    WAITED_RETRY_SECONDS + skipped_holds * u32::try_from(PERIOD.as_secs()).unwrap_or_default()
 }
 
 /// Until when the final DELETE is left to a client that was told to pause this long. None if it need not be.
@@ -53,7 +53,7 @@ pub fn awaits_client(teardown: &Teardown, now: Timestamp) -> bool {
     teardown.spec.action.is_none() && deadline > Some(now) && deadline <= client_deadline(LONGEST_RETRY_SECONDS, now)
 }
 
-pub fn hold_for(teardown: &Teardown, now: Timestamp) -> Duration {
+pub fn wait_for(teardown: &Teardown, now: Timestamp) -> Duration {
     let into_period = duration::between(teardown.spec.requested_at, now).as_millis() % PERIOD.as_millis();
     HOLD.saturating_sub(Duration::from_millis(u64::try_from(into_period).unwrap_or_default()))
 }
@@ -115,7 +115,7 @@ mod tests {
         for is_held in [true, false] {
             let (mut now, mut answered) = (at(0), at(0));
             for _ in 0..11 {
-                answered = if is_held { duration::after(now, hold_for(&teardown, now)) } else { now };
+                answered = if is_held { duration::after(now, wait_for(&teardown, now)) } else { now };
                 now =
                     duration::after(answered, Duration::from_secs(retry_seconds(&teardown, is_held, answered).into()));
             }
@@ -146,10 +146,10 @@ mod tests {
     fn a_second_run_of_admission_never_adds_to_a_hold() {
         let teardown = Teardown::of(&Meta::default(), None, at(0));
         for start in 0..100 {
-            let first = hold_for(&teardown, at(start));
+            let first = wait_for(&teardown, at(start));
             assert!(first <= HOLD);
             let end = duration::after(at(start), first);
-            let second = hold_for(&teardown, duration::after(end, Duration::from_millis(900)));
+            let second = wait_for(&teardown, duration::after(end, Duration::from_millis(900)));
             assert_eq!(second, Duration::ZERO, "from {start}");
         }
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Context, not_yet};
 use crate::admission::{AdmissionResponse, Review};
 use crate::api::{Meta, Teardown, keys};
-use crate::drain::decide::hold::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
+use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
 use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
 
@@ -21,14 +21,14 @@ const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 /// The answer that needs no waiting, if there is one.
 pub fn settled(teardown: &Teardown) -> Option<AdmissionResponse> {
     if teardown.is_cancelled() {
-        Some(AdmissionResponse::deny(409, hold::cancelled_message(teardown)))
+        Some(AdmissionResponse::deny(409, waiting::cancelled_message(teardown)))
     } else {
         teardown.is_released().then(|| AdmissionResponse::allow().warning(teardown.spec.warnings.clone()))
     }
 }
 
 /// Keeps the client waiting while the drain runs, so that its few retries last for minutes.
-pub async fn hold(
+pub async fn wait(
     context: &Context,
     review: &Review,
     namespace: &Meta,
@@ -39,8 +39,8 @@ pub async fn hold(
         let warning = (!teardown.is_released()).then(|| waiting_message(&teardown, true));
         return Ok(AdmissionResponse::allow().warning(warning));
     }
-    let permit = context.limits.holds.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
-    let wanted = if permit.is_some() { hold::hold_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
+    let permit = context.limits.seats.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
+    let wanted = if permit.is_some() { waiting::wait_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut pause = FIRST_POLL;
     loop {
@@ -64,17 +64,17 @@ pub async fn hold(
         pause = (pause * 2).min(SLOWEST_POLL);
     }
     let seconds = if context.stopping.is_cancelled() || is_control_plane(&request.user_info) {
-        hold::HELD_RETRY_SECONDS
+        waiting::WAITED_RETRY_SECONDS
     } else {
-        announce_retry(context, &teardown, hold::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
+        announce_retry(context, &teardown, waiting::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
     };
     Ok(not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone()))
 }
 
 /// Tells the controller to leave the final DELETE to this client. If that fails, the client gets a short pause instead.
 async fn announce_retry(context: &Context, teardown: &Teardown, seconds: u32) -> u32 {
-    let deadline = hold::client_deadline(seconds, Timestamp::now());
-    if deadline <= hold::stored_client_deadline(teardown) {
+    let deadline = waiting::client_deadline(seconds, Timestamp::now());
+    if deadline <= waiting::stored_client_deadline(teardown) {
         return seconds;
     }
     let patch = json!({"metadata": {"annotations": {keys::CLIENT_EXPECTED: deadline}}});

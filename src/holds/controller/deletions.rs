@@ -7,12 +7,12 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Context;
 use crate::api::keys;
-use crate::drain::decide::held::record::{OPERATION, is_labelled};
-use crate::drain::decide::held::verdict::{Fate, fate};
-use crate::drain::held;
+use crate::drain::Context;
 use crate::drain::requester::Requester;
+use crate::holds::decide::record::{OPERATION, is_labelled};
+use crate::holds::decide::verdict::{Fate, fate};
+use crate::holds::live::{self, Holds};
 use crate::k8s::kinds::HELD_DELETIONS;
 use crate::k8s::{Error, Result, Scope, watch};
 use crate::runtime::{Backoff, WorkQueue};
@@ -55,13 +55,13 @@ impl Controller<'_> {
         let (cluster, now) = (&self.context.cluster, Timestamp::now());
         let Some(record) = cluster.held_deletion_of(uid).await? else { return Ok(None) };
         let asked = &record.spec;
-        let Some(item) = held::object_of(cluster, asked).await? else {
+        let Some(item) = live::object_of(cluster, asked).await? else {
             // The requester's next DELETE is known by it to be of the same operation.
             let left = duration::between(now, duration::after(asked.refused_at, OPERATION.unsigned_abs()));
-            return if left.is_zero() { held::forget(cluster, record).await.map(|()| None) } else { Ok(Some(left)) };
+            return if left.is_zero() { live::forget(cluster, record).await.map(|()| None) } else { Ok(Some(left)) };
         };
         let mapper = self.context.discovery.cached();
-        let holds = self.context.holds(&mapper);
+        let holds = Holds::new(self.context, &mapper);
         let (look, release) = tokio::join!(holds.look(&item.meta), holds.release_record(&item.meta));
         look.failure.map_or(Ok(()), Err)?;
         let requester =
@@ -74,12 +74,12 @@ impl Controller<'_> {
             Fate::Wait if is_labelled(&item.meta) && !self.rehearsed.lock().contains(uid) => {
                 requester().await?.rehearse(&item).await.map(|()| _ = self.rehearsed.lock().insert(uid.to_owned()))
             }
-            Fate::Wait if is_applied => held::forget_last_apply(cluster, &item).await,
+            Fate::Wait if is_applied => live::forget_last_apply(cluster, &item).await,
             Fate::Wait => Ok(()),
             Fate::CarryOut => {
                 let deleted = requester().await?.delete_as_asked(&item).await;
                 if deleted.is_ok() {
-                    held::report_end(cluster, asked, &item, "is carried out").await;
+                    live::report_end(cluster, asked, &item, "is carried out").await;
                 }
                 deleted
             }
@@ -88,8 +88,8 @@ impl Controller<'_> {
         match result {
             Err(error) if matches!(error, Error::Impossible(_)) || (error.is_refusal() && !error.is_stale_write()) => {
                 let (asked, outcome) = (asked.clone(), format!("is not carried out: {error}"));
-                held::forget(cluster, record).await?;
-                held::report_end(cluster, &asked, &item, &outcome).await;
+                live::forget(cluster, record).await?;
+                live::report_end(cluster, &asked, &item, &outcome).await;
                 Ok(None)
             }
             result => {

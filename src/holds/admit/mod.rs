@@ -3,14 +3,24 @@
 pub mod delete;
 pub mod needs;
 
-use super::Context;
-use crate::admission::WebhookConfig;
+use std::sync::Arc;
+
+use crate::admission::{Webhook, WebhookConfig};
 use crate::api::{Operator, Requirement, RestMapper, keys};
-use crate::drain::held::Holds;
+use crate::drain::admit::{Context, rehearsal};
+use crate::holds::live::{self, Holds};
 use crate::k8s::Cluster;
 
 /// It deletes only in Terminating namespaces.
 const NAMESPACE_CONTROLLER: &str = "system:serviceaccount:kube-system:namespace-controller";
+
+pub fn all(context: &Arc<Context>) -> [Webhook; 3] {
+    let rehearsed = |context: &Context| {
+        let config = rehearsal::config(context, "held-rehearsal", &live::kinds());
+        config.map(|config| config.objects_labelled(keys::HELD)).into_iter().collect()
+    };
+    [rehearsal::webhook_at("/holds/rehearsal", context, rehearsed), needs::webhook(context), delete::webhook(context)]
+}
 
 /// Leaves out the namespaces in which nothing is held, as far as the API server can tell them.
 fn config(context: &Context, name: &str) -> WebhookConfig {
@@ -23,11 +33,5 @@ fn config(context: &Context, name: &str) -> WebhookConfig {
 }
 
 fn holds<'a>(context: &'a Context, cluster: &'a Cluster, mapper: &'a RestMapper) -> Holds<'a> {
-    Holds {
-        cluster,
-        mapper,
-        mode: context.uninstalls,
-        own_namespace: &context.own_namespace,
-        signer: Some(&context.signer),
-    }
+    Holds { cluster, ..Holds::new(context, mapper) }
 }
