@@ -22,6 +22,7 @@ mod cmdutil;
 mod commands;
 mod drain;
 mod holds;
+mod inventory;
 mod k8s;
 mod ownership;
 mod relations;

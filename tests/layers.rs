@@ -15,6 +15,7 @@ const LAYERS: [&[&str]; 9] = [
     &["ownership", "holds"],
     &["drain"],
     &["admission", "cmdutil"],
+    &["inventory"],
     &["runtime"],
     &["k8s", "relations"],
     &["api"],

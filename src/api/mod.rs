@@ -3,6 +3,7 @@
 pub mod builtin;
 pub mod crds;
 pub mod details;
+pub mod error;
 #[cfg(test)]
 pub mod fixtures;
 pub mod held_deletion;
@@ -20,6 +21,7 @@ pub mod user;
 pub mod validation;
 
 pub use self::builtin::{WebhookConfiguration, spec_of, status_of};
+pub use self::error::Unlisted;
 pub use self::held_deletion::{HeldDeletion, HeldDeletionSpec};
 pub use self::item::Item;
 pub use self::meta::{GroupKind, Labels, Meta, OwnerRef, PartialObjectMetadata};

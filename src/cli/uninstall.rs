@@ -3,13 +3,14 @@
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::api::{Propagation, Resource, keys};
+use crate::api::{Propagation, Resource, Unlisted, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::scan::{UnlistedKind, write_unlisted};
+use crate::cmdutil::scan::write_unlisted;
+use crate::inventory::Scope;
 use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Cluster, Deletion, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Result};
 use crate::runtime::leader_election::has_leader;
 use crate::util::text::counted;
 use crate::{holds, ownership};
@@ -31,7 +32,7 @@ struct Removal {
     lifted_holds: Vec<ObjectId>,
     /// None if the references were left.
     removed_references: Option<Vec<ObjectId>>,
-    unlisted: Vec<UnlistedKind>,
+    unlisted: Vec<Unlisted>,
     server_is_running: bool,
 }
 

@@ -2,26 +2,13 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
-use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::output::{Page, progress};
-use crate::api::{Meta, Resource, RestMapper};
-use crate::k8s::{Cluster, Error, Result, Scope};
+use crate::api::{Meta, Resource, RestMapper, Unlisted};
+use crate::inventory::{Read, Scope};
+use crate::k8s::{Cluster, Error, Result};
 use crate::util::text::{counted, some_of};
-
-const CONCURRENT_KINDS: usize = 8;
-
-/// A kind that the scan could not see.
-#[derive(Serialize)]
-pub struct UnlistedKind {
-    pub resource: String,
-    pub reason: String,
-    #[serde(skip)]
-    pub error: Option<Error>,
-}
 
 /// The kinds that a scan covers.
 pub fn kinds<'a>(mapper: &'a RestMapper, namespace: Option<&str>) -> Vec<&'a Arc<Resource>> {
@@ -34,7 +21,7 @@ pub async fn scan(
     mapper: &RestMapper,
     namespace: Option<&str>,
     mut visit: impl FnMut(&Arc<Resource>, Meta),
-) -> Result<Vec<UnlistedKind>> {
+) -> Result<Vec<Unlisted>> {
     scan_some_whole(cluster, mapper, namespace, |_| false, |resource, meta, _| visit(resource, meta)).await
 }
 
@@ -44,54 +31,37 @@ pub async fn scan_some_whole(
     mapper: &RestMapper,
     namespace: Option<&str>,
     is_read_whole: fn(&Resource) -> bool,
-    visit: impl FnMut(&Arc<Resource>, Meta, &Value),
-) -> Result<Vec<UnlistedKind>> {
+    mut visit: impl FnMut(&Arc<Resource>, Meta, &Value),
+) -> Result<Vec<Unlisted>> {
     let resources = kinds(mapper, namespace);
-    let (scope, bar, visit) =
-        (Scope::within(namespace.unwrap_or_default()), progress(resources.len()), Mutex::new((visit, 0_usize)));
-    let note = |resource: &Arc<Resource>, meta: Meta, body: &Value| {
-        let (visit, seen) = &mut *visit.lock();
-        visit(resource, meta, body);
-        *seen += 1;
-        if *seen % 500 == 1 {
-            bar.set_message(format!("kinds; {}; {}", counted(*seen, "object"), resource.qualified()));
-        }
-    };
-    let list = async |resource: &Arc<Resource>| {
-        let result = if is_read_whole(resource) {
-            cluster.each_whole(resource, &scope, |meta, body| note(resource, meta, &body)).await
-        } else {
-            cluster.each_meta(resource, &scope, |meta| note(resource, meta, &Value::Null)).await
-        };
+    let (scope, bar, mut seen) = (Scope::within(namespace.unwrap_or_default()), progress(resources.len()), 0_usize);
+    let read = |resource: &Arc<Resource>| {
         bar.inc(1);
-        (resource.qualified(), result)
+        Read { is_whole: is_read_whole(resource), ..Read::metadata(resource, scope.clone()) }
     };
-    let results: Vec<_> = stream::iter(resources).map(list).buffer_unordered(CONCURRENT_KINDS).collect().await;
-    let stale = |(group, version): &(String, String)| UnlistedKind {
-        resource: format!("{version}.{group}"),
-        reason: "its APIService is down".to_owned(),
-        error: None,
-    };
-    let mut unlisted: Vec<UnlistedKind> = mapper.stale.iter().map(stale).collect();
-    for (resource, result) in results {
-        match result {
-            Err(error @ Error::Unreachable(_)) => return Err(error),
-            Err(error) => unlisted.push(UnlistedKind { resource, reason: error.to_string(), error: Some(error) }),
-            Ok(()) => {}
+    let note = |read: &Read, meta, body: Value| {
+        visit(&read.resource, meta, &body);
+        seen += 1;
+        if seen % 500 == 1 {
+            bar.set_message(format!("kinds; {}; {}", counted(seen, "object"), read.resource.qualified()));
         }
-    }
-    unlisted.sort_by(|a, b| a.resource.cmp(&b.resource));
+    };
+    let mut unlisted = cluster.read_many(resources.into_iter().map(read), note).await;
     // With nothing seen at all, an empty report would pass for a clean cluster.
-    match unlisted.iter().find_map(|kind| kind.error.clone()) {
-        Some(error) if visit.lock().1 == 0 => Err(error),
-        _ => Ok(unlisted),
+    if let Some(kind) = unlisted.iter().find(|kind| seen == 0 || matches!(kind.error, Error::Unreachable(_))) {
+        return Err(kind.error.clone());
     }
+    // The kinds of a dead APIService have no names, so its own stands for them: `version.group`.
+    let stale = |(group, version): &(String, String)| Resource::new(&format!("{group}/{version}"), "", version, true);
+    unlisted.extend(mapper.stale.iter().map(stale).map(Unlisted::stale));
+    unlisted.sort_by_cached_key(|kind| kind.resource.qualified());
+    Ok(unlisted)
 }
 
-pub fn write_unlisted(unlisted: &[UnlistedKind], page: &mut Page) {
+pub fn write_unlisted(unlisted: &[Unlisted], page: &mut Page) {
     if let Some(first) = unlisted.first() {
-        let names = some_of(unlisted.iter().map(|kind| &kind.resource), 5, unlisted.len());
+        let names = some_of(unlisted.iter().map(|kind| kind.resource.qualified()), 5, unlisted.len());
         let count = counted(unlisted.len(), "kind");
-        page.section(format!("{count} could not be listed: {names}. The first: {}", first.reason));
+        page.section(format!("{count} could not be listed: {names}. The first: {}", first.error));
     }
 }

@@ -15,8 +15,9 @@ use crate::cmdutil::output::{Output, Page, Report, confirm};
 use crate::cmdutil::target::{ObjectName, Target};
 use crate::drain::decide::finalizers::{is_kubernetes, third_party};
 use crate::drain::decide::{Evidence, Inventory, Step};
+use crate::inventory::Discovery;
+use crate::k8s::Cluster;
 use crate::k8s::events::Event;
-use crate::k8s::{Cluster, Discovery};
 use crate::util::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 40;

@@ -10,8 +10,9 @@ use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Evidence, Failures, Observed, Policies, Step, TeardownMode};
 use crate::drain::uninstall::MemberLister;
 use crate::drain::uninstall::helm::{manifest, newest_record};
+use crate::inventory::Discovery;
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
-use crate::k8s::{Cluster, Discovery, Error};
+use crate::k8s::{Cluster, Error};
 use crate::relations::manifest::Manifest;
 
 #[derive(clap::Args)]

@@ -4,8 +4,9 @@ use serde_json::json;
 
 use super::decide::access::{self, Revocation};
 use crate::api::{Item, User};
+use crate::inventory::Scope;
 use crate::k8s::kinds::{CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
-use crate::k8s::{Cluster, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::relations::rbac::{Binding, Role};
 
 pub async fn revocations<'a>(

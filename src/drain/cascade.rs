@@ -16,8 +16,9 @@ use super::decide::{Operators, Policies, TeardownMode, transform};
 use super::operators::review_access;
 use super::uninstall::helm::{manifest, newest_record};
 use crate::api::{GroupKind, Item, Meta, Resource, RestMapper, keys};
+use crate::inventory::Scope;
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::relations::installers::{Installed, Installer, Removal};
 use crate::relations::manifest::Listed;
 
@@ -130,12 +131,12 @@ impl Cascades<'_> {
     async fn removals<'a>(self, installers: &[&'a Item]) -> Result<Vec<(&'a Item, Removal)>> {
         let mut removals = Vec::new();
         for (resource, namespace) in groups(installers) {
-            let keep = |meta: Meta, object| {
+            let keep = |(meta, object): (Meta, _)| {
                 let item = installers.iter().copied().find(|item| item.meta.uid == meta.uid);
                 removals
                     .extend(item.zip(Installer::of(&resource.kind).and_then(|installer| installer.removal(&object))));
             };
-            self.cluster.each_whole(resource, &Scope::within(namespace), keep).await?;
+            self.cluster.each(resource, &Scope::within(namespace), keep).await?;
         }
         for (_, removal) in &mut removals {
             let Some((namespace, name)) = &removal.release else { continue };
@@ -162,7 +163,7 @@ impl Cascades<'_> {
         for (resource, namespace) in groups(workloads) {
             let is_given = |item: &Item| workloads.iter().any(|given| given.meta.uid == item.meta.uid);
             let keep = |object| items.extend(transform::whole(resource, object, &Policies::default()).filter(is_given));
-            self.cluster.each_object(resource, &Scope::within(namespace), keep).await?;
+            self.cluster.each(resource, &Scope::within(namespace), keep).await?;
         }
         let is_named = |item: &Item| {
             item.details

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::decide::TeardownMode;
 use crate::admission::Signer;
 use crate::api::{HeldDeletion, Teardown};
-use crate::k8s::{Cluster, Discovery, Store};
+use crate::inventory::{Discovery, Store};
+use crate::k8s::Cluster;
 
 #[derive(Clone)]
 pub struct Context {

@@ -18,10 +18,11 @@ use super::decide::reasons::named::{Credential, Kind};
 use super::decide::reasons::operator::{self, Operators};
 use crate::api::builtin::view;
 use crate::api::{Item, Meta, Resource};
+use crate::inventory::Scope;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, EVENTS, PODS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
 };
-use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::relations::rbac::{Account, Binding, Role};
 use crate::util::duration;
 
@@ -88,7 +89,7 @@ async fn warnings(cluster: &Cluster, namespace: &str, suspects: &[&Item]) -> Res
             keep_latest(&mut latest, event);
         }
     };
-    cluster.each_object(&EVENTS, &Scope::within(namespace).with_fields("type!=Normal"), keep).await?;
+    cluster.each(&EVENTS, &Scope::within(namespace).with_fields("type!=Normal"), keep).await?;
     Ok(latest)
 }
 

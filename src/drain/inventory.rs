@@ -7,13 +7,13 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
-use super::decide::inventory::{Unlisted, is_workload};
+use super::decide::inventory::is_workload;
 use super::decide::{Inventory, Policies, hosting, transform};
 use crate::api::builtin::Crd;
-use crate::api::{Item, Meta, Resource, RestMapper};
+use crate::api::{Item, Meta, Resource, RestMapper, Unlisted};
+use crate::inventory::{CONCURRENT_READS, Discovery, Scope};
 use crate::k8s::kinds::{CRDS, MUTATING, NAMESPACES, POLICIES, VALIDATING};
-use crate::k8s::read::CONCURRENT_LISTS;
-use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+use crate::k8s::{Cluster, Error, Result};
 
 pub struct Lister<'a> {
     pub cluster: &'a Cluster,
@@ -57,17 +57,14 @@ impl<'a> Lister<'a> {
             .map(|resource| (is_likely_held(resource), resource.clone()))
             .map(|(hint, resource)| async move { (self.list(&resource, hint).await, resource) }.boxed())
             .collect();
-        let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS);
+        let mut lists = stream::iter(lists).buffer_unordered(CONCURRENT_READS);
         while let Some((listed, resource)) = lists.next().await {
             match listed {
                 Ok(items) => inventory.items.extend(items),
                 // Kubernetes' own namespace controller passes over these too.
                 Err(error)
                     if matches!(error.code(), Some(404 | 405)) && !self.expected.contains(&resource.qualified()) => {}
-                Err(error) => {
-                    let is_forbidden = error.code() == Some(403);
-                    inventory.failures.push(Unlisted { resource, error: error.to_string(), is_forbidden });
-                }
+                Err(error) => inventory.failures.push(Unlisted { resource, error }),
             }
         }
         // Lists end in any order, and a report must not change with it.
@@ -84,7 +81,7 @@ impl<'a> Lister<'a> {
             || (is_likely_held && resource.is_custom());
         let mut items = Vec::new();
         if !is_read {
-            self.cluster.each_meta(resource, &scope, |meta| items.push(transform::metadata(resource, meta))).await?;
+            self.cluster.each(resource, &scope, |meta: Meta| items.push(transform::metadata(resource, meta))).await?;
             // The specs of custom resources with finalizers give the order.
             if !resource.is_custom() || items.iter().all(|item| item.meta.finalizers.is_empty()) {
                 return Ok(items);
@@ -92,7 +89,7 @@ impl<'a> Lister<'a> {
             items.clear();
         }
         let keep = |object| items.extend(transform::whole(resource, object, self.policies));
-        self.cluster.each_object(resource, &scope, keep).await?;
+        self.cluster.each(resource, &scope, keep).await?;
         Ok(items)
     }
 
@@ -111,7 +108,7 @@ impl<'a> Lister<'a> {
                 });
                 let version = stale.map_or("v1", |(_, version)| version);
                 let resource = Arc::new(Resource::new(&format!("{group}/{version}"), kind, plural, true));
-                missing.push(Unlisted { resource, error, is_forbidden: false });
+                missing.push(Unlisted { resource, error: Error::Undiscovered(error) });
             }
         }
         Ok(missing)

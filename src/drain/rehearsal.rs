@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::decide::webhooks;
 use crate::api::{User, WebhookConfiguration, keys};
+use crate::inventory::Scope;
 use crate::k8s::kinds::VALIDATING;
-use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Result};
 
 pub const WEBHOOK: &str = "rehearsal";
 

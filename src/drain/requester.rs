@@ -3,9 +3,10 @@
 use super::decide::webhooks;
 use super::rehearsal;
 use crate::api::{Item, Propagation, User, WebhookConfiguration};
+use crate::inventory::Scope;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING};
-use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::util::text;
 
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub async fn admission(cluster: &Cluster) -> Result<Vec<WebhookConfiguration>> {
     let (mutating, validating, policies) = tokio::try_join!(
         cluster.list(&MUTATING, &all),
         rehearsal::validating(cluster),
-        cluster.objects(&ADMISSION_POLICIES, &all)
+        cluster.list(&ADMISSION_POLICIES, &all)
     )?;
     Ok([mutating, validating, policies.iter().map(webhooks::of_policy).collect()].concat())
 }

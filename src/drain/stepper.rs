@@ -77,7 +77,7 @@ impl Stepper {
             .difference(&self.unlisted)
             .for_each(|name| self.failures.clear(name));
         for failure in &inventory.failures {
-            self.failures.note(&failure.resource.qualified(), &failure.error, false, Timestamp::now());
+            self.failures.note(&failure.resource.qualified(), &failure.error.to_string(), false, Timestamp::now());
         }
     }
 

@@ -19,13 +19,14 @@ use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::{Policies, TeardownMode};
 use crate::drain::requester::Requester;
 use crate::drain::uninstall::helm::newest_record;
+use crate::inventory::Scope;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
     SERVICE_ACCOUNTS,
 };
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Cluster, Deletion, Error, Result, Scope};
+use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::util::text;
 
 /// A conversion webhook can hang a read, and the garbage collector's worker waits for the answer.

@@ -13,9 +13,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::error::{Error, Result, root_cause};
 use super::kubeconfig::Choice;
 use super::transport::Transport;
+use crate::api::error::{Error, Result, root_cause};
 use crate::api::{Resource, User};
 use crate::util::{duration, text};
 
@@ -27,10 +27,10 @@ const RETRY_WINDOW: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub(super) client: kube::Client,
+    pub client: kube::Client,
     transport: Arc<Transport>,
     /// See `restart_watches`.
-    pub(super) restarts: tokio::sync::watch::Sender<()>,
+    pub restarts: tokio::sync::watch::Sender<()>,
     write_deadline: Option<WriteDeadline>,
 }
 
@@ -81,14 +81,14 @@ impl ObjectRef<'_> {
     }
 }
 
-pub(super) struct Call {
+pub struct Call {
     method: Method,
     path: String,
     headers: Vec<(HeaderName, HeaderValue)>,
     body: Bytes,
 }
 
-pub(super) struct Response {
+pub struct Response {
     pub is_unchanged: bool,
     pub etag: Option<HeaderValue>,
     pub body: Bytes,
@@ -162,8 +162,13 @@ impl Cluster {
         Self { write_deadline: Some(write_deadline), ..self.clone() }
     }
 
+    /// Makes every watch list its objects again. After etcd is restored, a watch would wait silently for a revision that is gone.
+    pub fn restart_watches(&self) {
+        self.restarts.send_replace(());
+    }
+
     /// Only reads are tried again, and only briefly.
-    pub(super) async fn send(&self, call: &Call) -> Result<Response> {
+    pub async fn send(&self, call: &Call) -> Result<Response> {
         let (mut tries, began) = (1, Instant::now());
         loop {
             let result = tokio::time::timeout(TIMEOUT, self.send_once(call)).await.unwrap_or(Err(Error::TimedOut));

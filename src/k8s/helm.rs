@@ -4,8 +4,8 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::client::Cluster;
-use super::error::{Error, Result};
 use super::kinds::SECRETS;
+use crate::api::error::{Error, Result};
 use crate::api::{Meta, Resource};
 
 impl Cluster {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Map, Value};
 
-use super::error::Error;
+use crate::api::error::Error;
 use crate::util::text;
 
 const PATH_FIELDS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];

@@ -1,10 +1,8 @@
-//! The client of the API server: discovery, live reads, watches, writes with preconditions, and Events.
+//! The client of the API server: credentials, live reads of one object, writes with preconditions, and Events.
 
 pub mod access;
 pub mod client;
 mod credentials;
-pub mod discovery;
-pub mod error;
 pub mod events;
 mod exec_plugin;
 mod helm;
@@ -13,21 +11,16 @@ mod kubeconfig;
 mod oidc;
 pub mod read;
 mod records;
-pub mod scope;
 mod transport;
 mod trust;
-pub mod watch;
 pub mod write;
 
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 pub use self::client::Cluster;
-pub use self::discovery::Discovery;
-pub use self::error::{Error, Result};
-pub use self::scope::Scope;
-pub use self::watch::Store;
 pub use self::write::Deletion;
+pub use crate::api::error::{Error, Result};
 
 /// The user's kubectl, for what only it can do. Standard input is kept from it, since that may hold an answer.
 pub fn kubectl() -> Command {

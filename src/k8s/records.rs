@@ -1,9 +1,6 @@
 //! Live reads of Orderly's own kinds, and of the namespaces that they are about.
 
-use serde_json::Value;
-
 use super::kinds::{CRDS, HELD_DELETIONS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
-use super::scope::Scope;
 use super::{Cluster, Result};
 use crate::api::{HeldDeletion, Meta, Resource, Teardown};
 
@@ -39,20 +36,16 @@ impl Cluster {
             || (resource.kind == NAMESPACES.kind && self.teardown_of(object).await?.is_some()))
     }
 
-    /// Every object of one of Orderly's kinds, untyped, since a stored one may be invalid.
-    pub async fn all_of(&self, resource: &Resource) -> Result<Vec<Value>> {
-        self.or_not_installed(resource, self.objects(resource, &Scope::all()).await).await
-    }
-
     /// There are no objects of a kind whose CRD does not exist. A 404 alone does not prove that:
     /// an API server that has just started gives the same answer for a kind that it does not serve yet.
     pub async fn or_not_installed<T: Default>(&self, resource: &Resource, result: Result<T>) -> Result<T> {
         match result {
-            Err(error) if error.code() == Some(404) => {
-                let crd = self.meta(CRDS.named(&resource.qualified())).await?;
-                if crd.is_none() { Ok(T::default()) } else { Err(error) }
-            }
+            Err(error) if error.code() == Some(404) && self.lacks_crd(resource).await? => Ok(T::default()),
             result => result,
         }
+    }
+
+    pub async fn lacks_crd(&self, resource: &Resource) -> Result<bool> {
+        Ok(self.meta(CRDS.named(&resource.qualified())).await?.is_none())
     }
 }

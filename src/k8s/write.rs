@@ -8,9 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::client::{Call, Cluster, ObjectRef};
-use super::error::{Error, Result};
 use super::kinds::NAMESPACES;
 use super::read::{JSON, METADATA};
+use crate::api::error::{Error, Result};
 use crate::api::{Meta, PartialObjectMetadata, Propagation, Resource, User, keys};
 
 const MERGE_PATCH: &str = "application/merge-patch+json";

@@ -20,7 +20,8 @@ use self::decide::RuleSet;
 use self::last_check::LastChecks;
 use self::lookup::OwnerLookup;
 use crate::admission::{Background, Webhook};
-use crate::k8s::{Cluster, Discovery, Store};
+use crate::inventory::{Discovery, Store};
+use crate::k8s::Cluster;
 
 /// What the server gives this feature.
 pub struct Setup<'a> {

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::decide::{Compiled, Rule, RuleSet};
 use crate::api::{Meta, Mode};
-use crate::k8s::Store;
+use crate::inventory::Store;
 use crate::runtime::tasks;
 
 type Objects = BTreeMap<String, Value>;

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 
 use super::decide::{Edit, OwnershipAnnotations};
-use crate::api::{Meta, Resource};
+use crate::api::{Meta, Resource, Unlisted};
 use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::scan::{UnlistedKind, scan};
+use crate::cmdutil::scan::scan;
+use crate::inventory::Discovery;
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Cluster, Discovery, Error, Result};
+use crate::k8s::{Cluster, Error, Result};
 
 const CONCURRENT_WRITES: usize = 8;
 
@@ -17,7 +18,7 @@ const CONCURRENT_WRITES: usize = 8;
 const MAX_SCANS: usize = 5;
 
 /// Gives the objects that had a reference, and the kinds that could not be seen.
-pub async fn remove_references(cluster: &Cluster) -> Result<(Vec<ObjectId>, Vec<UnlistedKind>)> {
+pub async fn remove_references(cluster: &Cluster) -> Result<(Vec<ObjectId>, Vec<Unlisted>)> {
     let (mapper, mut unlinked) = (Discovery::start(cluster).await?.cached(), Vec::new());
     for _ in 0..MAX_SCANS {
         let mut linked = Vec::new();
@@ -26,7 +27,7 @@ pub async fn remove_references(cluster: &Cluster) -> Result<(Vec<ObjectId>, Vec<
         };
         let unlisted = scan(cluster, &mapper, None, note).await?;
         // A kind that is forbidden, or whose APIService is down, is reported. A failure that may pass is tried again.
-        if let Some(error) = unlisted.iter().filter_map(|kind| kind.error.clone()).find(Error::is_transient) {
+        if let Some(error) = unlisted.iter().map(|kind| kind.error.clone()).find(Error::is_transient) {
             return Err(error);
         }
         if linked.is_empty() {

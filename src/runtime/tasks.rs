@@ -4,12 +4,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
 
 use futures::FutureExt;
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-
-use crate::api::Resource;
-use crate::k8s::{Cluster, Scope, Store};
 
 static FAILURE: LazyLock<watch::Sender<Option<String>>> = LazyLock::new(watch::Sender::default);
 
@@ -49,16 +45,6 @@ pub fn spawn_scoped(name: &'static str, task: impl Future<Output = ()> + Send + 
 /// Starts a task that ends by itself, and that nobody waits for.
 pub fn spawn_finite(name: &'static str, task: impl Future<Output: Send> + Send + 'static) {
     tokio::spawn(finite(name, task));
-}
-
-/// Starts a watch that keeps a store up to date, until the store's last clone is dropped.
-pub fn reflect<T>(cluster: &Cluster, resource: &Resource, scope: &Scope) -> Store<T>
-where
-    T: DeserializeOwned + Default + Send + Sync + 'static,
-{
-    let (store, task) = cluster.reflector(resource, scope);
-    spawn_finite("reflector", task);
-    store
 }
 
 #[cfg(test)]

@@ -32,8 +32,9 @@ use self::startup::retry_transient;
 use crate::admission::registration::Registrar;
 use crate::admission::{self, AdmissionPhase, Background, Gate, Signer};
 use crate::api::keys;
+use crate::inventory::{Discovery, Scope};
+use crate::k8s::Cluster;
 use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, RULES};
-use crate::k8s::{Cluster, Discovery, Scope};
 use crate::runtime::leader_election::Elector;
 use crate::runtime::tasks;
 use crate::{drain, holds, ownership};
@@ -106,14 +107,14 @@ async fn prepare(
     let phases =
         [AdmissionPhase::Validating].into_iter().chain((!options.read_only).then_some(AdmissionPhase::Mutating));
     let watched =
-        |phase: AdmissionPhase| (phase, tasks::reflect(cluster, phase.resource(), &Scope::all().named(keys::ORDERLY)));
+        |phase: AdmissionPhase| (phase, cluster.reflect(phase.resource(), &Scope::all().named(keys::ORDERLY)));
     let configurations: Vec<_> = phases.map(watched).collect();
     let stores = || configurations.iter().map(|(_, store)| store.clone()).collect();
     let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation)).await;
     let secret_paths = secret_paths.context("cannot load the secret path")?;
     let loaded = retry_transient(|| certificates::start(cluster, options, stores())).await;
     let (tls, ca_bundle) = loaded.context("cannot load the certificates")?;
-    let rules = tasks::reflect(cluster, &RULES, &Scope::all());
+    let rules = cluster.reflect(&RULES, &Scope::all());
     let rule_set = ownership::rules::start(rules.clone(), options.read_only).await?;
 
     let review_cluster = reviews.connect(cluster)?;
@@ -138,8 +139,8 @@ async fn prepare(
         uninstalls: options.uninstalls_mode(),
         may_impersonate: options.impersonate,
         signer: signer.clone(),
-        releases: tasks::reflect(cluster, &RELEASE_TEARDOWNS, &Scope::all()),
-        held_deletions: tasks::reflect(cluster, &HELD_DELETIONS, &Scope::all()),
+        releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
+        held_deletions: cluster.reflect(&HELD_DELETIONS, &Scope::all()),
     };
     let admit = Arc::new(drain::admit::Context::new(
         teardown.with_cluster(review_cluster),

@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 
 use crate::api::{PartialObjectMetadata, keys};
+use crate::inventory::{Scope, Store};
 use crate::k8s::kinds::SECRETS;
-use crate::k8s::{Cluster, Result, Scope, Store};
-use crate::runtime::tasks;
+use crate::k8s::{Cluster, Result};
 
 pub type Fields = BTreeMap<String, String>;
 
@@ -24,7 +24,7 @@ pub struct SharedSecret {
 
 impl SharedSecret {
     pub async fn open(cluster: &Cluster, namespace: &str, name: &'static str) -> Result<Self> {
-        let store = tasks::reflect(cluster, &SECRETS, &Scope::within(namespace).named(name));
+        let store = cluster.reflect(&SECRETS, &Scope::within(namespace).named(name));
         let mut secret = Self { cluster: cluster.clone(), namespace: namespace.to_owned(), name, store, object: None };
         secret.reload().await?;
         Ok(secret)

@@ -4,8 +4,9 @@ use super::installation::Installation;
 use super::{Finding, failed, ok, warning};
 use crate::api::{ACTIVE, Meta, RuleStatus, WebhookConfiguration, keys, status_of};
 use crate::drain::decide::webhooks::first_covering;
+use crate::inventory::Scope;
 use crate::k8s::kinds::{NAMESPACES, POLICIES, RULES, VALIDATING};
-use crate::k8s::{Cluster, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::server::check::check;
 use crate::util::text::{counted, some_of};
 

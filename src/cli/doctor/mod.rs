@@ -11,7 +11,8 @@ use serde::Serialize;
 use self::installation::Installation;
 use crate::api::keys;
 use crate::cmdutil::output::{Output, Page, Report};
-use crate::k8s::{Cluster, Discovery, Error, Result};
+use crate::inventory::Discovery;
+use crate::k8s::{Cluster, Error, Result};
 use crate::util::text::counted;
 
 #[derive(clap::Args)]

@@ -7,13 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::installation::Installation;
 use super::{Finding, failed, ok};
 use crate::api::{Resource, RestMapper, keys};
+use crate::inventory::CONCURRENT_READS;
 use crate::k8s::Result;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{
     ACCESS_REVIEWS, EVENTS, HELD_DELETIONS, LEASES, MUTATING, NAMESPACES, POLICIES, RULES, SECRETS, TEARDOWNS,
     VALIDATING,
 };
-use crate::k8s::read::CONCURRENT_LISTS;
 use crate::ownership::decide::RuleSet;
 use crate::util::text::{counted, some_of};
 
@@ -29,7 +29,7 @@ pub async fn check(orderly: &Installation<'_>, mapper: &RestMapper) -> Result<Fi
         Ok((!is_allowed).then(|| format!("{verb} {}", resource.qualified())))
     };
     let missing: Vec<Option<String>> =
-        stream::iter(&needed).map(lacks).buffered(CONCURRENT_LISTS).try_collect().await?;
+        stream::iter(&needed).map(lacks).buffered(CONCURRENT_READS).try_collect().await?;
     let missing: Vec<String> = missing.into_iter().flatten().collect();
     Ok(if missing.is_empty() {
         ok(format!("its ServiceAccount has the {} that were checked", counted(needed.len(), "right")))

@@ -17,7 +17,8 @@ use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::{Inventory, Step, record, webhooks};
 use crate::drain::rehearsal;
 use crate::drain::stepper::Stepper;
-use crate::k8s::{Cluster, Deletion, Discovery};
+use crate::inventory::Discovery;
+use crate::k8s::{Cluster, Deletion};
 use crate::util::text::{printable, some_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -39,7 +40,7 @@ pub fn record_for(namespace: &Meta) -> Teardown {
 
 /// Kubernetes deletes what the caller may not list, so waiting to see it would never end.
 pub fn drop_hidden(inventory: &mut Inventory) {
-    inventory.failures.retain(|failure| !failure.is_forbidden);
+    inventory.failures.retain(|failure| !failure.is_forbidden());
 }
 
 impl<'a> Drain<'a> {

@@ -47,7 +47,8 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
 
     let first = lister.list().await?;
     let is_listed = |kind: &GroupKind| listed.iter().any(|listed| listed.kind == *kind);
-    if let Some(failure) = first.inventory.failures.iter().find(|it| !it.is_forbidden || is_listed(&it.resource.kind)) {
+    if let Some(failure) = first.inventory.failures.iter().find(|it| !it.is_forbidden() || is_listed(&it.resource.kind))
+    {
         bail!("nothing was deleted: {} cannot be read: {}", failure.resource.kind, failure.error);
     }
     let instances = first.others().filter(|item| first.carrier(item).is_some_and(is_crd));

@@ -16,7 +16,8 @@ use crate::api::{Deleted, Propagation};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
 use crate::drain::inventory::read_namespace;
-use crate::k8s::{Cluster, Discovery};
+use crate::inventory::Discovery;
+use crate::k8s::Cluster;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
 

@@ -9,7 +9,8 @@ use crate::commands::release::{Members, ReleaseName};
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::{Plan, Policies};
-use crate::k8s::{Cluster, Discovery};
+use crate::inventory::Discovery;
+use crate::k8s::Cluster;
 use crate::util::text::some_of;
 
 pub async fn of_release(cluster: &Cluster, discovery: &Discovery, release: ReleaseName<'_>) -> anyhow::Result<Outline> {

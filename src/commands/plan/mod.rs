@@ -4,6 +4,7 @@ pub mod members;
 mod widening;
 
 use crate::drain::decide::widen::forecast::MAX_STAGES;
+use crate::inventory::Discovery;
 use std::collections::HashMap;
 
 use serde::Serialize;
@@ -19,7 +20,7 @@ use crate::drain::decide::cascade::{self, Cascade, Guard};
 use crate::drain::decide::plan::Planned;
 use crate::drain::decide::{Inventory, Plan, Policies, TeardownMode, Treatment};
 use crate::drain::inventory::{Lister, hosting_warnings, policies_for};
-use crate::k8s::{Cluster, Discovery};
+use crate::k8s::Cluster;
 use crate::util::text::counted;
 
 #[derive(clap::Args)]

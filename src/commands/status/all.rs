@@ -7,10 +7,10 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, keys};
+use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, Unlisted, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
-use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
+use crate::cmdutil::scan::{scan, write_unlisted};
 use crate::cmdutil::target::spelled;
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
 use crate::drain::decide::{Evidence, diagnosis, reasons};
@@ -18,8 +18,9 @@ use crate::drain::evidence::evidence;
 use crate::drain::inventory::read_namespace;
 use crate::holds::decide::record::is_labelled;
 use crate::holds::live::{self, Holds};
+use crate::inventory::{Discovery, Scope};
+use crate::k8s::Cluster;
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
-use crate::k8s::{Cluster, Discovery, Scope};
 use crate::util::text::{counted, some_of};
 
 const CONCURRENT_READS: usize = 4;
@@ -29,7 +30,7 @@ const MAX_NAMESPACES_EXAMINED: usize = 100;
 #[derive(Serialize)]
 struct Overview {
     items: Vec<Waiting>,
-    unlisted: Vec<UnlistedKind>,
+    unlisted: Vec<Unlisted>,
 }
 
 pub async fn run(cluster: &Cluster, discovery: &Discovery, after: StuckAfter, output: Output) -> anyhow::Result<()> {

@@ -8,6 +8,7 @@ pub mod report;
 pub mod snapshot;
 pub mod text;
 
+use serde_json::Value;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -20,8 +21,9 @@ use crate::cmdutil::output::{Format, Output, progress};
 use crate::cmdutil::target::Target;
 use crate::cmdutil::waiting::StuckAfter;
 use crate::drain::inventory::read_namespace;
+use crate::inventory::{Discovery, Scope};
+use crate::k8s::Cluster;
 use crate::k8s::kinds::TEARDOWNS;
-use crate::k8s::{Cluster, Discovery, Scope};
 use crate::util::text::printable;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -81,7 +83,8 @@ async fn read(
 ) -> Result<Option<NamespaceReport>> {
     let namespace = read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid));
     let Some(namespace) = namespace else {
-        let records = cluster.objects(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
+        let records =
+            cluster.list::<Value>(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
         let records = match cluster.or_not_installed(&TEARDOWNS, records).await {
             Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
             records => {

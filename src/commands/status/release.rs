@@ -1,6 +1,7 @@
 //! What `status` says of a Helm release.
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::report::{NamespaceReport, Stage};
 use crate::api::{Item, Meta, Phase, Teardown, keys};
@@ -9,8 +10,9 @@ use crate::drain::decide::finalizers::has_third_party;
 use crate::drain::decide::uninstall::helm::is_uninstalling;
 use crate::drain::decide::{Evidence, Finding, Plan, diagnosis, reasons};
 use crate::drain::evidence::evidence;
+use crate::inventory::{Discovery, Scope};
+use crate::k8s::Cluster;
 use crate::k8s::kinds::RELEASE_TEARDOWNS;
-use crate::k8s::{Cluster, Discovery, Scope};
 use crate::util::count;
 
 /// Without `lists`, reports a record's status as stored.
@@ -22,7 +24,8 @@ pub async fn read(
 ) -> Result<Option<NamespaceReport>> {
     let ReleaseName { namespace, name } = release;
     let scope = Scope::all().labelled(format!("{}={namespace},{}={name}", keys::NAMESPACE, keys::RELEASE));
-    let listed = cluster.or_not_installed(&RELEASE_TEARDOWNS, cluster.objects(&RELEASE_TEARDOWNS, &scope).await).await;
+    let listed =
+        cluster.or_not_installed(&RELEASE_TEARDOWNS, cluster.list::<Value>(&RELEASE_TEARDOWNS, &scope).await).await;
     let is_hidden = listed.as_ref().is_err_and(crate::k8s::Error::is_forbidden);
     let listed = if is_hidden { Vec::new() } else { listed? };
     let teardowns = listed.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());

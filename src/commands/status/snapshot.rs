@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 
 use super::report::NamespaceReport;
+use crate::api::Unlisted;
 use crate::api::{Item, Teardown, User};
 use crate::drain::decide::{Evidence, Failures, Finding, Inventory, Observed, Policies, Step, drain};
 use crate::drain::evidence::evidence;
 use crate::drain::inventory::{Lister, policies_for};
+use crate::inventory::Discovery;
 use crate::k8s::kinds::{EVENTS, POLICIES};
-use crate::k8s::{Cluster, Discovery, Result};
+use crate::k8s::{Cluster, Result};
 
 pub struct Snapshot {
     pub namespace: Item,
@@ -43,7 +45,7 @@ impl Snapshot {
     pub async fn report(mut self, cluster: &Cluster) -> NamespaceReport {
         // A kind that only this caller may not list does not block the drain.
         let failures = std::mem::take(&mut self.inventory.failures);
-        let (hidden, failures): (Vec<_>, Vec<_>) = failures.into_iter().partition(|failure| failure.is_forbidden);
+        let (hidden, failures): (Vec<_>, Vec<_>) = failures.into_iter().partition(Unlisted::is_forbidden);
         self.inventory.failures = failures;
         let meta = &self.namespace.meta;
         // A drain is diagnosed only for a record that has a requester.

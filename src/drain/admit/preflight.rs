@@ -181,9 +181,9 @@ async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Pref
 }
 
 fn unlisted(inventory: &Inventory) -> Option<Obstacle> {
-    let failure = inventory.failures.iter().min_by_key(|failure| !failure.is_forbidden)?;
+    let failure = inventory.failures.iter().min_by_key(|failure| !failure.is_forbidden())?;
     let why = format!("{} cannot be listed: {}", failure.resource.kind, failure.error);
-    Some(if failure.is_forbidden { Obstacle::NoRight(why) } else { Obstacle::Failed(why) })
+    Some(if failure.is_forbidden() { Obstacle::NoRight(why) } else { Obstacle::Failed(why) })
 }
 
 async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) -> Result<Option<Obstacle>> {

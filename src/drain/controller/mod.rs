@@ -26,10 +26,9 @@ use self::reconcile::Reconciler;
 use super::Context;
 use super::decide::TeardownMode;
 use crate::api::{Labels, Teardown};
+use crate::inventory::{Event, Scope, Store};
 use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
-use crate::k8s::watch::Event;
-use crate::k8s::{Scope, Store};
-use crate::runtime::{Backoff, WorkQueue, tasks};
+use crate::runtime::{Backoff, WorkQueue};
 
 /// How many drains may list every kind at once. Hundreds of drains must leave the API server to others too.
 const MAX_FULL_LISTS: usize = 2;
@@ -54,7 +53,7 @@ struct Controller {
 }
 
 pub async fn run(context: Context) {
-    let policies = tasks::reflect(&context.cluster, &POLICIES, &Scope::all());
+    let policies = context.cluster.reflect(&POLICIES, &Scope::all());
     let others = async {
         tokio::join!(status::run(&context.cluster, &policies), release::run(&context));
     };

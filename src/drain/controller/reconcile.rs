@@ -208,8 +208,8 @@ impl Reconciler {
         cache.refresh(&self.context, &self.full_lists, teardown, thorough).await?;
         self.leave_to_kubernetes(&mut cache.inventory.items).await;
         let Inventory { items, failures, .. } = &cache.inventory;
-        let failed: HashMap<String, &str> =
-            failures.iter().map(|failure| (failure.resource.qualified(), failure.error.as_str())).collect();
+        let failed: HashMap<String, String> =
+            failures.iter().map(|failure| (failure.resource.qualified(), failure.error.to_string())).collect();
         let listed = failed_before.iter().chain(teardown.resources()).filter(|name| !failed.contains_key(*name));
         listed.for_each(|name| self.failures.clear(name));
         for (name, error) in &failed {

@@ -9,8 +9,9 @@ use crate::api::builtin::status_of;
 use crate::api::policy::PolicyStatus;
 use crate::api::{ACTIVE, Meta, ready_conditions};
 use crate::drain::decide::Policy;
+use crate::inventory::Store;
+use crate::k8s::Cluster;
 use crate::k8s::kinds::POLICIES;
-use crate::k8s::{Cluster, Store};
 use crate::runtime::Backoff;
 use crate::runtime::queue::{changes, run_single};
 

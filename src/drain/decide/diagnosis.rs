@@ -6,7 +6,8 @@ use jiff::Timestamp;
 
 use super::finalizers::has_third_party;
 use super::reasons::{foreign_spec_finalizers, reason};
-use super::{Inventory, Observed, Plan, Unlisted};
+use super::{Inventory, Observed, Plan};
+use crate::api::Unlisted;
 use crate::api::{Blocked, Item};
 use crate::util::{count, text};
 

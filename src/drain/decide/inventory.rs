@@ -1,9 +1,8 @@
 //! The objects in a namespace, as listed once.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
-use crate::api::{GroupKind, Item, Resource};
+use crate::api::{GroupKind, Item, Unlisted};
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
@@ -12,13 +11,6 @@ pub struct Inventory {
     pub failures: Vec<Unlisted>,
     /// APIServices that are down, as `version.group`. Their kinds cannot even be named.
     pub stale: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Unlisted {
-    pub resource: Arc<Resource>,
-    pub error: String,
-    pub is_forbidden: bool,
 }
 
 impl Inventory {

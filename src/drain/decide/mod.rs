@@ -43,7 +43,7 @@ pub use self::abandon::RemoveFinalizers;
 pub use self::diagnosis::Finding;
 pub use self::drain::Step;
 pub use self::failures::Failures;
-pub use self::inventory::{Inventory, OwnerGraph, Unlisted};
+pub use self::inventory::{Inventory, OwnerGraph};
 pub use self::mode::{TeardownMode, Treatment};
 pub use self::observed::Observed;
 pub use self::operators::Operators;

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::creation;
 use super::drain::step;
 use super::update::validate_update;
-use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, Unlisted, record, transform};
+use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, record, transform};
 use crate::api::fixtures::{at, parse};
-use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, User};
+use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, Unlisted, User};
 
 /// `Kind/name`, then words: `!` has a finalizer, `!NAME` this one, `<name` is owned, `@N` is in a wave; then `{spec}`.
 /// The kind may be `Kind.group`. `-` marks it as being deleted, and `+` as created after the drain began.
@@ -276,7 +276,7 @@ fn a_kind_that_cannot_be_listed_at_the_end_is_residue_only_if_that_lasts() {
     let mut teardown = Teardown::of(&Meta::default(), Some(User::default()), at(0));
     let status = teardown.status.insert(TeardownStatus::default());
     (status.phase, status.released_at, status.remaining) = (Phase::Terminating, Some(at(0)), 1);
-    let failure = Unlisted { resource: item("A/a").resource, error: "500".into(), is_forbidden: false };
+    let failure = Unlisted { resource: item("A/a").resource, error: crate::api::error::Error::Impossible("500") };
     let mut failures = Failures::default();
     failures.note(&failure.resource.qualified(), "500", false, at(10));
 

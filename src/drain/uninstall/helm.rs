@@ -6,8 +6,9 @@ use serde_json::Value;
 
 use crate::api::Item;
 use crate::drain::decide::uninstall::helm::{Release, revision};
+use crate::inventory::Scope;
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
-use crate::k8s::{Cluster, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::relations::manifest::Manifest;
 
 /// Their metadata only. Helm keeps them in Secrets, unless it is told to use ConfigMaps.

@@ -17,12 +17,13 @@ use super::decide::references::vendor_of_group;
 use super::decide::uninstall::Contents;
 use super::decide::uninstall::contents::{is_crd, is_namespace};
 use super::decide::uninstall::helm::agrees;
-use super::decide::{Policies, TeardownMode, Treatment, Unlisted, transform};
+use super::decide::{Policies, TeardownMode, Treatment, transform};
 use super::inventory::Lister;
+use crate::api::Unlisted;
 use crate::api::{Item, Meta, NotServed, OwnerRef, Propagation, Resource, RestMapper, is_built_in, keys};
+use crate::inventory::{CONCURRENT_READS, Discovery, Scope};
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::read::CONCURRENT_LISTS;
-use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+use crate::k8s::{Cluster, Error, Result};
 use crate::relations::manifest::{Listed, Manifest};
 
 #[derive(Clone, Copy)]
@@ -153,8 +154,7 @@ impl<'a> MemberLister<'a> {
         let kinds: BTreeSet<_> = self.manifest.listed.iter().map(|listed| &listed.kind).collect();
         for kind in kinds.into_iter().filter(|kind| matches!(mapper.preferred(kind), Err(NotServed::Stale))) {
             let resource = Resource::new(&format!("{}/v1", kind.group), &kind.kind, &kind.kind.to_lowercase(), true);
-            let error = "its APIService is down".to_owned();
-            failures.push(Unlisted { resource: Arc::new(resource), error, is_forbidden: false });
+            failures.push(Unlisted::stale(resource));
         }
         let mut reads: Vec<Read<'_>> = Vec::new();
         for ((resource, namespace), names) in self.groups(mapper) {
@@ -201,8 +201,8 @@ impl<'a> MemberLister<'a> {
         let result = match name.map(|name| resource.at(namespace, name)) {
             Some(at) if is_read => self.cluster.get(at).await.map(|found| found.into_iter().for_each(keep_whole)),
             Some(at) => self.cluster.meta(at).await.map(|found| found.into_iter().for_each(|meta| keep(meta, None))),
-            None if is_read => self.cluster.each_object(resource, &scope, &mut keep_whole).await,
-            None => self.cluster.each_meta(resource, &scope, |meta| keep(meta, None)).await,
+            None if is_read => self.cluster.each(resource, &scope, &mut keep_whole).await,
+            None => self.cluster.each(resource, &scope, |meta: Meta| keep(meta, None)).await,
         };
         self.cluster.or_not_installed(resource, result).await.map(|()| items)
     }
@@ -254,7 +254,7 @@ impl<'a> MemberLister<'a> {
         async move {
             let mut items = Vec::new();
             let keep = |meta| items.push(transform::metadata(&resource, meta));
-            let result = self.cluster.each_meta(&resource, &scope, keep).await;
+            let result = self.cluster.each(&resource, &scope, keep).await;
             let result = self.cluster.or_not_installed(&resource, result).await;
             (resource, result.map(|()| items))
         }
@@ -268,7 +268,7 @@ impl<'a> MemberLister<'a> {
             let keep = |object| {
                 items.extend(transform::whole(&resource, object, self.policies).filter(|item| is_wanted(&item.meta)));
             };
-            let result = self.cluster.each_object(&resource, &scope, keep).await;
+            let result = self.cluster.each(&resource, &scope, keep).await;
             let result = self.cluster.or_not_installed(&resource, result).await;
             (resource, result.map(|()| items))
         }
@@ -277,13 +277,11 @@ impl<'a> MemberLister<'a> {
 }
 
 async fn gather(reads: Vec<Read<'_>>, failures: &mut Vec<Unlisted>) -> Vec<Item> {
-    let (mut reads, mut all) = (stream::iter(reads).buffered(CONCURRENT_LISTS), Vec::new());
+    let (mut reads, mut all) = (stream::iter(reads).buffered(CONCURRENT_READS), Vec::new());
     while let Some((resource, result)) = reads.next().await {
         match result {
             Ok(items) => all.extend(items),
-            Err(error) => {
-                failures.push(Unlisted { resource, error: error.to_string(), is_forbidden: error.is_forbidden() });
-            }
+            Err(error) => failures.push(Unlisted { resource, error }),
         }
     }
     all

@@ -23,8 +23,9 @@ use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::decide::{TeardownMode, finalizers};
 use crate::holds::decide::needs::{self, Name, Needs};
 use crate::holds::live;
+use crate::inventory::Scope;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
-use crate::k8s::{Error, Result, Scope};
+use crate::k8s::{Error, Result};
 use crate::relations::rbac::{Account, Binding};
 use crate::util::duration::backoff;
 use crate::util::text::some_of;
@@ -157,7 +158,7 @@ impl Labeller {
                 owned.insert((&**SECRETS, (secret.namespace, secret.name)));
             }
         };
-        self.context.background.cluster.each_meta(&SECRETS, &scope, keep).await?;
+        self.context.background.cluster.each(&SECRETS, &scope, keep).await?;
         drop(turn);
         self.label_all(owned).await
     }
@@ -190,7 +191,7 @@ impl Labeller {
                 found.insert((resource, (binding.metadata.namespace, binding.metadata.name)));
             }
         };
-        self.context.background.cluster.each_object(resource, &scope, keep).await?;
+        self.context.background.cluster.each(resource, &scope, keep).await?;
         drop(turn);
         found.extend(seen.only_for_accounts(&ROLES));
         roles.lock().of_accounts.extend(seen.of_accounts);

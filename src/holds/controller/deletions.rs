@@ -13,8 +13,9 @@ use crate::drain::requester::Requester;
 use crate::holds::decide::record::{OPERATION, is_labelled};
 use crate::holds::decide::verdict::{Fate, fate};
 use crate::holds::live::{self, Holds};
+use crate::inventory::{Event, Scope};
 use crate::k8s::kinds::HELD_DELETIONS;
-use crate::k8s::{Error, Result, Scope, watch};
+use crate::k8s::{Error, Result};
 use crate::runtime::{Backoff, WorkQueue};
 use crate::util::duration;
 
@@ -36,9 +37,9 @@ pub async fn run(context: &Context) {
     }
     let (controller, queue) = (Controller { context, rehearsed: Mutex::default() }, WorkQueue::<String>::new(BACKOFF));
     let watching = context.cluster.watch_metas(&HELD_DELETIONS, &Scope::all()).for_each(async |event| match event {
-        watch::Event::Apply(record) => queue.enqueue(record.name),
-        watch::Event::Delete(record) => drop(controller.rehearsed.lock().remove(&record.name)),
-        watch::Event::Init | watch::Event::InitDone => {}
+        Event::Apply(record) => queue.enqueue(record.name),
+        Event::Delete(record) => drop(controller.rehearsed.lock().remove(&record.name)),
+        Event::Init | Event::InitDone => {}
     });
     let reconcile = async |uid: &String| {
         Box::pin(controller.reconcile(uid)).await.inspect_err(|error| {

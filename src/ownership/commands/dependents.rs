@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::rules::Loaded;
 use super::survey::namespaces;
-use crate::api::{Item, Meta, Resource, RestMapper};
+use crate::api::{Item, Meta, Resource, RestMapper, Unlisted};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::Page;
-use crate::cmdutil::scan::{UnlistedKind, scan};
+use crate::cmdutil::scan::scan;
 use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone};
 use crate::ownership::lookup::LookupBatch;
@@ -56,7 +56,7 @@ pub async fn of(
     batch: &LookupBatch<'_>,
     rules: &Loaded,
     root: &Item,
-) -> Result<(Vec<Node>, Vec<UnlistedKind>)> {
+) -> Result<(Vec<Node>, Vec<Unlisted>)> {
     let reaches_far = |rule: &Arc<Rule>| {
         let mut owners = rule.owners.iter().filter_map(|owner| owner.object());
         rule.acts() && owners.any(|owner| owner.namespace.is_some() && owner.kind.group_kind() == *root.kind())

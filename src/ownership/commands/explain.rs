@@ -9,12 +9,13 @@ use serde::Serialize;
 use super::lookup::Lookup;
 use super::rules::{Loaded, RuleArgs};
 use super::{dependents, history};
-use crate::api::{Meta, Mode, Resource};
+use crate::api::{Meta, Mode, Resource, Unlisted};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::scan::{UnlistedKind, write_unlisted};
+use crate::cmdutil::scan::write_unlisted;
 use crate::cmdutil::target::ObjectName;
-use crate::k8s::{Cluster, Discovery, Result};
+use crate::inventory::Discovery;
+use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{
     Action, Decision, Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, RuleCaptures, State, evaluate,
 };
@@ -57,7 +58,7 @@ struct Whole {
     events: Vec<history::Entry>,
     /// None if they were not looked for.
     dependents: Option<Vec<dependents::Node>>,
-    unlisted: Vec<UnlistedKind>,
+    unlisted: Vec<Unlisted>,
 }
 
 #[derive(Clone, Serialize)]

@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use crate::api::{Resource, keys};
 use crate::cmdutil::output::Page;
+use crate::inventory::Scope;
+use crate::k8s::Cluster;
 use crate::k8s::kinds::EVENTS;
-use crate::k8s::{Cluster, Scope};
 use crate::util::duration;
 
 const MAX_SHOWN: usize = 5;

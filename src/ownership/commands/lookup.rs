@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::api::{RestMapper, TypeRef};
-use crate::k8s::{Cluster, Scope};
+use crate::inventory::Scope;
+use crate::k8s::Cluster;
 use crate::ownership::decide::{OwnerQuery, OwnerState, State};
 use crate::util::text;
 

@@ -7,13 +7,15 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use crate::api::{Meta, Mode, OwnerRef, Resource, keys};
+use crate::api::{Meta, Mode, OwnerRef, Resource, Unlisted, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
-use crate::cmdutil::scan::{UnlistedKind, scan, write_unlisted};
+use crate::cmdutil::scan::{scan, write_unlisted};
+use crate::inventory::{Discovery, Scope};
+use crate::k8s::Error;
 use crate::k8s::kinds::{NAMESPACES, RULES};
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Cluster, Discovery, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{Dependent, Edit, Environment, OwnershipAnnotations, RuleSet, reference};
 use crate::util::text::counted;
 
@@ -40,7 +42,7 @@ struct Release {
     rule: String,
     dry_run: bool,
     objects: Vec<Row>,
-    unlisted: Vec<UnlistedKind>,
+    unlisted: Vec<Unlisted>,
     /// How many references may be the deleted rule's, but have lost the annotation that would say so.
     unattributed: usize,
 }
@@ -87,7 +89,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     });
     let rows: Vec<_> = rows.buffered(CONCURRENT_WRITES).collect().await;
     drop(bar);
-    let kind = unlisted.iter().find_map(|kind| kind.error.clone());
+    let kind = unlisted.iter().map(|kind| kind.error.clone()).find(|error| !matches!(error, Error::Undiscovered(_)));
     let failure = rows.iter().find_map(|(result, _)| result.clone().err()).or(kind);
     let rows = rows.into_iter().map(|(result, row)| Row { error: result.err().map(|error| error.to_string()), ..row });
     let mut objects: Vec<Row> = rows.collect();

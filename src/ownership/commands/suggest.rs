@@ -9,7 +9,8 @@ use super::rules::RuleArgs;
 use super::survey;
 use crate::cmdutil::output::{Page, print, yaml};
 use crate::cmdutil::scan::write_unlisted;
-use crate::k8s::{Cluster, Discovery};
+use crate::inventory::Discovery;
+use crate::k8s::Cluster;
 use crate::ownership::decide::leaks::{self, Basis, Family, Survey, presets, suggestion};
 use crate::util::text::{counted, quoted};
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::rules::Loaded;
-use crate::api::{Meta, Resource, RestMapper, keys};
-use crate::cmdutil::scan::{self, UnlistedKind, scan_some_whole};
+use crate::api::{Meta, Resource, RestMapper, Unlisted, keys};
+use crate::cmdutil::scan::{self, scan_some_whole};
+use crate::inventory::Scope;
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Result, Scope};
+use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::Dependent;
 use crate::ownership::decide::leaks::survey::{Survey, is_unmanaged, reads_whole};
 
@@ -31,7 +32,7 @@ pub async fn take(
     rules: &Loaded,
     namespace: Option<&str>,
     mut visit: impl FnMut(&Arc<Resource>, Meta),
-) -> Result<Vec<UnlistedKind>> {
+) -> Result<Vec<Unlisted>> {
     let namespaces = namespaces(cluster, rules, namespace).await;
     let has_rule = |resource: &Resource, meta: &Meta| {
         let matched = rules.rule_set.matching(&resource.kind, meta);
@@ -49,7 +50,7 @@ pub async fn take(
     };
     let unlisted = scan_some_whole(cluster, mapper, namespace, reads_whole, note).await?;
     rules.warn_if_partial();
-    let is_listed = |resource: &&Arc<Resource>| unlisted.iter().all(|kind| kind.resource != resource.qualified());
+    let is_listed = |resource: &&Arc<Resource>| unlisted.iter().all(|kind| kind.resource != **resource);
     survey.finish(scan::kinds(mapper, namespace).into_iter().filter(is_listed).cloned());
     Ok(unlisted)
 }

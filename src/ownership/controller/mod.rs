@@ -30,8 +30,9 @@ use super::copies::Copies;
 use super::decide::{RuleSet, WatchHistory, cluster_api};
 use super::lookup::OwnerLookup;
 use crate::api::{Meta, RestMapper};
+use crate::inventory::{Discovery, Scope, Store};
+use crate::k8s::Cluster;
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Discovery, Scope, Store};
 use crate::runtime::{Backoff, WorkQueue};
 
 /// Batches run side by side, so that one namespace's slow owners do not hold up the rest.

@@ -21,7 +21,8 @@ use super::copies::Copies;
 use super::decide::RuleSet;
 use super::lookup::OwnerLookup;
 use crate::api::Resource;
-use crate::k8s::{Cluster, Discovery};
+use crate::inventory::Discovery;
+use crate::k8s::Cluster;
 use crate::runtime::tasks;
 
 /// Namespaces that are checked side by side share one search.

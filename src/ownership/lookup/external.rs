@@ -14,8 +14,8 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
 use super::OwnerLookup;
+use crate::api::error::root_cause;
 use crate::api::rule::SecretKeyRef;
-use crate::k8s::error::root_cause;
 use crate::k8s::kinds::SECRETS;
 use crate::ownership::decide::{ExternalService, OwnerState};
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Found, LookupBatch, OwnerLookup};
 use crate::api::{Meta, keys};
-use crate::k8s::Scope;
+use crate::inventory::Scope;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::ownership::decide::{OwnerState, Target, left_alone};
 use crate::relations::rbac::{Account, Binding, Subject};
@@ -25,7 +25,7 @@ impl OwnerLookup {
                     found = OwnerState::present(&format!("the hook {}/{}", resource.kind.kind, hook.name));
                 }
             };
-            self.cluster.each_object(resource, &Scope::within(namespace), note).await?;
+            self.cluster.each(resource, &Scope::within(namespace), note).await?;
         }
         Ok(found)
     }

@@ -6,7 +6,6 @@ mod listing;
 mod objects;
 mod releases;
 mod search;
-mod shared_reads;
 mod usage;
 
 use std::collections::HashMap;
@@ -17,11 +16,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use self::shared_reads::SharedReads;
 use super::decide::{Dependent, OwnerQuery, OwnerState, Pending, Target};
 use crate::api::{Meta, Resource};
+use crate::inventory::{Discovery, SharedReads};
 use crate::k8s::kinds::NAMESPACES;
-use crate::k8s::{Cluster, Discovery, Error, Result};
+use crate::k8s::{Cluster, Error, Result};
 use crate::runtime::metrics::METRICS;
 
 pub use self::usage::WatchedUser;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Found, OwnerLookup};
 use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRef};
-use crate::k8s::Scope;
+use crate::inventory::Scope;
 use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
 use crate::ownership::decide::query::selector;
 use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm};
@@ -103,10 +103,10 @@ impl OwnerLookup {
         let resource = self.resource(&kind.group_kind(), |mapper| mapper.resolve(kind)).await?;
         let (scope, mut found) = (Scope::within(namespace).labelled(selector(labels)), Vec::new());
         if fields.is_empty() {
-            self.cluster.each_meta(&resource, &scope, |meta| found.push(OwnerState::object(&resource, &meta))).await?;
+            self.cluster.each(&resource, &scope, |meta: Meta| found.push(OwnerState::object(&resource, &meta))).await?;
         } else {
             let confirm = |owner: Value| found.push(OwnerState::confirmed(&resource, &owner, fields));
-            self.cluster.each_object(&resource, &scope, confirm).await?;
+            self.cluster.each(&resource, &scope, confirm).await?;
         }
         // A live owner is preferred to one that is being deleted, and both to one with other fields.
         let rank = |answer: &OwnerState| match answer {

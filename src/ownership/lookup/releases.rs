@@ -6,11 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::listing::Listing;
-use super::shared_reads::SharedReads;
 use super::{Found, LookupBatch};
 use crate::api::{Meta, Resource};
+use crate::inventory::{Scope, SharedReads};
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
-use crate::k8s::{Cluster, Error, Result, Scope};
+use crate::k8s::{Cluster, Error, Result};
 use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target, helm};
 use crate::relations::{manifest, usage};
 use crate::util::hash;
@@ -92,7 +92,7 @@ async fn newest_records(cluster: &Cluster) -> Result<Vec<(&'static Resource, Met
     let (scope, mut all) = (Scope::all().labelled(helm::RECORD_SELECTOR), Vec::new());
     for resource in [&**SECRETS, &**CONFIG_MAPS] {
         let mut newest = helm::NewestRecords::default();
-        cluster.each_meta(resource, &scope, |record| newest.note(record)).await?;
+        cluster.each(resource, &scope, |record: Meta| newest.note(record)).await?;
         all.extend(newest.into_records().map(|record| (resource, record)));
     }
     Ok(all)

@@ -5,17 +5,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::listing::Listing;
-use super::shared_reads::SharedReads;
 use super::{Found, LookupBatch};
-use crate::api::{Meta, Resource};
+use crate::api::{Meta, Resource, Unlisted};
+use crate::inventory::{Discovery, Read, Scope, SharedReads};
 use crate::k8s::kinds::CRDS;
-use crate::k8s::read::CONCURRENT_LISTS;
-use crate::k8s::{Cluster, Discovery, Error, Result, Scope};
+use crate::k8s::{Cluster, Error, Result};
 use crate::ownership::decide::{self, OwnerState, Target};
 use crate::relations::usage::User;
 use crate::relations::usage::mentions::{self, Mention};
@@ -93,20 +91,15 @@ async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet
             return Err(Error::Unreadable(format!("discovery of {group} is stale")));
         }
     }
-    let progress = Mutex::new((Mentions { namespaces, ..Mentions::default() }, 0));
-    let note = |resource: &Resource, object: Value| {
-        let (all, listed) = &mut *progress.lock();
-        all.note(resource, &object);
-        *listed += 1;
+    let (mut found, mut listed) = (Mentions { namespaces, ..Mentions::default() }, 0);
+    let searched = mapper.content().filter(|resource| mentions::is_searched(resource));
+    let reads: Vec<Read> = searched.map(|resource| Read::whole(resource, Scope::all())).collect();
+    let kinds = reads.len();
+    let note = |read: &Read, _, object| {
+        found.note(&read.resource, &object);
+        listed += 1;
     };
-    let (note, scope) = (&note, Scope::all());
-    let kinds = mapper.content().filter(|resource| mentions::is_searched(resource));
-    let lists: Vec<_> = kinds
-        .map(|resource| cluster.each_object(resource, &scope, move |object| note(resource, object)).boxed())
-        .collect();
-    let results: Vec<Result<()>> = stream::iter(lists).buffer_unordered(CONCURRENT_LISTS).collect().await;
-    let ((mut found, listed), kinds) = (progress.into_inner(), results.len());
-    for error in results.into_iter().filter_map(Result::err) {
+    for Unlisted { error, .. } in cluster.read_many(reads, note).await {
         if !error.is_forbidden() {
             return Err(error);
         }

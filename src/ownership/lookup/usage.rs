@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::listing::Listing;
 use super::{Found, LookupBatch};
 use crate::api::{OwnerRef, Resource};
-use crate::k8s::{Cluster, Result, Scope};
+use crate::inventory::Scope;
+use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{OwnerState, Target};
 use crate::relations::usage::{self, Name, User};
 
@@ -128,7 +129,7 @@ async fn list_users(cluster: Cluster, namespace: String) -> Result<Arc<Usage>> {
             }
             listed += 1;
         };
-        cluster.each_object(&resource, &Scope::within(&namespace), note).await?;
+        cluster.each(&resource, &Scope::within(&namespace), note).await?;
     }
     Ok(Arc::new(Listing::new(found, usage::users().len(), listed)))
 }

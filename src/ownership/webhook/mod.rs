@@ -14,7 +14,7 @@ use super::decide::RuleSet;
 use super::last_check::LastChecks;
 use super::lookup::OwnerLookup;
 use crate::admission::{Background, Webhook};
-use crate::k8s::Discovery;
+use crate::inventory::Discovery;
 
 pub struct Context {
     pub discovery: Arc<Discovery>,

@@ -11,8 +11,9 @@ use super::Context;
 use crate::admission::AdmissionPhase::Validating;
 use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
 use crate::api::{GroupKind, Meta, Resource, Selector};
+use crate::inventory::Scope;
+use crate::k8s::Result;
 use crate::k8s::write::retry_on_conflict;
-use crate::k8s::{Result, Scope};
 use crate::ownership::decide::orphan::{Change, OwnerRequest};
 use crate::ownership::decide::{Dependent, Environment, Owner, prefilter};
 
@@ -104,7 +105,7 @@ async fn record_on_all(context: &Context, request: &OwnerRequest<'_>) -> Result<
                 matched.insert(object.uid.clone(), (resource.clone(), object));
             }
         };
-        cluster.each_meta(resource, &Scope::within(namespace), note).await?;
+        cluster.each(resource, &Scope::within(namespace), note).await?;
     }
     let env = Environment::new(&context.own_namespace, &rules, &mapper);
     let writes = matched.values().map(|(resource, listed)| {

@@ -19,7 +19,8 @@ use tokio::sync::watch;
 use self::serving_cert::{Bundle, ServingCert};
 use super::options::Options;
 use crate::api::{WebhookConfiguration, keys};
-use crate::k8s::{Cluster, Store, crypto};
+use crate::inventory::Store;
+use crate::k8s::{Cluster, crypto};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::tasks;
 

@@ -17,8 +17,9 @@ use crate::drain::admit::Context;
 use crate::drain::decide::uninstall::helm::{Uninstaller, is_uninstalling};
 use crate::drain::inventory::policies_for;
 use crate::drain::uninstall::helm::manifest;
+use crate::inventory::Scope;
+use crate::k8s::Result;
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
-use crate::k8s::{Result, Scope};
 use crate::relations::manifest::FIRST_DELETE_WITHIN;
 use crate::util::duration;
 

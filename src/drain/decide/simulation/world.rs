@@ -6,9 +6,9 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use crate::api::fixtures::at;
-use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, User};
+use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, Unlisted, User};
 use crate::drain::decide::tests::{item, policies};
-use crate::drain::decide::{Inventory, Policies, Unlisted};
+use crate::drain::decide::{Inventory, Policies};
 use crate::util::simulation::one_in;
 
 const KINDS: [&str; 4] = ["A", "B", "C", "Secret"];
@@ -105,7 +105,7 @@ impl World {
     pub fn list(&self, parts: &Parts, may_fail: bool, rng: &mut Rng) -> Inventory {
         let failed = rng.choice(0..4).filter(|_| may_fail && one_in(rng, 6));
         let resource = failed.map(|kind| parts.resources[kind].clone());
-        let failures = resource.map(|resource| Unlisted { resource, error: String::new(), is_forbidden: false });
+        let failures = resource.map(|resource| Unlisted { resource, error: crate::api::error::Error::TimedOut });
         let items = self.objects.iter().filter(|object| Some(object.kind) != failed).map(|object| object.item.clone());
         Inventory { items: items.collect(), failures: failures.into_iter().collect(), stale: Vec::new() }
     }

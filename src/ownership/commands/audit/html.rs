@@ -121,7 +121,7 @@ fn tables(audit: &Audit) -> Markup {
         (section("What the rules find", Row::COLUMNS, notable.into_iter().map(Row::cells)))
         (references("Dangling references", "WHY", &audit.dangling_references))
         (references("References left by deleted rules", "TO UNDO", &audit.left_by_deleted_rules))
-        (section("Could not be listed", ["KIND", "WHY"], audit.unlisted.iter().map(|kind| [kind.resource.clone(), kind.reason.clone()])))
+        (section("Could not be listed", ["KIND", "WHY"], audit.unlisted.iter().map(|kind| [kind.resource.qualified(), kind.error.to_string()])))
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{Mode, OwnerRef};
+use crate::api::{Mode, OwnerRef, Unlisted};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
-use crate::cmdutil::scan::{UnlistedKind, write_unlisted};
+use crate::cmdutil::scan::write_unlisted;
 use crate::cmdutil::waiting::Waiting;
 use crate::ownership::commands::explain::Finding;
 use crate::ownership::decide::State;
@@ -38,7 +38,7 @@ pub struct Audit {
     pub unmatched: Vec<ObjectId>,
     pub dangling_references: Vec<ReferenceRow>,
     pub left_by_deleted_rules: Vec<ReferenceRow>,
-    pub unlisted: Vec<UnlistedKind>,
+    pub unlisted: Vec<Unlisted>,
     #[serde(skip)]
     pub shows_all: bool,
     #[serde(skip)]

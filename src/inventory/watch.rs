@@ -12,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Cluster;
-use super::read::trimmed;
+use super::list::trimmed;
 use super::scope::Scope;
 use crate::api::builtin::view;
 use crate::api::{Meta, Resource};
+use crate::k8s::Cluster;
+use crate::runtime::tasks;
 use crate::util::duration;
 
 /// Smaller than a list's page: it is held twice while it is decoded, and sets the server's peak memory.
@@ -54,10 +55,10 @@ impl Cluster {
         self.watch(resource, scope, |object: DynamicObject| trimmed(json!(object)))
     }
 
-    /// A store for a kind with few objects, and the task that fills it. The task ends when the last clone is dropped.
-    pub fn reflector<T>(&self, resource: &Resource, scope: &Scope) -> (Store<T>, impl Future<Output = ()> + use<T>)
+    /// A store for a kind with few objects. Its watch ends when the last clone is dropped.
+    pub fn reflect<T>(&self, resource: &Resource, scope: &Scope) -> Store<T>
     where
-        T: DeserializeOwned + Default,
+        T: DeserializeOwned + Default + Send + Sync + 'static,
     {
         let (sender, store) = watch::channel(None);
         let mut events = self.watch_objects(resource, scope);
@@ -77,12 +78,8 @@ impl Cluster {
                 }
             }
         };
-        (store, task)
-    }
-
-    /// Makes every watch list its objects again. After etcd is restored, a watch would wait silently for a revision that is gone.
-    pub fn restart_watches(&self) {
-        self.restarts.send_replace(());
+        tasks::spawn_finite("reflector", task);
+        store
     }
 
     fn watch<K, T>(&self, resource: &Resource, scope: &Scope, convert: fn(K) -> T) -> BoxStream<'static, Event<T>>

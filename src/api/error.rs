@@ -1,7 +1,10 @@
 //! How a call to the API server can fail. No error holds any part of an object.
 
-use serde::Deserialize;
+use std::sync::Arc;
 
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::resource::Resource;
 use crate::util::text;
 
 /// These mark an error as coming from admission. Each contains a space, so no object's name can match.
@@ -25,8 +28,35 @@ pub enum Error {
     /// An access review said so, of a request that was therefore not sent.
     #[error("{0}")]
     NotAllowed(String),
+    /// Discovery does not show the kind, so no request was sent.
+    #[error("{0}")]
+    Undiscovered(String),
     #[error("{0}")]
     Impossible(&'static str),
+}
+
+/// A kind that could not be listed. What it holds is unknown, and must never pass for nothing.
+#[derive(Clone, Debug)]
+pub struct Unlisted {
+    pub resource: Arc<Resource>,
+    pub error: Error,
+}
+
+impl Unlisted {
+    /// For a kind whose APIService is down.
+    pub fn stale(resource: Resource) -> Self {
+        Self { resource: Arc::new(resource), error: Error::Undiscovered("its APIService is down".to_owned()) }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.error.is_forbidden()
+    }
+}
+
+impl Serialize for Unlisted {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_map([("resource", self.resource.qualified()), ("reason", self.error.to_string())])
+    }
 }
 
 /// The API server's refusal.
@@ -48,7 +78,7 @@ struct Details {
 impl Error {
     pub const PANICKED: Self = Self::Impossible("it met an internal error");
 
-    pub(super) fn refused(code: u16, body: &[u8], is_about_secret: bool) -> Self {
+    pub fn refused(code: u16, body: &[u8], is_about_secret: bool) -> Self {
         let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
         status.code = code;
         if is_about_secret {
@@ -62,7 +92,7 @@ impl Error {
     }
 
     /// serde's messages quote the value that they choke on, so only the place is kept.
-    pub(super) fn unreadable(error: &serde_json::Error) -> Self {
+    pub fn unreadable(error: &serde_json::Error) -> Self {
         Self::Unreadable(format!("{:?} error at column {}", error.classify(), error.column()))
     }
 

@@ -7,16 +7,14 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use http::header::IF_NONE_MATCH;
 use http::{HeaderValue, Method};
-use k8s_openapi::apimachinery::pkg::version::Info;
 use tokio::sync::{Mutex, watch};
 
-use super::client::{Call, Cluster};
-use super::error::{Error, Result};
-use super::kinds::{API_SERVICES, CRDS};
-use super::read::JSON;
 use super::scope::Scope;
 use crate::api::builtin::ApiService;
 use crate::api::{RestMapper, rest_mapper};
+use crate::k8s::client::Call;
+use crate::k8s::kinds::{API_SERVICES, CRDS};
+use crate::k8s::{Cluster, Error, Result};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
@@ -145,12 +143,6 @@ impl Discovery {
 }
 
 impl Cluster {
-    pub async fn minor_version(&self) -> Result<u32> {
-        let version: Info = self.send(&Call::new(Method::GET, "/version".to_owned(), JSON)).await?.json()?;
-        // Managed platforms add a `+`.
-        version.minor.trim_end_matches('+').parse().map_err(|_| Error::Unreadable("it gives no version".to_owned()))
-    }
-
     /// The APIServices that another server than kube-apiserver backs.
     pub async fn remote_api_services(&self) -> Result<Vec<ApiService>> {
         // The API server labels those that it serves itself, one for each group of CRDs.
