@@ -17,6 +17,7 @@
 
 mod admission;
 mod api;
+mod audit;
 mod cli;
 mod cmdutil;
 mod commands;

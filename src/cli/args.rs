@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 use super::{check, doctor, reference, uninstall};
+use crate::audit::{self, suggest};
 use crate::cmdutil::target;
 use crate::commands::{abandon, action, delete, plan, status};
-use crate::ownership::commands::{audit, explain, release, restore, suggest};
+use crate::ownership::commands::{explain, release, restore};
 use crate::server::options::Options;
 
 const EXIT_CODES: &str = "Exit codes:

@@ -20,10 +20,11 @@ use clap::{CommandFactory, FromArgMatches};
 
 use self::args::{Cli, Command, Connection, Offline};
 use crate::api::teardown::Action;
+use crate::audit::{self, suggest};
 use crate::cmdutil::output;
 use crate::commands::{abandon, action, delete, plan, status};
 use crate::k8s::{Cluster, Error};
-use crate::ownership::commands::{audit, explain, release, restore, suggest};
+use crate::ownership::commands::{explain, release, restore};
 use crate::util::text;
 use crate::{api, server};
 

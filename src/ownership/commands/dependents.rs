@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::rules::Loaded;
-use super::survey::namespaces;
+use super::rules::namespaces;
 use crate::api::{Item, Meta, Resource, RestMapper, Unlisted};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::Page;

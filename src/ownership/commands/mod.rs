@@ -1,6 +1,5 @@
 //! The commands about owners.
 
-pub mod audit;
 mod dependents;
 pub mod explain;
 mod history;
@@ -8,5 +7,3 @@ mod lookup;
 pub mod release;
 pub mod restore;
 pub mod rules;
-pub mod suggest;
-mod survey;

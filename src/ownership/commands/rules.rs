@@ -1,6 +1,6 @@
 //! The rules that a preview goes by.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,8 +9,9 @@ use jiff::Timestamp;
 
 use crate::api::{Meta, RestMapper, RuleStatus, keys, status_of};
 use crate::cmdutil::target;
+use crate::inventory::Scope;
 use crate::k8s::Cluster;
-use crate::k8s::kinds::RULES;
+use crate::k8s::kinds::{NAMESPACES, RULES};
 use crate::ownership::decide::budget::is_halted;
 use crate::ownership::decide::{Environment, Rule, RuleSet, WatchHistory};
 
@@ -78,4 +79,14 @@ impl RuleArgs {
         let own_namespace = self.own.orderly_namespace.clone();
         Ok(Loaded { halted: halted.collect(), rule_set, is_partial, watches, mapper, own_namespace })
     }
+}
+
+/// By name. Empty if no rule needs them, or the caller may not read them.
+pub async fn namespaces(cluster: &Cluster, rules: &Loaded, namespace: Option<&str>) -> HashMap<String, Meta> {
+    let found = match namespace {
+        _ if rules.rule_set.entries().is_empty() => Ok(Vec::new()),
+        Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
+        None => cluster.metas(&NAMESPACES, &Scope::all()).await,
+    };
+    found.into_iter().flatten().map(|meta| (meta.name.clone(), meta)).collect()
 }

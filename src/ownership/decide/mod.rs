@@ -22,7 +22,6 @@ pub mod fixtures;
 mod guard;
 pub mod helm;
 pub mod last_check;
-pub mod leaks;
 pub mod left_alone;
 pub mod matcher;
 mod mistakes;

@@ -1,28 +1,15 @@
 //! The scan that `audit` and `suggest` share.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::rules::Loaded;
+use super::leaks::survey::{Survey, is_unmanaged, reads_whole};
 use crate::api::{Meta, Resource, RestMapper, Unlisted, keys};
 use crate::cmdutil::scan::{self, scan_some_whole};
-use crate::inventory::Scope;
-use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Result};
+use crate::ownership::commands::rules::{Loaded, namespaces};
 use crate::ownership::decide::Dependent;
-use crate::ownership::decide::leaks::survey::{Survey, is_unmanaged, reads_whole};
-
-/// By name. Empty if no rule needs them, or the caller may not read them.
-pub async fn namespaces(cluster: &Cluster, rules: &Loaded, namespace: Option<&str>) -> HashMap<String, Meta> {
-    let found = match namespace {
-        _ if rules.rule_set.entries().is_empty() => Ok(Vec::new()),
-        Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
-        None => cluster.metas(&NAMESPACES, &Scope::all()).await,
-    };
-    found.into_iter().flatten().map(|meta| (meta.name.clone(), meta)).collect()
-}
 
 /// Fills the survey. `visit` sees each object too.
 pub async fn take(

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 use serde_json::json;
 
-use super::rules::RuleArgs;
+use super::leaks::{self, Basis, Family, Survey, presets, suggestion};
 use super::survey;
 use crate::cmdutil::output::{Page, print, yaml};
 use crate::cmdutil::scan::write_unlisted;
 use crate::inventory::Discovery;
 use crate::k8s::Cluster;
-use crate::ownership::decide::leaks::{self, Basis, Family, Survey, presets, suggestion};
+use crate::ownership::commands::rules::RuleArgs;
 use crate::util::text::{counted, quoted};
 
 const INTRODUCTION: &str = "\

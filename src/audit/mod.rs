@@ -1,27 +1,29 @@
-//! `orderly audit`.
+//! `orderly audit` and `orderly suggest`. Their decisions are in `leaks`, which is pure.
 
 mod families;
 mod html;
+mod leaks;
 mod references;
 mod report;
 mod rules;
+pub mod suggest;
+mod survey;
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use self::leaks::Survey;
 use self::references::References;
 use self::report::{Audit, ReferenceRow};
 use self::rules::Matched;
-use super::rules::{Loaded, RuleArgs};
-use super::survey;
 use crate::api::{Item, Meta, Resource, RestMapper};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Format, Output, print};
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
 use crate::inventory::Discovery;
 use crate::k8s::Cluster;
-use crate::ownership::decide::leaks::Survey;
+use crate::ownership::commands::rules::{Loaded, RuleArgs};
 use crate::ownership::decide::{OwnershipAnnotations, State};
 use crate::ownership::lookup::OwnerLookup;
 use crate::util::text::{counted, shell_word};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::CONCURRENT_LOOKUPS;
+use super::leaks::survey::{OFTEN_LEAKED, is_unmanaged};
 use super::report::{Audit, Row, RuleSummary};
 use crate::api::{Meta, Resource, RestMapper};
 use crate::cmdutil::located::ObjectId;
@@ -14,7 +15,6 @@ use crate::k8s::Result;
 use crate::ownership::commands::explain::{Explanation, Finding, HALTED, explain};
 use crate::ownership::commands::rules::Loaded;
 use crate::ownership::decide::State;
-use crate::ownership::decide::leaks::survey::{OFTEN_LEAKED, is_unmanaged};
 use crate::ownership::decide::readiness::unserved_kinds;
 use crate::ownership::lookup::OwnerLookup;
 

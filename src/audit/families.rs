@@ -1,9 +1,9 @@
 //! The families of likely leaks, as the report has them.
 
+use super::leaks::survey::{OFTEN_LEAKED, Object};
+use super::leaks::{self, Basis, Family, Survey};
 use super::report::{Audit, FamilyRow, Member, Reason};
 use crate::cmdutil::located::ObjectId;
-use crate::ownership::decide::leaks::survey::{OFTEN_LEAKED, Object};
-use crate::ownership::decide::leaks::{self, Basis, Family, Survey};
 
 impl Audit {
     pub(super) fn note_families(&mut self, survey: Survey) {

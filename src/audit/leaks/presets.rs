@@ -9,7 +9,7 @@ use crate::ownership::decide::RuleSet;
 
 macro_rules! files {
     ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../../manifests/presets/", $name, ".yaml")))),*]
+        [$(($name, include_str!(concat!("../../../manifests/presets/", $name, ".yaml")))),*]
     };
 }
 
