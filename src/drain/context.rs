@@ -1,22 +1,17 @@
 //! What the webhooks and controllers of drains and holds share on one replica.
 
-use std::sync::Arc;
+use std::ops::Deref;
 
-use super::decide::TeardownMode;
+use super::Reader;
 use crate::admission::Signer;
 use crate::api::{HeldDeletion, Teardown};
-use crate::inventory::{Discovery, Store};
+use crate::inventory::Store;
 use crate::k8s::Cluster;
 
 #[derive(Clone)]
 pub struct Context {
-    /// A controller's refuses to write once the Lease may have been lost. A webhook's is that of the review thread.
-    pub cluster: Cluster,
-    pub discovery: Arc<Discovery>,
-    pub own_namespace: String,
-    pub mode: TeardownMode,
-    /// The reach of release drains and of holds.
-    pub uninstalls: TeardownMode,
+    /// A controller's cluster refuses to write once the Lease may have been lost. A webhook's is the review thread's.
+    pub reader: Reader,
     pub may_impersonate: bool,
     pub signer: Signer,
     /// Every replica watches these kinds, so that a review needs no read of them.
@@ -26,6 +21,14 @@ pub struct Context {
 
 impl Context {
     pub fn with_cluster(&self, cluster: Cluster) -> Self {
-        Self { cluster, ..self.clone() }
+        Self { reader: Reader { cluster, ..self.reader.clone() }, ..self.clone() }
+    }
+}
+
+impl Deref for Context {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
     }
 }

@@ -9,9 +9,11 @@ pub mod decide;
 pub mod evidence;
 pub mod inventory;
 pub mod operators;
+mod reader;
 pub mod rehearsal;
 pub mod requester;
 pub mod stepper;
 pub mod uninstall;
 
 pub use self::context::Context;
+pub use self::reader::Reader;

@@ -64,7 +64,7 @@ pub struct Look {
 
 impl<'a> Holds<'a> {
     pub fn new(context: &'a Context, mapper: &'a RestMapper) -> Self {
-        let Context { cluster, own_namespace, signer, .. } = context;
+        let (cluster, own_namespace, signer) = (&context.cluster, &context.own_namespace, &context.signer);
         Self { cluster, mapper, mode: context.uninstalls, own_namespace, signer: Some(signer) }
     }
 

@@ -82,18 +82,25 @@ impl Cluster {
         store
     }
 
+    pub(super) fn api<K>(&self, resource: &Resource, namespace: &str) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
+    {
+        let gvk = kube::api::GroupVersionKind::gvk(&resource.kind.group, &resource.version, &resource.kind.kind);
+        let kind = ApiResource::from_gvk_with_plural(&gvk, &resource.plural);
+        match namespace {
+            "" => Api::all_with(self.client.clone(), &kind),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &kind),
+        }
+    }
+
     fn watch<K, T>(&self, resource: &Resource, scope: &Scope, convert: fn(K) -> T) -> BoxStream<'static, Event<T>>
     where
         K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
         K: Clone + Debug + DeserializeOwned + Send + 'static,
         T: Send + 'static,
     {
-        let gvk = kube::api::GroupVersionKind::gvk(&resource.kind.group, &resource.version, &resource.kind.kind);
-        let kind = ApiResource::from_gvk_with_plural(&gvk, &resource.plural);
-        let api: Api<K> = match scope.namespace.as_str() {
-            "" => Api::all_with(self.client.clone(), &kind),
-            namespace => Api::namespaced_with(self.client.clone(), namespace, &kind),
-        };
+        let api: Api<K> = self.api(resource, &scope.namespace);
         let given = |selector: &String| Some(selector.clone()).filter(|selector| !selector.is_empty());
         let config = watcher::Config {
             label_selector: given(&scope.labels),

@@ -132,11 +132,15 @@ async fn prepare(
     });
     let signer = Signer(secret_paths.clone());
     let teardown = drain::Context {
-        cluster: cluster.clone(),
-        discovery: discovery.clone(),
-        own_namespace: own_namespace.clone(),
-        mode,
-        uninstalls: options.uninstalls_mode(),
+        reader: drain::Reader {
+            cluster: cluster.clone(),
+            discovery: discovery.clone(),
+            changes: crate::inventory::Changes::cluster_wide(cluster),
+            own_namespace: own_namespace.clone(),
+            mode,
+            uninstalls: options.uninstalls_mode(),
+            is_command: false,
+        },
         may_impersonate: options.impersonate,
         signer: signer.clone(),
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),

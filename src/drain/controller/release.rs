@@ -179,7 +179,7 @@ impl Reconciler {
         record: &Item,
         policies: &Policies,
     ) -> Result<Contents> {
-        let Context { cluster, discovery, own_namespace, uninstalls, .. } = context;
+        let crate::drain::Reader { cluster, discovery, own_namespace, uninstalls, .. } = &context.reader;
         let manifest = match &mut self.manifest {
             Some(known) => known,
             empty => empty.insert(manifest(cluster, record).await?),

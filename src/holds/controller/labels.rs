@@ -117,7 +117,7 @@ impl Controller<'_> {
 
     /// Gives the time until the next look.
     async fn reconcile(&self, Labelled { resource, namespace, name }: &Labelled) -> Result<Duration> {
-        let Context { cluster, discovery, .. } = self.context;
+        let (cluster, discovery) = (&self.context.cluster, &self.context.discovery);
         let now = Timestamp::now();
         let Some(object) = cluster.meta(resource.at(namespace, name)).await? else { return Ok(FIRST_POLL) };
         if !is_labelled(&object) {

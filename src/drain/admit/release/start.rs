@@ -34,8 +34,8 @@ pub struct Uninstall<'a> {
 
 impl Uninstall<'_> {
     fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
-        let (background, drain::Context { discovery, own_namespace, uninstalls, .. }) =
-            (&self.context.background, &self.context.shared);
+        let (background, drain::Reader { discovery, own_namespace, uninstalls, .. }) =
+            (&self.context.background, &self.context.reader);
         MemberLister {
             cluster: &background.cluster,
             discovery,
@@ -69,8 +69,8 @@ impl Uninstall<'_> {
 
     /// Gives the record of the drain, or why there is none.
     pub async fn start(&self, deleted: &Deleted) -> Result<std::result::Result<Teardown, Outcome>> {
-        let (background, drain::Context { own_namespace, uninstalls, .. }) =
-            (&self.context.background, &self.context.shared);
+        let (background, drain::Reader { own_namespace, uninstalls, .. }) =
+            (&self.context.background, &self.context.reader);
         let (cluster, leave) = (&background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
         // A namespace's drain has its own order, and must never wait for this one.
         if !self.manifest.is_being_deleted(deleted.at) || is_going(self.namespace) {
