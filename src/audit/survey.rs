@@ -9,7 +9,6 @@ use crate::api::{Meta, Resource, RestMapper, Unlisted, keys};
 use crate::cmdutil::scan::{self, scan_some_whole};
 use crate::k8s::{Cluster, Result};
 use crate::ownership::commands::rules::{Loaded, namespaces};
-use crate::ownership::decide::Dependent;
 
 /// Fills the survey. `visit` sees each object too.
 pub async fn take(
@@ -22,8 +21,7 @@ pub async fn take(
 ) -> Result<Vec<Unlisted>> {
     let namespaces = namespaces(cluster, rules, namespace).await;
     let has_rule = |resource: &Resource, meta: &Meta| {
-        let matched = rules.rule_set.matching(&resource.kind, meta);
-        let dependent = Dependent::new(&resource.kind, meta, &matched, rules.env(namespaces.get(&meta.namespace)));
+        let dependent = rules.env(namespaces.get(&meta.namespace)).dependent(&resource.kind, meta);
         // The rule that tracks it may be one that the caller cannot read.
         dependent.matches.iter().any(|matched| !matched.candidates.is_empty())
             || (rules.is_partial && meta.annotations.contains_key(keys::TRACKING))

@@ -13,7 +13,7 @@ use crate::api::{GroupKind, HeldDeletion, Meta, Teardown};
 use crate::drain::decide::uninstall::helm::Uninstaller;
 use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::holds::decide::Record;
-use crate::ownership::decide::evaluation::evaluate;
+use crate::ownership::decide::evaluate;
 use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
 use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};

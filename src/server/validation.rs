@@ -12,8 +12,7 @@ use crate::api::{Meta, keys};
 use crate::inventory::Discovery;
 use crate::k8s::{Error, Result};
 use crate::ownership::decide::readiness::unserved_kinds;
-use crate::ownership::decide::rule_set::MAX_RULES;
-use crate::ownership::decide::{RuleSet, warnings};
+use crate::ownership::decide::{MAX_RULES, RuleSet, warnings};
 
 struct Context {
     discovery: Arc<Discovery>,

@@ -177,7 +177,7 @@ impl<'a> Tree<'a> {
                 }
                 (OwnerState::Present(found), _) => return Some((false, format!("stays: {} owns it too", found.what))),
                 (OwnerState::Unknown(failure), _) if !failure.not_installed => {
-                    return Some((false, format!("may stay: {}", query.failed(&failure))));
+                    return Some((false, format!("may stay: {}", failure.of(&query))));
                 }
                 _ => {}
             }

@@ -17,7 +17,7 @@ use crate::cmdutil::target::ObjectName;
 use crate::inventory::Discovery;
 use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{
-    Action, Decision, Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, RuleCaptures, State, evaluate,
+    Action, Decision, Dependent, OwnerQuery, OwnershipAnnotations, Rule, RuleCaptures, State, evaluate, guard,
 };
 use crate::ownership::lookup::{LookupBatch, OwnerLookup};
 
@@ -163,17 +163,8 @@ async fn would_be_kept(
     if evaluation.decision.action == Action::Delete {
         return None;
     }
-    later.answers[dependent.answers.len()..].iter().find_map(|answered| match answered {
-        (OwnerQuery::Running(_) | OwnerQuery::HookRunning(_), OwnerState::Present(found)) => {
-            Some(format!("not until {} has finished", found.what))
-        }
-        (OwnerQuery::Uninstalled(_), OwnerState::Present(found)) => Some(format!("it is kept, because {}", found.what)),
-        (OwnerQuery::Granted(..) | OwnerQuery::HookListed(_), OwnerState::Present(found)) => {
-            Some(format!("not while {} needs it", found.what))
-        }
-        (_, OwnerState::Present(found)) => Some(format!("not while {} names it", found.what)),
-        _ => None,
-    })
+    let mut answers = later.answers[dependent.answers.len()..].iter();
+    answers.find_map(|(query, answer)| Some(format!("it is kept {}", guard::need(query, answer.found()?))))
 }
 
 impl Finding {

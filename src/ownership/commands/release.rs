@@ -116,7 +116,7 @@ impl Releasing<'_> {
     fn edit(&self, resource: &Resource, object: &Meta) -> Option<Edit> {
         let env = Environment { namespace: self.namespaces.get(&object.namespace), ..self.env };
         let matched = env.rules.matching(&resource.kind, object);
-        reference::release(&Dependent::new(&resource.kind, object, &matched, env), self.rule)
+        reference::disown(&Dependent::new(&resource.kind, object, &matched, env), self.rule)
     }
 
     async fn release(&self, cluster: &Cluster, resource: &Resource, scanned: &Meta) -> Result<()> {

@@ -1,11 +1,11 @@
 //! What to do to an object as it is created.
 
-use super::{Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, left_alone};
+use super::{Dependent, Edit, OwnerQuery, OwnerState, Pending};
 
 /// Links a new object to its owner. Apply `copy::on_create` first, to drop the annotations that it brings.
 pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {
-    let is_copy = OwnershipAnnotations::of(dependent.object).reference.is_some();
-    if is_left_alone(dependent) || is_copy || !dependent.object.owner_references.is_empty() {
+    let is_copy = dependent.stored.reference.is_some();
+    if dependent.is_left_alone() || is_copy || !dependent.object.owner_references.is_empty() {
         return Ok(None);
     }
     let matches = dependent.acting();
@@ -21,12 +21,7 @@ pub fn adopt(dependent: &Dependent<'_>) -> Pending<Option<Edit>> {
     }
 }
 
-pub fn is_left_alone(dependent: &Dependent<'_>) -> bool {
-    left_alone::applies(dependent.kind, dependent.object, dependent.env.own_namespace)
-}
-
 /// External owners count as unknown during admission: no outside service may slow or fail a CREATE.
 pub fn unasked(query: &OwnerQuery) -> Option<OwnerState> {
-    matches!(query, OwnerQuery::External { .. })
-        .then(|| OwnerState::unknown(&"external owners are not asked during admission"))
+    query.cost().is_external.then(|| OwnerState::unknown(&"external owners are not asked during admission"))
 }

@@ -1,7 +1,7 @@
 //! Orderly's annotations and reference on an object for which they were not written.
 
-use super::annotations::{is_for, is_restored};
-use super::{Dependent, Edit, OwnerQuery, OwnershipAnnotations, Pending, ReferenceRecord};
+use super::OwnerQuery;
+use super::dependent::{Dependent, Edit, OwnershipAnnotations, Pending, ReferenceRecord, is_for, is_restored};
 use crate::api::OwnerRef;
 
 /// Marks a copy that would have the same owner as its original, such as a backup. Nobody meant it to go with that.

@@ -1,7 +1,7 @@
 //! `Warn` and `Deny`: whether a new object has an owner, and how to give it one.
 
-use super::adopt::is_left_alone;
-use super::{Dependent, Owner, OwnerQuery, OwnerState, Pending, RuleMatch};
+use super::dependent::{Dependent, Pending, RuleMatch};
+use super::owners::{OwnerQuery, OwnerState};
 use crate::api::{Mode, keys};
 use crate::util::text;
 
@@ -18,7 +18,7 @@ enum Violation {
 
 pub fn enforce(dependent: &Dependent<'_>) -> Pending<Enforcement> {
     let mut result = Enforcement::default();
-    if is_left_alone(dependent) {
+    if dependent.is_left_alone() {
         return Ok(result);
     }
     let subject = text::printable(&format!("{}/{}", dependent.kind.kind, dependent.object.name));
@@ -52,38 +52,22 @@ fn violation(dependent: &Dependent<'_>, matched: &RuleMatch) -> Pending<Option<V
         return check_references(dependent);
     }
     let owners = &matched.rule.owners;
-    let sought = matched.candidates.iter().map(|candidate| format!("looked for {} (create it first)", candidate.query));
-    let mut fixes: Vec<String> = sought.collect();
-    fixes.extend(owners.iter().filter_map(|owner| missing_precondition(owner, matched)));
+    let mut fixes: Vec<String> =
+        matched.queries().map(|query| format!("looked for {query} (create it first)")).collect();
+    let unnamed = (0..owners.len()).filter(|index| matched.candidates.iter().all(|named| named.index != *index));
+    fixes.extend(unnamed.filter_map(|index| owners[index].how_to_name()));
     if owners.is_empty() {
         fixes.push("set an owner reference".to_owned());
     }
     let search = dependent.search(&[matched], false)?;
-    if search.winner.is_some() || fixes.is_empty() {
+    let is_unasked = search.failures.iter().any(|(_, query, _)| query.cost().is_external);
+    if search.winner.is_some() || fixes.is_empty() || is_unasked {
         return Ok(None);
     }
-    let mut failures = search.failures.iter();
-    if failures.clone().any(|(_, query, _)| matches!(query, OwnerQuery::External { .. })) {
-        return Ok(None);
-    }
-    Ok(Some(match failures.next() {
-        Some((_, query, failure)) => Violation::Unknown(format!("{query} could not be looked up: {}", failure.reason)),
+    Ok(Some(match search.failures.first() {
+        Some((_, query, failure)) => Violation::Unknown(failure.of(query)),
         None => Violation::Ownerless(fixes.join(", or ")),
     }))
-}
-
-/// How to name a `declared` or a `requester` owner. Unlike an unfilled template, a missing one is a violation.
-fn missing_precondition(owner: &Owner, matched: &RuleMatch) -> Option<String> {
-    let lacks = |family: &str| !matched.candidates.iter().any(|candidate| candidate.query.family() == family);
-    match owner {
-        Owner::Declared if lacks("declared") => {
-            Some(format!("annotate it {}=TYPE/NAME, such as deployment/web", keys::OWNER))
-        }
-        Owner::Requester { kind } if lacks("requester") => {
-            Some(format!("create it from a {kind} of its own namespace"))
-        }
-        _ => None,
-    }
 }
 
 /// More than this many references would let one request cause as many reads.
@@ -95,9 +79,7 @@ fn check_references(dependent: &Dependent<'_>) -> Pending<Option<Violation>> {
         let query = OwnerQuery::exact(owner, &dependent.object.namespace);
         match dependent.answer(&query)? {
             OwnerState::Present(_) => return Ok(None),
-            OwnerState::Unknown(failure) => {
-                worst = Some(Violation::Unknown(format!("{query} could not be looked up: {}", failure.reason)));
-            }
+            OwnerState::Unknown(failure) => worst = Some(Violation::Unknown(failure.of(&query))),
             OwnerState::Absent | OwnerState::Mismatch => {
                 worst.get_or_insert(Violation::Ownerless(format!(
                     "it refers to {query}, which does not exist there (a reference cannot point into another namespace; correct or remove it)"

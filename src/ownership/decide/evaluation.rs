@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::dependent::{Decision, Dependent, Pending, RuleMatch, State};
 use super::reconcile::reconcile;
-use super::{Decision, Dependent, Pending, RuleMatch, State};
 
 pub struct Evaluation {
     pub decision: Decision,

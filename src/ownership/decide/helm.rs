@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::query::OwnerState;
+use super::OwnerState;
 use crate::api::Meta;
 
 pub const RECORD_SELECTOR: &str = "owner=helm";

@@ -1,61 +1,53 @@
 //! Who owns an object, and what follows from that.
 //!
 //! ```text
-//! OwnershipRule ─compile→ Rule ─match→ RuleMatch ─┐
-//!                                                 ├→ Dependent ─→ adopt, enforce (CREATE), reconcile, last_check (DELETE)
-//!        live reads ←OwnerQuery─ ─OwnerState→ ────┘
+//! OwnershipRule ─compile→ Rule ─match→ RuleMatch ─┐              ┌→ adopt, enforce (CREATE)
+//!                                                 ├→ Dependent ──┼→ reconcile → reference, or tracking
+//!        live reads ←OwnerQuery─ ─OwnerState→ ────┘              └→ last_check (DELETE)
 //! ```
 //!
 //! A decision that lacks a fact returns an `OwnerQuery`. Its caller reads the cluster and calls it again.
+//!
+//! | Module | Subject |
+//! |---|---|
+//! | `owners` | the kinds of owner, and the lookups that find them |
+//! | `rules` | compiling and matching rules, and what their status records |
+//! | `dependent` | one object: Orderly's annotations on it, its rules, and what has been looked up |
+//! | `reference` | an object that Kubernetes deletes, by an owner reference that Orderly set |
+//! | `tracking` | an object that Orderly deletes, once its owners have been gone for long enough |
+//! | `saved` | the copy that is kept of a deleted object |
 
 pub mod adopt;
-pub mod annotations;
-pub mod budget;
-pub mod cluster_api;
 pub mod copy;
-pub mod decision;
-pub mod dependent;
+mod dependent;
 pub mod enforce;
-pub mod evaluation;
+mod evaluation;
 #[cfg(test)]
 pub mod fixtures;
-mod guard;
 pub mod helm;
-pub mod last_check;
 pub mod left_alone;
-pub mod matcher;
-mod mistakes;
-pub mod orphan;
-pub mod owner;
-mod owner_spec;
-pub mod pattern;
-pub mod prefilter;
-pub mod query;
-pub mod readiness;
+mod owners;
 pub mod reconcile;
 pub mod reference;
-pub mod rule;
-mod rule_index;
-pub mod rule_set;
+mod rules;
 pub mod saved;
 #[cfg(test)]
 mod simulation;
-pub mod template;
 #[cfg(test)]
 mod tests;
 mod tracking;
-pub mod warnings;
-pub mod watch_history;
 
-pub use self::annotations::{Edit, OwnershipAnnotations, ReferenceRecord, TrackingRecord};
-pub use self::decision::{Action, Decision, State};
-pub use self::dependent::{Candidate, Dependent, Environment, Pending, RuleMatch, Search};
+pub use self::dependent::{
+    Action, Decision, Dependent, Edit, Environment, OwnershipAnnotations, Pending, State, guard,
+};
 pub use self::evaluation::evaluate;
-pub use self::matcher::Matcher;
-pub use self::owner::Owner;
-pub use self::pattern::{Captures, Pattern};
-pub use self::query::{CustomOwner, ExternalService, FieldValue, Found, LookupError, OwnerQuery, OwnerState, Target};
-pub use self::rule::Rule;
-pub use self::rule_set::{Compiled, RuleCaptures, RuleSet};
-pub use self::template::{Template, Values};
-pub use self::watch_history::WatchHistory;
+pub use self::owners::{
+    Captures, CustomOwner, ExternalService, FieldValue, Found, Owner, OwnerQuery, OwnerState, Target, Values,
+    cluster_api, query,
+};
+pub use self::reference::{last_check, orphan};
+pub use self::rules::{
+    Compiled, MAX_RULES, Rule, RuleCaptures, RuleSet, WatchHistory, budget, prefilter, readiness, warnings,
+};
+#[cfg(test)]
+pub use self::{owners::Template, rules::Pattern};

@@ -71,8 +71,7 @@ pub fn copy_name(uid: &str) -> String {
 /// The rule that wants a copy of the object for longest. A reference outlasts its rule's match and mode, so the
 /// rule that set it counts too.
 pub fn saving_rule(dependent: &Dependent<'_>) -> Option<Arc<Rule>> {
-    let recorded = dependent.env.rules.get(dependent.object.annotation(keys::RULE));
-    let rules = dependent.acting().into_iter().map(|matched| &matched.rule).chain(recorded);
+    let rules = dependent.acting().into_iter().map(|matched| &matched.rule).chain(dependent.recorded_rule());
     rules.filter(|rule| rule.save_for.is_some()).max_by_key(|rule| rule.save_for).cloned()
 }
 

@@ -181,7 +181,7 @@ fn a_user_that_only_the_watch_saw_restarts_the_period() {
         let seen = |dependent: &Dependent<'_>| {
             let env = Environment { last_used: Some(at(last_used)), ..dependent.env };
             let (matches, answers) = (dependent.matches.clone(), dependent.answers.clone());
-            evaluate(&Dependent { env, matches, answers, ..*dependent }, at(31))
+            evaluate(&Dependent { env, matches, answers, stored: dependent.stored.clone(), ..*dependent }, at(31))
         };
         assert_eq!(decide(&rules, &object, "", seen).decision.due, Some(at(due)));
     }

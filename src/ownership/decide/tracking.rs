@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::annotations::{Edit, OwnershipAnnotations, TrackingRecord, is_restored};
-use super::{Action, Decision, Dependent, OwnerQuery, OwnerState, Pending, RuleMatch, Search, State, guard};
+use super::OwnerQuery;
+use super::dependent::guard::{self, Objection};
+use super::dependent::{
+    Action, Decision, Dependent, Edit, Pending, RuleMatch, Search, State, TrackingRecord, is_restored,
+};
 use crate::api::Meta;
 use crate::util::{duration, text};
-
-/// How often a search is repeated for an object that it found in use, in case a watch of that user has failed.
-pub const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
 
 /// The collector's clock for an object none of whose owners is present.
 struct Clock<'a> {
@@ -23,13 +23,8 @@ struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    fn new(
-        dependent: &Dependent<'_>,
-        matches: &[&'a RuleMatch],
-        lead: &'a RuleMatch,
-        record: Option<&TrackingRecord>,
-    ) -> Self {
-        let recorded = record.and_then(|record| {
+    fn new(dependent: &Dependent<'_>, matches: &[&'a RuleMatch], lead: &'a RuleMatch) -> Self {
+        let recorded = dependent.stored.tracking.as_ref().and_then(|record| {
             Some((*matches.iter().find(|matched| matched.fingerprint() == record.owners)?, record.clone()))
         });
         let (matched, mut record) = recorded
@@ -37,7 +32,7 @@ impl<'a> Clock<'a> {
         // No clock runs in `Report`.
         record.absent_since = record.absent_since.filter(|_| matched.rule.acts());
         // A user may have come and gone between two reconciles.
-        let is_owned_by_use = matched.candidates.iter().any(|owner| matches!(owner.query, OwnerQuery::UsedBy(_)));
+        let is_owned_by_use = matched.queries().any(|query| matches!(query, OwnerQuery::UsedBy(_)));
         if is_owned_by_use && dependent.env.last_used > record.absent_since {
             record.absent_since = None;
         }
@@ -68,20 +63,13 @@ impl<'a> Clock<'a> {
         let mut failures = search.failures.iter();
         let (matched, query, failure) =
             failures.find(|(matched, _, failure)| !is_irrelevant(matched, failure.not_installed))?;
-        let why = format!("kept, because {query} could not be looked up: {}", failure.reason);
-        Some(Decision::new(Some(matched), State::Unknown, why))
+        Some(Decision::new(Some(matched), State::Unknown, format!("kept, because {}", failure.of(query))))
     }
 }
 
-pub fn track(
-    dependent: &Dependent<'_>,
-    matches: &[&RuleMatch],
-    lead: &RuleMatch,
-    record: Option<&TrackingRecord>,
-    now: Timestamp,
-) -> Pending<Decision> {
+pub fn track(dependent: &Dependent<'_>, matches: &[&RuleMatch], lead: &RuleMatch, now: Timestamp) -> Pending<Decision> {
     let object = dependent.object;
-    let mut clock = Clock::new(dependent, matches, lead, record);
+    let mut clock = Clock::new(dependent, matches, lead);
     let is_due = clock.due().is_some_and(|due| due <= now);
     // The guards take longest to read, so they come first and the owners are read last before a deletion.
     let guard = if is_due { reason_to_keep(dependent, &clock.record)? } else { None };
@@ -96,19 +84,18 @@ pub fn track(
     }
     if let Some((matched, query)) = search.mismatch {
         let why = format!("not judged: there is no {query}, but one with other values exists");
-        let edit = record.map(|_| Edit::forget(object));
+        let edit = dependent.stored.tracking.as_ref().map(|_| Edit::forget(object));
         return Ok(Decision::new(Some(matched), State::NotJudged, why).writing(edit, object));
     }
     if let Some(decision) = clock.failure(&search) {
         // An owner may come and go while it cannot be looked up, so the clock stops. A failed search of
         // custom resources does not stop it: that search runs only at the start and the end of the period.
         let stops = clock.failure(&dependent.search(matches, false)?).is_some();
-        return Ok(decision.writing(stop_clock(object).filter(|_| stops), object));
+        return Ok(decision.writing(stop_clock(dependent).filter(|_| stops), object));
     }
 
-    let candidates = &clock.matched.candidates;
-    let sought = text::some_of(candidates.iter().map(|candidate| &candidate.query), 4, candidates.len());
     let matched = clock.matched;
+    let sought = text::some_of(matched.queries(), 4, matched.candidates.len());
     let ownerless =
         |fate: &str| Decision::new(Some(matched), State::Ownerless, format!("no owner (looked for {sought}); {fate}"));
     let Some(period) = clock.period else {
@@ -117,7 +104,7 @@ pub fn track(
         } else {
             "kept, because none was ever seen and neverOwnedFor is not set"
         };
-        return Ok(ownerless(fate).writing(stop_clock(object), object));
+        return Ok(ownerless(fate).writing(stop_clock(dependent), object));
     };
     clock.record.absent_since.get_or_insert(now);
     let due = clock.due();
@@ -139,10 +126,10 @@ pub fn track(
 }
 
 /// The stored clock may be for owners that the object no longer names. Nobody watches those, so it must stop too.
-fn stop_clock(object: &Meta) -> Option<Edit> {
-    let OwnershipAnnotations { rule, tracking, .. } = OwnershipAnnotations::of(object);
-    let running = tracking.filter(|record| record.absent_since.is_some())?;
-    Some(Edit::track(object, &rule.unwrap_or_default(), TrackingRecord { absent_since: None, ..running }))
+fn stop_clock(Dependent { object, stored, .. }: &Dependent<'_>) -> Option<Edit> {
+    let rule = stored.rule.as_deref().unwrap_or_default();
+    let running = stored.tracking.clone().filter(|record| record.absent_since.is_some())?;
+    Some(Edit::track(object, rule, TrackingRecord { absent_since: None, ..running }))
 }
 
 fn owned(search: &Search<'_>, object: &Meta) -> Option<Decision> {
@@ -167,14 +154,6 @@ fn reason_to_keep(dependent: &Dependent<'_>, record: &TrackingRecord) -> Pending
     if dependent.is_draining() {
         return Ok(Some("while its namespace drains".to_owned()));
     }
-    if let Some(query) = record.owner.clone().map(OwnerQuery::Uninstalled) {
-        match dependent.answer(&query)? {
-            OwnerState::Present(found) => return Ok(Some(format!("because {}", found.what))),
-            OwnerState::Unknown(failure) => {
-                return Ok(Some(format!("until {query} can be ruled out: {}", failure.reason)));
-            }
-            OwnerState::Absent | OwnerState::Mismatch => {}
-        }
-    }
-    Ok(guard::objection(dependent, None)?.map(|objection| objection.to_string()))
+    let lookups = record.owner.clone().map(OwnerQuery::Uninstalled).into_iter().chain(guard::lookups(dependent, None));
+    Ok(guard::objection(dependent, lookups)?.map(|(Objection::Needed(why) | Objection::Unknown(why))| why))
 }

@@ -53,8 +53,8 @@ impl Meaning {
         require(!has_owner, "an object was deleted that has another owner")?;
         let is_confirmed = world.named.contains(&(uid.to_owned(), text(object, "name").to_owned()));
         require(!self.confirms || is_confirmed, "a copy went with the owner of its original")?;
-        let is_disowned = self.confirms && secret.disowned_by.as_deref() == Some(uid);
-        require(!is_disowned, "an object went with an owner that had disowned it")?;
+        let is_given_up = self.confirms && secret.given_up_by.as_deref() == Some(uid);
+        require(!is_given_up, "an object went with an owner that had given it up")?;
         let is_named = owner["name"] == object["metadata"]["labels"]["of"];
         require(is_named, "an object went with an owner that it no longer names")
     }

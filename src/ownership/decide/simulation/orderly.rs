@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use super::world::{OwnerWrite, Read, Reply};
-use super::{Act, Reader};
 use crate::api::fixtures::at;
 use crate::api::{GroupKind, Meta, NotServed, Resource, RestMapper};
 use crate::ownership::decide::adopt::adopt;
@@ -12,6 +11,18 @@ use crate::ownership::decide::orphan::{Change, OwnerRequest};
 use crate::ownership::decide::{
     Action, Dependent, Edit, Environment, OwnerQuery, OwnerState, Pending, RuleSet, WatchHistory, copy, evaluate,
 };
+
+/// What Orderly does about one object.
+pub enum Act {
+    Nothing,
+    Patch(json_patch::Patch),
+    Delete,
+    /// The last check has found the owner with this UID gone, and waits.
+    Wait(String),
+}
+
+/// Performs a read, or returns None if that must wait for the next step.
+pub type Reader<'a> = &'a mut dyn FnMut(Read) -> Option<Reply>;
 
 #[derive(Default)]
 pub struct Orderly {
@@ -83,7 +94,7 @@ impl Orderly {
 
     fn dependent<'a>(&'a self, kind: &'a GroupKind, object: &'a Meta) -> Dependent<'a> {
         let env = Environment { watches: Some(&self.watches), ..Environment::new("own", &self.rules, &self.mapper) };
-        Dependent::new(kind, object, &self.rules.matching(kind, object), env)
+        env.dependent(kind, object)
     }
 
     fn decide<T>(&self, object: &Meta, read: Reader<'_>, decision: impl Fn(&Dependent<'_>) -> Pending<T>) -> Option<T> {

@@ -64,7 +64,7 @@ pub struct Secret {
     /// Its reference has lost everything that says that Orderly set it.
     pub is_untraceable: bool,
     /// The UID of an owner that stopped naming it, at a time when Orderly could see that.
-    pub disowned_by: Option<String>,
+    pub given_up_by: Option<String>,
 }
 
 #[derive(Default)]
@@ -199,7 +199,7 @@ impl World {
         let name = owner["spec"]["secretName"].as_str().unwrap();
         self.named.insert((text(&owner, "uid").to_owned(), name.to_owned()));
         for secret in self.secrets.iter_mut().filter(|secret| text(&secret.object, "name") == name) {
-            secret.disowned_by = None;
+            secret.given_up_by = None;
         }
         self.owners.insert(place, owner);
     }
@@ -273,7 +273,7 @@ impl World {
             used_until: None,
             met: BTreeMap::new(),
             is_orphan: is_backup,
-            disowned_by: None,
+            given_up_by: None,
         })
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::rule_index::RuleIndex;
-use super::{Captures, Rule, prefilter};
+use super::index::RuleIndex;
+use super::{Rule, prefilter};
 use crate::api::{FieldErrors, GroupKind, Meta, Selector};
+use crate::ownership::decide::owners::Captures;
 
 pub const MAX_RULES: usize = 1000;
 

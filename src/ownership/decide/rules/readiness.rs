@@ -1,10 +1,11 @@
-//! The `Ready` condition of rules and policies.
+//! The `Ready` condition of a rule.
 
 use std::collections::BTreeSet;
 
 use super::budget::is_halted;
-use super::{Compiled, Owner, Rule};
+use super::{Compiled, Rule};
 use crate::api::{ACTIVE, Budget, RestMapper, TypeRef};
+use crate::ownership::decide::owners::Owner;
 use crate::util::text;
 
 /// How many objects a rule matches, in all and by their state.

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use base64::Engine;
 
-use super::owner::{ObjectOwner, Owner, is_release_name};
-use super::{ExternalService, Template, mistakes};
+use super::kind::{ObjectOwner, Owner, is_release_name};
+use super::mistakes;
+use super::query::ExternalService;
+use super::template::Template;
 use crate::api::rule as spec;
 use crate::api::{FieldErrors, TypeRef, keys};
 use crate::relations::usage;
@@ -40,13 +42,14 @@ pub struct Compiler<'a> {
 
 impl Compiler<'_> {
     pub fn compile(&mut self, owner: &spec::Owner) -> Option<Owner> {
+        let spec::Owner { object, declared, requester, helm_release, used_by, external } = owner;
         let variants = [
-            owner.object.as_ref().map(|object| self.object(object)),
-            owner.declared.as_ref().map(|_| Some(Owner::Declared)),
-            owner.requester.as_ref().map(|requester| Some(self.requester(requester))),
-            owner.helm_release.as_ref().map(|release| self.helm_release(release)),
-            owner.used_by.as_ref().map(|_| Some(self.used_by())),
-            owner.external.as_ref().map(|external| self.external(external)),
+            object.as_ref().map(|object| self.object(object)),
+            declared.as_ref().map(|_| Some(Owner::Declared)),
+            requester.as_ref().map(|requester| Some(self.requester(requester))),
+            helm_release.as_ref().map(|release| self.helm_release(release)),
+            used_by.as_ref().map(|_| Some(self.used_by())),
+            external.as_ref().map(|external| self.external(external)),
         ];
         let mut given: Vec<Option<Owner>> = variants.into_iter().flatten().collect();
         let reason = "give exactly one of object, declared: {}, requester, helmRelease, usedBy: {} and external";

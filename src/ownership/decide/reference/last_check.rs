@@ -4,13 +4,15 @@
 
 use std::time::Duration;
 
-use super::guard::{self, Objection};
-use super::reference::{self, Validity};
-use super::{
-    CustomOwner, Dependent, Edit, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch,
-    TrackingRecord, left_alone,
-};
+use super::validity::{Validity, to_withdraw, validity};
 use crate::api::{OwnerRef, TypeRef};
+use crate::ownership::decide::dependent::guard::{self, Objection};
+use crate::ownership::decide::dependent::{
+    Dependent, Doubt, Edit, OwnershipAnnotations, Pending, ReferenceRecord, RuleMatch, Sure, TrackingRecord,
+    unless_unknown,
+};
+use crate::ownership::decide::left_alone;
+use crate::ownership::decide::owners::{CustomOwner, OwnerQuery};
 
 /// How long the owner must have been gone. `kubectl replace --force` and `helm upgrade` bring its successor sooner.
 pub const OWNER_GONE_FOR: Duration = Duration::from_secs(10);
@@ -64,19 +66,14 @@ pub fn is_checked(dependent: &Dependent<'_>) -> bool {
     let object = dependent.object;
     // Older garbage collectors send no resourceVersion precondition, so their DELETE can arrive after our patch.
     let is_late = object.owner_references.is_empty() && OwnershipAnnotations::any_on(object);
-    is_writable(dependent) && (is_late || sole_reference(dependent).is_some())
-}
-
-fn is_writable(dependent: &Dependent<'_>) -> bool {
-    left_alone::never_written(dependent.kind, dependent.object, dependent.env.own_namespace).is_none()
+    dependent.never_written().is_none() && (is_late || sole_reference(dependent).is_some())
 }
 
 /// With any other owner the object would go without Orderly too, since that one must be gone as well.
 fn sole_reference(dependent: &Dependent<'_>) -> Option<ReferenceRecord> {
-    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
-    let is_kept = left_alone::kept(object).is_some();
-    let ours = if is_kept { reference::to_withdraw(dependent, &stored) } else { stored.attached(object).cloned() };
-    ours.filter(|_| object.owner_references.len() == 1)
+    let is_kept = left_alone::kept(dependent.object).is_some();
+    let ours = if is_kept { to_withdraw(dependent) } else { dependent.attached().cloned() };
+    ours.filter(|_| dependent.object.owner_references.len() == 1)
 }
 
 fn keep(record: &ReferenceRecord, cause: Cause, why: &str, edit: Edit) -> Outcome {
@@ -86,11 +83,17 @@ fn keep(record: &ReferenceRecord, cause: Cause, why: &str, edit: Edit) -> Outcom
 
 /// `waited_for` is the UID of an owner that was found gone at least `OWNER_GONE_FOR` ago.
 pub fn last_check(dependent: &Dependent<'_>, waited_for: Option<&str>) -> Pending<Outcome> {
-    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
-    let Some(record) = &sole_reference(dependent).filter(|_| is_writable(dependent)) else {
-        return Ok(Outcome::NotOurs);
-    };
-    let orphan = || Edit::orphan(object, stored.rule.as_deref(), record);
+    match sole_reference(dependent).filter(|_| dependent.never_written().is_none()) {
+        Some(record) => {
+            unless_unknown(judge(dependent, &record, waited_for == Some(&record.owner.uid)), Outcome::Retry)
+        }
+        None => Ok(Outcome::NotOurs),
+    }
+}
+
+fn judge(dependent: &Dependent<'_>, record: &ReferenceRecord, has_waited: bool) -> Sure<Outcome> {
+    let (object, owner) = (dependent.object, &record.owner);
+    let orphan = || Edit::orphan(object, dependent.stored.rule.as_deref(), record);
     if let Some(why) = left_alone::kept(object) {
         return Ok(keep(record, Cause::Keep, why, orphan()));
     }
@@ -98,26 +101,23 @@ pub fn last_check(dependent: &Dependent<'_>, waited_for: Option<&str>) -> Pendin
         let why = "it was copied from another object, with that reference";
         return Ok(keep(record, Cause::Changed, why, Edit::unlink(object)));
     }
-    let has_waited = waited_for == Some(&record.owner.uid);
     // The users take longest to read, so they come first and the owners are read last before a deletion.
-    let objection = if has_waited { guard::objection(dependent, Some(&record.owner.uid))? } else { None };
-    let matched = match reference::validity(dependent, &stored, record)? {
+    let objection =
+        if has_waited { guard::objection(dependent, guard::lookups(dependent, Some(&owner.uid)))? } else { None };
+    let matched = match validity(dependent, record)? {
         Validity::Named(matched) => Some(matched),
         Validity::RuleGone => None,
         Validity::Outdated(why) => return Ok(keep(record, Cause::Changed, &why, Edit::unlink(object))),
-        Validity::Unknown(why) => return Ok(Outcome::Retry(why)),
     };
     // With no record of the owner's age, a CRD that is newer than the object may have been installed anew.
-    if let Some(owner) = CustomOwner::new(&record.owner, record.created.or(object.creation_timestamp)) {
-        let query = OwnerQuery::Uninstalled(owner);
-        match dependent.answer(&query)? {
-            OwnerState::Present(found) => return Ok(keep(record, Cause::Uninstalled, &found.what, orphan())),
-            OwnerState::Unknown(failure) => return Ok(Outcome::Retry(query.failed(failure))),
-            OwnerState::Absent | OwnerState::Mismatch => {}
-        }
+    if let Some(custom) = CustomOwner::new(owner, record.created.or(object.creation_timestamp))
+        && let Some(found) = dependent.find(&OwnerQuery::Uninstalled(custom))?
+    {
+        return Ok(keep(record, Cause::Uninstalled, &found.what, orphan()));
     }
-    if let Some(why) = reason_to_retry(dependent, record)? {
-        return Ok(Outcome::Retry(why));
+    // The reference may have been moved to a live owner, or its owner's finalizers may still run.
+    if let Some(found) = dependent.find(&OwnerQuery::exact(owner, &object.namespace))? {
+        return Ok(Outcome::Retry(format!("its owner {} still exists", found.what)));
     }
     if !has_waited {
         return Ok(Outcome::Wait(record.owner.clone()));
@@ -145,18 +145,8 @@ pub fn unsaved(dependent: &Dependent<'_>, why: String) -> Outcome {
     }
 }
 
-/// The reference may have been moved to a live owner, or its owner's finalizers may still run.
-fn reason_to_retry(dependent: &Dependent<'_>, record: &ReferenceRecord) -> Pending<Option<String>> {
-    let query = OwnerQuery::exact(&record.owner, &dependent.object.namespace);
-    Ok(match dependent.answer(&query)? {
-        OwnerState::Present(found) => Some(format!("its owner {} still exists", found.what)),
-        OwnerState::Unknown(failure) => Some(query.failed(failure)),
-        OwnerState::Absent | OwnerState::Mismatch => None,
-    })
-}
-
 /// As for the collector, every owner in every rule must be absent. One that replaced the old owner is among them.
-fn other_owner(dependent: &Dependent<'_>, own: &RuleMatch, record: &ReferenceRecord) -> Pending<Option<Outcome>> {
+fn other_owner(dependent: &Dependent<'_>, own: &RuleMatch, record: &ReferenceRecord) -> Sure<Option<Outcome>> {
     let mut matches = dependent.acting();
     matches.extend(Some(own).filter(|own| !own.rule.acts()));
     let search = dependent.search(&matches, false)?;
@@ -169,23 +159,15 @@ fn other_owner(dependent: &Dependent<'_>, own: &RuleMatch, record: &ReferenceRec
         let edit = adoption.unwrap_or_else(|| Edit::unlink(dependent.object));
         return Ok(Some(keep(record, cause, &format!("{} {why}", winner.found.what), edit)));
     }
-    let failed = search.failures.iter().find(|(_, _, failure)| !failure.not_installed);
-    Ok(failed.map(|(_, query, failure)| Outcome::Retry(query.failed(failure))))
+    search.doubt().map_or(Ok(None), |why| Err(Doubt::Unknown(why)))
 }
 
 /// With no rule to link it anew, an object whose owner was replaced is kept for good.
-fn namesake(dependent: &Dependent<'_>, record: &ReferenceRecord, orphan: Edit) -> Pending<Option<Outcome>> {
-    let query = OwnerQuery::Named {
-        kind: TypeRef::new(&record.owner.api_version, &record.owner.kind),
-        namespace: dependent.object.namespace.clone(),
-        name: record.owner.name.clone(),
-        fields: Vec::new(),
-    };
-    Ok(match dependent.answer(&query)? {
-        OwnerState::Present(_) => Some(keep(record, Cause::Changed, "its owner was replaced", orphan)),
-        OwnerState::Unknown(failure) => Some(Outcome::Retry(query.failed(failure))),
-        OwnerState::Absent | OwnerState::Mismatch => None,
-    })
+fn namesake(dependent: &Dependent<'_>, record: &ReferenceRecord, orphan: Edit) -> Sure<Option<Outcome>> {
+    let OwnerRef { api_version, kind, name, .. } = &record.owner;
+    let found =
+        dependent.find(&OwnerQuery::named(TypeRef::new(api_version, kind), &dependent.object.namespace, name))?;
+    Ok(found.map(|_| keep(record, Cause::Changed, "its owner was replaced", orphan)))
 }
 
 /// Swaps the reference for the collector's clock, which starts once nothing uses the object.

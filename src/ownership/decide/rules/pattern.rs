@@ -1,15 +1,13 @@
 //! Regular expressions that match a whole value.
 
-use std::collections::BTreeMap;
-
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
+
+use crate::ownership::decide::owners::Captures;
 
 const MAX_LENGTH: usize = 1024;
 const MAX_COMPILED_BYTES: usize = 256 << 10;
 const MAX_NESTING: u32 = 32;
-
-pub type Captures = BTreeMap<String, String>;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {

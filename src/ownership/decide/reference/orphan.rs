@@ -7,9 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::annotations::Orphaned;
-use super::{Dependent, Edit, Owner, OwnerQuery, OwnershipAnnotations, ReferenceRecord, Rule, left_alone};
 use crate::api::{Meta, OwnerRef, Resource, RestMapper};
+use crate::ownership::decide::dependent::{Dependent, Edit, Orphaned, ReferenceRecord};
+use crate::ownership::decide::owners::{Owner, OwnerQuery, reference_to};
+use crate::ownership::decide::rules::Rule;
 use crate::util::duration;
 
 /// Twice the longest that the API server spends on a request. An owner that is unchanged by then gave nothing up.
@@ -37,22 +38,17 @@ impl OwnerRequest<'_> {
     }
 
     fn concerns(&self, owner: &Owner) -> bool {
-        let kind = &self.resource.kind;
-        let object = owner.object().filter(|object| object.kind.group_kind() == *kind);
-        match (self.change, owner) {
-            (Change::Orphaning, Owner::Declared) => true,
-            (Change::Orphaning, Owner::Requester { kind: wanted }) => *wanted == kind.kind,
-            (Change::Orphaning, _) => object.is_some(),
-            (Change::Edited(before, after), _) => object
-                .iter()
-                .flat_map(|object| &object.fields)
-                .any(|(_, path, _)| path.values(before).ne(path.values(after))),
-        }
+        let mut fields = owner.object().into_iter().flat_map(|object| &object.fields);
+        owner.may_be(&self.resource.kind)
+            && match self.change {
+                Change::Orphaning => true,
+                Change::Edited(before, after) => fields.any(|(_, path, _)| path.values(before).ne(path.values(after))),
+            }
     }
 
     /// The record for an object that the owner gives up.
     pub fn edit(&self, dependent: &Dependent<'_>, now: Timestamp) -> Option<Edit> {
-        let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
+        let (object, stored) = (dependent.object, &dependent.stored);
         // Names are compared, since the reference may still be to an owner that this one has just replaced.
         let is_owner = |owner: &OwnerRef| {
             let is_near = ["", &object.namespace].contains(&&*self.owner.namespace);
@@ -64,23 +60,17 @@ impl OwnerRequest<'_> {
             let is_recent = |orphaned: &Orphaned| duration::between(orphaned.at, now) < REQUEST_LIMIT / 2;
             record.owner.uid != self.owner.uid || record.orphaned.as_ref().is_some_and(is_recent)
         });
-        if left_alone::never_written(dependent.kind, object, dependent.env.own_namespace).is_some()
+        if dependent.never_written().is_some()
             || (!is_linked && (is_earlier_orphan || !object.owner_references.is_empty()))
         {
             return None;
         }
         let gives_up = |query: &OwnerQuery| self.gives_up(query, dependent.env.mapper);
         let mut matches = dependent.matches.iter().filter(|matched| matched.rule.acts() || is_linked);
-        let matched = matches.find(|matched| matched.candidates.iter().any(|candidate| gives_up(&candidate.query)));
+        let matched = matches.find(|matched| matched.queries().any(gives_up));
         let is_given_up = matched.is_some() || (is_linked && matches!(self.change, Change::Orphaning));
-        let is_ours = is_linked || !left_alone::applies(dependent.kind, object, dependent.env.own_namespace);
-        let owner = OwnerRef {
-            api_version: self.resource.api_version(),
-            kind: self.resource.kind.kind.clone(),
-            name: self.owner.name.clone(),
-            uid: self.owner.uid.clone(),
-            ..OwnerRef::default()
-        };
+        let is_ours = is_linked || !dependent.is_left_alone();
+        let owner = reference_to(self.resource, self.owner);
         let record = ReferenceRecord {
             orphaned: Some(Orphaned { at: now, namespace: self.owner.namespace.clone() }),
             ..stored.reference.clone().unwrap_or_else(|| ReferenceRecord::to(&owner))

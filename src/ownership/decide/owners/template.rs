@@ -1,12 +1,14 @@
 //! Templates such as `$(job)-$(label:app)`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::pattern::Captures;
 use crate::api::{Meta, keys};
 use crate::util::text;
 
 const MAX_LENGTH: usize = 1024;
+
+/// What a rule's patterns captured, by the name of the group.
+pub type Captures = BTreeMap<String, String>;
 
 #[derive(Clone, Debug)]
 pub struct Template(Vec<Part>);

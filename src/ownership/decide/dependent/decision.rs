@@ -5,8 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Edit, Rule, RuleMatch};
+use super::{Edit, RuleMatch};
 use crate::api::Meta;
+use crate::ownership::decide::rules::Rule;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,13 +38,13 @@ pub struct Decision {
 }
 
 impl Decision {
-    pub(super) fn new(matched: Option<&RuleMatch>, state: State, why: impl Into<String>) -> Self {
+    pub fn new(matched: Option<&RuleMatch>, state: State, why: impl Into<String>) -> Self {
         let rule = matched.map(|matched| matched.rule.clone());
         Self { rule, state, why: why.into(), action: Action::Nothing, due: None }
     }
 
     /// An edit that would change nothing is dropped.
-    pub(super) fn writing(self, edit: Option<Edit>, object: &Meta) -> Self {
+    pub fn writing(self, edit: Option<Edit>, object: &Meta) -> Self {
         let change = edit.filter(|edit| !edit.patch(object).0.is_empty());
         Self { action: change.map_or(Action::Nothing, |edit| Action::Write(Box::new(edit))), ..self }
     }

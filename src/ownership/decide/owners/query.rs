@@ -1,4 +1,4 @@
-//! The lookups that a decision can ask for, and their results.
+//! The lookups that a decision can ask for.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::api::{
-    GroupKind, Labels, Meta, NotServed, OwnerRef, Propagation, Resource, RestMapper, SecretKeyRef, TypeRef, is_built_in,
-};
+use crate::api::{GroupKind, Labels, Meta, OwnerRef, Resource, RestMapper, SecretKeyRef, TypeRef, is_built_in};
 use crate::util::field_path::FieldPath;
 use crate::util::text;
+
+/// How often a search is repeated for an object that it found in use, in case a watch of that user has failed.
+const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
+
+/// How often an object that waits for a hook to finish is looked at.
+const HOOK_INTERVAL: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum OwnerQuery {
@@ -98,17 +101,6 @@ impl CustomOwner {
         let (api_version, kind) = (owner.api_version.clone(), owner.kind.clone());
         (!is_built_in(&owner.group_kind().group)).then_some(Self { api_version, kind, created })
     }
-
-    /// The result of `OwnerQuery::Uninstalled`, given the CRD that the kind has now.
-    pub fn was_uninstalled(&self, crd: Option<&Meta>) -> OwnerState {
-        let how = match crd {
-            None => "is gone",
-            Some(crd) if crd.is_deleting() => "is being deleted",
-            Some(crd) if self.created.is_some() && crd.creation_timestamp > self.created => "was installed anew",
-            Some(_) => return OwnerState::Absent,
-        };
-        OwnerState::present(&format!("the CRD of {} {how}", self.kind))
-    }
 }
 
 /// The dependent that a query is about.
@@ -134,7 +126,29 @@ pub struct ExternalService {
     pub interval: Duration,
 }
 
+/// When a lookup must be repeated, because no watch tells when its result changes.
+#[derive(Clone, Copy)]
+pub enum Poll {
+    Never,
+    Always(Duration),
+    WhilePresent(Duration),
+    /// While it finds a user that only the search of many kinds can find.
+    WhileSearched(Duration),
+}
+
+pub struct Cost {
+    /// A label for metrics.
+    family: &'static str,
+    /// It asks a service outside the cluster, which must never slow or fail a CREATE.
+    pub is_external: bool,
+    pub poll: Poll,
+}
+
 impl OwnerQuery {
+    pub fn named(kind: TypeRef, namespace: &str, name: &str) -> Self {
+        Self::Named { kind, namespace: namespace.to_owned(), name: name.to_owned(), fields: Vec::new() }
+    }
+
     pub fn exact(owner: &OwnerRef, namespace: &str) -> Self {
         Self::Exact { owner: owner.clone(), namespace: namespace.to_owned() }
     }
@@ -167,32 +181,32 @@ impl OwnerQuery {
         }
     }
 
-    /// In words.
-    pub fn failed(&self, failure: &LookupError) -> String {
-        format!("{self} could not be looked up: {}", failure.reason)
+    pub fn cost(&self) -> Cost {
+        let (family, is_external, poll) = match self {
+            Self::Named { .. } | Self::Labelled { .. } | Self::Exact { .. } => ("object", false, Poll::Never),
+            Self::Declared { .. } => ("declared", false, Poll::Never),
+            Self::Requester { .. } => ("requester", false, Poll::Never),
+            Self::HelmRelease { .. } => ("helmRelease", false, Poll::Never),
+            Self::UsedBy(_) => ("usedBy", false, Poll::Never),
+            Self::Mentioned(_) => ("usedBy", false, Poll::WhilePresent(SEARCH_INTERVAL)),
+            Self::External { service, .. } => ("external", true, Poll::Always(service.interval)),
+            Self::InUse(..) => ("guard", false, Poll::WhileSearched(SEARCH_INTERVAL)),
+            Self::Granted(..) | Self::HookListed(_) => ("guard", false, Poll::WhilePresent(SEARCH_INTERVAL)),
+            Self::HookRunning(_) => ("guard", false, Poll::WhilePresent(HOOK_INTERVAL)),
+            Self::Uninstalled(_) | Self::Running(_) => ("guard", false, Poll::Never),
+        };
+        Cost { family, is_external, poll }
     }
 
-    /// A label for metrics.
     pub fn family(&self) -> &'static str {
-        match self {
-            Self::Named { .. } | Self::Labelled { .. } | Self::Exact { .. } => "object",
-            Self::Declared { .. } => "declared",
-            Self::Requester { .. } => "requester",
-            Self::HelmRelease { .. } => "helmRelease",
-            Self::UsedBy(_) | Self::Mentioned(_) => "usedBy",
-            Self::External { .. } => "external",
-            Self::InUse(..)
-            | Self::Uninstalled(_)
-            | Self::Running(_)
-            | Self::HookRunning(_)
-            | Self::Granted(..)
-            | Self::HookListed(_) => "guard",
-        }
+        self.cost().family
     }
 
     /// Which owner is meant. Digests of this are stored on objects: a change restarts their clocks.
-    pub fn identity(&self) -> String {
-        match self {
+    ///
+    /// None for what no rule names, and for the requester, which is known at CREATE only.
+    pub fn identity(&self) -> Option<String> {
+        Some(match self {
             Self::Named { kind, namespace, name, fields } => {
                 format!("object {} {namespace} {name}{}", kind.group_kind(), clause(fields))
             }
@@ -200,20 +214,19 @@ impl OwnerQuery {
             Self::Labelled { kind, namespace, labels, fields } => {
                 format!("labels {} {namespace} {}{}", kind.group_kind(), selector(labels), clause(fields))
             }
-            Self::Exact { owner, .. } | Self::Requester { pod: owner, .. } => format!("uid {}", owner.uid),
             Self::HelmRelease { namespace, name, .. } => format!("helm {namespace} {name}"),
-            Self::Uninstalled(owner) => format!("crd {}", owner.kind),
-            Self::UsedBy(object)
-            | Self::Mentioned(object)
-            | Self::InUse(object, _)
-            | Self::Granted(object, _)
-            | Self::HookListed(object)
-            | Self::Running(object) => {
-                format!("used {} {} {}", object.kind, object.namespace, object.name)
-            }
-            Self::HookRunning(namespace) => format!("hooks {namespace}"),
+            Self::UsedBy(object) => format!("used {} {} {}", object.kind, object.namespace, object.name),
             Self::External { url, .. } => format!("external {url}"),
-        }
+            Self::Requester { .. }
+            | Self::Exact { .. }
+            | Self::Mentioned(_)
+            | Self::InUse(..)
+            | Self::Uninstalled(_)
+            | Self::Running(_)
+            | Self::HookRunning(_)
+            | Self::Granted(..)
+            | Self::HookListed(_) => return None,
+        })
     }
 }
 
@@ -252,111 +265,5 @@ impl fmt::Display for OwnerQuery {
             Self::HookRunning(_) => "a Helm hook that has not finished".to_owned(),
         };
         out.write_str(&text::printable(&words))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum OwnerState {
-    Present(Found),
-    /// Confirmed not to exist. An error, a timeout or a kind that is not served gives `Unknown` instead.
-    Absent,
-    /// The owner exists, but its fields are not as `where` demands. So it is not this object's owner.
-    Mismatch,
-    Unknown(LookupError),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Found {
-    /// What was found, in words.
-    pub what: String,
-    /// Set if the owner is one object.
-    pub object: Option<FoundObject>,
-    /// The kind, namespace and name of a user that only the search finds, so that it can be watched.
-    pub searched: Option<Box<Target>>,
-    /// The query for the Helm release that lists a hook, so that it can be watched.
-    pub release: Option<Box<OwnerQuery>>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct FoundObject {
-    pub reference: OwnerRef,
-    pub namespace: String,
-    pub created: Option<Timestamp>,
-    /// How it is being deleted, if it is.
-    pub deletion: Option<Propagation>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct LookupError {
-    pub reason: String,
-    /// The cluster has no such kind, as opposed to a lookup that failed.
-    pub not_installed: bool,
-}
-
-impl Found {
-    pub fn custom(&self) -> Option<CustomOwner> {
-        self.object.as_ref().and_then(|owner| CustomOwner::new(&owner.reference, owner.created))
-    }
-
-    pub fn deletion(&self) -> Option<Propagation> {
-        self.object.as_ref()?.deletion
-    }
-}
-
-impl OwnerState {
-    pub fn object(resource: &Resource, meta: &Meta) -> Self {
-        let reference = OwnerRef {
-            api_version: resource.api_version(),
-            kind: resource.kind.kind.clone(),
-            name: meta.name.clone(),
-            uid: meta.uid.clone(),
-            ..OwnerRef::default()
-        };
-        let what = text::printable(&reference.to_string());
-        let deletion = meta.is_deleting().then(|| Propagation::asked_by(meta));
-        let object =
-            FoundObject { reference, namespace: meta.namespace.clone(), created: meta.creation_timestamp, deletion };
-        Self::Present(Found { what, object: Some(object), ..Found::default() })
-    }
-
-    /// For an owner that was read whole, because the rule has `where`.
-    pub fn confirmed(resource: &Resource, owner: &Value, fields: &[FieldValue]) -> Self {
-        match Meta::of(owner) {
-            None => Self::unknown(&"the owner has no metadata"),
-            Some(meta) if fields.iter().all(|wanted| wanted.path.has(owner, &wanted.value)) => {
-                Self::object(resource, &meta)
-            }
-            Some(_) => Self::Mismatch,
-        }
-    }
-
-    pub fn present(what: &str) -> Self {
-        Self::Present(Found { what: text::printable(what), ..Found::default() })
-    }
-
-    pub fn unknown(reason: &impl fmt::Display) -> Self {
-        Self::Unknown(LookupError { reason: text::excerpt(&reason.to_string(), 400), not_installed: false })
-    }
-
-    pub fn unserved(kind: &impl fmt::Display, why: NotServed) -> Self {
-        match why {
-            NotServed::Stale => Self::unknown(&format_args!("the APIService that serves {kind} is down")),
-            NotServed::NotInstalled => {
-                Self::Unknown(LookupError { reason: format!("the cluster does not serve {kind}"), not_installed: true })
-            }
-        }
-    }
-
-    /// Whether there is no such object, or not even its kind.
-    pub fn is_none(&self) -> bool {
-        matches!(self, Self::Absent | Self::Mismatch | Self::Unknown(LookupError { not_installed: true, .. }))
-    }
-
-    pub fn word(&self) -> &'static str {
-        match self {
-            Self::Present(_) => "present",
-            Self::Absent | Self::Mismatch => "absent",
-            Self::Unknown(_) => "unknown",
-        }
     }
 }

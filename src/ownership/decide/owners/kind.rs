@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::mistakes::{can_be_name, is_placeholder};
-use super::{ExternalService, FieldValue, OwnerQuery, Target, Template, Values};
+use super::query::{ExternalService, FieldValue, OwnerQuery, Target};
+use super::template::{Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
 use crate::relations::rbac::Account;
@@ -82,8 +83,7 @@ impl Owner {
                 with_history: is_needed_by_rollback(kind),
             },
             Self::UsedBy => {
-                let name = Some(values.object.name.clone()).filter(|name| !name.is_empty())?;
-                OwnerQuery::UsedBy(Target { kind: kind.clone(), namespace: here(), name })
+                OwnerQuery::UsedBy(Some(Target::new(kind, values.object)).filter(|object| !object.name.is_empty())?)
             }
             Self::External { url, service } => {
                 OwnerQuery::External { url: url.fill_url(values)?, service: service.clone() }
@@ -99,13 +99,44 @@ impl Owner {
 
     /// Whether a real owner reference may express this owner, if it lives where one can point.
     pub fn may_reference(&self) -> bool {
-        matches!(self, Self::Named { track: false, .. } | Self::Declared | Self::Requester { .. })
+        match self {
+            Self::Named { track, .. } => !track,
+            Self::Declared | Self::Requester { .. } => true,
+            Self::Labelled { .. } | Self::HelmRelease { .. } | Self::UsedBy | Self::External { .. } => false,
+        }
+    }
+
+    /// Whether it can be an object of this kind, which could then orphan its dependents.
+    pub fn may_be(&self, kind: &GroupKind) -> bool {
+        match self {
+            Self::Named { object, .. } | Self::Labelled { object, .. } => object.kind.group_kind() == *kind,
+            Self::Declared => true,
+            Self::Requester { kind: wanted } => *wanted == kind.kind,
+            Self::HelmRelease { .. } | Self::UsedBy | Self::External { .. } => false,
+        }
+    }
+
+    /// What an object's creator must do to name it. None if it is no violation to leave it unnamed.
+    pub fn how_to_name(&self) -> Option<String> {
+        match self {
+            Self::Declared => Some(format!("annotate it {}=TYPE/NAME, such as deployment/web", keys::OWNER)),
+            Self::Requester { kind } => Some(format!("create it from a {kind} of its own namespace")),
+            Self::Named { .. }
+            | Self::Labelled { .. }
+            | Self::HelmRelease { .. }
+            | Self::UsedBy
+            | Self::External { .. } => None,
+        }
     }
 
     pub fn object(&self) -> Option<&ObjectOwner> {
         match self {
             Self::Named { object, .. } | Self::Labelled { object, .. } => Some(object),
-            _ => None,
+            Self::Declared
+            | Self::Requester { .. }
+            | Self::HelmRelease { .. }
+            | Self::UsedBy
+            | Self::External { .. } => None,
         }
     }
 }

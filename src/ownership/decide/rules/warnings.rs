@@ -1,7 +1,8 @@
 //! What a valid rule may do that its author probably did not mean.
 
-use super::{Captures, Matcher, Owner, Pattern};
+use super::{Matcher, Pattern};
 use crate::api::{Collect, Operator, TypeRef};
+use crate::ownership::decide::owners::{Captures, Owner};
 
 /// A pattern that matches all of these narrows nothing in practice.
 const UNRELATED_NAMES: [&str; 3] = ["db", "web-tls", "x7-registry-credentials-2"];

@@ -1,9 +1,8 @@
 //! What stops a deletion whatever the rule says. The collector and the last check both ask here.
 
-use std::fmt;
-
-use super::{Dependent, OwnerQuery, OwnerState, Pending};
+use super::{Dependent, Pending};
 use crate::api::keys;
+use crate::ownership::decide::owners::{Found, OwnerQuery, OwnerState};
 use crate::relations::usage::{self, mentions};
 
 /// Why the object must stay. It reads as the end of "it is kept".
@@ -12,15 +11,8 @@ pub enum Objection {
     Unknown(String),
 }
 
-impl fmt::Display for Objection {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Needed(why) | Self::Unknown(why)) = self;
-        out.write_str(why)
-    }
-}
-
-/// `leaving` is the UID of the owner that the object has a reference to.
-pub fn objection(dependent: &Dependent<'_>, leaving: Option<&str>) -> Pending<Option<Objection>> {
+/// The lookups that must find nothing. `leaving` is the UID of the owner that the object has a reference to.
+pub fn lookups(dependent: &Dependent<'_>, leaving: Option<&str>) -> impl Iterator<Item = OwnerQuery> {
     let (kind, object) = (dependent.kind, dependent.object);
     let is_hook = object.annotations.contains_key(keys::HELM_HOOK);
     let is_hook_resource = is_hook && !usage::can_run(kind);
@@ -37,19 +29,29 @@ pub fn objection(dependent: &Dependent<'_>, leaving: Option<&str>) -> Pending<Op
         // Its label names one release at most, and not that release's namespace.
         is_hook.then(|| OwnerQuery::HookListed(dependent.target())),
     ];
-    for query in guards.into_iter().flatten() {
-        let found = match dependent.answer(&query)? {
-            OwnerState::Present(found) => &found.what,
-            OwnerState::Unknown(failure) if !failure.not_installed => {
+    guards.into_iter().flatten()
+}
+
+pub fn objection(dependent: &Dependent<'_>, lookups: impl Iterator<Item = OwnerQuery>) -> Pending<Option<Objection>> {
+    for query in lookups {
+        match dependent.answer(&query)? {
+            OwnerState::Present(found) => return Ok(Some(Objection::Needed(need(&query, found)))),
+            // A kind that the cluster lacks uses nothing, but it does not show that a CRD is still there.
+            OwnerState::Unknown(failure) if !failure.not_installed || matches!(query, OwnerQuery::Uninstalled(_)) => {
                 return Ok(Some(Objection::Unknown(format!("until {query} can be ruled out: {}", failure.reason))));
             }
-            _ => continue,
-        };
-        return Ok(Some(Objection::Needed(match query {
-            OwnerQuery::InUse(..) => format!("while {found} names it"),
-            OwnerQuery::Running(_) | OwnerQuery::HookRunning(_) => format!("while {found} is running"),
-            _ => format!("while {found} needs it"),
-        })));
+            _ => {}
+        }
     }
     Ok(None)
+}
+
+/// What it means that the lookup found something. It reads as the end of "it is kept".
+pub fn need(query: &OwnerQuery, Found { what, .. }: &Found) -> String {
+    match query {
+        OwnerQuery::Uninstalled(_) => format!("because {what}"),
+        OwnerQuery::InUse(..) | OwnerQuery::UsedBy(_) | OwnerQuery::Mentioned(_) => format!("while {what} names it"),
+        OwnerQuery::Running(_) | OwnerQuery::HookRunning(_) => format!("while {what} is running"),
+        _ => format!("while {what} needs it"),
+    }
 }

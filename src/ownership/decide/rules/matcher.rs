@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::owner_spec::check_type;
-use super::pattern::{Captures, Pattern};
+use super::Pattern;
 use crate::api::{FieldErrors, Labels, Match, Meta, Selector, TypeRef, keys};
+use crate::ownership::decide::owners::{Captures, check_type};
 
 const MAX_KINDS: usize = 16;
 const MAX_PATTERNS: usize = 16;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::owner_spec::Compiler;
-use super::{Matcher, Owner, warnings};
+use super::{Matcher, warnings};
 use crate::api::rule::{Exempt, OwnershipRuleSpec};
 use crate::api::{FailurePolicy, FieldErrors, Meta, Mode, parse_spec, spec_of};
+use crate::ownership::decide::owners::{Compiler, Owner};
 use crate::util::field_path::each_field;
 use crate::util::text;
 

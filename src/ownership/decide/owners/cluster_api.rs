@@ -17,10 +17,5 @@ pub fn is_installed(mapper: &RestMapper) -> bool {
 /// The Cluster that the object would move with.
 pub fn cluster_of(kind: &GroupKind, object: &Meta, mapper: &RestMapper) -> Option<OwnerQuery> {
     let name = PURPOSES.iter().find_map(|purpose| object.name.strip_suffix(purpose))?;
-    (kind.is("", "Secret") && is_installed(mapper)).then(|| OwnerQuery::Named {
-        kind: clusters(),
-        namespace: object.namespace.clone(),
-        name: name.to_owned(),
-        fields: Vec::new(),
-    })
+    (kind.is("", "Secret") && is_installed(mapper)).then(|| OwnerQuery::named(clusters(), &object.namespace, name))
 }

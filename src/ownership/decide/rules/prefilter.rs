@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
 use super::{Matcher, Pattern, Rule};
 use crate::api::{Operator, Selector, keys};
+use crate::ownership::decide::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
 
 // Every access is optional: an absent field is an evaluation error otherwise.
 const NAME: &str = "object.metadata.?name.orValue('')";

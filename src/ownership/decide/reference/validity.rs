@@ -1,10 +1,9 @@
 //! Whether an owner reference is Orderly's, and whether the reason for which it was set still holds.
 
-use super::{
-    Candidate, Dependent, Edit, Found, OwnerQuery, OwnerState, OwnershipAnnotations, Pending, ReferenceRecord,
-    RuleMatch, RuleSet, left_alone,
-};
-use crate::api::{Meta, OwnerRef, keys};
+use crate::api::{OwnerRef, keys};
+use crate::ownership::decide::dependent::{Candidate, Dependent, Doubt, ReferenceRecord, RuleMatch, Sure};
+use crate::ownership::decide::left_alone;
+use crate::ownership::decide::owners::{Found, OwnerQuery, OwnerState};
 
 pub enum Validity<'a> {
     /// This rule match still names the owner.
@@ -13,30 +12,18 @@ pub enum Validity<'a> {
     RuleGone,
     /// Why the reference must go.
     Outdated(String),
-    /// Why the reference cannot be checked yet.
-    Unknown(String),
 }
 
-pub fn validity<'a>(
-    dependent: &'a Dependent<'_>,
-    stored: &OwnershipAnnotations,
-    record: &ReferenceRecord,
-) -> Pending<Validity<'a>> {
+pub fn validity<'a>(dependent: &'a Dependent<'_>, record: &ReferenceRecord) -> Sure<Validity<'a>> {
     if let Some(why) = left_alone::managed_elsewhere(dependent.kind, dependent.object) {
         return Ok(Validity::Outdated(why.to_owned()));
     }
-    if let Some(query) = dependent.cluster() {
-        match dependent.answer(&query)? {
-            OwnerState::Present(found) => {
-                return Ok(Validity::Outdated(format!("clusterctl would not move it with {}", found.what)));
-            }
-            OwnerState::Unknown(failure) if !failure.not_installed => {
-                return Ok(Validity::Unknown(query.failed(failure)));
-            }
-            _ => {}
-        }
+    if let Some(query) = dependent.cluster()
+        && let Some(cluster) = dependent.find_if_served(&query)?
+    {
+        return Ok(Validity::Outdated(format!("clusterctl would not move it with {}", cluster.what)));
     }
-    let rule = stored.rule.as_deref().filter(|rule| !rule.is_empty());
+    let rule = dependent.stored.rule.as_deref().filter(|rule| !rule.is_empty());
     let is_recorded = |matched: &&RuleMatch| rule == Some(&*matched.rule.name);
     let recorded = dependent.matches.iter().find(is_recorded);
     let may_name = |matched: &&RuleMatch| !is_recorded(matched) && (matched.rule.acts() || rule.is_none());
@@ -47,12 +34,13 @@ pub fn validity<'a>(
         }
         for Candidate { query, index, .. } in naming(dependent, matched, &record.owner) {
             let has_fields = !query.fields().is_empty();
-            match has_fields.then(|| dependent.answer(query)).transpose()? {
-                Some(OwnerState::Mismatch) => mismatch = Some(query),
-                Some(OwnerState::Unknown(failure)) if !failure.not_installed => {
-                    return Ok(Validity::Unknown(query.failed(failure)));
-                }
-                _ => return unless_preceded(dependent, matched, *index, &record.owner),
+            if has_fields
+                && dependent.find_if_served(query)?.is_none()
+                && *dependent.answer(query)? == OwnerState::Mismatch
+            {
+                mismatch = Some(query);
+            } else {
+                return unless_preceded(dependent, matched, *index, &record.owner);
             }
         }
     }
@@ -60,7 +48,7 @@ pub fn validity<'a>(
         (Some(query), _) => Validity::Outdated(format!("there is no {query}")),
         (_, Some(rule)) if !dependent.env.rules.entries().contains_key(rule) => Validity::RuleGone,
         (_, Some(name)) if dependent.env.rules.get(rule).is_none() => {
-            Validity::Unknown(format!("rule {name} is invalid"))
+            return Err(Doubt::Unknown(format!("rule {name} is invalid")));
         }
         (_, None) if dependent.matches.is_empty() => Validity::Outdated("no rule matches it".to_owned()),
         (_, Some(rule)) if recorded.is_none() => Validity::Outdated(format!("rule {rule} no longer matches it")),
@@ -74,19 +62,15 @@ fn unless_preceded<'a>(
     matched: &'a RuleMatch,
     index: usize,
     owner: &OwnerRef,
-) -> Pending<Validity<'a>> {
+) -> Sure<Validity<'a>> {
     let earlier = matched.candidates.iter().filter(|candidate| candidate.index < index);
     // Users come and go, so they move no reference. The last check looks for them.
     for Candidate { query, .. } in earlier.filter(|candidate| !matches!(candidate.query, OwnerQuery::UsedBy(_))) {
         let is_same = |found: &Found| found.object.as_ref().is_some_and(|found| found.reference.uid == owner.uid);
-        match dependent.answer(query)? {
-            OwnerState::Present(found) if found.deletion().is_none() && !is_same(found) => {
-                return Ok(Validity::Outdated(format!("it now belongs to {}", found.what)));
-            }
-            OwnerState::Unknown(failure) if !failure.not_installed => {
-                return Ok(Validity::Unknown(query.failed(failure)));
-            }
-            _ => {}
+        if let Some(found) =
+            dependent.find_if_served(query)?.filter(|found| found.deletion().is_none() && !is_same(found))
+        {
+            return Ok(Validity::Outdated(format!("it now belongs to {}", found.what)));
         }
     }
     Ok(Validity::Named(matched))
@@ -115,7 +99,7 @@ fn naming<'a>(dependent: &Dependent<'_>, matched: &'a RuleMatch, owner: &OwnerRe
 }
 
 /// A plain reference to an owner that one of these rules names. With no annotation left, that may well be Orderly's.
-fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -> Option<ReferenceRecord> {
+pub fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -> Option<ReferenceRecord> {
     let is_named = |owner: &&OwnerRef| {
         // The requester is unknown after the CREATE, so only its kind is compared, unless another client wrote the reference.
         let may_be_ours = dependent.object.managers_of(owner).all(|manager| manager == keys::ORDERLY);
@@ -127,35 +111,6 @@ fn reference_to_named_owner(dependent: &Dependent<'_>, matches: &[&RuleMatch]) -
 }
 
 /// The reference that `keep` removes.
-pub fn to_withdraw(dependent: &Dependent<'_>, stored: &OwnershipAnnotations) -> Option<ReferenceRecord> {
-    stored.attached(dependent.object).cloned().or_else(|| reference_to_named_owner(dependent, &dependent.acting()))
-}
-
-/// Carries Orderly's reference and its record over to an object that replaces `old`, and knows of neither.
-///
-/// It does not judge the reference: the reconciler and the last check do that, as after any other edit.
-pub fn carry_over(old: &Meta, new: &Meta, rules: &RuleSet) -> Option<Edit> {
-    let stored = OwnershipAnnotations::as_written(old);
-    let link = stored.attached(old).filter(|_| old.owner_references.len() == 1)?.owner.clone();
-    let is_unaware = new.owner_references.is_empty() && new.annotation(keys::REFERENCE).is_none();
-    // `orderly release` sends the same update, once the rule is deleted or in `Report`.
-    let is_in_force = rules.get(stored.rule.as_deref()).is_some_and(|rule| rule.acts());
-    (is_unaware && is_in_force && left_alone::kept(new).is_none()).then_some(Edit {
-        stored,
-        link: Some(link),
-        unlink: None,
-    })
-}
-
-/// What `orderly release` removes from the object for this rule, if anything.
-pub fn release(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
-    let (object, stored) = (dependent.object, OwnershipAnnotations::of(dependent.object));
-    if let Some(recorded) = &stored.rule {
-        // An orphan keeps its record, which is what protects it from every rule.
-        let is_orphan = stored.reference.is_some() && stored.attached(object).is_none();
-        return (recorded == rule && !is_orphan).then(|| Edit::forget(object));
-    }
-    let matched = dependent.matches.iter().find(|matched| &*matched.rule.name == rule)?;
-    let record = reference_to_named_owner(dependent, &[matched])?;
-    Some(Edit { unlink: Some(record.owner.uid), ..Edit::default() })
+pub fn to_withdraw(dependent: &Dependent<'_>) -> Option<ReferenceRecord> {
+    dependent.attached().cloned().or_else(|| reference_to_named_owner(dependent, &dependent.acting()))
 }

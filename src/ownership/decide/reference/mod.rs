@@ -1,0 +1,8 @@
+//! An owner reference that Orderly set, from the day after it was set until Kubernetes deletes by it.
+
+pub mod last_check;
+pub mod orphan;
+mod upkeep;
+mod validity;
+
+pub use self::upkeep::{carry_over, disown, follow, repair, withdraw};
