@@ -420,6 +420,16 @@ impl Teardown {
         self.status.as_ref().map_or(&[], |status| &status.resources)
     }
 
+    /// False for the one that a command keeps in memory.
+    pub fn is_stored(&self) -> bool {
+        self.metadata.uid.is_some()
+    }
+
+    /// Whether the drain has made no progress for a while.
+    pub fn is_stalled(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.next_step.is_some())
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.spec.action == Some(Action::Cancel)
     }

@@ -23,6 +23,10 @@ pub struct ObjectName {
 }
 
 impl Target {
+    pub fn namespace(&self) -> Option<&str> {
+        if let Self::Namespace(name) = self { Some(name) } else { None }
+    }
+
     pub fn parse(given: &str) -> Result<Self, String> {
         match namespace_name(given) {
             Ok(name) => Ok(Self::Namespace(name)),

@@ -5,17 +5,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::action::add_abandon;
+use crate::api::RestMapper;
+use crate::drain::Reader;
+use crate::drain::subject::{Depth, Known, Snapshot};
+use super::named::ReleaseArg;
 use super::on_record::{Record, abandon_on_record};
-use super::release::{Members, ReleaseArg};
-use super::require;
-use super::status::snapshot::Snapshot;
 use crate::api::release_teardown::argument;
 use crate::api::{Abandon, Item, ObjectReference, Teardown};
 use crate::cmdutil::output::{Output, Page, Report, confirm};
 use crate::cmdutil::target::{ObjectName, Target};
 use crate::drain::decide::finalizers::{is_kubernetes, third_party};
-use crate::drain::decide::{Evidence, Inventory, Step};
-use crate::inventory::Discovery;
 use crate::k8s::Cluster;
 use crate::k8s::events::Event;
 use crate::util::text::{counted, some_of};
@@ -71,75 +70,50 @@ struct Loss {
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let is_built_in = args.finalizer.as_deref().is_some_and(is_kubernetes);
     ensure!(!is_built_in, "that finalizer is Kubernetes' own, and is never removed");
-    let discovery = Discovery::start(cluster).await?;
+    let reader = Reader::for_command(cluster).await?;
     let by = cluster.username().await?;
     let is_done = matches!(args.target, Some(Target::Object(_)));
-    let (namespace, record, objects) = match (&args.target, args.release.given(cluster, namespace)) {
-        (Some(Target::Object(name)), _) => {
-            ensure!(args.object.is_none(), "--object narrows a namespace; with TYPE/NAME, leave it out");
-            let item = name.require(cluster, &discovery.cached(), namespace).await?;
-            let (record, loss) = one_object(cluster, &item, &by, &args).await?;
-            (item.meta.namespace.clone(), record, vec![loss])
-        }
-        (Some(Target::Namespace(name)), _) => {
-            let (namespace, teardown) = require::teardown(cluster, name).await?;
-            let (entry, amended) = amend(&teardown, &discovery, &args)?;
-            let snapshot = Snapshot::take(cluster, &discovery, namespace, None).await?;
-            let step = snapshot.step(&amended, &Evidence::default());
-            let losses =
-                confirm_losses(&teardown, &entry, &step, &snapshot.inventory, Some(&snapshot.namespace), &args)?;
-            (name.clone(), Some(Record::of(&add_abandon(cluster, &teardown, &entry).await?)), losses)
-        }
-        (None, release) => {
-            let (record, teardown) = release.context("name a namespace or a release")?.draining(cluster).await?;
-            let (entry, amended) = amend(&teardown, &discovery, &args)?;
-            let members = Members::list(cluster, &discovery, &record, Some(&teardown)).await?;
-            let step = members.step(&amended, &Evidence::default());
-            let losses = confirm_losses(&teardown, &entry, &step, &members.contents.inventory, None, &args)?;
-            (record.meta.namespace, Some(Record::of(&add_abandon(cluster, &teardown, &entry).await?)), losses)
-        }
+    let (namespace, record, objects) = if let Some(Target::Object(name)) = &args.target {
+        ensure!(args.object.is_none(), "--object narrows a namespace; with TYPE/NAME, leave it out");
+        let item = name.require(cluster, &reader.discovery.cached(), namespace).await?;
+        let (record, loss) = one_object(cluster, &item, &by, &args).await?;
+        (item.meta.namespace.clone(), record, vec![loss])
+    } else {
+        let named = args.release.or(args.target.as_ref().and_then(Target::namespace), cluster, namespace);
+        let (_, mut teardown) = named.recorded(cluster).await?;
+        let entry = entry(&teardown, &reader.discovery.cached(), &args)?;
+        let snapshot = Snapshot::take(&reader, &teardown, Depth::Every).await?;
+        teardown.spec.abandon.push(entry.clone());
+        let losses = confirm_losses(&teardown, &entry, &snapshot, &args)?;
+        (named.namespace.to_owned(), Some(Record::of(&add_abandon(cluster, &teardown, &entry).await?)), losses)
     };
     let (teardown, release) = record.map_or((None, None), |record| (Some(record.name), record.release));
     let (reason, at) = (args.reason, Timestamp::now());
     args.output.show(&Receipt { namespace, release, teardown, by, reason, at, objects, is_done })
 }
 
-/// The entry for `spec.abandon`, and the record with it. The controller records each object, and then removes its finalizers.
-fn amend(teardown: &Teardown, discovery: &Discovery, args: &Args) -> anyhow::Result<(Abandon, Teardown)> {
+/// The entry for `spec.abandon`. The controller records each object, and then removes its finalizers.
+fn entry(teardown: &Teardown, mapper: &RestMapper, args: &Args) -> anyhow::Result<Abandon> {
     ensure!(!teardown.is_cancelled(), "the deletion of {} was cancelled", teardown.spec.subject());
-    let kind = args.object.as_ref().map(|object| object.resource(&discovery.cached())).transpose()?;
+    let kind = args.object.as_ref().map(|object| object.resource(mapper)).transpose()?;
     let (group, kind) = kind.map(|resource| (resource.kind.group.clone(), resource.kind.kind.clone())).unzip();
     let object = args.object.as_ref().map(|object| object.name.clone());
-    let entry = Abandon {
-        reason: args.reason.clone(),
-        group,
-        kind,
-        name: object,
-        finalizer: args.finalizer.clone(),
-        ..Abandon::default()
-    };
-    let mut amended = teardown.clone();
-    amended.spec.abandon.push(entry.clone());
-    Ok((entry, amended))
+    let (reason, finalizer) = (args.reason.clone(), args.finalizer.clone());
+    Ok(Abandon { reason, group, kind, name: object, finalizer, ..Abandon::default() })
 }
 
-/// Shows what the entry gives up, asks, and returns what it gives up at once.
-fn confirm_losses(
-    teardown: &Teardown,
-    entry: &Abandon,
-    step: &Step<'_>,
-    inventory: &Inventory,
-    namespace: Option<&Item>,
-    args: &Args,
-) -> anyhow::Result<Vec<Loss>> {
+/// Shows what the entry gives up, asks, and returns what it gives up at once. The record must have the entry.
+fn confirm_losses(teardown: &Teardown, entry: &Abandon, snapshot: &Snapshot, args: &Args) -> anyhow::Result<Vec<Loss>> {
+    let (step, unlisted) = (snapshot.step(teardown, &Known::default()), snapshot.unlisted());
+    let namespace = snapshot.namespace.as_ref().filter(|_| teardown.spec.release.is_none());
     let loss = |item: &Item| Loss {
         object: item.reference(),
         finalizers: third_party(&item.meta).filter(|name| entry.covers(item, name)).cloned().collect(),
     };
-    let covered = inventory.items.iter().chain(namespace).map(loss).filter(|loss| !loss.finalizers.is_empty());
+    let covered = snapshot.items().iter().chain(namespace).map(loss).filter(|loss| !loss.finalizers.is_empty());
     let (now, later): (Vec<Loss>, Vec<Loss>) =
         covered.partition(|loss| step.removal.iter().any(|removal| removal.item.meta.uid == loss.object.uid));
-    let may_match = !now.is_empty() || !later.is_empty() || !inventory.is_complete();
+    let may_match = !now.is_empty() || !later.is_empty() || !unlisted.is_empty();
     let (subject, argument) = (teardown.spec.subject(), teardown.spec.argument());
     ensure!(may_match, "nothing in {subject} has such a finalizer; see: orderly status {argument}");
 
@@ -148,8 +122,8 @@ fn confirm_losses(
         let names = some_of(later.iter().map(Loss::label), 5, later.len());
         preview.section(format!("Also covered, but only if their own cleanup blocks in its turn: {names}"));
     }
-    if !inventory.is_complete() {
-        let kinds = counted(inventory.failures.len(), "kind");
+    if !unlisted.is_empty() {
+        let kinds = counted(unlisted.len(), "kind");
         preview.section(format!("{kinds} could not be listed, so there may be more."));
     }
     confirm(&preview, args.yes)?;

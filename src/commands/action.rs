@@ -4,8 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::release::ReleaseArg;
-use super::require;
+use super::named::ReleaseArg;
 use super::status::text::write_deletions;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Deleted, Teardown, TeardownSpec};
@@ -44,15 +43,10 @@ struct Decision {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, action: Action, args: Args) -> Result<()> {
-    let teardown = if let Some(release) = args.release.given(cluster, namespace) {
-        release.draining(cluster).await?.1
-    } else {
-        let name = args.target.as_deref().unwrap_or_default();
-        let (namespace, teardown) = require::teardown(cluster, name).await?;
-        let is_active = !namespace.meta.is_deleting();
-        ensure!(is_active, "it is too late: namespace {name} is already Terminating. See: orderly status {name}");
-        teardown
-    };
+    let named = args.release.or(args.target.as_deref(), cluster, namespace);
+    let ((found, teardown), name) = (named.recorded(cluster).await?, named.namespace);
+    let is_late = named.release.is_none() && found.is_deleting();
+    ensure!(!is_late, "it is too late: namespace {name} is already Terminating. See: orderly status {name}");
     let edited = edit_spec(cluster, &teardown, |_| json!({"action": action, "actionReason": args.reason})).await?;
     let (teardown, remaining) = (edited.name().to_owned(), edited.status.as_ref().map_or(0, |status| status.remaining));
     args.output.show(&Decision {

@@ -3,10 +3,9 @@
 pub mod abandon;
 pub mod action;
 pub mod delete;
+mod named;
 mod on_record;
 pub mod plan;
-mod release;
-mod require;
 pub mod status;
 
 use crate::drain::decide::update::check_reason;

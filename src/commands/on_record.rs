@@ -9,13 +9,13 @@ use super::action::add_abandon;
 use crate::api::{Abandon, Blocked, Item, Meta, Phase, Teardown, keys};
 use crate::drain::decide::abandon::AbandonRequest;
 use crate::drain::decide::uninstall::helm::Release;
+use crate::inventory::{Changes, Interest};
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error, Result};
 
-/// A waiting drain reads its objects again every 5 s, and a new leader needs 15 s to take over.
+/// A new leader needs 15 s to take over.
 const TIMEOUT: Duration = Duration::from_secs(45);
-const POLL: Duration = Duration::from_millis(200);
 
 /// A Teardown or a `ReleaseTeardown`, by name.
 pub struct Record {
@@ -52,7 +52,7 @@ pub async fn abandon_on_record(
 
 /// The record of an open drain that waits for this object, if the caller may read it.
 async fn awaiting_release(cluster: &Cluster, item: &Item) -> Result<Option<Teardown>> {
-    let all = match cluster.all_of(&RELEASE_TEARDOWNS).await {
+    let all = match cluster.teardowns(&RELEASE_TEARDOWNS, "").await {
         Err(error) if error.is_forbidden() => Vec::new(),
         all => all?,
     };
@@ -66,7 +66,7 @@ async fn awaiting_release(cluster: &Cluster, item: &Item) -> Result<Option<Teard
             || teardown.status.iter().flat_map(|status| &status.blocked_resources).any(is_it)
     };
     let is_open = |teardown: &Teardown| matches!(teardown.phase(), Phase::Draining | Phase::Blocked);
-    Ok(all.into_iter().filter_map(|record| serde_json::from_value(record).ok()).filter(is_open).find(awaits))
+    Ok(all.into_iter().filter(is_open).find(awaits))
 }
 
 async fn on_namespace_record(
@@ -140,8 +140,9 @@ async fn request(cluster: &Cluster, item: &Item, teardown: Option<&Teardown>, en
 async fn wait_for_removal(cluster: &Cluster, item: &Item, finalizers: &[String]) -> Result<()> {
     let at = item.resource.at(&item.meta.namespace, &item.meta.name);
     let is_held = |live: Meta| live.uid == item.meta.uid && finalizers.iter().any(|name| live.has_finalizer(name));
+    let changes = Changes::by_namespace(cluster).of([Interest::new(&item.resource, at.namespace, at.name)]);
     while cluster.meta(at).await?.is_some_and(is_held) {
-        tokio::time::sleep(POLL).await;
+        changes.changed().await;
     }
     Ok(())
 }

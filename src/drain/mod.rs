@@ -6,13 +6,14 @@ pub mod cascade;
 mod context;
 pub mod controller;
 pub mod decide;
+pub mod driver;
 pub mod evidence;
-pub mod inventory;
+pub mod hosting;
 pub mod operators;
 mod reader;
 pub mod rehearsal;
 pub mod requester;
-pub mod stepper;
+pub mod subject;
 pub mod uninstall;
 
 pub use self::context::Context;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::scope::Scope;
-use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
+use crate::api::{Meta, PartialObjectMetadata, Resource, Teardown, keys};
 use crate::k8s::client::Call;
 use crate::k8s::read::JSON;
 use crate::k8s::{Cluster, Error, Result};
@@ -88,6 +88,15 @@ impl Cluster {
     pub async fn all_of(&self, resource: &Resource) -> Result<Vec<Value>> {
         let mut all = Vec::new();
         let listed = self.each(resource, &Scope::all(), |object| all.push(object)).await;
+        self.or_not_installed(resource, listed.map(|()| all)).await
+    }
+
+    /// The Teardowns or `ReleaseTeardowns` with these labels that can be read, the oldest first.
+    pub async fn teardowns(&self, resource: &Resource, labels: &str) -> Result<Vec<Teardown>> {
+        let mut all = Vec::new();
+        let keep = |object: Value| all.extend(Teardown::deserialize(&object).ok());
+        let listed = self.each(resource, &Scope::all().labelled(labels), keep).await;
+        all.sort_by_key(|teardown| teardown.spec.requested_at);
         self.or_not_installed(resource, listed.map(|()| all)).await
     }
 

@@ -3,21 +3,19 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use futures::FutureExt;
 use indicatif::ProgressBar;
-use jiff::Timestamp;
 
 use super::{Args, Receipt};
-use crate::api::{Item, Meta, Phase, Propagation, Teardown, User};
+use crate::api::{Item, Meta, Phase, Propagation, Teardown, TeardownStatus};
 use crate::cmdutil::output::{Page, confirm, progress};
+use crate::commands::named::unstored;
 use crate::commands::plan::Outline;
 use crate::commands::status::text::write_entry;
-use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::is_namespace;
-use crate::drain::decide::{Inventory, Step, record, webhooks};
-use crate::drain::rehearsal;
-use crate::drain::stepper::Stepper;
-use crate::inventory::Discovery;
+use crate::drain::decide::{record, webhooks};
+use crate::drain::driver::{Driver, Progress};
+use crate::drain::subject::{Members, Subject};
+use crate::drain::{Reader, rehearsal};
 use crate::k8s::{Cluster, Deletion};
 use crate::util::text::{printable, some_of};
 
@@ -25,7 +23,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Drain<'a> {
     pub cluster: &'a Cluster,
-    pub discovery: &'a Discovery,
+    pub reader: &'a Reader,
     pub propagation: Propagation,
     timeout: Duration,
     started: Instant,
@@ -33,20 +31,10 @@ pub struct Drain<'a> {
     receipt: Receipt,
 }
 
-/// A record that is kept only in memory.
-pub fn record_for(namespace: &Meta) -> Teardown {
-    Teardown::of(namespace, Some(User::default()), Timestamp::now())
-}
-
-/// Kubernetes deletes what the caller may not list, so waiting to see it would never end.
-pub fn drop_hidden(inventory: &mut Inventory) {
-    inventory.failures.retain(|failure| !failure.is_forbidden());
-}
-
 impl<'a> Drain<'a> {
-    pub fn new(cluster: &'a Cluster, discovery: &'a Discovery, propagation: Propagation, timeout: Duration) -> Self {
+    pub fn new(reader: &'a Reader, propagation: Propagation, timeout: Duration) -> Self {
         let (started, bar, receipt) = (Instant::now(), ProgressBar::hidden(), Receipt::default());
-        Self { cluster, discovery, propagation, timeout, started, bar, receipt }
+        Self { cluster: &reader.cluster, reader, propagation, timeout, started, bar, receipt }
     }
 
     /// Shows the plan, and asks. False for a dry run.
@@ -94,37 +82,52 @@ impl<'a> Drain<'a> {
         }
     }
 
-    /// Sends the step's DELETEs. The members of an uninstall get the caller's propagation policy.
-    pub async fn send(&self, stepper: &mut Stepper, step: &Step<'_>, items: Vec<&Item>, uninstall: Option<&Contents>) {
-        let cluster = self.cluster;
-        let deletes = items.into_iter().map(|item| {
-            let propagation = uninstall
-                .is_some_and(|contents| contents.is_member(item))
-                .then_some(self.propagation)
-                .or(step.propagation.get(&*item.meta.uid).copied());
-            async move { (item, cluster.delete(Deletion::of(&item.resource, &item.meta, propagation)).await) }.boxed()
-        });
-        stepper.write_all(deletes.collect(), "deleting it failed").await;
+    pub fn record(&self, namespace: &Meta) -> Teardown {
+        let mut record = unstored(namespace);
+        record.spec.propagation_policy = Some(self.propagation);
+        record
     }
 
-    /// Stores the step's status, and shows it. True once the drain has ended; otherwise it pauses first.
-    pub async fn settle(&mut self, teardown: &mut Teardown, stepper: &Stepper, step: Step<'_>) -> Result<bool> {
-        let (before, status) = (teardown.status.take().unwrap_or_default(), step.status);
-        if status.released_at.is_some() {
-            self.receipt.drained.extend(record::deletions(&status));
-            self.receipt.unfinished += status.unfinished;
-            return Ok(true);
+    /// Drains the namespace, and then deletes it.
+    pub async fn delete_namespace(&mut self, namespace: &Item) -> Result<()> {
+        self.run(Subject::Namespace, self.record(&namespace.meta)).await?;
+        self.delete(namespace).await
+    }
+
+    /// Takes steps until the drain has ended. The driver then has what is left.
+    pub async fn run(&mut self, subject: Subject, record: Teardown) -> Result<Driver> {
+        let (mut driver, mut progress) = (Driver::new(self.reader.clone(), subject, record, None), Progress::default());
+        loop {
+            let before = driver.record().status.clone().unwrap_or_default();
+            progress = Box::pin(driver.step()).await?.unwrap_or(Progress { findings: progress.findings, ..Progress::default() });
+            for namespace in &progress.namespaces {
+                Box::pin(self.delete_namespace(namespace)).await?;
+            }
+            let (record, status) = (driver.record(), driver.record().status.clone().unwrap_or_default());
+            let is_gone = driver.last().is_some_and(|it| matches!(it.members, Members::Namespace(_)) && !it.is_active());
+            if is_gone || record.is_closed() {
+                let name = &record.spec.namespace.name;
+                bail!("somebody else deleted namespace {name} meanwhile. See: orderly status {name}");
+            } else if record.is_released() {
+                self.receipt.drained.extend(record::deletions(&status));
+                self.receipt.unfinished += status.unfinished;
+                return Ok(driver);
+            }
+            self.show(&before, &status, &progress)?;
+            driver.wait().await;
         }
-        let mut page = Page::default();
-        if !step.propagation.is_empty() {
-            let taken: Vec<_> =
-                step.delete.iter().filter(|item| step.propagation.contains_key(&*item.meta.uid)).collect();
-            page.line(format!("No progress, so also deleting {}", some_of(&taken, 5, taken.len())));
+    }
+
+    /// Fails once the deadline has passed.
+    fn show(&self, before: &TeardownStatus, status: &TeardownStatus, progress: &Progress) -> Result<()> {
+        let (Progress { findings, widened, .. }, mut page) = (progress, Page::default());
+        if !widened.is_empty() {
+            page.line(format!("No progress, so also deleting {}", some_of(widened, 5, widened.len())));
         }
         let is_overdue = self.started.elapsed() > self.timeout;
         if is_overdue || (status.phase == Phase::Blocked && status.blocked_resources != before.blocked_resources) {
             page.line("Waiting for:");
-            step.findings.iter().take(10).for_each(|finding| write_entry(&finding.entry, &mut page));
+            findings.iter().take(10).for_each(|finding| write_entry(&finding.entry, &mut page));
         } else if self.bar.is_hidden() && status.message != before.message {
             page.line(&status.message);
         }
@@ -136,9 +139,7 @@ impl<'a> Drain<'a> {
         self.bar.set_length(total);
         self.bar.set_position(total - u64::from(status.remaining));
         self.bar.set_message(printable(&status.message));
-        teardown.status = Some(status);
-        tokio::time::sleep(stepper.pause()).await;
-        Ok(false)
+        Ok(())
     }
 
     /// Deletes one of the objects that are left. A server may hold that, so it is repeated until the deadline.

@@ -15,8 +15,7 @@ use self::drain::Drain;
 use crate::api::{Deleted, Propagation};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
-use crate::drain::inventory::read_namespace;
-use crate::inventory::Discovery;
+use crate::drain::Reader;
 use crate::k8s::Cluster;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
@@ -84,17 +83,14 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Resu
         "standard input holds the objects, so nothing can be asked; pass --yes or --dry-run"
     );
     let name = namespace_name(&args.words)?;
-    let discovery = Discovery::start(cluster).await?;
+    let reader = Reader::for_command(cluster).await?;
     let propagation = match args.cascade {
         Cascade::Background => Propagation::Background,
         Cascade::Foreground => Propagation::Foreground,
         Cascade::Orphan => Propagation::Orphan,
     };
-    let drain = Drain::new(cluster, &discovery, propagation, args.timeout);
+    let drain = Drain::new(&reader, propagation, args.timeout);
     let receipt = match name {
-        Some(name) if args.ignore_not_found == Some(true) && read_namespace(cluster, &name).await?.is_none() => {
-            Some(drain.end(vec![format!("Namespace/{name}")]))
-        }
         Some(name) => Box::pin(namespace::run(drain, &name, &args)).await?,
         None => Box::pin(file::run(drain, namespace, &args)).await?,
     };

@@ -14,8 +14,9 @@ use crate::cmdutil::scan::{scan, write_unlisted};
 use crate::cmdutil::target::spelled;
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
 use crate::drain::decide::{Evidence, diagnosis, reasons};
-use crate::drain::evidence::evidence;
-use crate::drain::inventory::read_namespace;
+use super::causes::causes;
+use crate::api::Blocked;
+use crate::drain::Reader;
 use crate::holds::decide::record::is_labelled;
 use crate::holds::live::{self, Holds};
 use crate::inventory::{Discovery, Scope};
@@ -33,7 +34,7 @@ struct Overview {
     unlisted: Vec<Unlisted>,
 }
 
-pub async fn run(cluster: &Cluster, discovery: &Discovery, after: StuckAfter, output: Output) -> anyhow::Result<()> {
+pub async fn run(Reader { cluster, discovery, .. }: &Reader, after: StuckAfter, output: Output) -> anyhow::Result<()> {
     let (mapper, mut stuck, mut labelled) = (discovery.cached(), Vec::new(), Vec::new());
     let visit = |resource: &Arc<Resource>, meta: Meta| {
         if after.covers(&meta) {
@@ -62,9 +63,8 @@ pub async fn deletions(
         Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
         None => cluster.metas(&NAMESPACES, &Scope::all()).await,
     };
-    let (teardowns, releases) = tokio::join!(cluster.all_of(&TEARDOWNS), cluster.all_of(&RELEASE_TEARDOWNS));
+    let (teardowns, releases) = tokio::join!(cluster.teardowns(&TEARDOWNS, ""), cluster.teardowns(&RELEASE_TEARDOWNS, ""));
     let records = [teardowns, releases].into_iter().flatten().flatten();
-    let records = records.filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
     let is_open =
         |record: &Teardown| !record.is_closed() && namespace.is_none_or(|name| record.spec.namespace.name == name);
     let records: Vec<Teardown> = records.filter(is_open).collect();
@@ -131,8 +131,10 @@ async fn unrecorded_namespace(
             "the APIService {version}.{group} is down, and Kubernetes finishes no namespace until it is repaired or removed"
         )
     } else {
-        match read_namespace(cluster, &home.name).await {
-            Ok(Some(item)) => reasons::reason(&item, None, &Evidence::default(), None),
+        match cluster.get(NAMESPACES.named(&home.name)).await {
+            Ok(Some(body)) => {
+                reasons::reason(&Item::new(NAMESPACES.clone(), home.clone(), body), None, &Evidence::default(), None)
+            }
             Ok(None) => "it has just gone".to_owned(),
             Err(error) => format!("it cannot be read: {error}"),
         }
@@ -154,26 +156,20 @@ async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
         by_namespace.entry(&item.meta.namespace).or_default().push(item);
     }
     let bar = progress(by_namespace.len()).with_message("namespaces with stuck objects examined");
-    let examine = async |(index, (namespace, mut items)): (usize, (&str, Vec<&Item>))| {
+    let examine = async |(index, mut items): (usize, Vec<&Item>)| {
         items.sort_by_key(|item| (item.kind(), &item.meta.name));
-        let mut found = Evidence::default();
-        if index < MAX_NAMESPACES_EXAMINED {
-            found = evidence(cluster, namespace, &items[..items.len().min(diagnosis::MAX_LISTED)], &found).await;
-        }
+        let examined = if index < MAX_NAMESPACES_EXAMINED { diagnosis::MAX_LISTED } else { 0 };
+        let entries = causes(cluster, &items, examined).await;
         bar.inc(1);
-        let describe = |item: &Item| {
-            let since = item.meta.deletion_timestamp.unwrap_or_default();
-            let entry = diagnosis::entry(item, since, &reasons::reason(item, None, &found, None));
-            Waiting {
-                stuck: true,
-                since: Some(since),
-                finalizers: entry.finalizers,
-                ..row(item, "Terminating", entry.reason)
-            }
+        let describe = |(item, Blocked { since, finalizers, reason, .. }): (&&Item, Blocked)| Waiting {
+            stuck: true,
+            since: Some(since),
+            finalizers,
+            ..row(item, "Terminating", reason)
         };
-        items.into_iter().map(describe).collect::<Vec<_>>()
+        items.iter().zip(entries).map(describe).collect::<Vec<_>>()
     };
-    stream::iter(by_namespace.into_iter().enumerate()).map(examine).buffered(CONCURRENT_READS).concat().await
+    stream::iter(by_namespace.into_values().enumerate()).map(examine).buffered(CONCURRENT_READS).concat().await
 }
 
 async fn holds(cluster: &Cluster, mapper: &RestMapper, labelled: &[Item]) -> Vec<Waiting> {

@@ -1,35 +1,33 @@
 //! `orderly status`.
 
 pub mod all;
+mod causes;
 mod held;
+mod namespace;
 mod object;
 mod release;
 pub mod report;
-pub mod snapshot;
 pub mod text;
 
-use serde_json::Value;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use self::report::{NamespaceReport, Stage};
-use self::snapshot::Snapshot;
-use super::release::ReleaseArg;
-use crate::api::{Teardown, keys};
-use crate::cmdutil::output::{Format, Output, progress};
+use super::named::ReleaseArg;
+use crate::cmdutil::output::{Format, Output, print, progress};
 use crate::cmdutil::target::Target;
 use crate::cmdutil::waiting::StuckAfter;
-use crate::drain::inventory::read_namespace;
-use crate::inventory::{Discovery, Scope};
+use crate::drain::Reader;
+use crate::inventory::Subscription;
 use crate::k8s::Cluster;
-use crate::k8s::kinds::TEARDOWNS;
 use crate::util::text::printable;
 
-const POLL: Duration = Duration::from_millis(500);
-
-/// With no record to read, each poll lists every kind.
-const UNRECORDED_POLL: Duration = Duration::from_secs(3);
+/// Between two reads of a record, and between two lists of every kind, however often anything changes.
+const SHORT_PAUSE: Duration = Duration::from_millis(200);
+const LONG_PAUSE: Duration = Duration::from_secs(3);
+/// What is worked out here also depends on the time, and on Events and Pods that are not watched.
+const RESYNC: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,88 +49,34 @@ pub struct Args {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
-    let discovery = Discovery::start(cluster).await?;
+    let reader = &Reader::for_command(cluster).await?;
     if args.all_namespaces {
-        return all::run(cluster, &discovery, args.stuck_after, args.output).await;
+        return all::run(reader, args.stuck_after, args.output).await;
+    } else if let Some(Target::Object(name)) = &args.target {
+        return object::run(reader, namespace, name, &args).await;
     }
-    match (&args.target, args.release.given(cluster, namespace)) {
-        (Some(Target::Object(name)), _) => object::run(cluster, &discovery.cached(), namespace, name, &args).await,
-        (Some(Target::Namespace(name)), _) => {
-            let Some(report) = read(cluster, &discovery, name, None, true).await? else {
-                bail!("namespace {name} was not found, and has no Teardown")
-            };
-            let uid = report.uid.clone();
-            follow(report, &args, async || read(cluster, &discovery, name, Some(&uid), false).await).await
-        }
-        (None, release) => {
-            let release = release.context("name a namespace or a release")?;
-            let report =
-                release::read(cluster, &discovery, release, true).await?.with_context(|| release.not_found())?;
-            follow(report, &args, async || release::read(cluster, &discovery, release, false).await).await
-        }
-    }
-}
-
-/// With `uid`, ignores other namespaces of the same name. Without `lists`, reports a Teardown's status as stored.
-async fn read(
-    cluster: &Cluster,
-    discovery: &Discovery,
-    name: &str,
-    uid: Option<&str>,
-    lists: bool,
-) -> Result<Option<NamespaceReport>> {
-    let namespace = read_namespace(cluster, name).await?.filter(|found| uid.is_none_or(|uid| found.meta.uid == uid));
-    let Some(namespace) = namespace else {
-        let records =
-            cluster.list::<Value>(&TEARDOWNS, &Scope::all().labelled(format!("{}={name}", keys::NAMESPACE))).await;
-        let records = match cluster.or_not_installed(&TEARDOWNS, records).await {
-            Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
-            records => {
-                records.with_context(|| format!("namespace {name} was not found, and Teardowns cannot be read"))?
-            }
-        };
-        let records = records.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
-        let records = records.filter(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid));
-        let latest = records.max_by_key(|record| record.spec.requested_at);
-        return Ok(latest.map(|record| NamespaceReport::recorded(&record, false)));
+    let named = args.release.or(args.target.as_ref().and_then(Target::namespace), cluster, namespace);
+    let read = async |shown: Option<&NamespaceReport>| match named.release {
+        Some(_) => release::read(reader, named, shown.is_none()).await,
+        None => namespace::read(reader, named.namespace, shown.map(|shown| &*shown.uid)).await,
     };
-    let is_going = namespace.meta.is_deleting() || namespace.meta.labels.contains_key(keys::DRAINING);
-    Ok(Some(match cluster.teardown_of(&namespace.meta).await {
-        // A tenant cannot read Teardowns, but can see what is left in the namespace.
-        Err(error) if error.is_forbidden() && is_going => {
-            Snapshot::take(cluster, discovery, namespace, None).await?.report(cluster).await.without_record()
-        }
-        Err(error) if error.is_forbidden() => {
-            NamespaceReport::unrecorded(&namespace.meta, Stage::Active).without_record()
-        }
-        Err(error) => return Err(error.into()),
-        Ok(None) if !namespace.meta.is_deleting() => NamespaceReport::unrecorded(&namespace.meta, Stage::Active),
-        Ok(Some(record)) if !lists || record.is_cancelled() => {
-            NamespaceReport::recorded(&record, namespace.meta.is_deleting())
-        }
-        Ok(record) => Snapshot::take(cluster, discovery, namespace, record).await?.report(cluster).await,
-    }))
-}
-
-async fn follow(
-    mut shown: NamespaceReport,
-    args: &Args,
-    read: impl AsyncFn() -> Result<Option<NamespaceReport>>,
-) -> Result<()> {
+    let aside = if named.release.is_some() { "" } else { ", and has no Teardown" };
+    let mut shown = read(None).await?.with_context(|| format!("{}{aside}", named.not_found()))?;
     let (output, mut total) = (args.output, 0);
     output.show(&shown)?;
     if !args.watch {
         return Ok(());
     }
-    let bar = progress(0);
+    let (bar, mut changes) = (progress(0), reader.changes.of([]));
     while !shown.is_over() {
         total = total.max(shown.remaining);
         bar.set_length(total.into());
         bar.set_position((total - shown.remaining).into());
         bar.set_message(printable(&shown.message));
         let is_cheap = shown.teardown.is_some() || shown.phase == Stage::Active;
-        tokio::time::sleep(if is_cheap { POLL } else { UNRECORDED_POLL }).await;
-        let report = read().await?.unwrap_or_else(|| shown.gone());
+        changes.follow(shown.interests());
+        wait(&changes, if is_cheap { SHORT_PAUSE } else { LONG_PAUSE }).await;
+        let report = read(Some(&shown)).await?.unwrap_or_else(|| shown.gone());
         let is_notable = report.is_over()
             || report.blocked_resources != shown.blocked_resources
             || report.next_step != shown.next_step;
@@ -143,11 +87,16 @@ async fn follow(
             Format::Json => "",
         };
         if is_notable || (has_moved && output.format != Format::Text) {
-            bar.suspend(|| crate::cmdutil::output::print(separator).and_then(|()| output.show(&report)))?;
+            bar.suspend(|| print(separator).and_then(|()| output.show(&report)))?;
         } else if has_moved && bar.is_hidden() {
-            crate::cmdutil::output::print(&format!("{}: {}\n", report.phase, printable(&report.message)))?;
+            print(&format!("{}: {}\n", report.phase, printable(&report.message)))?;
         }
         shown = report;
     }
     Ok(())
+}
+
+async fn wait(changes: &Subscription, at_least: Duration) {
+    tokio::time::sleep(at_least).await;
+    drop(tokio::time::timeout(RESYNC, changes.changed()).await);
 }

@@ -1,53 +1,44 @@
 //! What `status` says of a Helm release.
 
 use anyhow::Result;
-use serde_json::Value;
+use jiff::Timestamp;
 
+use super::causes::causes;
 use super::report::{NamespaceReport, Stage};
-use crate::api::{Item, Meta, Phase, Teardown, keys};
-use crate::commands::release::{Members, ReleaseName};
+use crate::api::{Blocked, Item, Meta, Phase, Teardown, keys};
+use crate::commands::named::{Named, unstored_release};
+use crate::drain::Reader;
+use crate::drain::decide::diagnosis::MAX_LISTED;
+use crate::drain::decide::Finding;
 use crate::drain::decide::finalizers::has_third_party;
 use crate::drain::decide::uninstall::helm::is_uninstalling;
-use crate::drain::decide::{Evidence, Finding, Plan, diagnosis, reasons};
-use crate::drain::evidence::evidence;
-use crate::inventory::{Discovery, Scope};
-use crate::k8s::Cluster;
+use crate::drain::subject::{Depth, Snapshot};
 use crate::k8s::kinds::RELEASE_TEARDOWNS;
-use crate::util::count;
+use crate::util::{count, duration};
 
 /// Without `lists`, reports a record's status as stored.
-pub async fn read(
-    cluster: &Cluster,
-    discovery: &Discovery,
-    release: ReleaseName<'_>,
-    lists: bool,
-) -> Result<Option<NamespaceReport>> {
-    let ReleaseName { namespace, name } = release;
-    let scope = Scope::all().labelled(format!("{}={namespace},{}={name}", keys::NAMESPACE, keys::RELEASE));
-    let listed =
-        cluster.or_not_installed(&RELEASE_TEARDOWNS, cluster.list::<Value>(&RELEASE_TEARDOWNS, &scope).await).await;
-    let is_hidden = listed.as_ref().is_err_and(crate::k8s::Error::is_forbidden);
-    let listed = if is_hidden { Vec::new() } else { listed? };
-    let teardowns = listed.into_iter().filter_map(|record| serde_json::from_value::<Teardown>(record).ok());
-    let latest = teardowns.max_by_key(|teardown| teardown.spec.requested_at);
-    let Some(record) = release.record(cluster).await? else {
+pub async fn read(reader: &Reader, named: Named<'_>, lists: bool) -> Result<Option<NamespaceReport>> {
+    let (namespace, name) = (named.namespace, named.release.unwrap_or_default());
+    let labels = format!("{}={namespace},{}={name}", keys::NAMESPACE, keys::RELEASE);
+    let listed = reader.unless_hidden(reader.cluster.teardowns(&RELEASE_TEARDOWNS, &labels).await)?;
+    let (is_hidden, latest) = (listed.is_none(), listed.and_then(|mut all| all.pop()));
+    let Some(record) = named.find(&reader.cluster).await? else {
         return Ok(latest.map(|teardown| NamespaceReport::recorded(&teardown, true)));
     };
-    let teardown = latest.filter(|teardown| teardown.name() == Teardown::name_for_release(&record.meta));
 
     let place = Meta { name: namespace.to_owned(), ..Meta::default() };
-    let report = match teardown {
+    let report = match latest.filter(|teardown| teardown.name() == Teardown::name_for_release(&record)) {
         Some(teardown) if !lists || !matches!(teardown.phase(), Phase::Draining | Phase::Blocked) => {
             NamespaceReport::recorded(&teardown, teardown.is_released())
         }
         Some(teardown) => {
-            let members = Members::list(cluster, discovery, &record, Some(&teardown)).await?;
-            NamespaceReport::recorded(&teardown, false).with_findings(findings(cluster, &members).await)
+            let snapshot = Snapshot::take(reader, &teardown, Depth::Every).await?;
+            NamespaceReport::recorded(&teardown, false).with_findings(findings(reader, &snapshot).await)
         }
-        None if is_uninstalling(&record.meta) => {
-            let members = Members::list(cluster, discovery, &record, None).await?;
-            let remaining = count(Plan::new(&members.contents.inventory, &members.policies).cleanups());
-            let findings = findings(cluster, &members).await;
+        None if is_uninstalling(&record) => {
+            let teardown = unstored_release(&record);
+            let snapshot = Snapshot::take(reader, &teardown, Depth::Every).await?;
+            let (remaining, findings) = (count(snapshot.plan().cleanups()), findings(reader, &snapshot).await);
             let mut report = NamespaceReport::partial(&place, remaining, &findings).with_findings(findings);
             if report.awaited.is_empty() && report.blocked_resources.is_empty() {
                 report.phase = Stage::Deleting(Phase::Terminating);
@@ -55,7 +46,7 @@ pub async fn read(
                     format!("no cleanup is under way; if Helm has exited, run: helm uninstall {name} -n {namespace}");
             }
             report.unseen.extend(is_hidden.then(|| RELEASE_TEARDOWNS.qualified()));
-            report
+            NamespaceReport { sources: snapshot.interests(&teardown), ..report }
         }
         None => NamespaceReport::unrecorded(&place, Stage::Active),
     };
@@ -63,18 +54,12 @@ pub async fn read(
 }
 
 /// The cleanups that are under way.
-async fn findings(cluster: &Cluster, members: &Members) -> Vec<Finding> {
+async fn findings(reader: &Reader, snapshot: &Snapshot) -> Vec<Finding> {
     let is_awaited = |item: &&Item| item.meta.is_deleting() && has_third_party(&item.meta);
-    let awaited: Vec<&Item> =
-        members.contents.inventory.items.iter().filter(is_awaited).take(diagnosis::MAX_LISTED).collect();
-    let Some(first) = awaited.first() else { return Vec::new() };
-    let evidence = evidence(cluster, &first.meta.namespace, &awaited, &Evidence::default()).await;
-    let finding = |item: &&Item| {
-        let since = item.meta.deletion_timestamp.unwrap_or_default();
-        let mut entry = diagnosis::entry(item, since, &reasons::reason(item, None, &evidence, None));
-        entry.namespace = Some(item.meta.namespace.clone()).filter(|name| !name.is_empty());
-        let waited = crate::util::duration::between(since, jiff::Timestamp::now());
-        Finding { entry, is_blocked: waited >= members.policies.blocked_after() }
+    let awaited: Vec<&Item> = snapshot.items().iter().filter(is_awaited).take(MAX_LISTED).collect();
+    let finding = |(item, entry): (&&Item, Blocked)| Finding {
+        is_blocked: duration::between(entry.since, Timestamp::now()) >= snapshot.policies.blocked_after(),
+        entry: Blocked { namespace: Some(item.meta.namespace.clone()).filter(|name| !name.is_empty()), ..entry },
     };
-    awaited.iter().map(finding).collect()
+    awaited.iter().zip(causes(&reader.cluster, &awaited, MAX_LISTED).await).map(finding).collect()
 }

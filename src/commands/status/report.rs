@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::api::{Abandoned, Blocked, Deleted, Meta, Phase, Teardown, TeardownStatus};
 use crate::drain::decide::{Finding, record};
-use crate::k8s::kinds::TEARDOWNS;
+use crate::inventory::Interest;
+use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::count;
 
 /// A Teardown's phases, and the two states that need none.
@@ -60,6 +61,9 @@ pub struct NamespaceReport {
     pub hidden_kinds: usize,
     /// All that the caller may not read, as `plural.group`. The rest of the report does not account for it.
     pub unseen: Vec<String>,
+    /// What it was worked out from, besides the namespace and the record.
+    #[serde(skip)]
+    pub sources: Vec<Interest>,
 }
 
 impl NamespaceReport {
@@ -162,6 +166,13 @@ impl NamespaceReport {
             !self.blocked_resources.iter().any(is_it)
         };
         Self { awaited: findings.into_iter().map(|finding| finding.entry).filter(is_new).collect(), ..self }
+    }
+
+    /// What can change it.
+    pub fn interests(&self) -> Vec<Interest> {
+        let records = if self.release.is_some() { &RELEASE_TEARDOWNS } else { &TEARDOWNS };
+        let record = Interest::new(records, "", self.teardown.as_deref().unwrap_or_default());
+        [&self.sources[..], &[record, Interest::new(&NAMESPACES, "", &self.namespace)]].concat()
     }
 
     pub fn is_over(&self) -> bool {

@@ -1,142 +1,173 @@
-//! The controller that takes each open Teardown to its end.
+//! Runs a driver for each open Teardown and `ReleaseTeardown`, and deletes the closed ones when they expire.
 
-mod client_check;
-mod events;
-mod execute;
-mod housekeeping;
-mod inventory_cache;
-mod policy_versions;
-mod reconcile;
-mod release;
-mod status;
+mod policy_status;
+mod stuck;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use prometheus_client::metrics::{family::Family, gauge::Gauge};
 use serde::Deserialize;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::housekeeping::Housekeeping;
-use self::policy_versions::PolicyVersions;
-use self::reconcile::Reconciler;
+use self::stuck::StuckNamespaces;
 use super::Context;
 use super::decide::TeardownMode;
-use crate::api::{Labels, Teardown};
-use crate::inventory::{Event, Scope, Store};
-use crate::k8s::kinds::{NAMESPACES, POLICIES, TEARDOWNS};
-use crate::runtime::{Backoff, WorkQueue};
+use super::decide::drain::expires_at;
+use super::driver::{Driver, Server};
+use super::subject::Subject;
+use crate::api::{Meta, Phase, Resource, Teardown};
+use crate::inventory::{Event, Scope};
+use crate::k8s::kinds::{POLICIES, RELEASE_TEARDOWNS, TEARDOWNS};
+use crate::k8s::{Deletion, Result};
+use crate::runtime::metrics::METRICS;
+use crate::runtime::queue::{Backoff, WorkQueue};
+use crate::util::{count, duration};
 
-/// How many drains may list every kind at once. Hundreds of drains must leave the API server to others too.
-const MAX_FULL_LISTS: usize = 2;
+/// How many drains may list all their members at once. Hundreds of them must leave the API server to others too.
+const MAX_NAMESPACES_LISTED: usize = 2;
+const MAX_RELEASES_LISTED: usize = 8;
 const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(10));
 
-struct OpenTeardown {
-    namespace: String,
+type Gauges = Family<[(&'static str, String); 1], Gauge>;
+
+/// For one of the two kinds.
+struct Controller {
+    context: Arc<Context>,
+    resource: &'static Resource,
+    /// This and the maps are keyed by the record's name.
+    queue: Arc<WorkQueue<String>>,
+    phases: Mutex<HashMap<String, Phase>>,
+    open: Mutex<HashMap<String, Open>>,
+    turns: Arc<Semaphore>,
+}
+
+struct Open {
+    uid: Option<String>,
     generation: Option<i64>,
-    reconciler: Arc<tokio::sync::Mutex<Reconciler>>,
-    /// Tells a running reconcile that something other than its own work has changed.
+    driver: Arc<tokio::sync::Mutex<Driver>>,
     interrupt: watch::Sender<()>,
-    /// Dropping this stops a running reconcile.
+    /// Dropping this stops a running step.
     removal: DropGuard,
 }
 
-struct Controller {
-    context: Arc<Context>,
-    /// Keyed by the Teardown's name.
-    queue: WorkQueue<String>,
-    open: Mutex<HashMap<String, OpenTeardown>>,
-    full_lists: Arc<Semaphore>,
-}
-
 pub async fn run(context: Context) {
-    let policies = context.cluster.reflect(&POLICIES, &Scope::all());
-    let others = async {
-        tokio::join!(status::run(&context.cluster, &policies), release::run(&context));
+    let (policies, context) = (context.cluster.reflect(&POLICIES, &Scope::all()), Arc::new(context));
+    let namespaces = async {
+        if context.mode != TeardownMode::Off {
+            let controller = Controller::new(&context, &TEARDOWNS, MAX_NAMESPACES_LISTED);
+            let has_record = |name: &str| controller.phases.lock().contains_key(name);
+            let stuck = StuckNamespaces::new(&context, policies.clone(), &has_record);
+            tokio::join!(controller.run(&METRICS.teardowns, || stuck.enqueue_all()), stuck.run());
+        }
     };
-    if context.mode == TeardownMode::Off {
-        return others.await;
-    }
-    let housekeeping = Housekeeping::new(&context, policies.clone());
-    let full_lists = Arc::new(Semaphore::new(MAX_FULL_LISTS));
-    let (queue, open) = (WorkQueue::new(BACKOFF), Mutex::default());
-    let controller = Controller { context: Arc::new(context.clone()), queue, open, full_lists };
-    let reconcile = async |name: &String| {
-        let found =
-            controller.open.lock().get(name).map(|open| (open.reconciler.clone(), open.removal.token().clone()));
-        let Some((reconciler, removal)) = found else { return Ok(None) };
-        removal.run_until_cancelled(reconciler.lock().await.reconcile()).await.unwrap_or(Ok(None))
+    let releases = async {
+        if context.uninstalls != TeardownMode::Off {
+            let controller = Controller::new(&context, &RELEASE_TEARDOWNS, MAX_RELEASES_LISTED);
+            controller.run(&METRICS.release_teardowns, || {}).await;
+        }
     };
-    let watching = controller.watch(&housekeeping, policies.clone());
-    tokio::join!(others, watching, controller.queue.run(usize::MAX, reconcile), housekeeping.run());
+    tokio::join!(policy_status::run(&context.cluster, &policies), namespaces, releases);
 }
 
 impl Controller {
-    async fn watch(&self, housekeeping: &Housekeeping<'_>, mut policies: Store) {
-        let mut teardowns = self.context.cluster.watch_objects(&TEARDOWNS, &Scope::all());
-        let mut namespaces = self.context.cluster.watch_metas(&NAMESPACES, &Scope::all());
-        let mut known = PolicyVersions::default();
-        loop {
-            tokio::select! {
-                Some(event) = teardowns.next() => {
-                    let event = event.map(|object| Teardown::deserialize(&object).inspect_err(|_| tracing::error!("a Teardown cannot be read, and is passed over")).ok());
-                    match &event {
-                        Event::Apply(Some(teardown)) if !teardown.phase().is_completed() => self.on_apply(teardown),
-                        Event::Apply(Some(teardown)) | Event::Delete(Some(teardown)) => {
-                            let open = self.open.lock().remove(teardown.name());
-                            // The reconcile that completed it may still have to log that.
-                            if let Some(open) = open.filter(|_| teardown.phase().is_completed()) {
-                                open.removal.disarm();
-                            }
-                            self.queue.remove(&teardown.name().to_owned());
-                        }
-                        // Some may have been deleted while the watch was broken.
-                        Event::InitDone => self.open.lock().retain(|name, _| housekeeping.has_record(name)),
-                        _ => {}
-                    }
-                    housekeeping.on_teardown(event);
-                }
-                Some(event) = namespaces.next() => {
-                    // Kubernetes updates a Terminating namespace often, and only its removal matters here.
-                    if let Event::Delete(namespace) = &event {
-                        self.interrupt(|open| open.namespace == namespace.name);
-                    }
-                    housekeeping.on_namespace(event);
-                }
-                Ok(()) = policies.changed() => {
-                    // An interrupted drain lists every kind, so those that the change cannot affect are left alone.
-                    let changed = known.update(policies.borrow().iter().flat_map(|all| all.values()));
-                    let is_selected = |labels: Labels| changed.iter().any(|selector| selector.matches(&labels));
-                    self.interrupt(|open| housekeeping.labels_of(&open.namespace).is_none_or(is_selected));
-                    housekeeping.enqueue_namespaces();
-                }
-            }
-        }
+    fn new(context: &Arc<Context>, resource: &'static Resource, turns: usize) -> Self {
+        let (queue, turns) = (Arc::new(WorkQueue::new(BACKOFF)), Arc::new(Semaphore::new(turns)));
+        Self { context: context.clone(), resource, queue, phases: Mutex::default(), open: Mutex::default(), turns }
     }
 
-    /// Queues a Teardown that is new, or whose spec has changed.
-    fn on_apply(&self, teardown: &Teardown) {
-        let (name, mut open) = (teardown.name().to_owned(), self.open.lock());
-        let entry = open.entry(name.clone()).or_insert_with(|| {
-            let (interrupt, interrupts) = watch::channel(());
-            let reconciler = Reconciler::new(&name, self.context.clone(), self.full_lists.clone(), interrupts);
-            let (namespace, removal) = (teardown.spec.namespace.name.clone(), CancellationToken::new().drop_guard());
-            OpenTeardown { namespace, generation: None, reconciler: Arc::new(reconciler.into()), interrupt, removal }
+    /// `on_removal` is called whenever a record may have gone.
+    async fn run(&self, gauges: &Gauges, on_removal: impl Fn()) {
+        let watching = self.context.cluster.watch_objects(self.resource, &Scope::all()).for_each(async |event| {
+            let unreadable = |_: &_| tracing::error!("a {} cannot be read, and is passed over", self.resource.kind.kind);
+            match event.map(|object| Teardown::deserialize(&object).inspect_err(unreadable).ok()) {
+                Event::Init => self.phases.lock().clear(),
+                Event::Apply(Some(record)) => self.on_apply(record),
+                Event::Delete(Some(record)) => {
+                    self.phases.lock().remove(record.name());
+                    self.open.lock().remove(record.name());
+                    self.queue.remove(&record.name().to_owned());
+                    on_removal();
+                }
+                // Some may have been deleted while the watch was broken.
+                Event::InitDone => {
+                    self.open.lock().retain(|name, _| self.phases.lock().contains_key(name));
+                    on_removal();
+                }
+                Event::Apply(None) | Event::Delete(None) => {}
+            }
+            for phase in Phase::ALL {
+                let number = count(self.phases.lock().values().filter(|known| **known == phase).count());
+                gauges.get_or_create(&[("phase", format!("{phase:?}"))]).set(number.into());
+            }
         });
-        if entry.generation != teardown.metadata.generation {
-            entry.generation = teardown.metadata.generation;
-            entry.interrupt.send_replace(());
+        let reconcile = async |name: &String| {
+            self.reconcile(name).await.inspect_err(|error| {
+                if !error.is_stale_write() {
+                    tracing::warn!(%error, teardown = name, "a step of a teardown failed, and is tried again");
+                }
+            })
+        };
+        tokio::join!(watching, self.queue.run(usize::MAX, reconcile));
+    }
+
+    /// Queues a record that is new, has just been closed, or whose spec has changed.
+    fn on_apply(&self, record: Teardown) {
+        let (name, mut open) = (record.name().to_owned(), self.open.lock());
+        self.phases.lock().insert(name.clone(), record.phase());
+        if record.is_closed() {
+            match open.remove(&name) {
+                // The step that closed it may still have to log that.
+                Some(closed) => {
+                    closed.removal.disarm();
+                    self.queue.enqueue(name);
+                }
+                None => self.queue.enqueue_after(&name, time_to_expiry(&record)),
+            }
+        } else if let Some(known) = open.get_mut(&name).filter(|known| known.uid == record.metadata.uid) {
+            if std::mem::replace(&mut known.generation, record.metadata.generation) != record.metadata.generation {
+                known.interrupt.send_replace(());
+                self.queue.enqueue(name);
+            }
+        } else {
+            open.insert(name.clone(), self.open(record));
             self.queue.enqueue(name);
         }
     }
 
-    fn interrupt(&self, is_affected: impl Fn(&OpenTeardown) -> bool) {
-        for (name, open) in self.open.lock().iter().filter(|(_, open)| is_affected(open)) {
-            open.interrupt.send_replace(());
-            self.queue.enqueue(name.clone());
-        }
+    fn open(&self, record: Teardown) -> Open {
+        let ((interrupt, interrupts), queue, name) = (watch::channel(()), self.queue.clone(), record.name().to_owned());
+        let server = Server::new(self.context.clone(), move || queue.enqueue(name.clone()), interrupts, self.turns.clone());
+        let (uid, generation) = (record.metadata.uid.clone(), record.metadata.generation);
+        let driver = Driver::new(self.context.reader.clone(), Subject::of(&record), record, Some(server));
+        Open { uid, generation, driver: Arc::new(driver.into()), interrupt, removal: CancellationToken::new().drop_guard() }
     }
+
+    async fn reconcile(&self, name: &str) -> Result<Option<Duration>> {
+        let open = self.open.lock().get(name).map(|open| (open.driver.clone(), open.removal.token().clone()));
+        let Some((driver, removal)) = open else { return self.expire(name).await };
+        let mut driver = driver.lock().await;
+        let stepped = removal.run_until_cancelled(Box::pin(driver.step())).await.transpose()?;
+        Ok(stepped.filter(|_| !driver.has_ended()).map(|_| driver.pause()))
+    }
+
+    /// Deletes a record that has expired, or gives the time until it does.
+    async fn expire(&self, name: &str) -> Result<Option<Duration>> {
+        let cluster = &self.context.cluster;
+        let Some(record) = cluster.get::<Teardown>(self.resource.named(name)).await? else { return Ok(None) };
+        let (left, meta) = (time_to_expiry(&record), Meta::from(record.metadata));
+        if left == Some(Duration::ZERO) {
+            cluster.delete(Deletion::of(self.resource, &meta, None).if_version(Some(&meta.resource_version))).await?;
+        }
+        Ok(left.filter(|left| !left.is_zero()))
+    }
+}
+
+fn time_to_expiry(record: &Teardown) -> Option<Duration> {
+    Some(duration::between(Timestamp::now(), expires_at(record.status.as_ref()?)?))
 }

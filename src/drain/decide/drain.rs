@@ -34,7 +34,16 @@ pub struct Step<'a> {
     pub suspects: Vec<&'a Item>,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    pub fn is_widened(&self, item: &Item) -> bool {
+        self.propagation.contains_key(&*item.meta.uid)
+    }
+
+    /// What it deletes because the drain has stalled.
+    pub fn widened(&self) -> impl Iterator<Item = &'a Item> {
+        self.delete.iter().copied().filter(|item| self.is_widened(item))
+    }
+
     /// An irreversible step must be based on a fresh list of every kind.
     pub fn is_irreversible(&self, before: &Teardown) -> bool {
         let newly_released = self.status.released_at.is_some() && !before.is_released();

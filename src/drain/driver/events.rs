@@ -12,7 +12,7 @@ struct Notice {
     message: String,
 }
 
-pub async fn record_events(cluster: &Cluster, teardown: &Teardown, step: &Step<'_>, namespace: Option<&Item>) {
+pub async fn publish(cluster: &Cluster, teardown: &Teardown, step: &Step<'_>, namespace: Option<&Item>) {
     let name = &teardown.spec.namespace.name;
     let before = teardown.status.clone().unwrap_or_default();
     // The log names each abandoned object, even when the record has no more room for names.
@@ -48,8 +48,8 @@ fn notices(teardown: &Teardown, before: &TeardownStatus, step: &Step<'_>) -> Vec
     let remaining = counted(status.remaining, "object");
     let deed = if is_release { format!("uninstalling {subject}") } else { "deleting this namespace".to_owned() };
     add(began, false, "DrainStarted", format!("{requester} is {deed}. Orderly first drains {remaining}"));
-    let (widened, ordered): (Vec<&Item>, Vec<&Item>) =
-        step.delete.iter().partition(|item| step.propagation.contains_key(&*item.meta.uid));
+    let widened: Vec<&Item> = step.widened().collect();
+    let ordered: Vec<&Item> = step.delete.iter().copied().filter(|item| !step.is_widened(item)).collect();
     let names = |items: &[&Item]| some_of(items, 5, items.len());
     add(!ordered.is_empty(), false, "Draining", format!("Deleting {}", names(&ordered)));
     let reason = if status.evicted_at == before.evicted_at { "Widening" } else { "Evicting" };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Context;
+use crate::drain::Context;
 use crate::api::{Teardown, keys};
 use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::k8s::kinds::RELEASE_TEARDOWNS;

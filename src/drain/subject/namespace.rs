@@ -1,0 +1,147 @@
+//! Lists what a namespace holds.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::items::{is_read_for_widening, read_items};
+use super::snapshot::{Depth, Members, Snapshot};
+use crate::api::builtin::Crd;
+use crate::api::{Resource, RestMapper, Teardown, Unlisted, keys};
+use crate::drain::Reader;
+use crate::drain::decide::{Inventory, Policies};
+use crate::inventory::{Read, Scope};
+use crate::k8s::kinds::CRDS;
+use crate::k8s::{Error, Result};
+
+/// Lists nothing if the step needs no inventory. A command always gets one.
+pub(super) async fn read(
+    reader: &Reader,
+    teardown: &Teardown,
+    depth: Depth,
+    last: Option<Snapshot>,
+) -> Result<Snapshot> {
+    let name = &teardown.spec.namespace.name;
+    let namespace = reader.namespace(name).await?;
+    let policies = match &namespace {
+        Some(namespace) => reader.policies(&namespace.meta).await?,
+        None => Some(Policies::default()),
+    };
+    let mut snapshot = Snapshot {
+        namespace,
+        lacks_policies: policies.is_none(),
+        policies: policies.unwrap_or_default(),
+        members: Members::Namespace(None),
+        depth: Depth::Thorough,
+        listed_at: Instant::now(),
+    };
+    if !reader.is_command && !snapshot.lacks_inventory(teardown) {
+        return Ok(snapshot);
+    }
+
+    let (thorough, expected) = (depth == Depth::Thorough, teardown.resources());
+    let lister = Lister { thorough, expected, ..Lister::new(reader, name, &snapshot.policies) };
+    let last = last.filter(|last| depth == Depth::Awaited && last.is_active() == snapshot.is_active());
+    let awaited = last.iter().flat_map(|last| last.awaited(teardown)).map(|item| item.resource.clone()).collect();
+    let inventory = if let Some(Snapshot { members: Members::Namespace(Some(inventory)), listed_at, .. }) = last {
+        (snapshot.depth, snapshot.listed_at) = (Depth::Awaited, listed_at);
+        lister.again(inventory, awaited).await
+    } else {
+        snapshot.depth = depth.max(Depth::Every);
+        lister.list_all().await?
+    };
+    snapshot.members = Members::Namespace(Some(inventory));
+    // Read again after listing, to be sure that the objects are not those of a new namespace of the same name.
+    snapshot.namespace = reader.namespace(name).await?;
+    // The step waits for this label, which only the server sets.
+    if let Some(namespace) = snapshot.namespace.as_mut().filter(|_| !teardown.is_stored()) {
+        namespace.meta.labels.insert(keys::DRAINING.to_owned(), "true".to_owned());
+    }
+    Ok(snapshot)
+}
+
+#[derive(Clone, Copy)]
+pub struct Lister<'a> {
+    pub reader: &'a Reader,
+    pub namespace: &'a str,
+    pub policies: &'a Policies,
+    /// As `Depth::Thorough`.
+    pub thorough: bool,
+    /// Resources, as `plural.group`, that are known to have had objects here.
+    pub expected: &'a [String],
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(reader: &'a Reader, namespace: &'a str, policies: &'a Policies) -> Self {
+        Self { reader, namespace, policies, thorough: false, expected: &[] }
+    }
+
+    /// Every kind, by fresh discovery.
+    pub async fn list_all(&self) -> Result<Inventory> {
+        let mapper = self.reader.discovery.fresh().await?;
+        let stale = mapper.stale.iter().map(|(group, version)| format!("{version}.{group}")).collect();
+        let inventory = Inventory { stale, failures: self.missing(&mapper).await?, items: Vec::new() };
+        let reads = mapper.namespace_content().map(|it| self.read(it, self.expected.contains(&it.qualified())));
+        Ok(self.add(inventory, reads.collect()).await)
+    }
+
+    /// Lists only these kinds again, and those that failed.
+    async fn again(&self, mut inventory: Inventory, mut resources: HashSet<Arc<Resource>>) -> Inventory {
+        resources.extend(inventory.failures.drain(..).map(|failure| failure.resource));
+        inventory.items.retain(|item| !resources.contains(&item.resource));
+        self.add(inventory, resources.iter().map(|resource| self.read(resource, true)).collect()).await
+    }
+
+    /// `is_finalized` is only a hint: it spares the list of metadata that would come before the one of whole objects.
+    fn read(&self, resource: &Arc<Resource>, is_finalized: bool) -> Read {
+        let is_whole = !self.policies.paths_in(&resource.kind).is_empty()
+            || (self.thorough && is_read_for_widening(resource))
+            || (is_finalized && resource.is_custom());
+        Read { is_whole, ..Read::metadata(resource, Scope::within(self.namespace)) }
+    }
+
+    async fn add(&self, mut inventory: Inventory, reads: Vec<Read>) -> Inventory {
+        let unread: HashSet<_> = reads.iter().filter(|it| !it.is_whole).map(|it| it.resource.clone()).collect();
+        let mut failures = Vec::new();
+        let mut items = read_items(self.reader, reads, self.policies, |_, _| true, &mut failures).await;
+
+        // The specs of custom resources with finalizers give the order.
+        let finalized = items.iter().filter(|item| item.resource.is_custom() && !item.meta.finalizers.is_empty());
+        let again: HashSet<_> = finalized.filter_map(|item| unread.get(&item.resource)).collect();
+        items.retain(|item| !again.contains(&item.resource));
+        let reads = again.into_iter().map(|resource| self.read(resource, true)).collect();
+        items.extend(read_items(self.reader, reads, self.policies, |_, _| true, &mut failures).await);
+
+        // Kubernetes' own namespace controller passes over these too.
+        failures.retain(|Unlisted { resource, error }| {
+            !matches!(error.code(), Some(404 | 405)) || self.expected.contains(&resource.qualified())
+        });
+        inventory.failures.extend(failures);
+        inventory.items.extend(items);
+        // Lists end in any order, and a report must not change with it.
+        inventory.items.sort_by(|a, b| (a.kind(), &a.meta.name).cmp(&(b.kind(), &b.meta.name)));
+        inventory.failures.sort_by(|a, b| a.resource.kind.cmp(&b.resource.kind));
+        inventory
+    }
+
+    /// A kind that drops out of discovery, as during an API server's start, is gone only if its CRD is.
+    async fn missing(&self, mapper: &RestMapper) -> Result<Vec<Unlisted>> {
+        let served: HashSet<String> = mapper.namespace_content().map(|resource| resource.qualified()).collect();
+        let mut missing = Vec::new();
+        for name in self.expected.iter().filter(|name| !served.contains(*name)) {
+            let (plural, group) = name.split_once('.').unwrap_or((name, ""));
+            let crd: Option<Crd> = self.reader.cluster.get(CRDS.named(name)).await?;
+            let stale = mapper.stale.iter().find(|(stale, _)| stale == group);
+            if crd.is_some() || stale.is_some() {
+                let kind = crd.as_ref().map_or(plural, |crd| &crd.spec.names.kind);
+                let error = stale.map_or("discovery no longer shows it".to_owned(), |(_, version)| {
+                    format!("APIService {version}.{group} is down")
+                });
+                let version = stale.map_or("v1", |(_, version)| version);
+                let resource = Arc::new(Resource::new(&format!("{group}/{version}"), kind, plural, true));
+                missing.push(Unlisted { resource, error: Error::Undiscovered(error) });
+            }
+        }
+        Ok(missing)
+    }
+}
