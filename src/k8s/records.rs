@@ -1,11 +1,13 @@
 //! Live reads of Orderly's own kinds, and of the namespaces that they are about.
 
+use std::sync::Arc;
+
 use super::kinds::{CRDS, HELD_DELETIONS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use super::{Cluster, Result};
 use crate::api::{HeldDeletion, Meta, Resource, Teardown};
 
 impl Teardown {
-    pub fn resource(&self) -> &'static Resource {
+    pub fn resource(&self) -> &'static Arc<Resource> {
         if self.spec.release.is_some() { &RELEASE_TEARDOWNS } else { &TEARDOWNS }
     }
 }

@@ -99,12 +99,15 @@ impl<'a> Drain<'a> {
         let (mut driver, mut progress) = (Driver::new(self.reader.clone(), subject, record, None), Progress::default());
         loop {
             let before = driver.record().status.clone().unwrap_or_default();
-            progress = Box::pin(driver.step()).await?.unwrap_or(Progress { findings: progress.findings, ..Progress::default() });
+            progress = Box::pin(driver.step())
+                .await?
+                .unwrap_or(Progress { findings: progress.findings, ..Progress::default() });
             for namespace in &progress.namespaces {
                 Box::pin(self.delete_namespace(namespace)).await?;
             }
             let (record, status) = (driver.record(), driver.record().status.clone().unwrap_or_default());
-            let is_gone = driver.last().is_some_and(|it| matches!(it.members, Members::Namespace(_)) && !it.is_active());
+            let is_gone =
+                driver.last().is_some_and(|it| matches!(it.members, Members::Namespace(_)) && !it.is_active());
             if is_gone || record.is_closed() {
                 let name = &record.spec.namespace.name;
                 bail!("somebody else deleted namespace {name} meanwhile. See: orderly status {name}");

@@ -67,7 +67,9 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
     for item in rest {
         drain.delete(item).await?;
     }
-    let missing = BTreeSet::from_iter(&listed).into_iter().filter(|listed| !first.members().iter().any(|item| is_it(item, listed)));
+    let missing = BTreeSet::from_iter(&listed)
+        .into_iter()
+        .filter(|listed| !first.members().iter().any(|item| is_it(item, listed)));
     Ok(Some(drain.end(missing.map(|listed| format!("{}/{}", listed.kind.kind, listed.name)).collect())))
 }
 

@@ -90,7 +90,8 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let (reader, named) = (Reader::for_command(cluster).await?, args.release.or(args.target.as_deref(), cluster, namespace));
+    let (reader, named) =
+        (Reader::for_command(cluster).await?, args.release.or(args.target.as_deref(), cluster, namespace));
     let teardown = named.unstored(cluster).await?;
     let mut subject = Subject::of(&teardown);
     let snapshot = subject.read(&reader, &teardown, Depth::Thorough, None).await?;
@@ -138,10 +139,12 @@ impl Outline {
             ..Self::default()
         };
         if let Some(inventory) = snapshot.inventory() {
-            outline.widening = widening::entries(&reader.cluster, inventory, &snapshot.policies, &mut outline.notes).await;
+            outline.widening =
+                widening::entries(&reader.cluster, inventory, &snapshot.policies, &mut outline.notes).await;
         }
         if outline.stages.len() > MAX_STAGES {
-            let note = format!("what a stage with no progress leads to is shown only for the first {MAX_STAGES} stages");
+            let note =
+                format!("what a stage with no progress leads to is shown only for the first {MAX_STAGES} stages");
             outline.notes.push(note);
         }
         if let Some(contents) = snapshot.contents() {
@@ -152,7 +155,8 @@ impl Outline {
 }
 
 async fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
-    let unlisted = |it: &Unlisted| format!("{} cannot be listed, so this plan may be incomplete: {}", it.resource.kind, it.error);
+    let unlisted =
+        |it: &Unlisted| format!("{} cannot be listed, so this plan may be incomplete: {}", it.resource.kind, it.error);
     let mut notes: Vec<String> = snapshot.unlisted().iter().map(unlisted).collect();
     if snapshot.lacks_policies {
         notes.push("you may not list TeardownPolicies, so this is the default order".to_owned());
@@ -161,7 +165,8 @@ async fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
         return notes;
     };
     let name = &namespace.meta.name;
-    notes.extend(inventory.stale.iter().map(|name| format!("APIService {name} is down, so its objects cannot be seen")));
+    notes
+        .extend(inventory.stale.iter().map(|name| format!("APIService {name} is down, so its objects cannot be seen")));
     notes.extend(hosting_warnings(&reader.cluster, name).await);
     if namespace.meta.is_deleting() {
         notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));

@@ -7,19 +7,19 @@ use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::causes::causes;
+use crate::api::Blocked;
 use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, Unlisted, keys};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Output, Page, Report, progress};
 use crate::cmdutil::scan::{scan, write_unlisted};
 use crate::cmdutil::target::spelled;
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
-use crate::drain::decide::{Evidence, diagnosis, reasons};
-use super::causes::causes;
-use crate::api::Blocked;
 use crate::drain::Reader;
+use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::holds::decide::record::is_labelled;
 use crate::holds::live::{self, Holds};
-use crate::inventory::{Discovery, Scope};
+use crate::inventory::Scope;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::text::{counted, some_of};
@@ -63,7 +63,8 @@ pub async fn deletions(
         Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
         None => cluster.metas(&NAMESPACES, &Scope::all()).await,
     };
-    let (teardowns, releases) = tokio::join!(cluster.teardowns(&TEARDOWNS, ""), cluster.teardowns(&RELEASE_TEARDOWNS, ""));
+    let (teardowns, releases) =
+        tokio::join!(cluster.teardowns(&TEARDOWNS, ""), cluster.teardowns(&RELEASE_TEARDOWNS, ""));
     let records = [teardowns, releases].into_iter().flatten().flatten();
     let is_open =
         |record: &Teardown| !record.is_closed() && namespace.is_none_or(|name| record.spec.namespace.name == name);

@@ -18,7 +18,9 @@ pub async fn read(reader: &Reader, name: &str, uid: Option<&str>) -> Result<Opti
     let Some(namespace) = namespace else {
         let records = match cluster.teardowns(&TEARDOWNS, &format!("{}={name}", keys::NAMESPACE)).await {
             Err(error) if error.is_forbidden() && uid.is_some() => return Ok(None),
-            records => records.with_context(|| format!("namespace {name} was not found, and Teardowns cannot be read"))?,
+            records => {
+                records.with_context(|| format!("namespace {name} was not found, and Teardowns cannot be read"))?
+            }
         };
         let latest = records.iter().rfind(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid));
         return Ok(latest.map(|record| NamespaceReport::recorded(record, false)));
@@ -46,7 +48,8 @@ async fn diagnose(reader: &Reader, meta: &Meta, record: Option<&Teardown>) -> Re
     // A kind that only this caller may not list does not block the drain.
     let hidden: Vec<Unlisted> = snapshot.take_hidden();
     let mut known = Known::default();
-    known.evidence = evidence(&reader.cluster, &meta.name, &snapshot.step(teardown, &known).suspects, &known.evidence).await;
+    known.evidence =
+        evidence(&reader.cluster, &meta.name, &snapshot.step(teardown, &known).suspects, &known.evidence).await;
     let step = snapshot.step(teardown, &known);
 
     let mut unseen: Vec<String> = hidden.iter().map(|failure| failure.resource.qualified()).collect();

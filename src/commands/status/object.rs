@@ -3,15 +3,15 @@
 use super::held::HoldReport;
 use serde::Serialize;
 
+use super::causes::causes;
 use super::text::write_entry;
 use super::{Args, LONG_PAUSE, wait};
 use crate::api::{Blocked, Item, RestMapper};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::{ObjectName, spelled};
-use crate::drain::decide::finalizers::has_third_party;
-use super::causes::causes;
 use crate::drain::Reader;
+use crate::drain::decide::finalizers::has_third_party;
 use crate::inventory::Interest;
 use crate::k8s::Cluster;
 

@@ -31,6 +31,8 @@ const MAX_WIDE_LISTS: usize = 4;
 pub struct Context {
     shared: super::Context,
     pub background: Background,
+    /// For work on the main thread.
+    pub lists: super::Reader,
     /// The name under which Orderly's own requests arrive.
     pub own_user: String,
     /// Ends all waiting.
@@ -89,7 +91,14 @@ pub fn all(context: &Arc<Context>) -> Vec<Webhook> {
 
 impl Context {
     pub fn new(shared: super::Context, background: Background, own_user: String, stopping: CancellationToken) -> Self {
-        Self { shared, background, own_user, stopping, limits: Limits::default() }
+        Self {
+            lists: super::Reader { cluster: background.cluster.clone(), ..shared.reader.clone() },
+            shared,
+            background,
+            own_user,
+            stopping,
+            limits: Limits::default(),
+        }
     }
 
     /// For work on the main thread.

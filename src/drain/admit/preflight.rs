@@ -13,8 +13,9 @@ use super::Context;
 use crate::api::{Meta, Resource};
 use crate::drain::decide::webhooks::first_covering;
 use crate::drain::decide::{Inventory, Plan, Policies, cascade, protect};
-use crate::drain::inventory::{Lister, hosting_warnings, policies_for};
+use crate::drain::hosting::hosting_warnings;
 use crate::drain::requester::{admission, only_kubernetes_may_delete};
+use crate::drain::subject::namespace::Lister;
 use crate::k8s::{Deletion, Error, Result};
 use crate::runtime::tasks;
 use crate::util::text;
@@ -138,17 +139,16 @@ pub async fn contents(context: &Arc<Context>, name: &str) -> Option<Inventory> {
     let (place, shared, name) = (context.limits.preflights.admit()?, context.clone(), name.to_owned());
     let list = async move {
         let _turn = (place, shared.limits.preflights.running.acquire().await);
-        Lister::new(&shared.background.cluster, &name, &Policies::default()).list_all(&shared.discovery).await
+        Lister::new(&shared.lists, &name, &Policies::default()).list_all().await
     };
     context.background.run(list).await.ok()
 }
 
 async fn run(context: &Context, namespace: &Meta, rehearse: bool) -> Result<Preflight> {
     let cluster = &context.background.cluster;
-    let policies = policies_for(cluster, namespace).await?;
-    let lister = Lister::new(cluster, &namespace.name, &policies);
-    let (inventory, mut warnings) =
-        tokio::join!(lister.list_all(&context.discovery), hosting_warnings(cluster, &namespace.name));
+    let policies = context.lists.policies(namespace).await?.unwrap_or_default();
+    let lister = Lister::new(&context.lists, &namespace.name, &policies);
+    let (inventory, mut warnings) = tokio::join!(lister.list_all(), hosting_warnings(cluster, &namespace.name));
     let inventory = inventory?;
     let plan = Plan::new(&inventory, &policies);
     if !inventory.stale.is_empty() {
@@ -187,7 +187,7 @@ fn unlisted(inventory: &Inventory) -> Option<Obstacle> {
 }
 
 async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) -> Result<Option<Obstacle>> {
-    let (cluster, mut thorough) = (lister.cluster, None);
+    let (cluster, mut thorough) = (&lister.reader.cluster, None);
     let aggregated = cluster.aggregated_apis().await?;
     let places =
         plan.planned.iter().filter(|place| !place.item.meta.is_deleting() && place.item.allows_dry_run(&aggregated));
@@ -219,7 +219,7 @@ async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) 
         // Many webhooks refuse to delete an object only while it has users, and those go too.
         let inventory = match &thorough {
             Some(inventory) => inventory,
-            None => thorough.insert(Lister { thorough: true, ..lister }.list_all(&context.discovery).await?),
+            None => thorough.insert(Lister { thorough: true, ..lister }.list_all().await?),
         };
         if !inventory.is_named_by_others(place.item) {
             return Ok(Some(Obstacle::Refused(why)));

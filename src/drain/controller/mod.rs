@@ -84,7 +84,8 @@ impl Controller {
     /// `on_removal` is called whenever a record may have gone.
     async fn run(&self, gauges: &Gauges, on_removal: impl Fn()) {
         let watching = self.context.cluster.watch_objects(self.resource, &Scope::all()).for_each(async |event| {
-            let unreadable = |_: &_| tracing::error!("a {} cannot be read, and is passed over", self.resource.kind.kind);
+            let unreadable =
+                |_: &_| tracing::error!("a {} cannot be read, and is passed over", self.resource.kind.kind);
             match event.map(|object| Teardown::deserialize(&object).inspect_err(unreadable).ok()) {
                 Event::Init => self.phases.lock().clear(),
                 Event::Apply(Some(record)) => self.on_apply(record),
@@ -142,10 +143,17 @@ impl Controller {
 
     fn open(&self, record: Teardown) -> Open {
         let ((interrupt, interrupts), queue, name) = (watch::channel(()), self.queue.clone(), record.name().to_owned());
-        let server = Server::new(self.context.clone(), move || queue.enqueue(name.clone()), interrupts, self.turns.clone());
+        let server =
+            Server::new(self.context.clone(), move || queue.enqueue(name.clone()), interrupts, self.turns.clone());
         let (uid, generation) = (record.metadata.uid.clone(), record.metadata.generation);
         let driver = Driver::new(self.context.reader.clone(), Subject::of(&record), record, Some(server));
-        Open { uid, generation, driver: Arc::new(driver.into()), interrupt, removal: CancellationToken::new().drop_guard() }
+        Open {
+            uid,
+            generation,
+            driver: Arc::new(driver.into()),
+            interrupt,
+            removal: CancellationToken::new().drop_guard(),
+        }
     }
 
     async fn reconcile(&self, name: &str) -> Result<Option<Duration>> {

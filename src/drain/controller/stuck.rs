@@ -64,7 +64,8 @@ impl<'a> StuckNamespaces<'a> {
             Event::Apply(namespace) if namespace.is_deleting() || namespace.labels.contains_key(keys::DRAINING) => {
                 let record = Teardown::name_for(&namespace);
                 if !(self.has_record)(&record) {
-                    let wait = self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
+                    let wait =
+                        self.time_until_stuck(&namespace).or((!namespace.is_deleting()).then_some(Duration::ZERO));
                     self.queue.enqueue_after(&namespace.name, wait);
                 }
                 going.insert(namespace.name, record);

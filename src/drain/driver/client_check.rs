@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::drain::Context;
 use crate::api::{Teardown, keys};
+use crate::drain::Context;
 use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::k8s::kinds::RELEASE_TEARDOWNS;
 use crate::k8s::write::retry_on_conflict;

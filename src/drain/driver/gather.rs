@@ -68,9 +68,8 @@ impl Driver {
     }
 
     pub(super) fn needs_evidence(&self, step: &Step<'_>) -> bool {
-        let is_recent = |(uids, at): &(Vec<String>, Instant)| {
-            at.elapsed() < self.interval(EVIDENCE) && *uids == suspects(step)
-        };
+        let is_recent =
+            |(uids, at): &(Vec<String>, Instant)| at.elapsed() < self.interval(EVIDENCE) && *uids == suspects(step);
         step.status.phase == Phase::Blocked && !self.gathered.evidence.as_ref().is_some_and(is_recent)
     }
 

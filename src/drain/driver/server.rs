@@ -92,7 +92,8 @@ impl Driver {
 
     fn may_revoke(&self, snapshot: &Snapshot, step: &Step<'_>) -> bool {
         let is_due = access::is_due(&self.record, &step.status, &snapshot.policies, Timestamp::now());
-        let is_rested = |server: &Server| server.revoked.as_ref().is_none_or(|(_, at)| at.elapsed() > REVOCATION_INTERVAL);
+        let is_rested =
+            |server: &Server| server.revoked.as_ref().is_none_or(|(_, at)| at.elapsed() > REVOCATION_INTERVAL);
         is_due && !step.latch && self.record.spec.release.is_none() && self.server.as_ref().is_some_and(is_rested)
     }
 

@@ -12,6 +12,7 @@ use super::server::Server;
 use crate::api::{Item, Propagation};
 use crate::drain::decide::access::Revocation;
 use crate::drain::decide::uninstall::contents::is_namespace;
+use crate::drain::decide::update::FINISH_REFUSED;
 use crate::drain::decide::{RemoveFinalizers, Step, webhooks};
 use crate::drain::requester::Requester;
 use crate::drain::subject::Snapshot;
@@ -41,7 +42,8 @@ impl Driver {
         let cluster = &self.reader.cluster.clone();
         // A command has no record, so it abandons nothing. It also sends the last DELETEs itself.
         if self.server.is_none() {
-            let (namespaces, others): (Vec<&Item>, Vec<&Item>) = step.delete.iter().partition(|item| is_namespace(item));
+            let (namespaces, others): (Vec<&Item>, Vec<&Item>) =
+                step.delete.iter().partition(|item| is_namespace(item));
             self.delete_all(snapshot, step, &others).await?;
             return Ok(namespaces.into_iter().cloned().collect());
         }
@@ -59,7 +61,7 @@ impl Driver {
         self.delete_all(snapshot, step, &step.delete).await?;
         if let Some(namespace) = snapshot.namespace.as_ref().filter(|_| step.finish) {
             let result = self.finish(namespace).await;
-            self.note(namespace, result, "deleting the namespace failed");
+            self.note(namespace, result, FINISH_REFUSED);
         }
         // A failure is tried again with the next revocation.
         for edit in edits.iter().take_while(|_| !self.is_interrupted()) {

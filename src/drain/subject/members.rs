@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::items::{is_read_for_widening, read_items};
 use super::namespace::Lister;
-use crate::api::builtin::is_built_in;
+use crate::api::resource::is_built_in;
 use crate::api::rest_mapper::NotServed;
 use crate::api::{Item, Meta, OwnerRef, Propagation, Resource, RestMapper, Unlisted, keys};
 use crate::drain::Reader;
@@ -47,7 +47,8 @@ impl<'a> MemberLister<'a> {
         let groups = self.groups(&mapper);
         let (mut members, covered) = tokio::join!(self.members(&mapper, &groups, &mut failures), self.covered(&groups));
         let covered = covered?;
-        members.retain(|it| covered.contains(&*it.meta.namespace) && only.is_none_or(|uids| uids.contains(&it.meta.uid)));
+        members
+            .retain(|it| covered.contains(&*it.meta.namespace) && only.is_none_or(|uids| uids.contains(&it.meta.uid)));
         let mut contents = Contents::of(members);
 
         if self.propagation != Some(Propagation::Orphan) {
@@ -111,7 +112,8 @@ impl<'a> MemberLister<'a> {
         let mut covered: HashSet<&str> = groups.keys().map(|(_, namespace)| *namespace).collect();
         for name in covered.clone().into_iter().filter(|name| self.record.is_some() && !name.is_empty()) {
             let unlabelled = Some(Meta { name: name.to_owned(), ..Meta::default() });
-            let namespace = self.reader.unless_hidden(cluster.meta(NAMESPACES.named(name)).await)?.unwrap_or(unlabelled);
+            let namespace =
+                self.reader.unless_hidden(cluster.meta(NAMESPACES.named(name)).await)?.unwrap_or(unlabelled);
             if namespace.is_none_or(|it| uninstalls.treatment_within(&it, own_namespace) == Treatment::Ignore) {
                 covered.remove(name);
             }
@@ -153,7 +155,8 @@ impl<'a> MemberLister<'a> {
     ) -> Vec<Item> {
         // An operator's dependents with finalizers are of its own kinds, and beside their owner.
         let custom = groups.keys().filter(|(resource, _)| resource.is_custom());
-        let vendors: BTreeSet<_> = custom.map(|(it, namespace)| (vendor_of_group(&it.kind.group), *namespace)).collect();
+        let vendors: BTreeSet<_> =
+            custom.map(|(it, namespace)| (vendor_of_group(&it.kind.group), *namespace)).collect();
         // A member that owns Secrets or workloads goes after the others, which may need those.
         let owners = contents.members().iter().filter(|item| item.resource.is_custom() && has_third_party(&item.meta));
         let homes: BTreeSet<&String> = owners.map(|item| &item.meta.namespace).filter(|it| !it.is_empty()).collect();
@@ -194,7 +197,8 @@ impl<'a> MemberLister<'a> {
         let mut instances = read_items(self.reader, reads, self.policies, |_, _| true, failures).await;
 
         // Only the instances' own namespaces, since a cluster can have thousands.
-        let names: BTreeSet<&String> = instances.iter().map(|it| &it.meta.namespace).filter(|it| !it.is_empty()).collect();
+        let names: BTreeSet<&String> =
+            instances.iter().map(|it| &it.meta.namespace).filter(|it| !it.is_empty()).collect();
         let named = |name: &&String| Read { name: Some((*name).clone()), ..Read::metadata(&NAMESPACES, Scope::all()) };
         let mut places = HashMap::new();
         let reads: Vec<Read> = names.iter().map(named).collect();

@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
-use crate::api::{Action, Item, ObjectReference, Resource, Teardown, Unlisted};
+use crate::api::teardown::Action;
+use crate::api::{Item, ObjectReference, Resource, Teardown, Unlisted};
 use crate::drain::decide::uninstall::helm::State;
 use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Operators, Plan, Policies, Step, drain};
@@ -161,7 +162,8 @@ impl Snapshot {
             *place = if *place == meta.namespace { place } else { "" };
         }
         let home = &teardown.spec.namespace.name;
-        let mut all: Vec<Interest> = places.iter().map(|(resource, place)| Interest::new(resource, place, "")).collect();
+        let mut all: Vec<Interest> =
+            places.iter().map(|(resource, place)| Interest::new(resource, place, "")).collect();
         // A rollback makes a new record beside the old one.
         if let Members::Uninstall { record: Some(record), .. } = &self.members {
             all.push(Interest::new(&record.resource, home, ""));

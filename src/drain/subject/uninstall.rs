@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::members::MemberLister;
 use super::snapshot::{Depth, Members, Snapshot};
-use crate::api::{Item, Meta, ReleaseRef, Teardown};
+use crate::api::teardown::ReleaseRef;
+use crate::api::{Item, Meta, Teardown};
 use crate::drain::Reader;
 use crate::drain::decide::cascade::Cascade;
 use crate::drain::decide::record;
@@ -46,7 +47,8 @@ impl Uninstall {
             self.manifest = Some(manifest(&reader.cluster, record).await?);
         }
         let mut contents = None;
-        if let Some(manifest) = self.manifest.as_ref().filter(|_| is_needed && (record.is_some() || is_file(teardown))) {
+        if let Some(manifest) = self.manifest.as_ref().filter(|_| is_needed && (record.is_some() || is_file(teardown)))
+        {
             let (record, propagation) = (record.as_ref().map(|it| &it.meta), teardown.spec.propagation_policy);
             let lister = MemberLister { reader, policies: &policies, manifest, record, propagation };
             contents = Some(lister.list_again(self.only.as_ref(), &mut self.seen).await?);
@@ -66,7 +68,9 @@ impl Uninstall {
             return Ok(Vec::new());
         };
         let record = record.as_ref().map(|record| &record.meta);
-        MemberLister { reader, policies: &snapshot.policies, manifest, record, propagation: None }.cascades(contents).await
+        MemberLister { reader, policies: &snapshot.policies, manifest, record, propagation: None }
+            .cascades(contents)
+            .await
     }
 }
 

@@ -9,7 +9,6 @@ use crate::api::{Item, Meta, User};
 use crate::drain::admit::Context;
 use crate::drain::decide::Treatment;
 use crate::drain::decide::uninstall::helm::{self, Uninstaller, is_uninstalling};
-use crate::drain::inventory::policies_for;
 use crate::drain::uninstall::helm::{manifest, newest_record};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Error, Result};
@@ -103,7 +102,7 @@ async fn outcome(context: &Context, deleted: &Deleted, last: Option<&Look>, look
         Some(known) => known.clone(),
         None => look.manifest.insert(Arc::new(manifest(cluster, &record).await?)).clone(),
     };
-    let policies = policies_for(cluster, &namespace).await?;
+    let policies = context.lists.policies(&namespace).await?.unwrap_or_default();
     let uninstall =
         Uninstall { context, record: &record, namespace: &namespace, manifest: &manifest, policies: &policies };
     let teardown = match teardown.filter(|_| !was_refused) {

@@ -15,7 +15,6 @@ use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig}
 use crate::api::{Item, Meta, keys};
 use crate::drain::admit::Context;
 use crate::drain::decide::uninstall::helm::{Uninstaller, is_uninstalling};
-use crate::drain::inventory::policies_for;
 use crate::drain::uninstall::helm::manifest;
 use crate::inventory::Scope;
 use crate::k8s::Result;
@@ -76,7 +75,7 @@ async fn refusal(context: &Context, record: &Item) -> Result<Option<[String; 2]>
     let (manifest, namespace) =
         tokio::try_join!(manifest(cluster, record), cluster.meta(NAMESPACES.named(&record.meta.namespace)))?;
     let Some(namespace) = &namespace else { return Ok(None) };
-    let policies = &policies_for(cluster, namespace).await?;
+    let policies = &context.lists.policies(namespace).await?.unwrap_or_default();
     Box::pin(Uninstall { context, record, namespace, manifest: &manifest, policies }.refusal()).await
 }
 

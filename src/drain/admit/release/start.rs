@@ -14,7 +14,7 @@ use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::uninstall::waiting::client_deadline;
 use crate::drain::decide::{Plan, Policies, cascade};
 use crate::drain::requester::Requester;
-use crate::drain::uninstall::MemberLister;
+use crate::drain::subject::members::MemberLister;
 use crate::k8s::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::{Error, Result};
 use crate::relations::installers::Installer;
@@ -34,19 +34,8 @@ pub struct Uninstall<'a> {
 
 impl Uninstall<'_> {
     fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
-        let (background, drain::Reader { discovery, own_namespace, uninstalls, .. }) =
-            (&self.context.background, &self.context.reader);
-        MemberLister {
-            cluster: &background.cluster,
-            discovery,
-            policies: self.policies,
-            manifest: self.manifest,
-            record: Some(&self.record.meta),
-            only: None,
-            propagation,
-            mode: *uninstalls,
-            own_namespace,
-        }
+        let Self { context, policies, manifest, record, .. } = *self;
+        MemberLister { reader: &context.lists, policies, manifest, record: Some(&record.meta), propagation }
     }
 
     fn subject(&self) -> String {
