@@ -1,16 +1,18 @@
 //! Receives reviews, within limits on their size, their time to arrive, and the memory that they take together.
 
+use std::any::TypeId;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::data_filter::DataFilter;
 use super::review::{self, Request};
-use super::route::Route;
+use super::route::{Exposure, Route};
 use crate::util::count;
 
 /// An UPDATE carries two objects of up to 3 MiB each, and the rest fits in one more.
@@ -40,13 +42,14 @@ impl Default for BodyLimiter {
 }
 
 impl BodyLimiter {
-    pub async fn receive<O: DeserializeOwned>(&self, route: Route, body: Body) -> Received<'_, Request<O>> {
+    pub async fn receive<O: DeserializeOwned + 'static>(&self, route: Route, body: Body) -> Received<'_, Request<O>> {
         let too_slow = |_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time".to_owned());
-        let (filter, room) = tokio::time::timeout(BODY_TIMEOUT, self.read(route, body)).await.map_err(too_slow)??;
+        let (filter, room) =
+            tokio::time::timeout(BODY_TIMEOUT, self.read::<O>(route, body)).await.map_err(too_slow)??;
         Ok((review::parse(filter.kept()).map_err(|why| (StatusCode::BAD_REQUEST, why))?, room))
     }
 
-    async fn read(&self, route: Route, mut body: Body) -> Received<'_, DataFilter> {
+    async fn read<O: 'static>(&self, route: Route, mut body: Body) -> Received<'_, DataFilter> {
         let too_large =
             || (StatusCode::PAYLOAD_TOO_LARGE, format!("a review is limited to {} MiB", MAX_REVIEW_BYTES >> 20));
         if body.size_hint().lower() > MAX_REVIEW_BYTES as u64 {
@@ -62,8 +65,8 @@ impl BodyLimiter {
             }
             filter.feed(data);
             // Only the API server gets this far on such a route, and a refusal would let the DELETE through unchecked.
-            if !route.is_secret || route.is_probe {
-                self.widen(&mut room, parsed_bytes(route, &filter).saturating_sub(OWN_BYTES))?;
+            if route.exposure != Exposure::Secret {
+                self.widen(&mut room, parsed_bytes::<O>(&filter).saturating_sub(OWN_BYTES))?;
             }
         }
         Ok((filter, room))
@@ -88,24 +91,26 @@ impl BodyLimiter {
 }
 
 /// An upper estimate of the text and what it is parsed into. A value of a few bytes can become a whole struct or map.
-fn parsed_bytes(route: Route, filter: &DataFilter) -> usize {
-    2 * filter.kept().len() + filter.values() * if route.is_untyped { 768 } else { 192 }
+fn parsed_bytes<O: 'static>(filter: &DataFilter) -> usize {
+    2 * filter.kept().len() + filter.values() * if TypeId::of::<O>() == TypeId::of::<Value>() { 768 } else { 192 }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
+    use crate::admission::route::tests::ROUTE;
     use crate::api::meta::PartialObjectMetadata;
 
-    const TYPED: Route = Route::new("/");
-    const UNTYPED: Route = Route { is_untyped: true, ..TYPED };
-
-    async fn receive<'a>(limiter: &'a BodyLimiter, route: Route, object: &Value) -> Result<Reservation<'a>, u16> {
+    async fn receive<'a, O: DeserializeOwned + 'static>(
+        limiter: &'a BodyLimiter,
+        route: Route,
+        object: &Value,
+    ) -> Result<Reservation<'a>, u16> {
         let request = json!({"uid": "u", "object": object});
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        let received = limiter.receive::<PartialObjectMetadata>(route, review.to_string().into()).await;
+        let received = limiter.receive::<O>(route, review.to_string().into()).await;
         received.map(|(_, room)| room).map_err(|(code, _)| code.as_u16())
     }
 
@@ -113,13 +118,17 @@ mod tests {
     async fn a_review_keeps_its_room_until_it_is_answered_and_ordinary_ones_need_none() {
         let limiter = BodyLimiter::default();
         let dense = json!({"spec": vec![0; 150_000]});
-        let first = receive(&limiter, TYPED, &dense).await.unwrap();
-        assert_eq!(receive(&limiter, TYPED, &dense).await.err(), Some(503));
+        let first = receive::<PartialObjectMetadata>(&limiter, ROUTE, &dense).await.unwrap();
+        assert_eq!(receive::<PartialObjectMetadata>(&limiter, ROUTE, &dense).await.err(), Some(503));
 
         let rest = limiter.0.try_acquire_many(count(limiter.0.available_permits())).unwrap();
         let secret = json!({"metadata": {"name": "a"}, "data": {"key": "a".repeat(1 << 20)}});
-        assert!(receive(&limiter, TYPED, &secret).await.is_ok());
-        assert!(receive(&limiter, Route { is_secret: true, ..TYPED }, &dense).await.is_ok());
+        assert!(receive::<PartialObjectMetadata>(&limiter, ROUTE, &secret).await.is_ok());
+        assert!(
+            receive::<PartialObjectMetadata>(&limiter, Route { exposure: Exposure::Secret, ..ROUTE }, &dense)
+                .await
+                .is_ok()
+        );
 
         drop((first, rest));
         assert_eq!(limiter.0.available_permits(), SHARED_BYTES);
@@ -128,11 +137,10 @@ mod tests {
     #[tokio::test]
     async fn a_review_that_could_never_fit_is_too_large() {
         let limiter = BodyLimiter::default();
-        for (route, values, refusal) in
-            [(TYPED, 250_000, None), (TYPED, 270_000, Some(413)), (UNTYPED, 65_000, None), (UNTYPED, 70_000, Some(413))]
-        {
-            let outcome = receive(&limiter, route, &json!({"spec": vec![0; values]})).await;
-            assert_eq!(outcome.err(), refusal, "{route:?} {values}");
+        let with = |values: usize| json!({"spec": vec![0; values]});
+        for (typed, untyped, refusal) in [(250_000, 65_000, None), (270_000, 70_000, Some(413))] {
+            assert_eq!(receive::<PartialObjectMetadata>(&limiter, ROUTE, &with(typed)).await.err(), refusal);
+            assert_eq!(receive::<Value>(&limiter, ROUTE, &with(untyped)).await.err(), refusal);
         }
     }
 }

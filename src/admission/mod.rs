@@ -1,15 +1,17 @@
-//! The admission protocol, and the serving and registering of webhooks. The handlers are in the features.
+//! The admission protocol, and the serving and registering of webhooks. The handlers are in the features,
+//! and the table of routes is in `server::routes`.
 
+mod background;
 mod body_limiter;
 mod callers;
 mod data_filter;
 mod protocol;
 pub mod registration;
 pub mod review;
-pub mod route;
+mod route;
 pub mod secret_path;
 mod signer;
-pub mod webhook;
+mod webhook;
 pub mod webhook_config;
 
 use std::net::IpAddr;
@@ -26,11 +28,12 @@ use self::body_limiter::BodyLimiter;
 use self::protocol::ReviewCall;
 use self::secret_path::SecretPaths;
 
+pub use self::background::Background;
 pub use self::callers::Callers;
 pub use self::review::{AdmissionResponse, Request, Review};
-pub use self::route::{OnError, Route};
+pub use self::route::{AdmissionPhase, Exposure, OnError, Route};
 pub use self::signer::Signer;
-pub use self::webhook::{AdmissionPhase, Background, Webhook};
+pub use self::webhook::Webhook;
 pub use self::webhook_config::WebhookConfig;
 
 /// The address of a request's connection.
@@ -46,11 +49,11 @@ pub struct Gate {
 
 impl Gate {
     async fn refusal(&self, route: Route, address: IpAddr) -> Option<&'static str> {
-        if !route.is_secret {
+        if !route.has_secret() {
             None
         } else if self.refuse_from.iter().any(|network| network.contains(&address)) {
             Some("this address is in --refuse-from")
-        } else if route.is_probe || self.callers.is_api_server(address).await {
+        } else if route.exposure == Exposure::Probe || self.callers.is_api_server(address).await {
             None
         } else {
             Some("the API server's calls do not come from this address")
@@ -64,7 +67,7 @@ pub fn router(webhooks: Arc<[Webhook]>, gate: Gate) -> Router {
         let (webhooks, gate, limiter) = &*shared;
         // A wrong secret is answered exactly as an unknown path is.
         let is_called = |webhook: &&Webhook| match request.uri().path().strip_prefix(webhook.route.path) {
-            Some(rest) if webhook.route.is_secret => {
+            Some(rest) if webhook.route.has_secret() => {
                 rest.strip_prefix('/').is_some_and(|given| gate.secrets.borrow().accepts(given))
             }
             rest => rest == Some(""),
@@ -82,7 +85,7 @@ pub fn router(webhooks: Arc<[Webhook]>, gate: Gate) -> Router {
         }
         let mut response = handler(call).await;
         // The next probe must be able to reach another replica.
-        if route.is_probe {
+        if route.exposure == Exposure::Probe {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response

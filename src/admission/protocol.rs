@@ -42,7 +42,7 @@ impl<'a> ReviewCall<'a> {
 
     pub async fn answer<O, F>(self, handler: impl FnOnce(Review<O>) -> F) -> Response
     where
-        O: DeserializeOwned,
+        O: DeserializeOwned + 'static,
         F: Future<Output = k8s::Result<AdmissionResponse>>,
     {
         let Self { route, caller, body, limiter, began, patience } = self;
@@ -79,7 +79,7 @@ fn respond(route: Route, uid: &str, result: Result<AdmissionResponse, String>) -
             let response = match route.on_error {
                 OnError::Retry => json(&AdmissionResponse::retry(2, format!("{message}. Try again"))),
                 OnError::Conflict => json(&AdmissionResponse::deny(409, message)),
-                OnError::FailurePolicy => (StatusCode::INTERNAL_SERVER_ERROR, message).into_response(),
+                OnError::Fail => (StatusCode::INTERNAL_SERVER_ERROR, message).into_response(),
             };
             ("error", response)
         }
@@ -92,6 +92,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::admission::route::tests::ROUTE;
 
     async fn call<F>(route: Route, handler: impl FnOnce(Review) -> F) -> (u16, String)
     where
@@ -108,13 +109,13 @@ mod tests {
     #[tokio::test]
     async fn a_panic_or_a_missed_deadline_leaves_the_decision_to_the_failure_policy() {
         let failure = |cause: &str| (500, format!("Orderly could not decide: {cause}"));
-        assert_eq!(call(Route::new("/"), async |_| panic!("on purpose")).await, failure("it met an internal error"));
-        assert_eq!(call(Route::new("/"), |_| std::future::pending()).await, failure("it ran out of time"));
+        assert_eq!(call(ROUTE, async |_| panic!("on purpose")).await, failure("it met an internal error"));
+        assert_eq!(call(ROUTE, |_| std::future::pending()).await, failure("it ran out of time"));
     }
 
     #[tokio::test]
     async fn a_namespace_delete_that_cannot_be_decided_is_retried_and_not_let_through() {
-        let route = Route { on_error: OnError::Retry, ..Route::new("/") };
+        let route = Route { on_error: OnError::Retry, ..ROUTE };
         let panicked = call(route, async |_| panic!("on purpose")).await;
         for (code, body) in [panicked, call(route, |_| std::future::pending()).await] {
             let response = serde_json::from_str::<Value>(&body).unwrap()["response"].take();

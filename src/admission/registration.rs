@@ -7,8 +7,9 @@ use futures::stream::{self, LocalBoxStream};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
+use super::route::AdmissionPhase;
 use super::secret_path::SecretPaths;
-use super::webhook::{AdmissionPhase, Webhook};
+use super::webhook::Webhook;
 use super::webhook_config::{Address, WebhookConfig};
 use crate::api::{Meta, Resource, WebhookConfiguration, keys};
 use crate::inventory::Store;
@@ -75,7 +76,7 @@ impl Registrar {
     }
 
     fn render(&self, phase: AdmissionPhase, paths: &SecretPaths) -> Vec<Value> {
-        let webhooks = self.webhooks.iter().filter(|webhook| webhook.phase == phase);
+        let webhooks = self.webhooks.iter().filter(|webhook| webhook.route.phase == phase);
         let render = |config: WebhookConfig, route| {
             config.render(route, &self.address, &self.ca_bundle.borrow(), &paths.current)
         };

@@ -69,6 +69,16 @@ impl Options {
 }
 
 impl<O> Request<O> {
+    /// The object, if this is a DELETE and no dry run.
+    pub fn deleted(&self) -> Option<&O> {
+        self.old_object.as_ref().filter(|_| self.operation == "DELETE" && !self.dry_run)
+    }
+
+    /// The object before and after, if this is an UPDATE and no dry run.
+    pub fn updated(&self) -> Option<(&O, &O)> {
+        self.old_object.as_ref().zip(self.object.as_ref()).filter(|_| !self.dry_run)
+    }
+
     pub fn propagation(&self) -> Option<Propagation> {
         self.options.as_ref()?.propagation()
     }

@@ -1,31 +1,34 @@
 //! One item in `webhooks` of a webhook configuration: which requests the API server sends to a route.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::route::Route;
-use crate::api::{FailurePolicy, Operator, Requirement, Selector, keys};
+use super::route::{Exposure, Route};
+use crate::api::{FailurePolicy, Operator, Requirement, Resource, Selector, keys};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WebhookConfig {
-    pub name: String,
+    name: String,
     rules: Vec<Value>,
-    pub failure_policy: FailurePolicy,
+    failure_policy: FailurePolicy,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace_selector: Option<Selector>,
     #[serde(skip_serializing_if = "Option::is_none")]
     object_selector: Option<Selector>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub match_conditions: Vec<MatchCondition>,
+    match_conditions: Vec<MatchCondition>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct MatchCondition {
+struct MatchCondition {
     name: &'static str,
-    pub expression: String,
+    expression: String,
 }
 
 /// How the API server reaches Orderly.
@@ -36,18 +39,32 @@ pub enum Address {
 }
 
 impl WebhookConfig {
-    /// It fails open, and matches nothing until it is given a rule.
+    /// It matches nothing until it is given resources.
     pub fn new(name: &str) -> Self {
         Self { name: format!("{name}.{}", keys::GROUP), ..Self::default() }
     }
 
-    /// `scope` is `Cluster`, `Namespaced` or `*`.
-    pub fn rule(self, operations: &[&str], group: &str, resources: &[&str], scope: &str) -> Self {
-        self.rule_for_groups(operations, &[group], resources, scope)
+    pub fn resources(self, operations: &[&str], group: &str, resources: &[&str]) -> Self {
+        self.rule(operations, &[group], resources, "*")
     }
 
-    /// GKE Autopilot rejects a rule with `*` for both groups and resources, so "every kind" has to name the groups.
-    pub fn rule_for_groups(mut self, operations: &[&str], groups: &[&str], resources: &[&str], scope: &str) -> Self {
+    pub fn kinds<'a>(self, operations: &[&str], kinds: impl IntoIterator<Item = &'a Arc<Resource>>) -> Self {
+        let kinds: BTreeSet<_> = kinds.into_iter().map(|kind| (&kind.kind.group, &kind.plural)).collect();
+        kinds.into_iter().fold(self, |config, (group, plural)| config.resources(operations, group, &[plural]))
+    }
+
+    /// Every kind in the groups of these kinds. GKE Autopilot rejects a rule with `*` for both groups and resources.
+    pub fn groups_of<'a>(self, operations: &[&str], kinds: impl IntoIterator<Item = &'a Arc<Resource>>) -> Self {
+        self.groups(operations, kinds.into_iter().map(|kind| &*kind.kind.group), "*")
+    }
+
+    /// `scope` is `Cluster`, `Namespaced` or `*`.
+    pub fn groups<'a>(self, operations: &[&str], groups: impl Iterator<Item = &'a str>, scope: &str) -> Self {
+        let groups = Vec::from_iter(groups.collect::<BTreeSet<_>>());
+        if groups.is_empty() { self } else { self.rule(operations, &groups, &["*"], scope) }
+    }
+
+    fn rule(mut self, operations: &[&str], groups: &[&str], resources: &[&str], scope: &str) -> Self {
         let rule = json!({"operations": operations, "apiGroups": groups, "apiVersions": ["*"], "resources": resources, "scope": scope});
         self.rules.push(rule);
         self
@@ -84,14 +101,22 @@ impl WebhookConfig {
         self
     }
 
-    /// Leaves out Orderly's own requests.
-    pub fn unless_by(self, own_user: &str) -> Self {
-        self.when("not-orderly", format!("request.userInfo.?username.orValue('') != {}", json!(own_user)))
+    /// Leaves out these users' requests. `name` is that of the match condition.
+    pub fn unless_by(self, name: &'static str, users: &[&str]) -> Self {
+        self.when(name, format!("!(request.userInfo.?username.orValue('') in {})", json!(users)))
+    }
+
+    pub fn unless_dry_run(self) -> Self {
+        self.when("not-a-dry-run", "!request.?dryRun.orValue(false)")
+    }
+
+    pub fn only_if(self, is_wanted: bool) -> Option<Self> {
+        is_wanted.then_some(self)
     }
 
     /// The whole item. `ca_bundle` is PEM.
     pub(super) fn render(self, route: Route, address: &Address, ca_bundle: &str, secret: &str) -> Value {
-        let path = if route.is_secret { format!("{}/{secret}", route.path) } else { route.path.to_owned() };
+        let path = if route.has_secret() { format!("{}/{secret}", route.path) } else { route.path.to_owned() };
         let ca_bundle = BASE64_STANDARD.encode(ca_bundle);
         let client = match address {
             Address::Url(url) => json!({"url": format!("{url}{path}"), "caBundle": ca_bundle}),
@@ -101,12 +126,15 @@ impl WebhookConfig {
         };
         let mut rendered = json!({
             "admissionReviewVersions": ["v1"],
-            "sideEffects": if route.is_secret { "NoneOnDryRun" } else { "None" },
+            "sideEffects": if route.has_secret() { "NoneOnDryRun" } else { "None" },
             "timeoutSeconds": route.timeout_seconds,
             "clientConfig": client,
         });
-        // When a call fails under `failurePolicy: Fail`, the API server shows the whole URL to the client.
-        let config = if route.is_secret { self.on_failure(FailurePolicy::Ignore) } else { self };
+        let config = match route.exposure {
+            Exposure::Secret | Exposure::Probe => self.on_failure(FailurePolicy::Ignore),
+            Exposure::FailClosed => self.on_failure(FailurePolicy::Fail),
+            Exposure::FailOpen => self,
+        };
         json_patch::merge(&mut rendered, &json!(config));
         rendered
     }
@@ -115,11 +143,16 @@ impl WebhookConfig {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::admission::route::tests::ROUTE;
 
     #[test]
     fn only_a_webhook_that_fails_open_has_the_secret_path() {
-        for (is_secret, expected) in [(true, "Ignore"), (false, "Fail")] {
-            let (route, address) = (Route { is_secret, ..Route::new("/a") }, Address::Url("https://localhost".into()));
+        for (exposure, is_secret, expected) in [
+            (Exposure::Secret, true, "Ignore"),
+            (Exposure::Probe, true, "Ignore"),
+            (Exposure::FailClosed, false, "Fail"),
+        ] {
+            let (route, address) = (Route { exposure, ..ROUTE }, Address::Url("https://localhost".into()));
             let config = WebhookConfig::new("a").on_failure(FailurePolicy::Fail);
             let rendered = config.render(route, &address, "", "SECRET");
             assert_eq!(rendered.to_string().contains("SECRET"), is_secret);

@@ -9,6 +9,7 @@ pub mod decide;
 pub mod driver;
 pub mod evidence;
 pub mod hosting;
+pub mod obstacle;
 pub mod operators;
 mod reader;
 pub mod rehearsal;

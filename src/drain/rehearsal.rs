@@ -36,6 +36,11 @@ pub fn is_guarded(validating: &[WebhookConfiguration]) -> bool {
         .any(|webhook| webhook.name == format!("{WEBHOOK}.{}", keys::GROUP))
 }
 
+/// Such a DELETE is always denied in the end, so Orderly's other webhooks let it pass.
+pub fn is_rehearsal(user: &User) -> bool {
+    user.extra.contains_key(keys::REHEARSAL)
+}
+
 /// The delay that a rehearsal asks of Orderly's denial. None for any other request.
 pub fn delay(user: &User) -> Option<Duration> {
     let milliseconds = user.extra.get(keys::REHEARSAL)?.first().and_then(|given| given.parse().ok());

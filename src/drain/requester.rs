@@ -1,8 +1,10 @@
 //! Deletes objects with the rights of whoever asked for that.
 
+use tokio::sync::OnceCell;
+
 use super::decide::webhooks;
 use super::rehearsal;
-use crate::api::{Item, Propagation, User, WebhookConfiguration};
+use crate::api::{Item, Propagation, Resource, User, WebhookConfiguration};
 use crate::inventory::Scope;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING};
@@ -16,17 +18,26 @@ pub struct Requester<'a> {
     propagation: Option<Propagation>,
     /// Given if Orderly may not impersonate: all admission that could tell it from the requester.
     admission: Option<Vec<WebhookConfiguration>>,
+    /// Read at most once.
+    validating: OnceCell<Vec<WebhookConfiguration>>,
 }
 
 /// Every webhook configuration, and every validating admission policy in the same form.
 pub async fn admission(cluster: &Cluster) -> Result<Vec<WebhookConfiguration>> {
+    admission_with(cluster, &OnceCell::new()).await
+}
+
+async fn admission_with(
+    cluster: &Cluster,
+    validating: &OnceCell<Vec<WebhookConfiguration>>,
+) -> Result<Vec<WebhookConfiguration>> {
     let all = Scope::all();
     let (mutating, validating, policies) = tokio::try_join!(
         cluster.list(&MUTATING, &all),
-        rehearsal::validating(cluster),
+        validating.get_or_try_init(|| rehearsal::validating(cluster)),
         cluster.list(&ADMISSION_POLICIES, &all)
     )?;
-    Ok([mutating, validating, policies.iter().map(webhooks::of_policy).collect()].concat())
+    Ok([mutating, validating.clone(), policies.iter().map(webhooks::of_policy).collect()].concat())
 }
 
 /// Whether the namespace controller could delete an object that admission keeps from Orderly.
@@ -48,8 +59,9 @@ impl<'a> Requester<'a> {
         propagation: Option<Propagation>,
         may_impersonate: bool,
     ) -> Result<Self> {
-        let admission = if may_impersonate { None } else { Some(admission(cluster).await?) };
-        Ok(Self { cluster, user, propagation, admission })
+        let validating = OnceCell::new();
+        let admission = if may_impersonate { None } else { Some(admission_with(cluster, &validating).await?) };
+        Ok(Self { cluster, user, propagation, admission, validating })
     }
 
     pub async fn delete(&self, item: &Item) -> Result<()> {
@@ -62,9 +74,7 @@ impl<'a> Requester<'a> {
 
     /// Fails if another validating webhook would deny the real DELETE. Without impersonation, `delete` itself fails then.
     pub async fn rehearse(&self, Item { resource, meta, .. }: &Item) -> Result<()> {
-        if self.admission.is_some()
-            || webhooks::first_covering(&rehearsal::validating(self.cluster).await?, resource).is_none()
-        {
+        if self.admission.is_some() || !self.is_validated(resource).await? {
             return Ok(());
         }
         let deletion = Deletion::of(resource, meta, self.propagation).if_version(Some(&meta.resource_version));
@@ -78,7 +88,7 @@ impl<'a> Requester<'a> {
         let as_requester = async { self.cluster.delete(self.deletion(item).await?.if_version(version)).await };
         match as_requester.await {
             Err(error) if error.is_forbidden() || matches!(error, Error::NotAllowed(_)) => {
-                if webhooks::first_covering(&rehearsal::validating(self.cluster).await?, &item.resource).is_some() {
+                if self.is_validated(&item.resource).await? {
                     return Err(error);
                 }
                 self.cluster
@@ -96,6 +106,12 @@ impl<'a> Requester<'a> {
         } else {
             self.authorize(item).await
         }
+    }
+
+    /// Whether another validating webhook sees a DELETE of this kind.
+    async fn is_validated(&self, resource: &Resource) -> Result<bool> {
+        let validating = self.validating.get_or_try_init(|| rehearsal::validating(self.cluster)).await?;
+        Ok(webhooks::first_covering(validating, resource).is_some())
     }
 
     async fn deletion<'b>(&'b self, item: &'b Item) -> Result<Deletion<'b>> {

@@ -19,7 +19,7 @@ use self::copies::Copies;
 use self::decide::RuleSet;
 use self::last_check::LastChecks;
 use self::lookup::OwnerLookup;
-use crate::admission::{Background, Webhook};
+use crate::admission::Background;
 use crate::inventory::{Discovery, Store};
 use crate::k8s::Cluster;
 
@@ -36,8 +36,8 @@ pub struct Setup<'a> {
     pub rule_set: watch::Receiver<Arc<RuleSet>>,
 }
 
-/// The webhooks that every replica serves, and what the leader's controller needs.
-pub fn start(setup: Setup<'_>) -> (Vec<Webhook>, controller::Context) {
+/// What every replica's webhooks need, and what the leader's controller needs.
+pub fn start(setup: Setup<'_>) -> (webhook::Context, controller::Context) {
     let Setup { review_cluster, background, discovery, own_namespace, saved_limit, rules, rule_set, .. } = setup;
     let cluster = background.cluster.clone();
     let owners = OwnerLookup::new(&cluster, discovery, own_namespace).skipping_forbidden(setup.skips_forbidden_kinds);
@@ -51,7 +51,7 @@ pub fn start(setup: Setup<'_>) -> (Vec<Webhook>, controller::Context) {
         rule_set: rule_set.clone(),
         own_namespace: own_namespace.to_owned(),
     });
-    let webhooks = webhook::all(webhook::Context {
+    let webhooks = webhook::Context {
         discovery: discovery.clone(),
         owners: OwnerLookup::new(review_cluster, discovery, own_namespace),
         background: background.clone(),
@@ -59,7 +59,7 @@ pub fn start(setup: Setup<'_>) -> (Vec<Webhook>, controller::Context) {
         last_checks,
         rule_set: rule_set.clone(),
         own_namespace: own_namespace.to_owned(),
-    });
+    };
     let (discovery, own_namespace) = (discovery.clone(), own_namespace.to_owned());
     (webhooks, controller::Context { cluster, discovery, owners, copies, rules, rule_set, own_namespace })
 }

@@ -10,7 +10,8 @@ mod logging;
 pub mod options;
 pub mod probe;
 mod review_thread;
-mod secret_path;
+mod rotation;
+mod routes;
 mod shared_secret;
 mod startup;
 mod validation;
@@ -110,7 +111,7 @@ async fn prepare(
         |phase: AdmissionPhase| (phase, cluster.reflect(phase.resource(), &Scope::all().named(keys::ORDERLY)));
     let configurations: Vec<_> = phases.map(watched).collect();
     let stores = || configurations.iter().map(|(_, store)| store.clone()).collect();
-    let secret_paths = retry_transient(|| secret_path::start(cluster, &own_namespace, options.path_rotation)).await;
+    let secret_paths = retry_transient(|| rotation::start(cluster, &own_namespace, options.path_rotation)).await;
     let secret_paths = secret_paths.context("cannot load the secret path")?;
     let loaded = retry_transient(|| certificates::start(cluster, options, stores())).await;
     let (tls, ca_bundle) = loaded.context("cannot load the certificates")?;
@@ -119,8 +120,7 @@ async fn prepare(
 
     let review_cluster = reviews.connect(cluster)?;
     let background = Background { runtime: Handle::current(), cluster: cluster.clone() };
-    // Ownership comes first, so that no drain starts for a Namespace that the last check keeps.
-    let (mut webhooks, ownership) = ownership::start(ownership::Setup {
+    let (owners, ownership) = ownership::start(ownership::Setup {
         review_cluster: &review_cluster,
         background: &background,
         discovery: &discovery,
@@ -146,20 +146,15 @@ async fn prepare(
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
         held_deletions: cluster.reflect(&HELD_DELETIONS, &Scope::all()),
     };
-    let admit = Arc::new(drain::admit::Context::new(
-        teardown.with_cluster(review_cluster),
-        background,
-        own_user,
-        stopping.clone(),
-    ));
-    webhooks.extend(drain::admit::all(&admit));
-    webhooks.extend(holds::admit::all(&admit));
-    webhooks.push(validation::webhook(discovery.clone(), rule_set.clone()));
+    let drains =
+        drain::admit::Context::new(teardown.with_cluster(review_cluster), background, own_user, stopping.clone());
+    let (drains, checks) = (Arc::new(drains), Arc::new(validation::Context::new(discovery, rule_set)));
+    let holds = Arc::new(holds::admit::Context::new(drains.clone()));
     let prober = Arc::new(Prober { callers: Arc::default(), signer, own_namespace });
-    webhooks.push(probe::webhook(&prober));
     tasks::spawn("callers", prober.clone().learn_callers(cluster.clone()));
 
-    webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.phase));
+    let mut webhooks = routes::all(&Arc::new(owners), &drains, &holds, &checks, &prober);
+    webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.route.phase));
     let registrar =
         Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
     Ok((tls, Controllers { registrar, ownership, teardown, prober }))

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use crate::admission::{AdmissionPhase, AdmissionResponse, Callers, Review, Route, Signer, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Callers, Review, Signer, WebhookConfig};
 use crate::api::keys;
 use crate::k8s::kinds::LEASES;
 use crate::k8s::{Cluster, Result};
@@ -32,20 +32,17 @@ pub struct Prober {
     pub own_namespace: String,
 }
 
+pub fn matches(_: &Prober) -> [WebhookConfig; 1] {
+    [WebhookConfig::new("probe").kinds(&["CREATE"], [&*LEASES]).objects_labelled(keys::PROBE)]
+}
+
 /// Refuses the dry run of a labelled Lease. The refusal proves that the API server called.
-pub fn webhook(prober: &Arc<Prober>) -> Webhook {
-    let configs = |_: &Prober| {
-        let config = WebhookConfig::new("probe").rule(&["CREATE"], "coordination.k8s.io", &["leases"], "Namespaced");
-        vec![config.objects_labelled(keys::PROBE)]
-    };
-    let route = Route { is_secret: true, is_probe: true, ..Route::new("/probe") };
-    Webhook::new(AdmissionPhase::Validating, route, prober, configs, async |prober, review: Review| {
-        let nonce = review.request.object.as_ref().and_then(|lease| lease.metadata.annotation(keys::PROBE));
-        if nonce.is_some_and(|nonce| prober.is_own(nonce)) {
-            prober.callers.confirm(review.caller);
-        }
-        Ok(if review.request.dry_run { AdmissionResponse::deny(403, ANSWER) } else { AdmissionResponse::allow() })
-    })
+pub async fn review(prober: Arc<Prober>, review: Review) -> Result<AdmissionResponse> {
+    let nonce = review.request.object.as_ref().and_then(|lease| lease.metadata.annotation(keys::PROBE));
+    if nonce.is_some_and(|nonce| prober.is_own(nonce)) {
+        prober.callers.confirm(review.caller);
+    }
+    Ok(if review.request.dry_run { AdmissionResponse::deny(403, ANSWER) } else { AdmissionResponse::allow() })
 }
 
 /// Whether the API server passed a dry run on to Orderly, and got its answer.

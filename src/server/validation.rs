@@ -6,33 +6,33 @@ use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 
 use super::check::{Checked, check};
-use crate::admission::{AdmissionPhase, AdmissionResponse, Request, Review, Route, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Request, Review, WebhookConfig};
+use crate::api::Meta;
 use crate::api::builtin::spec_of;
-use crate::api::{Meta, keys};
 use crate::inventory::Discovery;
+use crate::k8s::kinds::{POLICIES, RULES};
 use crate::k8s::{Error, Result};
 use crate::ownership::decide::readiness::unserved_kinds;
 use crate::ownership::decide::{MAX_RULES, RuleSet, warnings};
 
-struct Context {
+pub struct Context {
     discovery: Arc<Discovery>,
     rule_set: watch::Receiver<Arc<RuleSet>>,
     turn: Arc<Mutex<()>>,
 }
 
-/// It fails open, so that a rule can be mended while Orderly is down. A bad one then shows in its status.
-pub fn webhook(discovery: Arc<Discovery>, rule_set: watch::Receiver<Arc<RuleSet>>) -> Webhook {
-    let (route, context) =
-        (Route { is_untyped: true, ..Route::new("/check") }, Context { discovery, rule_set, turn: Arc::default() });
-    let configs = |_: &Context| {
-        let resources = ["ownershiprules", "teardownpolicies"];
-        vec![WebhookConfig::new("check").rule(&["CREATE", "UPDATE"], keys::GROUP, &resources, "Cluster")]
-    };
-    Webhook::new(AdmissionPhase::Validating, route, &Arc::new(context), configs, review)
+impl Context {
+    pub fn new(discovery: Arc<Discovery>, rule_set: watch::Receiver<Arc<RuleSet>>) -> Self {
+        Self { discovery, rule_set, turn: Arc::default() }
+    }
+}
+
+pub fn matches(_: &Context) -> [WebhookConfig; 1] {
+    [WebhookConfig::new("check").kinds(&["CREATE", "UPDATE"], [&*RULES, &*POLICIES])]
 }
 
 /// Patterns can take seconds to compile and any Pod may ask, so checks run one at a time, on a thread of their own.
-async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
+pub async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let turn = context.turn.clone().lock_owned().await;
     let checked = tokio::task::spawn_blocking(move || {
         let _turn = turn;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use futures::StreamExt;
 use indicatif::ProgressBar;
 
 use super::{Args, Receipt};
@@ -14,6 +15,7 @@ use crate::commands::status::text::write_entry;
 use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::{record, webhooks};
 use crate::drain::driver::{Driver, Progress};
+use crate::drain::obstacle::{Deleter, undeletable};
 use crate::drain::subject::{Members, Subject};
 use crate::drain::{Reader, rehearsal};
 use crate::k8s::{Cluster, Deletion};
@@ -49,11 +51,9 @@ impl<'a> Drain<'a> {
 
     /// Fails if the caller may not delete one of these, so that a drain does not stop half way.
     pub async fn check_rights(&self, items: impl Iterator<Item = &Item>) -> Result<()> {
-        for item in items.filter(|item| !item.meta.is_deleting()) {
-            let is_allowed = self.cluster.can_i("delete", &item.resource, &item.meta).await?;
-            anyhow::ensure!(is_allowed, "nothing was deleted: you may not delete {item}");
-        }
-        Ok(())
+        let mut undeletable =
+            undeletable(self.cluster, Deleter::Caller, items.map(|item| (item, false)).collect()).await?;
+        undeletable.next().await.map_or(Ok(()), |(_, why)| bail!("nothing was deleted: {why}"))
     }
 
     /// Fails if another webhook would deny the DELETE of a Namespace or a CRD, whose contents go before it is sent.

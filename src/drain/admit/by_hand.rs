@@ -1,11 +1,9 @@
 //! A person removes a finalizer with kubectl during a drain. The record must not take that for a finished cleanup.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Context;
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, Teardown, is_built_in, keys};
 use crate::drain::decide::abandon;
 use crate::drain::decide::mode::is_going;
@@ -18,41 +16,29 @@ use crate::k8s::write::retry_on_conflict;
 const BY_A_PERSON: &str = "request.?options.?fieldManager.orValue('').startsWith('kubectl') && !request.userInfo.?username.orValue('').startsWith('system:')";
 const REMOVES_FINALIZER: &str = "has(oldObject.metadata.deletionTimestamp) && oldObject.metadata.?finalizers.orValue([]).exists(name, !(name in object.metadata.?finalizers.orValue([])))";
 
-/// It never refuses.
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, ..Route::new("/finalizers") };
-    Webhook::new(Validating, route, context, configs, async |context, review| update(&context, review).await)
-}
-
 /// Built-in kinds are updated far more often, so of those the API server looks only at what could be in a drain.
-fn configs(context: &Context) -> Vec<WebhookConfig> {
+pub fn matches(context: &Context) -> Vec<WebhookConfig> {
     let mapper = context.discovery.cached();
-    let groups: BTreeSet<&str> = mapper.content().map(|resource| &*resource.kind.group).collect();
-    let (built_in, custom): (Vec<&str>, Vec<&str>) = groups.into_iter().partition(|group| is_built_in(group));
-    let config = |name: &str, groups: &[&str]| {
-        let config = WebhookConfig::new(name).rule_for_groups(&["UPDATE"], groups, &["*"], "*");
-        config.when("by-a-person", BY_A_PERSON).when("removes-a-finalizer", REMOVES_FINALIZER)
-    };
-    let covered =
-        |config: WebhookConfig| config.unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace);
+    let (built_in, custom): (Vec<_>, Vec<_>) = mapper.content().partition(|kind| is_built_in(&kind.kind.group));
     let all = [
-        config("finalizers", &built_in).namespaces_labelled(keys::DRAINING),
-        covered(config("member-finalizers", &built_in)).objects_with_label(keys::MANAGED_BY, "Helm"),
-        covered(config("custom-finalizers", &custom)),
+        (WebhookConfig::new("finalizers").namespaces_labelled(keys::DRAINING), built_in.clone()),
+        (context.config_in_reach("member-finalizers").objects_with_label(keys::MANAGED_BY, "Helm"), built_in),
+        (context.config_in_reach("custom-finalizers"), custom),
     ];
-    all.into_iter().filter(|_| context.mode.drains()).collect()
+    let all = all.into_iter().map(|(config, kinds)| config.groups_of(&["UPDATE"], kinds));
+    let all = all.map(|config| config.when("by-a-person", BY_A_PERSON).when("removes-a-finalizer", REMOVES_FINALIZER));
+    all.filter(|_| context.mode.drains()).collect()
 }
 
-async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let (request, cluster, mapper) = (review.request, &context.cluster, context.discovery.cached());
-    let (Some(old), Some(new), Ok(resource), false) =
-        (request.old_object, request.object, mapper.preferred(&request.kind), request.dry_run)
-    else {
+/// It never refuses.
+pub async fn record(context: Arc<Context>, Review { request, .. }: Review) -> Result<AdmissionResponse> {
+    let (cluster, mapper) = (&context.cluster, context.discovery.cached());
+    let (Some((old, new)), Ok(resource)) = (request.updated(), mapper.preferred(&request.kind)) else {
         return Ok(AdmissionResponse::allow());
     };
-    let item = Item::new(resource.clone(), old.metadata, serde_json::Value::Null);
+    let item = Item::new(resource.clone(), old.metadata.clone(), serde_json::Value::Null);
     let mut warnings = Vec::new();
-    for known in records_of(context, &item).await? {
+    for known in records_of(&context, &item).await? {
         let at = known.resource().named(known.name());
         let note = async |_| {
             let Some(mut teardown) = cluster.get::<Teardown>(at).await? else { return Ok(false) };

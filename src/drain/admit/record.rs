@@ -1,4 +1,4 @@
-//! Reviews of Teardowns: only Orderly writes the record, and what people add to it bears their names.
+//! Only Orderly writes a Teardown, and what people add to it bears their names.
 
 use std::sync::Arc;
 
@@ -6,37 +6,36 @@ use json_patch::Patch;
 use serde_json::json;
 
 use super::Context;
-use crate::admission::AdmissionPhase::{Mutating, Validating};
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
-use crate::api::rule::FailurePolicy::Fail;
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Teardown, keys};
 use crate::drain::decide::update::validate_update;
+use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, TEARDOWNS};
+use crate::k8s::{Cluster, Result};
 
-pub fn stamp_webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let config =
-            WebhookConfig::new("stamp").rule(&["UPDATE"], keys::GROUP, &["teardowns", "releaseteardowns"], "Cluster");
-        vec![config.on_failure(Fail).unless_by(&context.own_user)]
-    };
-    Webhook::new(Mutating, Route::new("/teardowns/stamp"), context, configs, async |_, review| Ok(stamp(&review)))
+/// None if another review was first.
+pub(super) async fn create(cluster: &Cluster, teardown: &Teardown) -> Result<Option<Teardown>> {
+    let (mut object, resource) = (json!(teardown), teardown.resource());
+    json_patch::merge(&mut object, &json!({"kind": resource.kind.kind}));
+    match cluster.create(resource, "", &object).await {
+        Err(error) if error.is_conflict() => Ok(None),
+        created => created.map(Some),
+    }
 }
 
-pub fn protect_webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let config =
-            WebhookConfig::new("protect").rule(&["CREATE"], keys::GROUP, &["teardowns", "releaseteardowns"], "Cluster");
-        let config = config.rule(&["UPDATE"], keys::GROUP, &["teardowns/status", "releaseteardowns/status"], "Cluster");
-        let config = config.rule(&["CREATE", "UPDATE"], keys::GROUP, &["helddeletions"], "Cluster");
-        vec![config.on_failure(Fail).unless_by(&context.own_user)]
-    };
-    Webhook::new(Validating, Route::new("/teardowns/protect"), context, configs, async |context, review| {
-        Ok(protect(&context, &review))
-    })
+pub fn edits(context: &Context) -> [WebhookConfig; 1] {
+    [context.unless_own(WebhookConfig::new("stamp").kinds(&["UPDATE"], [&*TEARDOWNS, &*RELEASE_TEARDOWNS]))]
 }
 
-fn protect(context: &Context, review: &Review) -> AdmissionResponse {
+pub fn writes(context: &Context) -> [WebhookConfig; 1] {
+    let config = WebhookConfig::new("protect")
+        .kinds(&["CREATE"], [&*TEARDOWNS, &*RELEASE_TEARDOWNS, &*HELD_DELETIONS])
+        .resources(&["UPDATE"], keys::GROUP, &["teardowns/status", "releaseteardowns/status", "helddeletions"]);
+    [context.unless_own(config)]
+}
+
+pub async fn protect(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     if review.request.user_info.username == context.own_user {
-        return AdmissionResponse::allow();
+        return Ok(AdmissionResponse::allow());
     }
     let why = match review.request.kind.kind.as_str() {
         "HeldDeletion" => "only Orderly can write a HeldDeletion. To keep its object, delete the HeldDeletion",
@@ -45,13 +44,13 @@ fn protect(context: &Context, review: &Review) -> AdmissionResponse {
         }
         _ => "only Orderly can create a Teardown or write its status. To start one, delete the namespace",
     };
-    AdmissionResponse::deny(403, why)
+    Ok(AdmissionResponse::deny(403, why))
 }
 
-fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
+pub async fn stamp(_: Arc<Context>, review: Review<Teardown>) -> Result<AdmissionResponse> {
     let request = &review.request;
-    let (Some(old), Some(new)) = (&request.old_object, &request.object) else { return AdmissionResponse::allow() };
-    match validate_update(old, new, &request.user_info.username) {
+    let (Some(old), Some(new)) = (&request.old_object, &request.object) else { return Ok(AdmissionResponse::allow()) };
+    Ok(match validate_update(old, new, &request.user_info.username) {
         Ok(spec) => {
             // Field by field, with `add`, so that fields of later versions survive and absent ones do not matter.
             let (given, wanted) = (json!(new.spec), json!(spec));
@@ -63,5 +62,5 @@ fn stamp(review: &Review<Teardown>) -> AdmissionResponse {
             AdmissionResponse::patch(Patch(operations.collect()))
         }
         Err(why) => AdmissionResponse::deny(400, why),
-    }
+    })
 }

@@ -8,9 +8,9 @@ use crate::api::{Phase, Teardown, User, keys};
 use crate::util::{duration, text};
 
 // If the Namespace changes during a DELETE, the API server runs admission again within the same 34 s.
-// So holds do not last a fixed time: they end on a grid that starts at the first request, with a gap
+// So waits do not last a fixed time: they end on a grid that starts at the first request, with a gap
 // after each end in which a second run is answered at once.
-const HOLD: Duration = Duration::from_secs(24);
+const WAIT: Duration = Duration::from_secs(24);
 const PERIOD: Duration = Duration::from_secs(26);
 
 /// A namespace takes at least 5 s to go once Terminating, so a client that is back within this time still finds it.
@@ -22,18 +22,18 @@ const LONGEST_RETRY_SECONDS: u32 = 120;
 pub const LATENESS: Duration = Duration::from_secs(3);
 
 /// client-go gives up after 11 tries, so the pauses grow until those last ten minutes.
-pub fn retry_seconds(teardown: &Teardown, was_held: bool, now: Timestamp) -> u32 {
+pub fn retry_seconds(teardown: &Teardown, has_waited: bool, now: Timestamp) -> u32 {
     let age = u32::try_from(duration::between(teardown.spec.requested_at, now).as_secs()).unwrap_or(u32::MAX);
-    let skipped_holds = match age {
+    let skipped_waits = match age {
         // No client that began with the drain is left. Later ones would only delay the final DELETE.
-        620.. => return if was_held { WAITED_RETRY_SECONDS } else { SHORT_RETRY_SECONDS },
-        _ if !was_held => return age.clamp(SHORT_RETRY_SECONDS, LONGEST_RETRY_SECONDS),
+        620.. => return if has_waited { WAITED_RETRY_SECONDS } else { SHORT_RETRY_SECONDS },
+        _ if !has_waited => return age.clamp(SHORT_RETRY_SECONDS, LONGEST_RETRY_SECONDS),
         ..60 => 0,
         60..150 => 1,
         150..350 => 2,
         350..620 => 3,
     };
-    WAITED_RETRY_SECONDS + skipped_holds * u32::try_from(PERIOD.as_secs()).unwrap_or_default()
+    WAITED_RETRY_SECONDS + skipped_waits * u32::try_from(PERIOD.as_secs()).unwrap_or_default()
 }
 
 /// Until when the final DELETE is left to a client that was told to pause this long. None if it need not be.
@@ -55,16 +55,19 @@ pub fn awaits_client(teardown: &Teardown, now: Timestamp) -> bool {
 
 pub fn wait_for(teardown: &Teardown, now: Timestamp) -> Duration {
     let into_period = duration::between(teardown.spec.requested_at, now).as_millis() % PERIOD.as_millis();
-    HOLD.saturating_sub(Duration::from_millis(u64::try_from(into_period).unwrap_or_default()))
+    WAIT.saturating_sub(Duration::from_millis(u64::try_from(into_period).unwrap_or_default()))
 }
 
-/// The garbage collector has few workers, and honours Retry-After. Holding its requests would stop all collection.
+pub const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+pub const NAMESPACE_CONTROLLER: &str = "system:serviceaccount:kube-system:namespace-controller";
+
+/// The garbage collector has few workers, and honours Retry-After. Keeping its requests waiting would stop all collection.
 pub fn is_control_plane(user: &User) -> bool {
     // Other accounts in kube-system, such as argocd-manager, are clients.
     const ACCOUNTS: [&str; 4] =
         ["generic-garbage-collector", "namespace-controller", "token-cleaner", "legacy-service-account-token-cleaner"];
     let account = user.username.strip_prefix("system:serviceaccount:kube-system:");
-    user.username == "system:kube-controller-manager" || account.is_some_and(|name| ACCOUNTS.contains(&name))
+    user.username == CONTROLLER_MANAGER || account.is_some_and(|name| ACCOUNTS.contains(&name))
 }
 
 /// With `detailed`, it names objects, so only a caller known to be the API server may see it.
@@ -110,16 +113,18 @@ mod tests {
     }
 
     #[test]
-    fn the_tries_of_client_go_last_ten_minutes_whether_or_not_they_are_held() {
+    fn the_tries_of_client_go_last_ten_minutes_whether_or_not_they_wait() {
         let teardown = Teardown::of(&Meta::default(), None, at(0));
-        for is_held in [true, false] {
+        for has_waited in [true, false] {
             let (mut now, mut answered) = (at(0), at(0));
             for _ in 0..11 {
-                answered = if is_held { duration::after(now, wait_for(&teardown, now)) } else { now };
-                now =
-                    duration::after(answered, Duration::from_secs(retry_seconds(&teardown, is_held, answered).into()));
+                answered = if has_waited { duration::after(now, wait_for(&teardown, now)) } else { now };
+                now = duration::after(
+                    answered,
+                    Duration::from_secs(retry_seconds(&teardown, has_waited, answered).into()),
+                );
             }
-            assert!(answered >= at(600), "held: {is_held}, last answer at {answered}");
+            assert!(answered >= at(600), "waited: {has_waited}, last answer at {answered}");
         }
     }
 
@@ -143,11 +148,11 @@ mod tests {
     }
 
     #[test]
-    fn a_second_run_of_admission_never_adds_to_a_hold() {
+    fn a_second_run_of_admission_never_adds_to_a_wait() {
         let teardown = Teardown::of(&Meta::default(), None, at(0));
         for start in 0..100 {
             let first = wait_for(&teardown, at(start));
-            assert!(first <= HOLD);
+            assert!(first <= WAIT);
             let end = duration::after(at(start), first);
             let second = wait_for(&teardown, duration::after(end, Duration::from_millis(900)));
             assert_eq!(second, Duration::ZERO, "from {start}");

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{config, holds};
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use super::{Context, config, holds};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
-use crate::drain::admit::{Context, is_rehearsal, not_yet};
+use crate::drain::admit::not_yet;
 use crate::drain::decide::waiting::is_control_plane;
+use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::verdict::{self, Attempt};
 use crate::holds::decide::{Hold, Verdict};
 use crate::holds::live;
@@ -28,26 +28,17 @@ const SLOWEST_POLL: Duration = Duration::from_millis(500);
 const TIME_TO_RECORD: Duration = Duration::from_secs(2);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/holds/hold") };
-    Webhook::new(Validating, route, context, configs, async |context, review: Review| {
-        if review.request.operation == "UPDATE" {
-            update(&context, review).await
-        } else {
-            delete(&context, review).await
-        }
-    })
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
+    let config = config(context, "hold").kinds(&["DELETE", "UPDATE"], live::kinds()).objects_labelled(keys::HELD);
+    context.unless_own(config).only_if(context.uninstalls.drains())
 }
 
-fn configs(context: &Context) -> Vec<WebhookConfig> {
-    if !context.uninstalls.drains() {
-        return Vec::new();
+pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    if review.request.operation == "UPDATE" {
+        update(&context, review).await
+    } else {
+        Box::pin(delete(&context, review)).await
     }
-    let add = |config: WebhookConfig, kind: &&Arc<Resource>| {
-        config.rule(&["DELETE", "UPDATE"], &kind.kind.group, &[&kind.plural], "*")
-    };
-    let config = config(context, "hold").objects_labelled(keys::HELD).unless_by(&context.own_user);
-    vec![live::kinds().iter().fold(config, add)]
 }
 
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
@@ -98,7 +89,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
 
     let attempt = Attempt { held: object, user, earlier, release_status: None, now: Timestamp::now() };
     let is_first = attempt.repeated().is_none();
-    let seat = context.limits.seats.try_acquire().ok().filter(|_| is_first && !is_control_plane(user));
+    let seat = context.seat(user).filter(|_| is_first);
     let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
     let wait = if seat.is_some() { hold.wait(attempt.now).min(left) } else { Duration::ZERO };
     let (end, refused_at) = (Instant::now() + wait, duration::after(attempt.now, wait));
@@ -129,10 +120,8 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
             }
         }
     };
-    tokio::select! {
-        () = tokio::time::sleep_until(end.into()) => {}
-        () = context.stopping.cancelled() => {}
-        () = hold_ends => return Ok(AdmissionResponse::allow()),
+    if context.wait_until(end, hold_ends).await.is_some() {
+        return Ok(AdmissionResponse::allow());
     }
     let message = hold.message(kind, object);
     // Helm hides a refusal's message, and prints warnings.

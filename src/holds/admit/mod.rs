@@ -3,23 +3,39 @@
 pub mod delete;
 pub mod needs;
 
+use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::admission::{Webhook, WebhookConfig};
+use tokio::sync::Semaphore;
+
+use crate::admission::WebhookConfig;
 use crate::api::{Operator, Requirement, RestMapper, keys};
-use crate::drain::admit::{Context, rehearsal};
+use crate::drain::admit::{self, rehearsal};
+use crate::drain::decide::waiting::NAMESPACE_CONTROLLER;
 use crate::holds::live::{self, Holds};
 use crate::k8s::Cluster;
 
-/// It deletes only in Terminating namespaces.
-const NAMESPACE_CONTROLLER: &str = "system:serviceaccount:kube-system:namespace-controller";
+pub struct Context {
+    shared: Arc<admit::Context>,
+    wide_lists: Semaphore,
+}
 
-pub fn all(context: &Arc<Context>) -> [Webhook; 3] {
-    let rehearsed = |context: &Context| {
-        let config = rehearsal::config(context, "held-rehearsal", &live::kinds());
-        config.map(|config| config.objects_labelled(keys::HELD)).into_iter().collect()
-    };
-    [rehearsal::webhook_at("/holds/rehearsal", context, rehearsed), needs::webhook(context), delete::webhook(context)]
+impl Deref for Context {
+    type Target = admit::Context;
+
+    fn deref(&self) -> &Self::Target {
+        &self.shared
+    }
+}
+
+impl Context {
+    pub fn new(shared: Arc<admit::Context>) -> Self {
+        Self { shared, wide_lists: Semaphore::new(4) }
+    }
+}
+
+pub fn rehearsals(context: &admit::Context) -> Option<WebhookConfig> {
+    Some(rehearsal::config(context, "held-rehearsal")?.kinds(&["DELETE"], live::kinds()).objects_labelled(keys::HELD))
 }
 
 /// Leaves out the namespaces in which nothing is held, as far as the API server can tell them.
@@ -27,9 +43,9 @@ fn config(context: &Context, name: &str) -> WebhookConfig {
     let mut selector = context.uninstalls_reach();
     let (key, values) = (keys::DRAINING.to_owned(), vec!["true".to_owned()]);
     selector.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
-    WebhookConfig::new(name)
-        .unprotected_namespaces(selector, &context.own_namespace)
-        .when("not-terminating", format!("request.userInfo.?username.orValue('') != '{NAMESPACE_CONTROLLER}'"))
+    let config = WebhookConfig::new(name).unprotected_namespaces(selector, &context.own_namespace);
+    // It deletes only in Terminating namespaces.
+    config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER])
 }
 
 fn holds<'a>(context: &'a Context, cluster: &'a Cluster, mapper: &'a RestMapper) -> Holds<'a> {

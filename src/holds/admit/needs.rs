@@ -12,12 +12,10 @@ use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{config, holds};
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use super::{Context, config, holds};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::builtin::view;
 use crate::api::{Meta, Resource, keys};
-use crate::drain::admit::Context;
 use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::decide::{TeardownMode, finalizers};
@@ -40,36 +38,26 @@ const TIME_TO_ANSWER: Duration = Duration::from_millis(100);
 
 type Target = (&'static Resource, Name);
 
-/// It never refuses. If it fails, the DELETE goes on and what was not labelled is not held.
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, is_untyped: true, ..Route::new("/holds/needs") };
-    Webhook::new(Validating, route, context, configs, review)
-}
-
-/// One rule for each group, since GKE Autopilot rejects `*` for both groups and resources.
-fn configs(context: &Context) -> Vec<WebhookConfig> {
-    let mapper = context.discovery.cached();
-    let kinds = mapper.content().map(|resource| &resource.kind).filter(|kind| needs::can_be_holder(kind));
-    let groups: BTreeSet<&str> = kinds.map(|kind| kind.group.as_str()).collect();
-    if groups.is_empty() || context.uninstalls == TeardownMode::Off {
-        return Vec::new();
-    }
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
     let is_finalized = format!(
         "oldObject.metadata.?finalizers.orValue([]).exists(name, !(name in {}))",
         json!(finalizers::KUBERNETES)
     );
     let is_new =
         "!has(oldObject.metadata.deletionTimestamp) || request.?options.?propagationPolicy.orValue('') == 'Foreground'";
-    let config = config(context, "needs")
+    let mapper = context.discovery.cached();
+    config(context, "needs")
+        .groups_of(&["DELETE"], mapper.content().filter(|resource| needs::can_be_holder(&resource.kind)))
         .when("finalized", is_finalized)
         .when("not-repeated", is_new)
-        .when("not-a-dry-run", "!request.?dryRun.orValue(false)");
-    vec![groups.iter().fold(config, |config, group| config.rule(&["DELETE"], group, &["*"], "*"))]
+        .unless_dry_run()
+        .only_if(context.uninstalls != TeardownMode::Off)
 }
 
-async fn review(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
+/// It never refuses. If it fails, the DELETE goes on and what was not labelled is not held.
+pub async fn label(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let request = &review.request;
-    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
+    let deleted = request.deleted();
     let propagation = request.propagation();
     let needs =
         deleted.and_then(|object| Needs::of(&request.kind, object, propagation, &request.user_info, review.arrived));
@@ -146,7 +134,7 @@ impl Labeller {
 
     /// A list across namespaces waits for its turn.
     async fn turn(&self, scope: &Scope) -> Option<tokio::sync::SemaphorePermit<'_>> {
-        if scope.namespace.is_empty() { self.context.limits.wide_lists.acquire().await.ok() } else { None }
+        if scope.namespace.is_empty() { self.context.wide_lists.acquire().await.ok() } else { None }
     }
 
     async fn label_owned(&self) -> Result<()> {

@@ -23,9 +23,9 @@ type Groups<'a> = BTreeMap<(&'a str, &'a str, &'a Selector, FailurePolicy), Vec<
 pub fn for_rules<'a>(
     name: &str,
     rules: impl Iterator<Item = (&'a Rule, FailurePolicy, String)>,
-    mapper: &RestMapper,
-    own_namespace: &str,
+    context: &Context,
 ) -> Vec<WebhookConfig> {
+    let (mapper, own_namespace) = (&context.discovery.cached(), &context.own_namespace);
     let (open, closed): (Vec<_>, Vec<_>) = rules.partition(|(_, failure, _)| *failure == FailurePolicy::Ignore);
     let everywhere = Selector::default();
     let by_kind = grouped(&open, Some(&everywhere), mapper);
@@ -34,7 +34,7 @@ pub fn for_rules<'a>(
     let unfiltered = fitting.is_none().then(|| {
         let config =
             WebhookConfig::new(&format!("{name}-all")).unprotected_namespaces(everywhere.clone(), own_namespace);
-        kinds.iter().fold(config, |config, (group, plural)| config.rule(&["CREATE"], group, &[plural], "*"))
+        kinds.iter().fold(config, |config, (group, plural)| config.resources(&["CREATE"], group, &[plural]))
     });
     let mut groups = grouped(&closed, None, mapper);
     groups.extend(fitting.into_iter().flatten());
@@ -42,7 +42,7 @@ pub fn for_rules<'a>(
         groups.iter().flat_map(|(key, expressions)| expressions.iter().map(move |expression| (key, expression)));
     let configs = expressions.enumerate().map(|(index, ((group, plural, namespaces, failure), expression))| {
         WebhookConfig::new(&format!("{name}-{index}.{plural}"))
-            .rule(&["CREATE"], group, &[plural], "*")
+            .resources(&["CREATE"], group, &[plural])
             .on_failure(*failure)
             .unprotected_namespaces((*namespaces).clone(), own_namespace)
             .when("could-match", expression)
@@ -52,14 +52,11 @@ pub fn for_rules<'a>(
 
 /// For the kinds of the rules that act, whatever their selectors. None if there are no such kinds.
 pub fn for_adopted_kinds(name: &str, operation: &str, context: &Context) -> Option<WebhookConfig> {
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let (rules, mapper) = context.snapshot();
     let kinds = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.matcher.kinds);
-    let resources = kinds.filter_map(|kind| mapper.resolve(kind).ok());
-    let kinds: BTreeSet<_> = resources.map(|found| (&found.kind.group, &found.plural)).collect();
-    let config = kinds
-        .iter()
-        .fold(WebhookConfig::new(name), |config, (group, plural)| config.rule(&[operation], group, &[plural], "*"));
-    (!kinds.is_empty()).then(|| config.unprotected_namespaces(Selector::default(), &context.own_namespace))
+    let kinds: Vec<_> = kinds.filter_map(|kind| mapper.resolve(kind).ok()).collect();
+    let config = WebhookConfig::new(name).unprotected_namespaces(Selector::default(), &context.own_namespace);
+    Some(config.only_if(!kinds.is_empty())?.kinds(&[operation], kinds))
 }
 
 /// `namespaces` takes the place of each rule's own selector.

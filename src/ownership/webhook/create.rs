@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, configs};
-use crate::admission::AdmissionPhase::{Mutating, Validating};
-use crate::admission::{AdmissionResponse, Request, Review, Route, Webhook};
+use crate::admission::{AdmissionResponse, Request, Review, WebhookConfig};
 use crate::api::Meta;
 use crate::api::rule::FailurePolicy::{Fail, Ignore};
 use crate::k8s::Result;
@@ -17,60 +16,45 @@ use crate::runtime::metrics::METRICS;
 const TIME_TO_ANSWER: Duration = Duration::from_millis(200);
 
 /// It ignores the rules' selectors, because Kubernetes deletes a copy that keeps our reference within a second.
-pub fn forget_webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let config = configs::for_adopted_kinds("copies", "CREATE", context);
-        Vec::from_iter(config.map(|config| config.when("has-bookkeeping", prefilter::has_annotations())))
-    };
-    Webhook::new(Mutating, Route::new("/forget"), context, configs, async |context, review| {
-        forget(&context, review).await
-    })
+pub fn copies(context: &Context) -> Option<WebhookConfig> {
+    Some(configs::for_adopted_kinds("copies", "CREATE", context)?.when("has-bookkeeping", prefilter::has_annotations()))
 }
 
-pub fn own_webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let rules = context.rule_set.borrow().clone();
-        let rules =
-            rules.rules().filter(|rule| rule.acts()).map(|rule| (&**rule, Ignore, prefilter::could_match(rule)));
-        configs::for_rules("own", rules, &context.discovery.cached(), &context.own_namespace)
-    };
-    Webhook::new(Mutating, Route::new("/own"), context, configs, async |context, review| own(&context, review).await)
+pub fn adopted(context: &Context) -> Vec<WebhookConfig> {
+    let rules = context.rule_set.borrow().clone();
+    let rules = rules.rules().filter(|rule| rule.acts()).map(|rule| (&**rule, Ignore, prefilter::could_match(rule)));
+    configs::for_rules("own", rules, context)
 }
 
-pub fn enforce_webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let rules = context.rule_set.borrow().clone();
-        let rules = rules.rules().filter(|rule| rule.enforces());
-        let rules = rules
-            .map(|rule| (&**rule, if rule.fails_closed() { Fail } else { Ignore }, prefilter::could_enforce(rule)));
-        let configs = configs::for_rules("enforce", rules, &context.discovery.cached(), &context.own_namespace);
-        configs.into_iter().map(|config| config.when("not-left-alone", prefilter::not_left_alone())).collect()
-    };
-    Webhook::new(Validating, Route::new("/enforce"), context, configs, async |context, review| {
-        enforce(&context, review).await
-    })
+pub fn enforced(context: &Context) -> Vec<WebhookConfig> {
+    let rules = context.rule_set.borrow().clone();
+    let rules = rules.rules().filter(|rule| rule.enforces());
+    let rules =
+        rules.map(|rule| (&**rule, if rule.fails_closed() { Fail } else { Ignore }, prefilter::could_enforce(rule)));
+    let configs = configs::for_rules("enforce", rules, context);
+    configs.into_iter().map(|config| config.when("not-left-alone", prefilter::not_left_alone())).collect()
 }
 
 /// Drops Orderly's annotations and reference from a copy or a restore.
-async fn forget(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
+pub async fn forget(context: Arc<Context>, mut review: Review) -> Result<AdmissionResponse> {
     let Some(object) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
-    Ok(AdmissionResponse::patch(forgetting(context, &review, &object).await.patch(&object)))
+    Ok(AdmissionResponse::patch(forgetting(&context, &review, &object).await.patch(&object)))
 }
 
 async fn forgetting(context: &Context, review: &Review, object: &Meta) -> Edit {
     decide(context, review, object, copy::on_create).await.ok().flatten().unwrap_or_else(|| Edit::forget(object))
 }
 
-async fn own(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
+pub async fn own(context: Arc<Context>, mut review: Review) -> Result<AdmissionResponse> {
     let api_version = review.request.object.as_ref().map(|head| head.api_version.clone()).unwrap_or_default();
     let Some(brought) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
     let forgetting =
-        if OwnershipAnnotations::any_on(&brought) { Some(forgetting(context, &review, &brought).await) } else { None };
+        if OwnershipAnnotations::any_on(&brought) { Some(forgetting(&context, &review, &brought).await) } else { None };
     let mut patch = forgetting.as_ref().map(|edit| edit.patch(&brought)).unwrap_or_default();
     let object = forgetting.map(|edit| edit.applied_to(&brought)).unwrap_or(brought);
 
     // Whatever goes wrong, the object is let in, and the reconciler adopts it later.
-    let edit = decide(context, &review, &object, adopt).await.unwrap_or_else(|error| {
+    let edit = decide(&context, &review, &object, adopt).await.unwrap_or_else(|error| {
         tracing::warn!(%error, namespace = object.namespace, "could not adopt at creation");
         None
     });
@@ -84,9 +68,9 @@ async fn own(context: &Context, mut review: Review) -> Result<AdmissionResponse>
     Ok(AdmissionResponse::patch(patch))
 }
 
-async fn enforce(context: &Context, mut review: Review) -> Result<AdmissionResponse> {
+pub async fn enforce(context: Arc<Context>, mut review: Review) -> Result<AdmissionResponse> {
     let Some(object) = created(&mut review.request) else { return Ok(AdmissionResponse::allow()) };
-    let decision = decide(context, &review, &object, enforce::enforce).await?.unwrap_or_default();
+    let decision = decide(&context, &review, &object, enforce::enforce).await?.unwrap_or_default();
     let reply = if decision.denials.is_empty() {
         AdmissionResponse::allow()
     } else {

@@ -3,58 +3,39 @@
 //! Queueing is a side effect, so that route's path is secret and it must fail open. A second route does nothing but
 //! refuse, and fails closed. So however the first call fails, nothing goes unchecked.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Context;
-use crate::admission::AdmissionPhase::{Mutating, Validating};
-use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
-use crate::api::{FailurePolicy, Meta, Selector};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
+use crate::api::{Meta, Selector};
 use crate::k8s::{Error, Result};
 use crate::ownership::decide::last_check::is_checked;
 use crate::ownership::decide::{Dependent, Environment, prefilter};
 
-/// If Orderly hangs, each call holds one of the garbage collector's few workers for this long.
-const TIMEOUT_SECONDS: u64 = 2;
-
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route {
-        is_secret: true,
-        on_error: OnError::Conflict,
-        timeout_seconds: TIMEOUT_SECONDS,
-        ..Route::new("/last-check")
-    };
-    let configs = |context: &Context| {
-        vec![for_garbage_collector("last-check", context).when("linked-by-orderly", prefilter::may_be_linked())]
-    };
-    Webhook::new(Mutating, route, context, configs, async |context, review| queue(&context, review).await)
+pub fn maybe_linked(context: &Context) -> [WebhookConfig; 1] {
+    [for_garbage_collector("last-check", context).when("linked-by-orderly", prefilter::may_be_linked())]
 }
 
-pub fn fail_closed_webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { timeout_seconds: TIMEOUT_SECONDS, ..Route::new("/linked") };
-    let configs = |context: &Context| {
-        let config = for_garbage_collector("linked", context).on_failure(FailurePolicy::Fail);
-        vec![config.when("linked-by-orderly", prefilter::linked())]
-    };
-    Webhook::new(Validating, route, context, configs, async |context, review| {
-        let is_refused = checked(&context, &review).await?.is_some();
-        Ok(if is_refused { refusal() } else { AdmissionResponse::allow() })
-    })
+pub fn linked(context: &Context) -> [WebhookConfig; 1] {
+    [for_garbage_collector("linked", context).when("linked-by-orderly", prefilter::linked())]
 }
 
 /// References outlast their rule, so every kind is covered.
 fn for_garbage_collector(name: &str, context: &Context) -> WebhookConfig {
     let mapper = context.discovery.cached();
     let groups = mapper.content().map(|resource| &*resource.kind.group);
-    let groups: BTreeSet<&str> = groups.chain(mapper.stale.iter().map(|(group, _)| &**group)).collect();
     WebhookConfig::new(name)
-        .rule_for_groups(&["DELETE"], &Vec::from_iter(groups), &["*"], "*")
+        .groups(&["DELETE"], groups.chain(mapper.stale.iter().map(|(group, _)| &**group)), "*")
         .unprotected_namespaces(Selector::default(), &context.own_namespace)
         .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
 }
 
-async fn queue(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let Some(object) = checked(context, &review).await? else { return Ok(AdmissionResponse::allow()) };
+pub async fn refuse(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    Ok(if checked(&context, &review).await?.is_some() { refusal() } else { AdmissionResponse::allow() })
+}
+
+pub async fn queue(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    let Some(object) = checked(&context, &review).await? else { return Ok(AdmissionResponse::allow()) };
     let mapper = context.discovery.cached();
     let resource = mapper.preferred(&review.request.kind).map_err(|_| Error::Impossible("its kind is not known"))?;
     let (checks, resource) = (context.last_checks.clone(), resource.clone());
@@ -69,9 +50,8 @@ async fn queue(context: &Context, review: Review) -> Result<AdmissionResponse> {
 
 /// The deleted object, if it is for the last check to decide on.
 async fn checked<'a>(context: &Context, Review { request, .. }: &'a Review) -> Result<Option<&'a Meta>> {
-    let deleted = request.old_object.as_ref().filter(|_| request.operation == "DELETE" && !request.dry_run);
-    let Some(object) = deleted.map(|deleted| &deleted.metadata) else { return Ok(None) };
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let Some(object) = request.deleted().map(|deleted| &deleted.metadata) else { return Ok(None) };
+    let (rules, mapper) = context.snapshot();
     let (matched, env) =
         (rules.matching(&request.kind, object), Environment::new(&context.own_namespace, &rules, &mapper));
     let is_checked_in = |namespace: Option<&Meta>| {

@@ -1,10 +1,10 @@
 //! The webhooks that give an object its owner, enforce that it has one, and check again before it is deleted.
 
 mod configs;
-mod create;
-mod last_check;
-mod orphan;
-mod replace;
+pub mod create;
+pub mod last_check;
+pub mod orphan;
+pub mod replace;
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ use tokio::sync::watch;
 use super::decide::RuleSet;
 use super::last_check::LastChecks;
 use super::lookup::OwnerLookup;
-use crate::admission::{Background, Webhook};
+use crate::admission::Background;
+use crate::api::RestMapper;
 use crate::inventory::Discovery;
 
 pub struct Context {
@@ -27,19 +28,9 @@ pub struct Context {
     pub own_namespace: String,
 }
 
-/// The API server calls mutating webhooks in this order.
-pub fn all(context: Context) -> Vec<Webhook> {
-    let context = Arc::new(context);
-    [
-        last_check::webhook,
-        create::forget_webhook,
-        create::own_webhook,
-        replace::webhook,
-        create::enforce_webhook,
-        last_check::fail_closed_webhook,
-        orphan::delete_webhook,
-        orphan::update_webhook,
-    ]
-    .map(|webhook| webhook(&context))
-    .into()
+impl Context {
+    /// One review or registration sees one version of both.
+    fn snapshot(&self) -> (Arc<RuleSet>, Arc<RestMapper>) {
+        (self.rule_set.borrow().clone(), self.discovery.cached())
+    }
 }

@@ -8,8 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Context;
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, OnError, Review, Route, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{GroupKind, Meta, Resource, Selector};
 use crate::inventory::Scope;
 use crate::k8s::Result;
@@ -19,60 +18,51 @@ use crate::ownership::decide::{Dependent, Environment, Owner, prefilter};
 
 const CONCURRENT_WRITES: usize = 16;
 
-const ROUTE: Route = Route { is_secret: true, on_error: OnError::Retry, timeout_seconds: 10, ..Route::new("/orphan") };
-
-pub fn delete_webhook(context: &Arc<Context>) -> Webhook {
-    Webhook::new(Validating, ROUTE, context, delete_configs, async |context, review: Review| {
-        let request = review.request;
-        let deleted = request.old_object.filter(|_| request.operation == "DELETE" && !request.dry_run);
-        let Some(deleted) = deleted else { return Ok(AdmissionResponse::allow()) };
-        let background = context.background.clone();
-        background.run(async move { record(&context, &request.kind, &deleted.metadata, Change::Orphaning).await }).await
-    })
-}
-
-pub fn update_webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { path: "/disown", is_untyped: true, ..ROUTE };
-    Webhook::new(Validating, route, context, update_configs, async |context, review: Review<Value>| {
-        let request = review.request;
-        let edited = request.old_object.zip(request.object).filter(|_| !request.dry_run);
-        let Some((before, after)) = edited else { return Ok(AdmissionResponse::allow()) };
-        let (owner, background) = (Meta::of(&before).unwrap_or_default(), context.background.clone());
-        background
-            .run(async move { record(&context, &request.kind, &owner, Change::Edited(&before, &after)).await })
-            .await
-    })
-}
-
-fn delete_configs(context: &Context) -> Vec<WebhookConfig> {
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+pub fn deletes(context: &Context) -> Option<WebhookConfig> {
+    let (rules, mapper) = context.snapshot();
     let owners = || rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.owners);
-    let is_any_kind = owners().any(|owner| matches!(owner, Owner::Declared | Owner::Requester { .. }));
-    let named: BTreeSet<GroupKind> = owners().filter_map(Owner::object).map(|owner| owner.kind.group_kind()).collect();
-    let mut kinds: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for resource in mapper.content().filter(|resource| is_any_kind || named.contains(&resource.kind)) {
-        kinds.entry(&resource.kind.group).or_default().insert(if is_any_kind { "*" } else { &resource.plural });
-    }
-    let config = kinds.iter().fold(WebhookConfig::new("orphan"), |config, (group, plurals)| {
-        config.rule(&["DELETE"], group, &plurals.iter().copied().collect::<Vec<_>>(), "*")
-    });
     // A tracked owner may be in any namespace, the system's included.
-    Vec::from_iter((!kinds.is_empty()).then(|| config.when("orphaning", prefilter::ORPHANING)))
+    let config = WebhookConfig::new("orphan").when("orphaning", prefilter::ORPHANING);
+    if owners().any(|owner| matches!(owner, Owner::Declared | Owner::Requester { .. })) {
+        return Some(config.groups_of(&["DELETE"], mapper.content()));
+    }
+    let named: BTreeSet<GroupKind> = owners().filter_map(Owner::object).map(|owner| owner.kind.group_kind()).collect();
+    let kinds: Vec<_> = mapper.content().filter(|resource| named.contains(&resource.kind)).collect();
+    Some(config.only_if(!kinds.is_empty())?.kinds(&["DELETE"], kinds))
 }
 
-fn update_configs(context: &Context) -> Vec<WebhookConfig> {
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+pub fn updates(context: &Context) -> Option<WebhookConfig> {
+    let (rules, mapper) = context.snapshot();
     let owners = || {
         let all = rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.owners).filter_map(Owner::object);
         all.filter(|owner| !owner.fields.is_empty())
     };
-    let kinds: BTreeSet<&Arc<Resource>> = owners().filter_map(|owner| mapper.resolve(&owner.kind).ok()).collect();
-    let config = kinds.iter().fold(WebhookConfig::new("disown"), |config, resource| {
-        config.rule(&["UPDATE"], &resource.kind.group, &[&resource.plural], "*")
-    });
+    let kinds: Vec<_> = owners().filter_map(|owner| mapper.resolve(&owner.kind).ok()).collect();
     let paths = owners().flat_map(|owner| &owner.fields).map(|(path, ..)| path.as_str());
-    let config = config.unprotected_namespaces(Selector::default(), &context.own_namespace);
-    Vec::from_iter((!kinds.is_empty()).then(|| config.when("edits-where", prefilter::edits(paths))))
+    let config = WebhookConfig::new("disown").only_if(!kinds.is_empty())?.kinds(&["UPDATE"], kinds);
+    Some(
+        config
+            .unprotected_namespaces(Selector::default(), &context.own_namespace)
+            .when("edits-where", prefilter::edits(paths)),
+    )
+}
+
+pub async fn delete(context: Arc<Context>, Review { request, .. }: Review) -> Result<AdmissionResponse> {
+    let background = context.background.clone();
+    let work = async move {
+        let Some(deleted) = request.deleted() else { return Ok(AdmissionResponse::allow()) };
+        record(&context, &request.kind, &deleted.metadata, Change::Orphaning).await
+    };
+    background.run(work).await
+}
+
+pub async fn update(context: Arc<Context>, Review { request, .. }: Review<Value>) -> Result<AdmissionResponse> {
+    let background = context.background.clone();
+    let work = async move {
+        let Some((before, after)) = request.updated() else { return Ok(AdmissionResponse::allow()) };
+        record(&context, &request.kind, &Meta::of(before).unwrap_or_default(), Change::Edited(before, after)).await
+    };
+    background.run(work).await
 }
 
 async fn record(context: &Context, kind: &GroupKind, owner: &Meta, change: Change<'_>) -> Result<AdmissionResponse> {
@@ -90,7 +80,7 @@ async fn record(context: &Context, kind: &GroupKind, owner: &Meta, change: Chang
 }
 
 async fn record_on_all(context: &Context, request: &OwnerRequest<'_>) -> Result<()> {
-    let (rules, mapper) = (context.rule_set.borrow().clone(), context.discovery.cached());
+    let (rules, mapper) = context.snapshot();
     let (cluster, batch) = (&context.background.cluster, &context.background_owners.batch());
     let mut places: BTreeSet<(&Arc<Resource>, &str)> = BTreeSet::new();
     for (rule, namespace) in rules.rules().filter_map(|rule| Some((rule, request.reach(rule)?))) {

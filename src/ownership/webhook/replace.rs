@@ -7,24 +7,21 @@
 use std::sync::Arc;
 
 use super::{Context, configs};
-use crate::admission::AdmissionPhase::Mutating;
-use crate::admission::{AdmissionResponse, Request, Review, Route, Webhook};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
+use crate::k8s::Result;
 use crate::ownership::decide::{prefilter, reference};
 
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let config = configs::for_adopted_kinds("replace", "UPDATE", context);
-        Vec::from_iter(config.map(|config| config.when("drops-reference", prefilter::drops_reference_without_right())))
-    };
-    Webhook::new(Mutating, Route::new("/replace"), context, configs, async |context, review: Review| {
-        Ok(carry_over(&context, review.request).unwrap_or_else(AdmissionResponse::allow))
-    })
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
+    let config = configs::for_adopted_kinds("replace", "UPDATE", context)?;
+    Some(config.when("drops-reference", prefilter::drops_reference_without_right()))
 }
 
-fn carry_over(context: &Context, request: Request) -> Option<AdmissionResponse> {
-    let (old, new) = request.old_object.zip(request.object)?;
-    let edit = reference::carry_over(&old.metadata, &new.metadata, &context.rule_set.borrow())?;
-    let mut patch = edit.patch(&new.metadata);
-    patch.0.extend(edit.field_manager(&new.metadata, &new.api_version));
-    Some(AdmissionResponse::patch(patch))
+pub async fn carry_over(context: Arc<Context>, Review { request, .. }: Review) -> Result<AdmissionResponse> {
+    let patch = request.old_object.zip(request.object).and_then(|(old, new)| {
+        let edit = reference::carry_over(&old.metadata, &new.metadata, &context.rule_set.borrow())?;
+        let mut patch = edit.patch(&new.metadata);
+        patch.0.extend(edit.field_manager(&new.metadata, &new.api_version));
+        Some(patch)
+    });
+    Ok(AdmissionResponse::patch(patch.unwrap_or_default()))
 }

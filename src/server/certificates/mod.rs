@@ -5,6 +5,7 @@ mod renewal;
 mod self_managed;
 pub mod serving_cert;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -49,14 +50,20 @@ struct Trust(Vec<Store<WebhookConfiguration>>);
 
 impl Trust {
     fn covers(&self, wanted: &Bundle) -> bool {
-        self.0.iter().all(|store| {
-            let store = store.borrow();
-            let encoded =
-                store.as_ref().and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
-            let registered = encoded.and_then(|encoded| Bundle::parse(&BASE64_STANDARD.decode(encoded).ok()?).ok());
-            registered.is_some_and(|registered| wanted.0.iter().all(|ca| registered.0.contains(ca)))
-        })
+        self.0.iter().all(|store| is_registered(store.borrow().as_ref(), wanted))
     }
+
+    async fn wait_for(self, wanted: &Bundle) {
+        for mut store in self.0 {
+            drop(store.wait_for(|all| is_registered(all.as_ref(), wanted)).await);
+        }
+    }
+}
+
+fn is_registered(all: Option<&BTreeMap<String, WebhookConfiguration>>, wanted: &Bundle) -> bool {
+    let encoded = all.and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
+    let registered = encoded.and_then(|encoded| Bundle::parse(&BASE64_STANDARD.decode(encoded).ok()?).ok());
+    registered.is_some_and(|registered| wanted.0.iter().all(|ca| registered.0.contains(ca)))
 }
 
 /// Gives the TLS configuration, and the PEM bundle to register.
@@ -111,10 +118,7 @@ async fn follow(
         bundles.send_if_modified(|known| std::mem::replace(known, pem.clone()) != pem);
 
         if next.pair.cert != current.pair.cert {
-            let began = Instant::now();
-            while !trust.covers(&next.bundle) && began.elapsed() < LONGEST_WAIT_FOR_TRUST {
-                tokio::time::sleep(PROPAGATION / 10).await;
-            }
+            let _ = tokio::time::timeout(LONGEST_WAIT_FOR_TRUST, trust.clone().wait_for(&next.bundle)).await;
             tokio::time::sleep(PROPAGATION).await;
             served.0.store(next.pair.clone());
             METRICS.certificate_expiry.set(next.expires.as_second());

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::outcome::{Deleted, Drain, Outcome, undrained};
 use super::start::Uninstall;
 use crate::api::{Item, Meta, User};
@@ -30,6 +32,8 @@ pub struct Look {
     record: Option<Meta>,
     manifest: Option<Arc<Manifest>>,
     pub outcome: Outcome,
+    /// The version of Helm's record for which the client has had its warning. Each look passes it on to the next.
+    warned: Arc<Mutex<String>>,
 }
 
 impl Look {
@@ -42,15 +46,21 @@ impl Look {
         !matches!(self.outcome, Outcome::Stranger) || !self.has(deleted)
     }
 
-    pub fn version(&self) -> &str {
-        self.record.as_ref().map_or("", |record| &record.resource_version)
+    /// These warnings, for only one DELETE of each run of Helm. It prints them all.
+    pub fn once<T>(&self, warnings: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let version = self.record.as_ref().map_or("", |record| &record.resource_version);
+        let is_first = std::mem::replace(&mut *self.warned.lock(), version.to_owned()) != version;
+        // With no record, one run cannot be told from the next.
+        let is_due = is_first || version.is_empty();
+        warnings.into_iter().filter(move |_| is_due)
     }
 }
 
 /// If anything goes wrong before a drain has begun, Helm goes on as it would without Orderly.
-pub async fn at_release(context: &Context, deleted: &Deleted, last: Option<Arc<Look>>, began: Instant) -> Look {
-    let mut look = Look { began, record: None, manifest: None, outcome: Outcome::Plain };
-    let found = tokio::time::timeout(LIMIT, outcome(context, deleted, last.as_deref(), &mut look)).await;
+pub async fn at_release(context: Arc<Context>, deleted: Arc<Deleted>, last: Option<Arc<Look>>, began: Instant) -> Look {
+    let warned = last.as_ref().map(|last| last.warned.clone()).unwrap_or_default();
+    let mut look = Look { began, record: None, manifest: None, outcome: Outcome::Plain, warned };
+    let found = tokio::time::timeout(LIMIT, Box::pin(outcome(&context, &deleted, last.as_deref(), &mut look))).await;
     look.outcome = match (found.unwrap_or(Err(Error::TimedOut)), last) {
         (Ok(outcome), _) => outcome,
         (Err(_), Some(last)) if look.record.is_none() && matches!(last.outcome, Outcome::Refused { .. }) => {

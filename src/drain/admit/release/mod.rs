@@ -6,10 +6,8 @@
 mod look;
 mod outcome;
 pub mod record;
-mod runs;
 mod start;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,22 +17,26 @@ use serde_json::{Value, json};
 
 use self::look::Look;
 use self::outcome::{Deleted, Drain, Outcome};
-use self::runs::Run;
-pub use self::runs::Uninstalls;
-use super::{Context, is_rehearsal};
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use super::Context;
+use super::looks::{AllLooks, Looks};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::builtin::view;
 use crate::api::{Meta, Teardown, keys};
 use crate::drain::decide::TeardownMode;
 use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
 use crate::drain::decide::waiting::is_control_plane;
+use crate::drain::rehearsal::is_rehearsal;
+use crate::k8s::Result;
 use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
 use crate::relations::rbac::Binding;
 use crate::runtime::tasks;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+/// Every review that waits holds a connection and a seat in the API server. So only a few wait for a slow look.
+const SHORT_WAIT: Duration = Duration::from_secs(1);
+const LONG_WAIT: Duration = Duration::from_secs(8);
 
 /// For how long a look speaks for a drain that has ended. Helm then sends all its remaining DELETEs at once.
 const ENDED_LOOK_LASTS: Duration = Duration::from_secs(3);
@@ -42,39 +44,28 @@ const ENDED_LOOK_LASTS: Duration = Duration::from_secs(3);
 /// What is read of the object.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Member {
+pub struct Member {
     metadata: Meta,
     subjects: Value,
 }
 
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/release") };
-    Webhook::new(Validating, route, context, configs, async |context, review| Ok(delete(&context, review).await))
-}
+/// The looks at each release, for each user who deletes its objects.
+pub(super) type Uninstalls = AllLooks<(Release, String), Look>;
 
-fn configs(context: &Context) -> Vec<WebhookConfig> {
-    if context.uninstalls == TeardownMode::Off {
-        return Vec::new();
-    }
-    let mapper = context.discovery.cached();
-    let groups: BTreeSet<&str> = mapper.content().map(|resource| &*resource.kind.group).collect();
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
     // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.
     let exempt = json!([&keys::SYSTEM_NAMESPACES[..], &[&context.own_namespace, ""]].concat());
     let home = format!("oldObject.metadata.?annotations[?'{}'].orValue('')", keys::HELM_RELEASE_NAMESPACE);
-    let config = WebhookConfig::new("release")
-        .rule_for_groups(&["DELETE"], &Vec::from_iter(groups), &["*"], "*")
+    context
+        .config_in_reach("release")
+        .groups_of(&["DELETE"], context.discovery.cached().content())
         .objects_with_label(keys::MANAGED_BY, "Helm")
-        .unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace)
-        .when(
-            "may-be-a-member",
-            format!(
-                "!({home} in {exempt}) && !has(oldObject.metadata.deletionTimestamp) && !request.?dryRun.orValue(false)"
-            ),
-        );
-    vec![config]
+        .when("may-be-a-member", format!("!({home} in {exempt}) && !has(oldObject.metadata.deletionTimestamp)"))
+        .unless_dry_run()
+        .only_if(context.uninstalls != TeardownMode::Off)
 }
 
-async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResponse {
+pub async fn delete(context: Arc<Context>, review: Review<Member>) -> Result<AdmissionResponse> {
     let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
     let user = &request.user_info;
     // Helm deletes by name, with no precondition on the version.
@@ -83,15 +74,15 @@ async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResp
         && !is_rehearsal(user)
         && !request.has_version_precondition()
         && !request.is_of_collection();
-    let (is_delete, propagation) = (request.operation == "DELETE" && !request.dry_run, request.propagation());
+    let (is_delete, propagation) = (request.deleted().is_some(), request.propagation());
     let Member { metadata, subjects } = request.old_object.unwrap_or_default();
     let is_revocation = request.kind.group == ROLE_BINDINGS.kind.group
         && view::<Binding>(&json!({"subjects": subjects})).binds_people();
     let member = Some(metadata).filter(|it| is_delete && may_be_helm && !it.is_deleting());
     let Some((release, member)) = member.and_then(|member| Some((Release::of(&member)?, member))) else {
-        return AdmissionResponse::allow();
+        return Ok(AdmissionResponse::allow());
     };
-    let run = context.limits.uninstalls.run(&release, &request.user_info.username);
+    let looks = context.uninstalls_seen.at((release.clone(), request.user_info.username.clone()));
     let deleted = Arc::new(Deleted {
         release,
         kind: request.kind,
@@ -102,26 +93,38 @@ async fn delete(context: &Arc<Context>, review: Review<Member>) -> AdmissionResp
         at: review.arrived,
     });
 
-    let remembered = run.last().filter(|look| still_holds(context, look, &deleted));
-    let look = match remembered {
-        Some(look) => look,
-        None => match run.look(context, &deleted).await {
-            Ok(look) => look,
-            Err(seconds) => {
-                return AdmissionResponse::retry(seconds, "Orderly is still looking at the release. Try again");
-            }
-        },
+    let look = match looks.last().filter(|look| still_holds(&context, look, &deleted)) {
+        None => fresh_look(&context, &looks, &deleted).await,
+        remembered => remembered,
     };
-    match &look.outcome {
-        Outcome::Undrained(warning) => AdmissionResponse::allow().warning(run.once(&look, [warning.clone()])),
+    let Some(look) = look else {
+        // Half the age so far, so that the client's ten retries outlast any look.
+        let seconds = u32::try_from(looks.age().as_secs() / 2 + 1).unwrap_or(1);
+        return Ok(AdmissionResponse::retry(seconds, "Orderly is still looking at the release. Try again"));
+    };
+    Ok(match &look.outcome {
+        Outcome::Undrained(warning) => AdmissionResponse::allow().warning(look.once([warning.clone()])),
         Outcome::Refused { lines, is_told } if look.has(&deleted) => {
             // Helm tries again after a conflict, but not after this.
-            AdmissionResponse::deny(403, lines.join(". ")).warning(run.once(&look, lines.clone()).filter(|_| !is_told))
+            AdmissionResponse::deny(403, lines.join(". ")).warning(look.once(lines.clone()).filter(|_| !is_told))
         }
-        Outcome::Drain(drain) if look.has(&deleted) => wait(context, &run, &look, drain, &deleted, deadline).await,
+        Outcome::Drain(drain) if look.has(&deleted) => wait(&context, &look, drain, &deleted, deadline).await,
         Outcome::Unknown => AdmissionResponse::retry(2, "the release is being drained"),
         _ => AdmissionResponse::allow(),
+    })
+}
+
+/// A look that began after this call did. None if that takes too long.
+async fn fresh_look(context: &Arc<Context>, looks: &Looks<Look>, deleted: &Arc<Deleted>) -> Option<Arc<Look>> {
+    let asked = Instant::now();
+    let is_usable = |look: &Look| look.began >= asked && look.speaks_for(deleted);
+    let begin = || Some(look::at_release(context.clone(), deleted.clone(), looks.last(), Instant::now()));
+    let mut fresh = std::pin::pin!(looks.usable(&context.background, is_usable, begin));
+    if let Ok(look) = tokio::time::timeout(SHORT_WAIT, &mut fresh).await {
+        return look;
     }
+    let _seat = context.seat(&deleted.user)?;
+    tokio::time::timeout(LONG_WAIT, fresh).await.ok()?
 }
 
 /// Whether the watch shows the drain that this look found still running, or just ended. Any other answer takes a read,
@@ -147,7 +150,6 @@ fn watched<T>(context: &Context, drain: &Drain, read: impl FnOnce(&Teardown) -> 
 
 async fn wait(
     context: &Context,
-    run: &Run,
     look: &Look,
     drain: &Drain,
     deleted: &Deleted,
@@ -178,17 +180,11 @@ async fn wait(
         match verdict {
             Verdict::Allow | Verdict::Announced => return AdmissionResponse::allow(),
             Verdict::Refuse(lines) => {
-                return AdmissionResponse::deny(409, lines.join(". ")).warning(run.once(look, lines));
+                return AdmissionResponse::deny(409, lines.join(". ")).warning(look.once(lines));
             }
-            Verdict::Wait => seat = seat.or_else(|| context.limits.seats.try_acquire().ok()),
+            Verdict::Wait => seat = seat.or_else(|| context.seat(&deleted.user)),
         }
-        let has_changed = seat.is_some()
-            && tokio::select! {
-                () = tokio::time::sleep_until(deadline.into()) => false,
-                () = context.stopping.cancelled() => false,
-                changed = changes.changed() => changed.is_ok(),
-            };
-        if !has_changed {
+        if seat.is_none() || !matches!(context.wait_until(deadline, changes.changed()).await, Some(Ok(()))) {
             let seconds = waiting::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
             return AdmissionResponse::retry(seconds, message);
         }

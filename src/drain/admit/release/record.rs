@@ -10,8 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::start::Uninstall;
-use crate::admission::AdmissionPhase::{Mutating, Validating};
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, keys};
 use crate::drain::admit::Context;
 use crate::drain::decide::uninstall::helm::{Uninstaller, is_uninstalling};
@@ -24,23 +23,16 @@ use crate::util::duration;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
-fn in_reach(context: &Context, config: WebhookConfig) -> Vec<WebhookConfig> {
-    let config = config.unprotected_namespaces(context.uninstalls_reach(), &context.own_namespace);
-    context.uninstalls.drains().then_some(config).into_iter().collect()
+pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
+    let config = context.config_in_reach("helm-record").kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
+    context.unless_own(config.objects_with_label("status", "uninstalling")).only_if(context.uninstalls.drains())
 }
 
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, timeout_seconds: 15, ..Route::new("/helm/record") };
-    let configs = |context: &Context| {
-        let config = WebhookConfig::new("helm-record").rule(&["UPDATE"], "", &["secrets", "configmaps"], "Namespaced");
-        in_reach(context, config.objects_with_label("status", "uninstalling").unless_by(&context.own_user))
-    };
-    Webhook::new(Mutating, route, context, configs, async |context, review| {
-        context.background.run(update(context.clone(), review)).await
-    })
+pub async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    context.background.run(stamp_or_refuse(context.clone(), review)).await
 }
 
-async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+async fn stamp_or_refuse(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
     let (Some(old), Some(new)) = (request.old_object, request.object) else { return Ok(AdmissionResponse::allow()) };
     let (old, new) = (old.metadata, new.metadata);
@@ -79,19 +71,15 @@ async fn refusal(context: &Context, record: &Item) -> Result<Option<[String; 2]>
     Box::pin(Uninstall { context, record, namespace, manifest: &manifest, policies }.refusal()).await
 }
 
-/// A pre-delete hook often does the very harm that the uninstall was refused for.
-pub fn hook_webhook(context: &Arc<Context>) -> Webhook {
-    let route = Route { is_secret: true, ..Route::new("/helm/hook") };
-    let configs = |context: &Context| {
-        let is_hook =
-            format!("object.metadata.?annotations[?'{}'].orValue('').contains('pre-delete')", keys::HELM_HOOK);
-        let config = WebhookConfig::new("helm-hook").rule(&["CREATE"], "batch", &["jobs"], "Namespaced");
-        in_reach(context, config.rule(&["CREATE"], "", &["pods"], "Namespaced").when("pre-delete", is_hook))
-    };
-    Webhook::new(Validating, route, context, configs, async |context, review| create_hook(&context, review).await)
+pub fn hooks(context: &Context) -> Option<WebhookConfig> {
+    let is_hook = format!("object.metadata.?annotations[?'{}'].orValue('').contains('pre-delete')", keys::HELM_HOOK);
+    let config =
+        context.config_in_reach("helm-hook").when("pre-delete", is_hook).only_if(context.uninstalls.drains())?;
+    Some(config.resources(&["CREATE"], "batch", &["jobs"]).resources(&["CREATE"], "", &["pods"]))
 }
 
-async fn create_hook(context: &Context, review: Review) -> Result<AdmissionResponse> {
+/// A pre-delete hook often does the very harm that the uninstall was refused for.
+pub async fn create_hook(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let (request, cluster) = (review.request, &context.cluster);
     let hook = (request.kind.kind, request.object.map(|new| new.metadata.name).unwrap_or_default());
     let is_refused = |record: &Meta| {

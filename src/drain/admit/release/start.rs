@@ -1,28 +1,24 @@
 //! The beginning of an uninstall: list the members, and create the `ReleaseTeardown` if there is a cleanup to protect.
 
-use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::outcome::{Deleted, Outcome, undrained};
 use crate::api::{Item, Meta, Propagation, Teardown, keys};
-use crate::drain;
-use crate::drain::admit::Context;
+use crate::drain::admit::{Context, record};
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::uninstall::Contents;
-use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::uninstall::waiting::client_deadline;
 use crate::drain::decide::{Plan, Policies, cascade};
+use crate::drain::obstacle::{Deleter, undeletable, unlisted};
 use crate::drain::requester::Requester;
 use crate::drain::subject::members::MemberLister;
-use crate::k8s::kinds::{CRDS, NAMESPACES, RELEASE_TEARDOWNS};
+use crate::k8s::kinds::{CRDS, NAMESPACES};
 use crate::k8s::{Error, Result};
 use crate::relations::installers::Installer;
 use crate::relations::manifest::{Listed, Manifest};
 use crate::runtime::leader_election::wait_for_leader;
 use crate::util::text;
-
-const CONCURRENT_DRY_RUNS: usize = 16;
 
 pub struct Uninstall<'a> {
     pub context: &'a Context,
@@ -58,16 +54,16 @@ impl Uninstall<'_> {
 
     /// Gives the record of the drain, or why there is none.
     pub async fn start(&self, deleted: &Deleted) -> Result<std::result::Result<Teardown, Outcome>> {
-        let (background, drain::Reader { own_namespace, uninstalls, .. }) =
-            (&self.context.background, &self.context.reader);
-        let (cluster, leave) = (&background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
+        let (own_namespace, uninstalls) = (&self.context.own_namespace, self.context.uninstalls);
+        let (cluster, leave) =
+            (&self.context.background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
         // A namespace's drain has its own order, and must never wait for this one.
         if !self.manifest.is_being_deleted(deleted.at) || is_going(self.namespace) {
             return Ok(Err(Outcome::Plain));
         }
         let contents = self.lister(deleted.propagation).list().await?;
-        if let Some(failure) = contents.inventory.failures.first() {
-            return leave(&format!("{} cannot be listed: {}", failure.resource.kind, failure.error));
+        if let Some(why) = unlisted(&contents.inventory) {
+            return leave(&why.to_string());
         }
         let (plan, refusal) = (Plan::new(&contents.inventory, self.policies), self.refusal_of(&contents).await?);
         let observes = |what: String| Ok(Err(Outcome::Undrained(format!("Orderly only observes; it would {what}"))));
@@ -101,49 +97,32 @@ impl Uninstall<'_> {
         let (cluster, record) = (&self.context.background.cluster, &self.record.meta);
         let mut teardown = Teardown::of_release(self.namespace, record, deleted.user.for_record(), deleted.at);
         teardown.spec.propagation_policy = deleted.propagation;
-        let (mut object, annotations) =
-            (json!(teardown), json!({keys::CLIENT_EXPECTED: client_deadline(Timestamp::now())}));
-        json_patch::merge(
-            &mut object,
-            &json!({"kind": RELEASE_TEARDOWNS.kind.kind, "metadata": {"annotations": annotations}}),
-        );
-        match cluster.create(&RELEASE_TEARDOWNS, "", &object).await {
-            // Another replica was first.
-            Err(error) if error.is_conflict() => cluster.release_teardown_of(record).await?.ok_or(error),
-            created => created,
+        let deadline = client_deadline(Timestamp::now()).to_string();
+        teardown.metadata.annotations = Some([(keys::CLIENT_EXPECTED.to_owned(), deadline)].into());
+        match record::create(cluster, &teardown).await? {
+            Some(created) => Ok(created),
+            None => {
+                cluster.release_teardown_of(record).await?.ok_or(Error::Impossible("its record has another's name"))
+            }
         }
     }
 
     /// Why the requester cannot delete what the drain would. If that holds for Helm too, Helm says so itself.
     async fn obstacle<'a>(&self, deleted: &Deleted, contents: &'a Contents, plan: &Plan<'a>) -> Result<Option<String>> {
         let cluster = &self.context.background.cluster;
-        let (requester, aggregated) = &tokio::try_join!(
-            Requester::new(cluster, &deleted.user, deleted.propagation, self.context.may_impersonate),
-            cluster.aggregated_apis()
-        )?;
+        let requester =
+            Requester::new(cluster, &deleted.user, deleted.propagation, self.context.may_impersonate).await?;
         // Instances go only because their CRD would, and the drain never sends that DELETE.
         for crd in contents.emptied_crds().filter(|crd| !crd.meta.is_deleting()) {
             if let Err(error) = requester.dry_run(crd, true).and_then(|()| requester.rehearse(crd)).await {
                 return Ok(Some(format!("{crd} cannot be deleted: {error}")));
             }
         }
-        let mut dry_runs = Vec::new();
-        for (stage, items) in contents.stages(plan).into_iter().enumerate() {
-            let dry_run = |item: &'a Item| {
-                async move { (stage, item, Box::pin(requester.dry_run(item, item.allows_dry_run(aggregated))).await) }
-                    .boxed()
-            };
-            dry_runs.extend(items.into_iter().filter(|item| !item.meta.is_deleting()).map(dry_run));
+        let mut items = Vec::new();
+        for (number, stage) in contents.stages(plan).into_iter().enumerate() {
+            items.extend(stage.into_iter().map(|item| (item, number > 0)));
         }
-        let mut dry_runs = stream::iter(dry_runs).buffered(CONCURRENT_DRY_RUNS);
-        while let Some((stage, item, result)) = dry_runs.next().await {
-            // Many webhooks refuse to delete an object only while it has users, and those go first.
-            let may_clear =
-                |error: &Error| stage > 0 && error.is_refusal() && error.is_from_admission() && !is_namespace(item);
-            if let Some(error) = result.err().filter(|error| !error.is_stale_write() && !may_clear(error)) {
-                return Ok(Some(format!("{item} cannot be deleted: {error}")));
-            }
-        }
-        Ok(None)
+        let first = undeletable(cluster, Deleter::Requester(&requester), items).await?.next().await;
+        Ok(first.map(|(_, why)| why.to_string()))
     }
 }

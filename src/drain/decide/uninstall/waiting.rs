@@ -24,7 +24,7 @@ pub enum Verdict {
     Refuse(Vec<String>),
 }
 
-/// The leader deletes only while Helm still asks, which only the replica that holds Helm's DELETE knows.
+/// The leader deletes only while Helm still asks, which only the replica that keeps Helm's DELETE waiting knows.
 /// So before each batch it asks in an annotation of the record, and that replica answers there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -89,8 +89,8 @@ pub fn waiting_message(teardown: &Teardown) -> String {
 }
 
 /// client-go gives up after 11 tries, so the pauses grow until those last about six minutes.
-pub fn retry_seconds(run_began: Timestamp, was_held: bool, now: Timestamp) -> u32 {
+pub fn retry_seconds(run_began: Timestamp, has_waited: bool, now: Timestamp) -> u32 {
     let age = u32::try_from(duration::between(run_began, now).as_secs()).unwrap_or(u32::MAX);
-    let seconds = if was_held { age.saturating_sub(45) / 2 } else { age / 2 + 3 };
+    let seconds = if has_waited { age.saturating_sub(45) / 2 } else { age / 2 + 3 };
     seconds.clamp(WAITED_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
 }

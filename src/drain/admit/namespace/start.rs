@@ -5,13 +5,15 @@ use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
 
-use super::preflight::{Obstacle, Preflight, preflight};
-use super::{Context, not_yet};
+use super::Context;
+use super::preflight::{Preflight, preflight};
 use crate::admission::{AdmissionResponse, Request, Review};
-use crate::api::{Meta, PartialObjectMetadata, Teardown, keys};
+use crate::api::{Meta, Teardown, keys};
+use crate::drain::admit::{not_yet, record};
 use crate::drain::decide::mode::requires_drain;
 use crate::drain::decide::waiting::{is_control_plane, waiting_message};
 use crate::drain::decide::{protect, webhooks};
+use crate::drain::obstacle::Obstacle;
 use crate::drain::rehearsal;
 use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
 use crate::k8s::{Cluster, Deletion, Error, Result};
@@ -46,7 +48,7 @@ pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionRespo
         format!("{would} drained {} from namespace {name}, in this order:", counted(preflight.objects, "object"))
     });
     let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN);
-    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(Obstacle::into_reason));
+    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(|why| why.to_string()));
     AdmissionResponse::allow().warning(lines.chain(preflight.warnings))
 }
 
@@ -74,7 +76,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         Ok(Some(Err(error))) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string())),
         Ok(Some(Err(error))) => return Ok(again(2, &format!("Orderly could not look at it ({error}). Try again"))),
         Ok(None) => {
-            let seconds = context.limits.preflights.retry_seconds();
+            let seconds = context.preflights.retry_seconds();
             return Ok(again(seconds, "Orderly is busy with other namespaces. Try again"));
         }
         Err(_) => return Ok(again(1, "Orderly is still looking at it. Try again")),
@@ -112,7 +114,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
         result => result?,
     }
     tracing::info!(namespace = name, requester = user.username, objects, "began a teardown");
-    // Respond at once: the label makes the API server run admission again, and that run is held.
+    // Respond at once: the label makes the API server run admission again, and that run waits.
     Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))
 }
 
@@ -149,10 +151,7 @@ async fn reason_to_leave(context: &Context, request: &Request, namespace: &Meta)
 }
 
 async fn latch(cluster: Cluster, namespace: Meta, teardown: Teardown) -> Result<()> {
-    let created = match cluster.create::<PartialObjectMetadata>(&TEARDOWNS, "", &teardown).await {
-        Err(error) if error.is_conflict() => None,
-        result => Some(result?.metadata),
-    };
+    let created = record::create(&cluster, &teardown).await?.map(|created| Meta::from(created.metadata));
     // The controller sets the label too, and deletes nothing until it sees it.
     match (cluster.set_latch(&namespace, true).await, created) {
         (Err(error), Some(record)) if error.is_refusal() && !error.is_stale_write() => {

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Context, not_yet};
+use super::Context;
 use crate::admission::{AdmissionResponse, Review};
 use crate::api::{Meta, Teardown, keys};
+use crate::drain::admit::not_yet;
 use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
-use crate::k8s::Result;
 use crate::k8s::kinds::TEARDOWNS;
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -28,38 +28,34 @@ pub fn settled(teardown: &Teardown) -> Option<AdmissionResponse> {
 }
 
 /// Keeps the client waiting while the drain runs, so that its few retries last for minutes.
-pub async fn wait(
-    context: &Context,
-    review: &Review,
-    namespace: &Meta,
-    mut teardown: Teardown,
-) -> Result<AdmissionResponse> {
+pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut teardown: Teardown) -> AdmissionResponse {
     let request = &review.request;
     if request.dry_run && !teardown.is_cancelled() {
         let warning = (!teardown.is_released()).then(|| waiting_message(&teardown, true));
-        return Ok(AdmissionResponse::allow().warning(warning));
+        return AdmissionResponse::allow().warning(warning);
     }
-    let permit = context.limits.seats.try_acquire().ok().filter(|_| !is_control_plane(&request.user_info));
+    let permit = context.seat(&request.user_info);
     let wanted = if permit.is_some() { waiting::wait_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut pause = FIRST_POLL;
     loop {
         if let Some(response) = settled(&teardown) {
-            return Ok(response);
+            return response;
         }
         let poll = async {
             tokio::time::sleep(pause).await;
             context.cluster.teardown_of(namespace).await
         };
-        tokio::select! {
-            () = tokio::time::sleep_until(end.into()) => break,
-            () = context.stopping.cancelled() => break,
-            read = poll => match read {
-                Ok(Some(fresh)) => teardown = fresh,
-                // Whoever removed the record meant to stop the deletion, so this client must not start another.
-                Ok(None) => return Ok(AdmissionResponse::deny(409, format!("the Teardown of namespace {} was deleted, which stopped its drain", namespace.name))),
-                Err(_) => {}
-            },
+        match context.wait_until(end, poll).await {
+            None => break,
+            Some(Ok(Some(fresh))) => teardown = fresh,
+            // Whoever removed the record meant to stop the deletion, so this client must not start another.
+            Some(Ok(None)) => {
+                let message =
+                    format!("the Teardown of namespace {} was deleted, which stopped its drain", namespace.name);
+                return AdmissionResponse::deny(409, message);
+            }
+            Some(Err(_)) => {}
         }
         pause = (pause * 2).min(SLOWEST_POLL);
     }
@@ -68,7 +64,7 @@ pub async fn wait(
     } else {
         announce_retry(context, &teardown, waiting::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
     };
-    Ok(not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone()))
+    not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone())
 }
 
 /// Tells the controller to leave the final DELETE to this client. If that fails, the client gets a short pause instead.

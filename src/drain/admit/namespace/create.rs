@@ -1,11 +1,9 @@
-//! A CREATE in a draining namespace. Any Pod can call this route, so it has no side effect.
+//! A CREATE in a draining namespace.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Context;
-use crate::admission::AdmissionPhase::Validating;
-use crate::admission::{AdmissionResponse, Review, Route, Webhook, WebhookConfig};
+use super::{Context, config};
+use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Meta, OwnerRef, PartialObjectMetadata, TypeRef, keys};
 use crate::drain::decide::creation::{self, Verdict};
 use crate::k8s::Result;
@@ -14,20 +12,14 @@ use crate::k8s::kinds::NAMESPACES;
 /// How many owners are read in search of one that is being deleted.
 const MAX_OWNERS_READ: usize = 12;
 
-pub fn webhook(context: &Arc<Context>) -> Webhook {
-    let configs = |context: &Context| {
-        let mapper = context.discovery.cached();
-        let groups: BTreeSet<&str> = mapper.namespace_content().map(|resource| &*resource.kind.group).collect();
-        let config = WebhookConfig::new("drain").namespaces_labelled(keys::DRAINING);
-        let config = config.rule_for_groups(&["CREATE"], &Vec::from_iter(groups), &["*"], "Namespaced");
-        context.unless_off(config.when("not-events", "request.resource.resource != 'events'"))
-    };
-    Webhook::new(Validating, Route::new("/namespaces/create"), context, configs, async |context, review| {
-        create(&context, review).await
-    })
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
+    let mapper = context.discovery.cached();
+    let groups = mapper.namespace_content().map(|resource| &*resource.kind.group);
+    let config = config(context, "drain")?.groups(&["CREATE"], groups, "Namespaced");
+    Some(config.namespaces_labelled(keys::DRAINING).when("not-events", "request.resource.resource != 'events'"))
 }
 
-async fn create(context: &Context, review: Review) -> Result<AdmissionResponse> {
+pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let request = &review.request;
     let Some(PartialObjectMetadata { metadata: object, .. }) = &request.object else {
         return Ok(AdmissionResponse::allow());
@@ -44,7 +36,7 @@ async fn create(context: &Context, review: Review) -> Result<AdmissionResponse> 
     let message = |why: String| format!("namespace {name} is being terminated: {why}. See: orderly status {name}");
     let is_deployed = creation::is_deployed(object, name, &request.user_info, request.field_manager());
     Ok(match creation::verdict(&teardown.status.unwrap_or_default(), &request.kind, object, is_deployed) {
-        Verdict::Refuse(why) if !belongs_to_deletion(context, object, name).await? => {
+        Verdict::Refuse(why) if !belongs_to_deletion(&context, object, name).await? => {
             AdmissionResponse::namespace_terminating(name, message(why))
         }
         Verdict::Warn(why) => AdmissionResponse::allow().warning([message(why)]),
