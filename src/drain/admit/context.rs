@@ -53,6 +53,9 @@ impl Context {
 
     /// None once it is `end`, or the server is stopping.
     pub async fn wait_until<T>(&self, end: Instant, awaited: impl Future<Output = T>) -> Option<T> {
+        if end <= Instant::now() {
+            return None;
+        }
         tokio::select! {
             biased;
             () = tokio::time::sleep_until(end.into()) => None,

@@ -10,10 +10,10 @@ use crate::admission::{AdmissionResponse, Review};
 use crate::api::{Meta, Teardown, keys};
 use crate::drain::admit::not_yet;
 use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
+use crate::inventory::Interest;
 use crate::k8s::kinds::TEARDOWNS;
 
-const FIRST_POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_millis(500);
+const AFTER_FAILED_READ: Duration = Duration::from_millis(500);
 
 /// Reserved before the deadline for the last read.
 const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
@@ -37,27 +37,31 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
     let permit = context.seat(&request.user_info);
     let wanted = if permit.is_some() { waiting::wait_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
-    let mut pause = FIRST_POLL;
+    let mut changes = None;
     loop {
         if let Some(response) = settled(&teardown) {
             return response;
         }
-        let poll = async {
-            tokio::time::sleep(pause).await;
-            context.cluster.teardown_of(namespace).await
+        let next_version = async {
+            let interest = Interest::new(&TEARDOWNS, "", teardown.name());
+            changes.get_or_insert_with(|| context.changes.of([interest])).changed().await;
+            loop {
+                match context.cluster.teardown_of(namespace).await {
+                    Ok(read) => return read,
+                    Err(_) => tokio::time::sleep(AFTER_FAILED_READ).await,
+                }
+            }
         };
-        match context.wait_until(end, poll).await {
+        match context.wait_until(end, next_version).await {
             None => break,
-            Some(Ok(Some(fresh))) => teardown = fresh,
+            Some(Some(fresh)) => teardown = fresh,
             // Whoever removed the record meant to stop the deletion, so this client must not start another.
-            Some(Ok(None)) => {
+            Some(None) => {
                 let message =
                     format!("the Teardown of namespace {} was deleted, which stopped its drain", namespace.name);
                 return AdmissionResponse::deny(409, message);
             }
-            Some(Err(_)) => {}
         }
-        pause = (pause * 2).min(SLOWEST_POLL);
     }
     let seconds = if context.stopping.is_cancelled() || is_control_plane(&request.user_info) {
         waiting::WAITED_RETRY_SECONDS
