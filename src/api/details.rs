@@ -5,7 +5,7 @@ use super::meta::Labels;
 #[derive(Clone, Debug, Default)]
 pub struct Details {
     /// Of a custom resource.
-    pub mentions: Vec<Mention>,
+    pub mentions: Box<[Mention]>,
     /// Of a Pod, or of the Pods that a workload makes.
     pub pods: Option<Box<Pods>>,
     /// Of a Service.
@@ -14,30 +14,42 @@ pub struct Details {
     pub waits_on_purpose: bool,
 }
 
-/// A field that holds the name of another object of the same namespace.
+/// A field or a label that holds the name of another object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mention {
     pub field: Box<str>,
     pub name: Box<str>,
-    /// Empty unless the reference gives one.
-    pub kind: Box<str>,
-    /// It has the form `…Ref: {name}`. Any other field may hold a name by coincidence.
-    pub is_reference: bool,
+    pub kind: Option<Box<str>>,
+    /// Only if it gives one that is not the object's own.
+    pub namespace: Option<Box<str>>,
+    pub certainty: Certainty,
+}
+
+/// How sure it is that a string is a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Certainty {
+    /// Any string that is short enough.
+    Possible,
+    /// In the spec and in a usual place, such as `…Name`, or in a label with a prefix. It may be a coincidence.
+    Likely,
+    /// In the spec, and its field or its `kind` is known to name a built-in kind.
+    WellKnown,
+    /// In the spec, as `…Ref: {name}`.
+    Ref,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
     pub labels: Labels,
     pub service_account: String,
+    /// Those of a StatefulSet's own templates end in `*`.
     pub claims: Vec<String>,
-    /// How the names of a StatefulSet's own claims begin.
-    pub claim_prefixes: Vec<String>,
     /// False if it has finished, or is scaled to zero.
     pub is_running: bool,
 }
 
 impl Pods {
     pub fn mount(&self, claim: &str) -> bool {
-        self.claims.iter().any(|name| name == claim) || self.claim_prefixes.iter().any(|start| claim.starts_with(start))
+        self.claims.iter().any(|name| name.strip_suffix('*').map_or(name == claim, |start| claim.starts_with(start)))
     }
 }

@@ -13,10 +13,10 @@ use crate::api::{Abandon, Item, ObjectReference, Teardown};
 use crate::cmdutil::output::{Output, Page, Report, confirm};
 use crate::cmdutil::target::{ObjectName, Target};
 use crate::drain::Reader;
-use crate::drain::decide::finalizers::{is_kubernetes, third_party};
 use crate::drain::subject::{Depth, Known, Snapshot};
 use crate::k8s::Cluster;
 use crate::k8s::events::Event;
+use crate::relations::finalizers::{is_kubernetes, third_party};
 use crate::util::text::{counted, some_of};
 
 const MAX_SHOWN: usize = 40;

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::decide::cascade::{self, Cascade, Guard, Place};
-use super::decide::finalizers::has_third_party;
-use super::decide::inventory::is_workload;
 use super::decide::mode::is_skipped;
 use super::decide::uninstall::Contents;
 use super::decide::uninstall::contents::is_namespace;
@@ -19,7 +17,9 @@ use crate::api::{GroupKind, Item, Meta, Resource, RestMapper, keys};
 use crate::inventory::Scope;
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Result};
+use crate::relations::finalizers::has_third_party;
 use crate::relations::installers::{Installed, Installer, Removal};
+use crate::relations::kinds::is_workload;
 use crate::relations::manifest::Listed;
 
 #[derive(Clone, Copy)]
@@ -177,7 +177,7 @@ impl Cascades<'_> {
         let mut operators = Operators::default();
         // An account that could not be asked about counts as the controller's.
         unless_hidden(review_access(self.cluster, &items, &mut operators).await)?;
-        if operators.among(&items).is_empty() {
+        if !items.iter().filter_map(|item| item.details.pods.as_deref()).any(operators.among(&items)) {
             return Ok(false);
         }
         // A pipeline's runner has that right too, so it counts only if the controller is nowhere else.

@@ -11,10 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::decide::Evidence;
-use super::decide::finalizers::has_third_party;
 use super::decide::reasons::Symptoms;
 use super::decide::reasons::events::{Warning, keep_latest};
-use super::decide::reasons::named::{Credential, Kind};
 use super::decide::reasons::operator::{self, Operators};
 use crate::api::builtin::view;
 use crate::api::{Item, Meta, Resource};
@@ -23,6 +21,8 @@ use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, EVENTS, PODS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
 };
 use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::relations::finalizers::has_third_party;
+use crate::relations::names::credentials::{Credential, Kind};
 use crate::relations::rbac::{Account, Binding, Role};
 use crate::util::duration;
 
@@ -64,7 +64,7 @@ async fn symptoms(cluster: &Cluster, item: &Item) -> Option<(String, Symptoms)> 
         let body: Value = cluster.get(at).await.ok()??;
         (Meta::of(&body)?, body)
     };
-    (meta.uid == item.meta.uid).then(|| (item.meta.uid.clone(), Symptoms::of(&meta, &body)))
+    (meta.uid == item.meta.uid).then(|| (item.meta.uid.clone(), Symptoms::of(item.kind(), &meta, &body)))
 }
 
 async fn missing(cluster: &Cluster, objects: &HashMap<String, Symptoms>) -> Vec<Credential> {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::presets;
 use crate::api::{Meta, Resource, RestMapper, keys};
 use crate::ownership::decide::{OwnerQuery, Values, left_alone};
-use crate::relations::usage::{self, mentions};
-use crate::util::field_path::{each_field, one_or_many};
+use crate::relations::names::{self, Certainty, Form};
+use crate::relations::{kinds, usage};
 use crate::util::{hash, text};
 
 /// The kinds that are most often generated and forgotten.
@@ -116,7 +116,7 @@ impl Object {
 
 /// Whether more than the metadata is needed, to see what such an object names.
 pub fn reads_whole(resource: &Resource) -> bool {
-    is_workload(resource) || mentions::is_searched(resource)
+    is_workload(resource) || usage::is_searched(resource)
 }
 
 fn is_workload(resource: &Resource) -> bool {
@@ -129,7 +129,7 @@ pub fn is_unmanaged(resource: &Resource, meta: &Meta, own_namespace: &str) -> bo
     let is_installed = meta.label(keys::MANAGED_BY) == Some("Helm")
         || meta.annotations.contains_key(keys::HELM_RELEASE_NAME)
         || [keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE].iter().any(|key| meta.labels.contains_key(*key));
-    (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&usage::IDENTITIES))
+    (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&kinds::IDENTITIES))
         && !meta.labels.keys().any(|key| FOUND_BY_LABEL.iter().any(|prefix| key.starts_with(prefix)))
         && meta.owner_references.is_empty()
         && (!is_installed || meta.annotations.contains_key(keys::HELM_HOOK))
@@ -152,8 +152,8 @@ impl Survey {
                 usage::names_in(&resource.kind, body).iter().map(|(kind, name)| hash((&*namespace, kind, name))),
             );
         }
-        if mentions::is_searched(resource) {
-            self.note_mentions(meta, body);
+        if usage::is_searched(resource) {
+            self.note_mentions(resource, meta, body);
         }
         let is_record = meta.label("owner") == Some("helm") && meta.name.starts_with(left_alone::HELM_RECORD_PREFIX);
         if let Some(release) = meta.label("name").filter(|_| is_record) {
@@ -214,7 +214,7 @@ impl Survey {
     pub fn is_in_use(&self, object: &Object) -> bool {
         let is_mentioned =
             || [&*object.namespace, ""].iter().any(|home| self.mentioned.contains(&hash((home, &*object.name))));
-        if usage::can_run(&object.resource.kind) {
+        if kinds::can_run(&object.resource.kind) {
             object.ownerless.as_ref().is_some_and(|found| found.is_running)
         } else {
             self.is_mounted(object) || (usage::can_be_named(&object.resource.kind) && is_mentioned())
@@ -222,26 +222,19 @@ impl Survey {
     }
 
     /// Wider than the collector's own search, since it is made for all namespaces at once.
-    fn note_mentions(&mut self, meta: &Meta, body: &Value) {
+    fn note_mentions(&mut self, resource: &Resource, meta: &Meta, body: &Value) {
         let (mut names, mut homes) = (HashSet::new(), HashSet::from([meta.namespace.clone()]));
-        let mut note = |key: &str, value: &Value| {
-            for given in one_or_many(value).iter().filter_map(Value::as_str).filter(|given| given.len() <= 320) {
-                let (home, name) = given.split_once('/').map_or((None, given), |(home, name)| (Some(home), name));
-                if text::is_domain(name) {
-                    let home = home.or((key.ends_with("namespace") || key.ends_with("Namespace")).then_some(given));
-                    homes.extend(home.filter(|home| text::is_namespace_name(home)).map(str::to_owned));
-                    names.insert(name.to_owned());
-                }
+        let references = names::in_object(&resource.kind, body, Certainty::Possible);
+        for found in references.iter().filter(|found| found.form != Form::Label) {
+            let (home, name) = found.name.split_once('/').map_or((None, found.name), |(home, name)| (Some(home), name));
+            if text::is_domain(name) {
+                let home = home.or(names::is_namespace_field(found.field).then_some(name));
+                homes.extend(home.filter(|home| text::is_namespace_name(home)).map(str::to_owned));
+                names.insert(name.to_owned());
             }
-        };
-        let fields = body.as_object().into_iter().flatten().filter(|(key, _)| *key != "metadata");
-        // A volume's `claimRef` says who uses the volume, not what the volume uses.
-        let claim = body.pointer("/spec/claimRef/name").and_then(Value::as_str);
-        for (key, value) in fields {
-            note(key, value);
-            each_field(value, &mut note);
         }
-        each_field(body.pointer("/metadata/annotations").unwrap_or_default(), &mut note);
+        // A volume may repeat its claim's name elsewhere, and that is no use of the claim.
+        let claim = body.pointer("/spec/claimRef/name").and_then(Value::as_str);
         names.retain(|name| Some(name.as_str()) != claim);
         if homes.len() > MAX_NAMESPACES {
             homes = HashSet::from([String::new()]);
@@ -266,7 +259,7 @@ impl Survey {
         Ownerless {
             values: values.into(),
             writer: self.intern(meta.managed_fields.first().map_or("", |entry| &entry.manager)),
-            is_running: usage::can_run(&resource.kind) && !usage::has_finished(body),
+            is_running: kinds::can_run(&resource.kind) && !kinds::has_finished(body),
             is_hook: meta.annotations.contains_key(keys::HELM_HOOK),
             preset: if self.skips_presets { None } else { self.preset(resource, meta, mapper) },
         }

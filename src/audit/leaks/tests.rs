@@ -176,3 +176,19 @@ fn nothing_is_called_gone_or_unused_if_it_could_not_be_listed() {
     assert_eq!(families(&world.survey(&[])).len(), 2);
     assert_eq!(families(&world.survey(&["Certificate", "Pod"])).len(), 0);
 }
+
+#[test]
+fn what_a_known_field_names_is_in_use() {
+    use crate::api::{Meta, Resource, fixtures::mapper};
+    use crate::relations::tests::{examples, user};
+
+    for (resource, spec) in examples() {
+        for (api_version, kind) in [("v1", "Pod"), ("x.io/v1", "User")] {
+            let (mut survey, body) = (super::Survey::default(), user(&spec));
+            let meta = Meta::of(&body).unwrap();
+            survey.note(&Resource::new(api_version, kind, "users", true).into(), &meta, &body, false, &mapper());
+            survey.note(&resource, &Meta { name: "it".into(), ..meta }, &serde_json::Value::Null, false, &mapper());
+            assert!(survey.is_in_use(&survey.objects[1]), "{kind} {spec}");
+        }
+    }
+}

@@ -11,9 +11,9 @@ use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::{ObjectName, spelled};
 use crate::drain::Reader;
-use crate::drain::decide::finalizers::has_third_party;
 use crate::inventory::Interest;
 use crate::k8s::Cluster;
+use crate::relations::finalizers::has_third_party;
 
 #[derive(Debug, Serialize, PartialEq)]
 enum State {

@@ -8,7 +8,7 @@ use crate::api::release_teardown::argument;
 use crate::api::{Blocked, Deleted, Phase};
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::target::spelled;
-use crate::drain::decide::finalizers::is_kubernetes;
+use crate::relations::finalizers::is_kubernetes;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
 

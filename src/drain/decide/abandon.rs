@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::diagnosis::Awaited;
-use super::finalizers::third_party;
 use super::update::MAX_REASON_BYTES;
 use super::{Inventory, Observed, record};
 use crate::api::{Abandon, Abandoned, Item, Meta, ObjectReference, Teardown, TeardownStatus, keys};
+use crate::relations::finalizers::third_party;
 use crate::util::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.

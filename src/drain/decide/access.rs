@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1;
 
-use super::finalizers::has_third_party;
 use super::mode::is_skipped;
 use super::{Policies, Step, record};
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, User};
+use crate::relations::finalizers::has_third_party;
 use crate::relations::rbac::{Binding, Role};
 use crate::util::duration;
 

@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::finalizers::has_third_party;
 use super::reasons::{foreign_spec_finalizers, reason};
 use super::{Inventory, Observed, Plan};
 use crate::api::Unlisted;
 use crate::api::{Blocked, Item};
+use crate::relations::finalizers::has_third_party;
 use crate::util::{count, text};
 
 pub const MAX_LISTED: usize = 50;

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::abandon::{self, RemoveFinalizers};
 use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
-use super::finalizers::is_only_in_use;
-use super::inventory::is_credential;
 use super::widen::{self, Widening};
 use super::{Inventory, Observed, Plan, record, summary, waiting};
 use crate::api::teardown::Action;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, keys};
+use crate::relations::finalizers::is_only_in_use;
+use crate::relations::kinds::is_credential;
 use crate::util::{count, duration};
 
 /// The status must be stored before any of the writes is made.

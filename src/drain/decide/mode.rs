@@ -2,6 +2,7 @@
 
 use crate::api::Meta;
 use crate::api::keys::{self, is_protected};
+pub use crate::relations::marks::is_skipped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TeardownMode {
@@ -24,11 +25,6 @@ pub enum Treatment {
 
 pub fn requires_drain(namespace: &Meta) -> bool {
     namespace.label(keys::TEARDOWN) == Some("required")
-}
-
-/// Whether the object is left to Kubernetes.
-pub fn is_skipped(object: &Meta) -> bool {
-    object.label(keys::TEARDOWN) == Some("skip")
 }
 
 /// Whether the namespace is draining or Terminating.

@@ -1,20 +1,20 @@
 //! The drain's order, and the reason for each place in it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
-use super::finalizers::has_third_party;
-use super::graph::{Edge, Graph};
-use super::inventory::{Inventory, OwnerGraph, reachable};
+use super::inventory::Inventory;
+use super::order::Order;
 use super::targets::Targets;
 use super::tier::Tier;
-use super::{Policies, Policy, references};
 use crate::api::{Item, keys};
+use crate::relations::finalizers::has_third_party;
+use crate::relations::graph::{Evidence, Link, reachable};
+use crate::relations::names::Certainty;
+use crate::relations::{Graph, Policies, Policy};
 use crate::util::text;
 
 pub struct Plan<'a> {
-    pub(super) items: &'a [Item],
-    pub(super) family: OwnerGraph,
+    pub(super) graph: Graph<'a>,
     /// By stage, then by kind and name.
     pub planned: Vec<Planned<'a>>,
     /// Cycles, broken policies and unreadable annotations.
@@ -40,35 +40,18 @@ pub struct Planned<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(inventory: &'a Inventory, policies: &Policies) -> Self {
-        let items = inventory.items.as_slice();
-        let family = OwnerGraph::new(items);
-        let by_policy = references::by_policy(items, policies);
-        let targets = Targets::choose(items, &family, policies, &by_policy);
-        let carried = |edges: Vec<Edge>| -> Vec<Edge> {
-            let lift = |edge: Edge| {
-                Some(Edge { from: targets.carrier(edge.from)?, to: targets.carrier(edge.to)?, why: edge.why })
-            };
-            edges.into_iter().filter_map(lift).collect()
-        };
-        // An owner that went first would take its ordered children with it, out of their order.
-        let why: Arc<str> = "which it owns, and which a policy orders".into();
-        let children_first =
-            targets.indices().filter_map(|from| Some(Edge { from, to: targets.owner_among(from)?, why: why.clone() }));
-        let constraints = Constraints {
-            by_policy: carried(by_policy),
-            children_first: children_first.collect(),
-            in_specs: carried(references::in_specs(items)),
-        };
-
+        let graph = Graph::new(&inventory.items, policies);
+        let targets = Targets::choose(&graph, policies);
         let mut notes = policies.broken.clone();
         let mut waves: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
         for index in targets.indices() {
-            waves.entry(annotated_wave(&items[index], &mut notes)).or_default().push(index);
+            waves.entry(annotated_wave(&graph[index], &mut notes)).or_default().push(index);
         }
-        let mut plan = Self { items, family, planned: Vec::new(), notes, successors: BTreeMap::new() };
+        let constraints = Constraints::of(&graph, &targets);
+        let mut plan = Self { graph, planned: Vec::new(), notes, successors: BTreeMap::new() };
         for (wave, members) in waves {
-            let (graph, ordered_later) = constraints.graph(items, &members, policies);
-            plan.place(wave, &members, &graph, &ordered_later);
+            let (order, ordered_later) = constraints.order(&inventory.items, &members, policies);
+            plan.place(wave, &members, &order, &ordered_later);
         }
         plan.planned.sort_by(|a, b| {
             (a.stage, a.item.kind(), &a.item.meta.name).cmp(&(b.stage, b.item.kind(), &b.item.meta.name))
@@ -77,9 +60,9 @@ impl<'a> Plan<'a> {
     }
 
     /// Gives stages to one wave's members, which are the graph's first nodes. Any other node is a barrier.
-    fn place(&mut self, wave: i64, members: &[usize], graph: &Graph, ordered_later: &HashSet<usize>) {
-        let (items, is_later_wave) = (self.items, !self.planned.is_empty());
-        let own: Vec<Tier> = members.iter().map(|index| Tier::of(*index, items, &self.family)).collect();
+    fn place(&mut self, wave: i64, members: &[usize], graph: &Order<'a>, ordered_later: &HashSet<usize>) {
+        let (items, is_later_wave) = (self.graph.items, !self.planned.is_empty());
+        let own: Vec<Tier> = members.iter().map(|index| Tier::of(*index, &self.graph)).collect();
         let tiers = graph.push_later(|node| own.get(node).copied().unwrap_or_default());
         let groups = graph.groups(&[]);
         let mut outgoing = vec![Vec::new(); groups.members.len()];
@@ -90,7 +73,7 @@ impl<'a> Plan<'a> {
         order.sort_by_key(|group| tiers[groups.members[*group][0]]);
 
         // For each group: the earliest stage that its predecessors allow, and the last of them.
-        let mut earliest: Vec<Option<(usize, usize, &Arc<str>)>> = vec![None; order.len()];
+        let mut earliest: Vec<Option<(usize, usize, &Evidence<'_>)>> = vec![None; order.len()];
         let mut next_free = self.planned.iter().map(|place| place.stage + 1).max().unwrap_or(0);
         let (mut tier, mut tier_start) = (Tier::default(), next_free);
         for group in order {
@@ -105,7 +88,7 @@ impl<'a> Plan<'a> {
                 let bound =
                     nodes.first().map(|node| (stage + 1, *node)).or(before.map(|(stage, node, _)| (stage, node)));
                 let next = &mut earliest[groups.of[edge.to]];
-                *next = (*next).max(bound.map(|(stage, node)| (stage, node, &edge.why)));
+                *next = (*next).max(bound.map(|(stage, node)| (stage, node, &edge.evidence)));
             }
             if nodes.len() > 1 {
                 let names = text::some_of(nodes.iter().map(|node| &items[members[*node]]), 4, nodes.len());
@@ -151,8 +134,8 @@ impl<'a> Plan<'a> {
     /// Those objects, by their place in the inventory.
     pub(super) fn to_go(&self) -> BTreeSet<usize> {
         let planned = || self.planned.iter().map(|place| place.index);
-        let owned = planned().flat_map(|index| self.family.descendants(index));
-        planned().chain(owned.filter(|index| has_third_party(&self.items[*index].meta))).collect()
+        let owned = planned().flat_map(|index| self.graph.descendants(index));
+        planned().chain(owned.filter(|index| has_third_party(&self.graph[*index].meta))).collect()
     }
 
     /// Whether the object's annotation puts it in a later wave than the first stage.
@@ -182,8 +165,8 @@ impl<'a> Plan<'a> {
 
     /// What goes with this, by its owner references.
     pub fn owned_by(&self, place: &Planned<'_>) -> impl Iterator<Item = &'a Item> + use<'a> {
-        let items = self.items;
-        self.family.descendants(place.index).into_iter().map(move |index| &items[index])
+        let items = self.graph.items;
+        self.graph.descendants(place.index).into_iter().map(move |index| &items[index])
     }
 
     /// The one-line form, for warnings.
@@ -204,38 +187,54 @@ fn annotated_wave(item: &Item, notes: &mut Vec<String>) -> i64 {
     })
 }
 
-/// Edges between items, by their index in the inventory.
-struct Constraints {
-    by_policy: Vec<Edge>,
-    children_first: Vec<Edge>,
-    in_specs: Vec<Edge>,
+/// The links between the drain's targets, strongest first. A policy's waves come second.
+struct Constraints<'a> {
+    by_policy: Vec<Link<'a>>,
+    dependents_first: Vec<Link<'a>>,
+    by_fields: [Vec<Link<'a>>; 2],
 }
 
-impl Constraints {
-    /// Adds the constraints among `members` to a graph, strongest first.
-    /// Also gives the nodes that a policy puts after another.
-    fn graph(&self, items: &[Item], members: &[usize], policies: &Policies) -> (Graph, HashSet<usize>) {
+impl<'a> Constraints<'a> {
+    fn of(graph: &Graph<'a>, targets: &Targets<'_>) -> Self {
+        let carried = |link: &Link<'a>| {
+            Some(Link { from: targets.carrier(link.from)?, to: targets.carrier(link.to)?, ..link.clone() })
+        };
+        let by_field = |certainty| {
+            let links = graph.by_field(certainty).filter(|link| !graph[link.from].meta.finalizers.is_empty());
+            links.filter_map(carried).collect()
+        };
+        // An owner that went first would take its ordered dependents with it, out of their order.
+        let to_owner = |from| Some(Link { from, to: targets.owner_among(from)?, evidence: Evidence::OwnerReference });
+        Self {
+            by_policy: graph.by_policy().filter_map(carried).collect(),
+            dependents_first: targets.indices().filter_map(to_owner).collect(),
+            by_fields: [Certainty::Ref, Certainty::WellKnown].map(by_field),
+        }
+    }
+
+    /// The order among `members`, and the nodes that a policy puts after another.
+    fn order(&self, items: &[Item], members: &[usize], policies: &Policies) -> (Order<'a>, HashSet<usize>) {
         let node: HashMap<usize, usize> = members.iter().enumerate().map(|(node, index)| (*index, node)).collect();
         let renumber =
-            |edge: &Edge| Some(Edge { from: *node.get(&edge.from)?, to: *node.get(&edge.to)?, why: edge.why.clone() });
-        let among = |edges: &[Edge]| -> Vec<Edge> { edges.iter().filter_map(renumber).collect() };
-        let mut graph = Graph { nodes: members.len(), edges: Vec::new() };
+            |link: &Link<'a>| Some(Link { from: *node.get(&link.from)?, to: *node.get(&link.to)?, ..link.clone() });
+        let among = |links: &[Link<'a>]| links.iter().filter_map(renumber).collect();
+        let mut graph = Order { nodes: members.len(), edges: Vec::new() };
         graph.add_weaker(among(&self.by_policy));
         let members: Vec<&Item> = members.iter().map(|index| &items[*index]).collect();
         let waves = policies.selected.iter().flat_map(|policy| wave_edges(policy, &members, &mut graph)).collect();
         graph.add_weaker(waves);
-        graph.add_weaker(among(&self.children_first));
+        graph.add_weaker(among(&self.dependents_first));
         let groups = graph.groups(&[]);
         let crossing = graph.edges.iter().filter(|edge| groups.of[edge.from] != groups.of[edge.to]);
         let later_groups: HashSet<usize> = crossing.map(|edge| groups.of[edge.to]).collect();
         let ordered_later = (0..members.len()).filter(|node| later_groups.contains(&groups.of[*node])).collect();
-        graph.add_weaker(among(&self.in_specs));
+        self.by_fields.iter().for_each(|links| graph.add_weaker(among(links)));
         (graph, ordered_later)
     }
 }
 
 /// Puts a barrier between each wave and the next, so that the edges grow with the objects and not with their square.
-fn wave_edges(policy: &Policy, members: &[&Item], graph: &mut Graph) -> Vec<Edge> {
+fn wave_edges<'a>(policy: &Policy, members: &[&Item], graph: &mut Order<'a>) -> Vec<Link<'a>> {
     let listed: Vec<Option<usize>> =
         members.iter().map(|item| policy.wave_of(item.kind()).map(|(wave, _)| wave)).collect();
     let waves = graph.push_later(|node| listed.get(node).copied().flatten());
@@ -243,12 +242,12 @@ fn wave_edges(policy: &Policy, members: &[&Item], graph: &mut Graph) -> Vec<Edge
     for node in (0..members.len()).filter(|node| listed[*node].is_some()) {
         by_wave.entry(waves[node]).or_default().push(node);
     }
-    let why: Arc<str> = format!("by the waves of policy {}", policy.name).into();
+    let evidence = Evidence::Wave(policy.name.as_str().into());
     let mut edges = Vec::new();
     for (earlier, later) in by_wave.values().zip(by_wave.values().skip(1)) {
         let barrier = graph.add_node();
-        edges.extend(earlier.iter().map(|from| Edge { from: *from, to: barrier, why: why.clone() }));
-        edges.extend(later.iter().map(|to| Edge { from: barrier, to: *to, why: why.clone() }));
+        edges.extend(earlier.iter().map(|from| Link { from: *from, to: barrier, evidence: evidence.clone() }));
+        edges.extend(later.iter().map(|to| Link { from: barrier, to: *to, evidence: evidence.clone() }));
     }
     edges
 }

@@ -2,45 +2,42 @@
 
 use std::collections::HashSet;
 
-use super::finalizers::has_third_party;
-use super::graph::Edge;
-use super::mode::is_skipped;
-use super::{OwnerGraph, Policies};
 use crate::api::Item;
+use crate::relations::finalizers::has_third_party;
+use crate::relations::graph::Link;
+use crate::relations::marks::is_skipped;
+use crate::relations::{Graph, Policies};
 
 pub struct Targets<'a> {
-    family: &'a OwnerGraph,
+    graph: &'a Graph<'a>,
     chosen: Vec<bool>,
 }
 
 impl<'a> Targets<'a> {
-    /// `references` are those of the policies, which can select owned objects too.
-    pub fn choose(items: &[Item], family: &'a OwnerGraph, policies: &Policies, references: &[Edge]) -> Self {
+    pub fn choose(graph: &'a Graph<'a>, policies: &Policies) -> Self {
         let is_top = |index: usize| {
-            let ancestors = family.ancestors(index);
-            ancestors.contains(&index) || !ancestors.iter().any(|ancestor| needs_cleanup(&items[*ancestor]))
+            let ancestors = graph.ancestors(index);
+            ancestors.contains(&index) || !ancestors.iter().any(|ancestor| needs_cleanup(&graph[*ancestor]))
         };
         let is_listed = |item: &Item| {
             let mut waves = policies.selected.iter().filter_map(|policy| policy.wave_of(item.kind()));
             !is_as_good_as_gone(item) && waves.any(|(_, singled_out)| singled_out)
         };
-        let left = left_to_kubernetes(items, family);
-        let is_wanted = |index: usize| (needs_cleanup(&items[index]) && is_top(index)) || is_listed(&items[index]);
-        let chosen = (0..items.len()).map(|index| is_wanted(index) && !left.contains(&index));
-        let mut targets = Self { family, chosen: chosen.collect() };
+        let left = left_to_kubernetes(graph);
+        let is_wanted = |index: usize| (needs_cleanup(&graph[index]) && is_top(index)) || is_listed(&graph[index]);
+        let chosen = (0..graph.items.len()).map(|index| is_wanted(index) && !left.contains(&index));
+        let mut targets = Self { graph, chosen: chosen.collect() };
 
-        let counts = |edge: &&Edge| {
-            edge.from != edge.to
-                && !is_as_good_as_gone(&items[edge.from])
-                && !left.contains(&edge.from)
-                && !left.contains(&edge.to)
+        // A policy's references can select owned objects too.
+        let counts = |edge: &&Link<'_>| {
+            !is_as_good_as_gone(&graph[edge.from]) && !left.contains(&edge.from) && !left.contains(&edge.to)
         };
-        let references = || references.iter().filter(counts);
-        for edge in references().filter(|edge| needs_cleanup(&items[edge.to])) {
+        let references = || graph.by_policy().filter(counts);
+        for edge in references().filter(|edge| needs_cleanup(&graph[edge.to])) {
             targets.chosen[edge.to] = true;
         }
         loop {
-            let is_pulled = |edge: &&Edge| !targets.chosen[edge.from] && targets.carrier(edge.to).is_some();
+            let is_pulled = |edge: &&Link<'_>| !targets.chosen[edge.from] && targets.carrier(edge.to).is_some();
             let pulled: Vec<usize> = references().filter(is_pulled).map(|edge| edge.from).collect();
             if pulled.is_empty() {
                 return targets;
@@ -61,15 +58,15 @@ impl<'a> Targets<'a> {
     }
 
     pub fn owner_among(&self, item: usize) -> Option<usize> {
-        self.family.ancestors(item).into_iter().find(|ancestor| *ancestor != item && self.chosen[*ancestor])
+        self.graph.ancestors(item).into_iter().find(|ancestor| *ancestor != item && self.chosen[*ancestor])
     }
 }
 
 /// What is labelled `skip`. If it has a cleanup, also the owners whose deletion would start that, and its dependents.
-pub fn left_to_kubernetes(items: &[Item], family: &OwnerGraph) -> HashSet<usize> {
-    let skipped = || (0..items.len()).filter(|index| is_skipped(&items[*index].meta));
-    let finalized = skipped().filter(|index| has_third_party(&items[*index].meta));
-    finalized.flat_map(|index| [family.ancestors(index), family.descendants(index)].concat()).chain(skipped()).collect()
+pub fn left_to_kubernetes(graph: &Graph<'_>) -> HashSet<usize> {
+    let skipped = || graph.all_where(|item| is_skipped(&item.meta));
+    let finalized = skipped().filter(|index| has_third_party(&graph[*index].meta));
+    finalized.flat_map(|index| [graph.ancestors(index), graph.descendants(index)].concat()).chain(skipped()).collect()
 }
 
 /// Pods and PersistentVolumeClaims are left to Kubernetes, because operators need them to run.

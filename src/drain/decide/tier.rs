@@ -1,9 +1,10 @@
 //! The default order: what others may still need goes later.
 
-use super::finalizers::is_only_in_use;
-use super::inventory::{OwnerGraph, is_credential, is_workload};
-use crate::api::{GroupKind, Item};
+use crate::api::GroupKind;
+use crate::relations::Graph;
+use crate::relations::finalizers::is_only_in_use;
 use crate::relations::installers::is_part_of_installer;
+use crate::relations::kinds::{is_credential, is_workload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
@@ -18,10 +19,9 @@ pub enum Tier {
 }
 
 impl Tier {
-    pub fn of(index: usize, items: &[Item], family: &OwnerGraph) -> Self {
-        let item = &items[index];
-        let owned = family.descendants(index);
-        let owns = |test: fn(&GroupKind) -> bool| owned.iter().any(|child| test(items[*child].kind()));
+    pub fn of(index: usize, graph: &Graph<'_>) -> Self {
+        let (item, owned) = (&graph[index], graph.descendants(index));
+        let owns = |test: fn(&GroupKind) -> bool| owned.iter().any(|child| test(graph[*child].kind()));
         if is_credential(item.kind()) {
             Self::Credential
         } else if !item.resource.is_custom() {

@@ -11,9 +11,6 @@ use crate::api::{Item, Meta, OwnerRef, Propagation, Resource, RestMapper, Unlist
 use crate::drain::Reader;
 use crate::drain::cascade::Cascades;
 use crate::drain::decide::cascade::{Cascade, Guard};
-use crate::drain::decide::finalizers::has_third_party;
-use crate::drain::decide::inventory::is_workload;
-use crate::drain::decide::references::vendor_of_group;
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
 use crate::drain::decide::uninstall::helm::agrees;
@@ -21,6 +18,9 @@ use crate::drain::decide::{Policies, Treatment};
 use crate::inventory::{Read, Scope};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
+use crate::relations::finalizers::has_third_party;
+use crate::relations::kinds::is_workload;
+use crate::relations::kinds::vendor_of_group;
 use crate::relations::manifest::{Listed, Manifest};
 
 #[derive(Clone, Copy)]

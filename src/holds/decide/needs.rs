@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::record::Holder;
-use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys, spec_of};
-use crate::drain::decide::finalizers::{FOREGROUND, has_third_party};
+use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys};
 use crate::drain::decide::mode::is_skipped;
-use crate::drain::decide::reasons::named::{Kind, credentials};
 use crate::drain::decide::{TeardownMode, Treatment};
+use crate::relations::finalizers::{FOREGROUND, has_third_party};
+use crate::relations::names::credentials::{self, Kind};
 
 /// A namespace and a name.
 pub type Name = (String, String);
@@ -47,7 +47,7 @@ impl Needs {
         now: Timestamp,
     ) -> Option<Self> {
         let meta = Meta::of(object).filter(|meta| can_be_holder(kind) && has_third_party(meta) && !is_skipped(meta))?;
-        let [secrets, accounts] = [Kind::Secret, Kind::ServiceAccount].map(|kind| named(object, &meta, kind));
+        let [secrets, accounts] = [Kind::Secret, Kind::ServiceAccount].map(|wanted| named(kind, object, &meta, wanted));
         let owned_secrets =
             propagation.map_or_else(|| meta.has_finalizer(FOREGROUND), |policy| policy == Propagation::Foreground);
         let holder = Holder {
@@ -66,9 +66,9 @@ impl Needs {
 }
 
 /// A namespaced object holds only what is beside it. Otherwise a tenant could hold any Secret by naming it.
-fn named(object: &Value, meta: &Meta, kind: Kind) -> BTreeSet<Name> {
-    let all = credentials(spec_of(object), &meta.namespace).into_iter().map(|named| named.credential);
-    let near = all.filter(|it| it.kind == kind && (meta.namespace.is_empty() || it.namespace == meta.namespace));
+fn named(kind: &GroupKind, object: &Value, meta: &Meta, wanted: Kind) -> BTreeSet<Name> {
+    let all = credentials::named_by(kind, object, &meta.namespace).into_iter().map(|named| named.credential);
+    let near = all.filter(|it| it.kind == wanted && (meta.namespace.is_empty() || it.namespace == meta.namespace));
     near.map(|credential| (credential.namespace, credential.name)).collect()
 }
 

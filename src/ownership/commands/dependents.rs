@@ -15,7 +15,7 @@ use crate::cmdutil::scan::scan;
 use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone};
 use crate::ownership::lookup::LookupBatch;
-use crate::relations::usage::mentions;
+use crate::relations::usage;
 use crate::util::duration;
 
 /// In text, under one owner.
@@ -166,8 +166,7 @@ impl<'a> Tree<'a> {
             }
             let target = Target::new(item.kind(), meta);
             guards.extend(
-                mentions::can_be_mentioned(item.kind())
-                    .then(|| OwnerQuery::InUse(target, Some(owner.meta.uid.clone()))),
+                usage::can_be_mentioned(item.kind()).then(|| OwnerQuery::InUse(target, Some(owner.meta.uid.clone()))),
             );
         }
         for query in guards {

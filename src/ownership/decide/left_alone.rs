@@ -2,7 +2,7 @@
 
 use crate::api::keys::{self, is_protected};
 use crate::api::{GroupKind, Meta};
-pub use crate::relations::usage::kept;
+pub use crate::relations::marks::kept;
 
 pub const HELM_RECORD_PREFIX: &str = "sh.helm.release.v1.";
 pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";

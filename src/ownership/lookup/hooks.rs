@@ -8,12 +8,12 @@ use crate::inventory::Scope;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::ownership::decide::{OwnerState, Target, left_alone};
 use crate::relations::rbac::{Account, Binding, Subject};
-use crate::relations::usage;
+use crate::relations::{kinds, usage};
 
 impl OwnerLookup {
     pub(super) async fn running_hook(&self, namespace: &str) -> Found<OwnerState> {
         let mut found = OwnerState::Absent;
-        for resource in usage::users().iter().filter(|resource| usage::can_run(&resource.kind)) {
+        for resource in usage::users().iter().filter(|resource| kinds::can_run(&resource.kind)) {
             let note = |object: Value| {
                 let Some(hook) = Meta::of(&object).filter(|meta| meta.annotations.contains_key(keys::HELM_HOOK)) else {
                     return;
@@ -21,7 +21,7 @@ impl OwnerLookup {
                 // One that `orderly restore` put back is suspended for good.
                 let is_restored =
                     left_alone::kept(&hook).is_some() && object.pointer("/spec/suspend") == Some(&Value::Bool(true));
-                if !is_restored && !usage::has_finished(&object) {
+                if !is_restored && !kinds::has_finished(&object) {
                     found = OwnerState::present(&format!("the hook {}/{}", resource.kind.kind, hook.name));
                 }
             };

@@ -11,7 +11,7 @@ use crate::inventory::Scope;
 use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
 use crate::ownership::decide::query::selector;
 use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm};
-use crate::relations::usage;
+use crate::relations::kinds;
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of controllers ends here.
 const MAX_CONTROLLERS: usize = 8;
@@ -130,7 +130,7 @@ impl OwnerLookup {
     pub(super) async fn running(&self, object: &Target) -> Found<OwnerState> {
         let resource = self.resource(&object.kind, |mapper| mapper.preferred(&object.kind)).await?;
         let whole = self.cluster.get::<Value>(resource.at(&object.namespace, &object.name)).await?;
-        let is_running = whole.is_some_and(|whole| !usage::has_finished(&whole));
+        let is_running = whole.is_some_and(|whole| !kinds::has_finished(&whole));
         Ok(if is_running { OwnerState::present(&format!("the {}", object.kind.kind)) } else { OwnerState::Absent })
     }
 }

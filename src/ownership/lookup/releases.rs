@@ -12,7 +12,7 @@ use crate::inventory::{Scope, SharedReads};
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::k8s::{Cluster, Error, Result};
 use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target, helm};
-use crate::relations::{manifest, usage};
+use crate::relations::{kinds, manifest};
 use crate::util::hash;
 
 /// Releases change while records are decoded, so those are listed again. A busy one must not hold up the others.
@@ -46,7 +46,7 @@ impl LookupBatch<'_> {
         let read = reads.read((), move |()| releases(cluster.clone(), decoded.clone()));
         let releases = self.releases.once((), read).await?;
         // A rollback runs its Jobs and Pods anew, but needs the other hooks.
-        let with_history = !usage::can_run(&hook.kind);
+        let with_history = !kinds::can_run(&hook.kind);
         let wanted = key(&hook.kind.kind, &hook.namespace, &hook.name);
         let lists_it = |release: &&Release| (release.is_live || with_history) && release.hooks.contains(&wanted);
         let Release { namespace, name, .. } = releases.found.iter().find(lists_it).ok_or(OwnerState::Absent)?;

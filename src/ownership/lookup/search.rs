@@ -16,7 +16,7 @@ use crate::k8s::kinds::CRDS;
 use crate::k8s::{Cluster, Error, Result};
 use crate::ownership::decide::{self, OwnerState, Target};
 use crate::relations::usage::User;
-use crate::relations::usage::mentions::{self, Mention};
+use crate::relations::usage::{self, Mention};
 use crate::util::{hash, text};
 
 pub type Searched = Listing<Mentions>;
@@ -92,7 +92,7 @@ async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet
         }
     }
     let (mut found, mut listed) = (Mentions { namespaces, ..Mentions::default() }, 0);
-    let searched = mapper.content().filter(|resource| mentions::is_searched(resource));
+    let searched = mapper.content().filter(|resource| usage::is_searched(resource));
     let reads: Vec<Read> = searched.map(|resource| Read::whole(resource, Scope::all())).collect();
     let kinds = reads.len();
     let note = |read: &Read, _, object| {
@@ -111,7 +111,7 @@ async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet
 impl Mentions {
     fn note(&mut self, resource: &Resource, object: &Value) {
         let mut user = None;
-        for Mention { name, namespace, kind } in mentions::mentions(resource, object) {
+        for Mention { name, namespace, kind } in usage::mentions(resource, object) {
             if namespace.is_none_or(|namespace| self.namespaces.contains(namespace)) {
                 let user = user.get_or_insert_with(|| {
                     let id = Target::new(&resource.kind, &Meta::of(object).unwrap_or_default());

@@ -3,7 +3,6 @@
 mod conditions;
 pub mod events;
 mod kopf;
-pub mod named;
 pub mod operator;
 #[cfg(test)]
 mod tests;
@@ -16,11 +15,11 @@ use serde_json::Value;
 
 use self::conditions::Trouble;
 use self::events::Warning;
-use self::named::Named;
 use self::operator::Operators;
-use super::finalizers::{self, has_third_party};
 use crate::api::builtin::{spec_of, view};
-use crate::api::{Item, Meta};
+use crate::api::{GroupKind, Item, Meta};
+use crate::relations::finalizers::{self, has_third_party};
+use crate::relations::names::credentials::{self, Credential, Named};
 use crate::util::text;
 
 /// Of one message that an operator wrote.
@@ -32,7 +31,7 @@ pub struct Evidence {
     /// None for an object that could not be read.
     pub objects: HashMap<String, Symptoms>,
     /// Of the Secrets and ServiceAccounts that the objects name, those that do not exist.
-    pub missing: Vec<named::Credential>,
+    pub missing: Vec<Credential>,
     /// The last Event that was not Normal.
     pub warnings: HashMap<String, Warning>,
     /// The Events could not be listed.
@@ -53,14 +52,16 @@ pub struct Symptoms {
 
 impl Symptoms {
     /// For a Secret, `body` is null.
-    pub fn of(meta: &Meta, body: &Value) -> Self {
+    pub fn of(kind: &GroupKind, meta: &Meta, body: &Value) -> Self {
         let deleted_at = deleted_at(meta, body);
+        let mut named = credentials::named_by(kind, body, &meta.namespace);
+        // Kubernetes' own finalizers need no credentials.
+        named.retain(|named| has_third_party(meta) && !named.is_optional);
         Self {
             deleted_at,
             condition: conditions::worst(body, meta.generation, deleted_at),
             handler: kopf::failure(meta, body, deleted_at),
-            // Kubernetes' own finalizers need no credentials.
-            named: if has_third_party(meta) { named::credentials(spec_of(body), &meta.namespace) } else { Vec::new() },
+            named,
         }
     }
 }
@@ -100,7 +101,7 @@ pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace
 fn causes(item: &Item, evidence: &Evidence) -> Vec<String> {
     let symptoms = evidence.objects.get(&item.meta.uid);
     let down = evidence.operators.down(item.kind()).filter(|_| has_third_party(&item.meta));
-    let missing = symptoms.and_then(|found| named::missing(&found.named, &evidence.missing, &item.meta.namespace));
+    let missing = symptoms.and_then(|found| missing(&found.named, &evidence.missing, &item.meta.namespace));
     let handler = symptoms.and_then(|found| found.handler.as_ref());
     let condition = symptoms.and_then(|found| found.condition.as_ref());
     let deleted_at = symptoms.map_or(item.meta.deletion_timestamp, |found| found.deleted_at);
@@ -115,6 +116,16 @@ fn causes(item: &Item, evidence: &Evidence) -> Vec<String> {
     let undated = condition.filter(|found| !found.is_current);
     causes.extend(undated.map(|found| format!("{} (this may be from before the deletion)", found.words)));
     causes
+}
+
+fn missing(named: &[Named], absent: &[Credential], home: &str) -> Option<String> {
+    let describe = |Named { credential: Credential { kind, namespace, name }, field, .. }: &Named| {
+        let place = if namespace == home { String::new() } else { format!(" in namespace {namespace}") };
+        format!("{kind:?}/{name}{place} ({field})")
+    };
+    let all: Vec<String> = named.iter().filter(|named| absent.contains(&named.credential)).map(describe).collect();
+    let verb = if all.len() == 1 { "does" } else { "do" };
+    (!all.is_empty()).then(|| format!("it names {}, which {verb} not exist", text::some_of(&all, 2, all.len())))
 }
 
 /// Claims that there is no error only if all the places for one were read.

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::operator;
-use super::{Evidence, Symptoms, events, named, reason};
+use super::{Evidence, Symptoms, events, reason};
 use crate::api::fixtures::{at, parse};
-use crate::api::{Item, Meta};
+use crate::api::{GroupKind, Item, Meta};
 use crate::drain::decide::tests::item;
 use crate::relations::rbac::Account;
 
@@ -23,7 +23,10 @@ fn deleted(fields: &Value) -> (Item, Evidence) {
     }});
     json_patch::merge(&mut body, fields);
     let meta = Meta::of(&body).unwrap();
-    let evidence = Evidence { objects: [("a".to_owned(), Symptoms::of(&meta, &body))].into(), ..Evidence::default() };
+    let evidence = Evidence {
+        objects: [("a".to_owned(), Symptoms::of(&GroupKind::default(), &meta, &body))].into(),
+        ..Evidence::default()
+    };
     (Item { meta, ..item("A/a") }, evidence)
 }
 
@@ -128,7 +131,8 @@ fn credentials_are_found_by_the_usual_names_of_fields() {
         ("{clientSecret: hunter2, secrets: [hunter2]}", ""),
         ("{secretName: ../a, secretRef: {name: a, namespace: A/b}, serviceAccountName: ''}", ""),
     ] {
-        let found = named::credentials(&parse(spec), "team").into_iter().map(|named| named.credential);
+        let (_, evidence) = deleted(&json!({"spec": parse::<Value>(spec)}));
+        let found = evidence.objects["a"].named.iter().map(|named| &named.credential);
         let found: Vec<_> = found.map(|it| format!("{:?} {}/{}", it.kind, it.namespace, it.name)).collect();
         assert_eq!(found.join(", "), expected, "{spec}");
     }

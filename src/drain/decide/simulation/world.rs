@@ -84,7 +84,7 @@ impl World {
             objects.iter_mut().filter(|object| object.refers_to.as_ref().is_some_and(|name| owned.contains(name)))
         {
             object.refers_to = None;
-            object.item.details.mentions.clear();
+            object.item.details.mentions = Box::default();
         }
         let meta = Meta { name: "team".into(), uid: "first".into(), ..Meta::default() };
         let teardown = Teardown::of(&meta, Some(User::default()), at(0));

@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::helm::is_kept;
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::drain::decide::cascade::{self, Cascade, Guard, Place};
-use crate::drain::decide::finalizers::{has_third_party, is_only_in_use};
-use crate::drain::decide::inventory::{is_credential, is_workload};
 use crate::drain::decide::mode::is_going;
-use crate::drain::decide::references::links;
-use crate::drain::decide::{Inventory, Operators, OwnerGraph, Plan};
+use crate::drain::decide::{Inventory, Operators, Plan};
+use crate::relations::finalizers::{has_third_party, is_only_in_use};
+use crate::relations::kinds::{is_credential, is_workload};
+use crate::relations::{Graph, Policies};
 
 /// Any object that is not a member goes because its carrier does: its owner, its CRD or its Namespace.
 /// Only members and the instances of CRDs are ever deleted. The CRDs themselves are left to Helm.
@@ -109,7 +109,7 @@ impl Contents {
     /// Adds those of `related` that the garbage collector takes with a member. They must include every object of their
     /// owners' kinds, so that an owner that is not among them is known to be gone.
     pub fn add_dependents(&mut self, related: Vec<Item>, was_member: impl Fn(&OwnerRef, &Meta) -> bool) {
-        let family = OwnerGraph::new(&related);
+        let family = Graph::new(&related, &Policies::default());
         let present: HashSet<&str> = related.iter().map(|item| &*item.meta.uid).collect();
         let carrier_of = |index: usize| {
             let line = [index].into_iter().chain(family.ancestors(index)).map(|index| &related[index].meta);
@@ -230,16 +230,12 @@ impl Contents {
     /// Whether an unfinished cleanup is known to need a member: as its operator, or by naming it.
     pub fn is_needed(&self, plan: &Plan<'_>, operators: &Operators) -> bool {
         let (items, to_go) = (&self.inventory.items, plan.to_go());
-        let accounts = operators.among(items);
-        let is_operator =
-            |item: &Item| item.details.pods.as_ref().is_some_and(|pods| accounts.contains(&*pods.service_account));
         let goes_with_helm = |item: &Item| self.carrier(item).is_some() && !item.meta.is_deleting();
         // The operators of what a Namespace holds are not known.
         !self.later.is_empty()
             || self.carriers.values().any(|index| is_namespace(&items[*index]))
-            || self.members().iter().any(is_operator)
-            || links(items)
-                .any(|link| to_go.contains(&link.from) && link.is_use(items) && goes_with_helm(&items[link.to]))
+            || self.members().iter().filter_map(|item| item.details.pods.as_deref()).any(operators.among(items))
+            || plan.graph.uses().any(|link| to_go.contains(&link.from) && goes_with_helm(&items[link.to]))
     }
 
     /// Whether a cleanup could lose anything by Helm's going on: there is one, and a member that can outlast it.

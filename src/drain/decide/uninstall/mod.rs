@@ -15,11 +15,11 @@ use jiff::Timestamp;
 
 pub use self::contents::Contents;
 use self::helm::State;
-use super::inventory::{is_credential, is_workload};
 use super::widen::Widening;
 use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
 use crate::api::teardown::Action;
 use crate::api::{GroupKind, Item, Phase, Teardown, TeardownStatus};
+use crate::relations::kinds::{is_credential, is_workload};
 use crate::util::duration;
 
 /// When Helm is let through, whatever is left. Time in which it was not asking does not count.

@@ -6,8 +6,8 @@ use super::history::History;
 use super::spared::Stall;
 use crate::api::teardown::Escalation;
 use crate::api::{ObjectReference, Propagation};
-use crate::drain::decide::inventory::is_credential;
 use crate::drain::decide::{Inventory, Operators, Plan, Policies};
+use crate::relations::kinds::is_credential;
 
 /// Each stage needs a plan of its own.
 pub const MAX_STAGES: usize = 20;
@@ -29,7 +29,7 @@ pub fn forecast(inventory: &Inventory, policies: &Policies, operators: &Operator
             break;
         }
         let awaited = plan.front().iter().map(|place| place.index).collect();
-        let stall = Stall { plan: &plan, awaited, policies, operators, history: &History::default() };
+        let stall = Stall { plan: &plan, awaited, operators, history: &History::default() };
         for taken in [Escalation::Widen, Escalation::Evict].into_iter().flat_map(|step| stall.take(step)) {
             let uid = &taken.item.meta.uid;
             if !seen.contains(&(uid.clone(), Escalation::Widen)) && seen.insert((uid.clone(), taken.step)) {

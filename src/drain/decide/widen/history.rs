@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use crate::api::teardown::AwaitedOwner;
 use crate::api::{Item, Teardown, TeardownStatus};
 use crate::drain::decide::Plan;
-use crate::drain::decide::finalizers::has_third_party;
-use crate::drain::decide::inventory::is_credential;
+use crate::relations::finalizers::has_third_party;
+use crate::relations::kinds::is_credential;
 use crate::util::count;
 
 /// Keeps each list in the record under 40 KB.
@@ -50,12 +50,12 @@ impl History {
     /// Whether the object's operator has begun to delete its dependents, and so has an order of its own for them.
     pub fn deletes_its_dependents(&self, plan: &Plan<'_>, owner: usize) -> bool {
         let (all, live) = self.count_dependents(plan, owner);
-        live < self.dependents.get(&plan.items[owner].meta.uid).copied().unwrap_or(all)
+        live < self.dependents.get(&plan.graph[owner].meta.uid).copied().unwrap_or(all)
     }
 
     /// All that existed before the drain, and those of them that are not being deleted.
     fn count_dependents(&self, plan: &Plan<'_>, owner: usize) -> (u32, u32) {
-        let dependents = plan.family.descendants(owner).into_iter().map(|index| &plan.items[index]);
+        let dependents = plan.graph.descendants(owner).into_iter().map(|index| &plan.graph[index]);
         let counted: Vec<&Item> = dependents.filter(|item| is_finalized_custom(item) && !self.is_new(item)).collect();
         (count(counted.len()), count(counted.iter().filter(|item| !item.meta.is_deleting()).count()))
     }
@@ -65,7 +65,7 @@ impl History {
         let deleted: HashSet<&str> = deleted.iter().map(|item| item.meta.uid.as_str()).collect();
         let known: HashMap<String, u32> = status.owners.drain(..).map(|owner| (owner.uid, owner.dependents)).collect();
         let owner = |index: usize| {
-            let meta = &plan.items[index].meta;
+            let meta = &plan.graph[index].meta;
             let counted = |count: u32| Some(count).filter(|count| *count > 0);
             let dependents = match known.get(&meta.uid) {
                 _ if deleted.contains(meta.uid.as_str()) => counted(self.count_dependents(plan, index).1),

@@ -18,11 +18,11 @@ use jiff::Timestamp;
 
 use self::history::History;
 use self::spared::Stall;
-use super::finalizers::is_only_in_use;
-use super::inventory::is_credential;
 use super::{Observed, Operators, Plan, record};
 use crate::api::teardown::{Escalation, NextStep};
 use crate::api::{Item, Propagation, TeardownStatus};
+use crate::relations::finalizers::is_only_in_use;
+use crate::relations::kinds::is_credential;
 use crate::util::{count, duration};
 
 pub use self::history::note_preexisting;
@@ -56,7 +56,7 @@ impl<'a, 'b> Widening<'a, 'b> {
         let history = History::new(observed.teardown, status);
         let front: HashSet<usize> = plan.front().iter().map(|place| place.index).collect();
         let since = |index: usize| {
-            let item = &plan.items[index];
+            let item = &plan.graph[index];
             let refused = observed.failures.get(&item.meta.uid).filter(|_| front.contains(&index));
             // Each replacement would otherwise start the wait anew.
             let recreated = history.is_recreated(item).then_some(Timestamp::MIN);
@@ -74,7 +74,7 @@ impl<'a, 'b> Widening<'a, 'b> {
     /// Whether to give Kubernetes the namespace, because waiting protects nothing: all that is left is credentials,
     /// which no other cleanup needs any more, or objects that keep coming back.
     pub fn is_futile(&self, status: &TeardownStatus) -> bool {
-        let left: Vec<&Item> = self.plan.to_go().into_iter().map(|index| &self.plan.items[index]).collect();
+        let left: Vec<&Item> = self.plan.to_go().into_iter().map(|index| &self.plan.graph[index]).collect();
         let is_past = |wait: Duration| self.due(status, None, wait).is_some_and(|due| due <= self.observed.now);
         if !left.iter().all(|item| is_credential(item.kind()) || self.history.is_recreated(item)) {
             false
@@ -165,9 +165,9 @@ impl<'a, 'b> Widening<'a, 'b> {
 
     /// What a step takes for the objects that were deleted by this time.
     fn take(&self, step: Escalation, operators: &Operators, deleted_by: Timestamp) -> Vec<Taken<'a>> {
-        let Observed { policies, failures, now, .. } = *self.observed;
+        let Observed { failures, now, .. } = *self.observed;
         let awaited = self.awaited.iter().filter(|(_, since)| **since <= deleted_by).map(|(index, _)| *index).collect();
-        let mut taken = Stall { plan: self.plan, awaited, policies, operators, history: &self.history }.take(step);
+        let mut taken = Stall { plan: self.plan, awaited, operators, history: &self.history }.take(step);
         taken.retain(|taken| failures.may_try(&taken.item.meta.uid, now));
         if let Some(only) = &self.only {
             taken.retain(|taken| only.contains(&*taken.item.meta.uid) && taken.propagation != Propagation::Orphan);
@@ -212,12 +212,11 @@ impl<'a, 'b> Widening<'a, 'b> {
 
     /// Dependents that the drain deletes must not look as if their owner's operator had deleted them.
     fn note_own_deletions(&self, status: &mut TeardownStatus, taken: &[Taken<'_>]) {
-        let Plan { items, family, .. } = self.plan;
+        let graph = &self.plan.graph;
         let taken: HashSet<&String> = taken.iter().map(|taken| &taken.item.meta.uid).collect();
-        let indices = (0..items.len()).filter(|index| taken.contains(&items[*index].meta.uid));
-        let finalized = indices.filter(|index| history::is_finalized_custom(&items[*index]));
+        let finalized = graph.all_where(|item| taken.contains(&item.meta.uid) && history::is_finalized_custom(item));
         let owners: HashSet<&String> =
-            finalized.flat_map(|index| family.ancestors(index)).map(|owner| &items[owner].meta.uid).collect();
+            finalized.flat_map(|index| graph.ancestors(index)).map(|owner| &graph[owner].meta.uid).collect();
         status.owners.iter_mut().filter(|owner| owners.contains(&owner.uid)).for_each(|owner| owner.dependents = 0);
     }
 }

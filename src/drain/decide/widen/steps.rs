@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::history::is_finalized_custom;
-use super::spared::{Spared, Stall, is_claim, is_running};
+use super::spared::{Spared, Stall, waits_on_purpose};
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Propagation};
-use crate::drain::decide::finalizers::has_third_party;
-use crate::drain::decide::inventory::is_workload;
-use crate::drain::decide::references::{self, Link, vendor};
+use crate::relations::finalizers::has_third_party;
+use crate::relations::kinds::{is_claim, is_workload, vendor};
 
 const USER: &str = "refers to an awaited object, or names it";
 const OWNER: &str = "owns an awaited object";
@@ -30,10 +29,10 @@ pub struct Taken<'a> {
 impl<'a> Stall<'a, '_> {
     pub fn take(&self, step: Escalation) -> Vec<Taken<'a>> {
         // An owner waits for its dependent's hook too. Nothing that the drain deletes would end such a wait.
-        let family = &self.plan.family;
-        let hooks = (0..self.plan.items.len()).filter(|index| self.waits_on_purpose(*index));
+        let graph = &self.plan.graph;
+        let hooks = graph.all_where(waits_on_purpose);
         let patient: HashSet<usize> =
-            hooks.flat_map(|index| family.ancestors(index).into_iter().chain([index])).collect();
+            hooks.flat_map(|index| graph.ancestors(index).into_iter().chain([index])).collect();
         let awaited = self.awaited.iter().copied().filter(|index| !patient.contains(index)).collect();
         let stall = Stall { awaited, ..*self };
         match step {
@@ -45,8 +44,8 @@ impl<'a> Stall<'a, '_> {
 
     /// Other vendors' cleanups that have not begun. Any workload could be a helper that their operators need.
     fn unrelated(&self) -> BTreeSet<usize> {
-        let (items, spared) = (self.plan.items, Spared::from_eviction(self));
-        let vendors: HashSet<&str> = self.awaited.iter().map(|index| vendor(&items[*index])).collect();
+        let (graph, spared) = (&self.plan.graph, Spared::from_eviction(self));
+        let vendors: HashSet<&str> = self.awaited.iter().map(|index| vendor(&graph[*index])).collect();
         let later = self.plan.planned.iter().filter(|place| place.stage > 0 && is_finalized_custom(place.item));
         let unrelated = later.filter(|place| !vendors.contains(vendor(place.item)));
         unrelated.map(|place| place.index).filter(|index| self.may_take(*index, &spared)).collect()
@@ -54,27 +53,23 @@ impl<'a> Stall<'a, '_> {
 
     /// What the awaited objects are likely to wait for.
     fn widen(&self) -> Vec<Taken<'a>> {
-        let (items, family) = (self.plan.items, &self.plan.family);
-        let links: Vec<Link<'_>> = references::links(items).collect();
-        let spared = Spared::from_widening(self, &links);
+        let (graph, spared) = (&self.plan.graph, Spared::from_widening(self));
         let is_passive = |owner: &usize| !self.history.deletes_its_dependents(self.plan, *owner);
         let passive: BTreeSet<usize> = self.awaited.iter().copied().filter(is_passive).collect();
         // An object that is still to go removes its dependents in its own order, unless it has shown that it will not.
-        let keeper = |index: usize| family.ancestors(index).into_iter().find(|owner| spared.to_go.contains(owner));
+        let keeper = |index: usize| graph.ancestors(index).into_iter().find(|owner| spared.to_go.contains(owner));
         let is_free = |index: &usize| keeper(*index).is_none_or(|owner| passive.contains(&owner));
 
-        let users = links.iter().filter(|link| self.awaited.contains(&link.to) && link.is_use(items));
-        let users = users.map(|link| link.from).filter(is_free);
-        let dependents = passive.iter().flat_map(|owner| family.descendants(*owner));
-        let dependents = dependents.filter(|index| is_finalized_custom(&items[*index])).filter(is_free);
-        let vendors: HashSet<&str> = self.awaited.iter().map(|index| vendor(&items[*index])).collect();
-        let runs_nothing = |index: &usize| !family.descendants(*index).iter().any(|owned| is_running(&items[*owned]));
+        let users = graph.uses().filter(|link| self.awaited.contains(&link.to)).map(|link| link.from).filter(is_free);
+        let dependents = passive.iter().flat_map(|owner| graph.descendants(*owner));
+        let dependents = dependents.filter(|index| is_finalized_custom(&graph[*index])).filter(is_free);
+        let vendors: HashSet<&str> = self.awaited.iter().map(|index| vendor(&graph[*index])).collect();
+        let runs_nothing = |index: &usize| !graph.descendants(*index).iter().any(|owned| graph.is_running(*owned));
         let siblings = self.plan.planned.iter().filter(|place| place.item.resource.is_custom());
         let siblings = siblings.filter(|place| vendors.contains(vendor(place.item))).map(|place| place.index);
-        let of_kind = |test: fn(&Item) -> bool| (0..items.len()).filter(move |index| test(&items[*index]));
-        let workloads = of_kind(|item| is_workload(item.kind()));
+        let workloads = graph.all_where(|item| is_workload(item.kind()));
         let workloads =
-            workloads.filter(|index| !family.ancestors(*index).iter().any(|o| is_workload(items[*o].kind())));
+            workloads.filter(|index| !graph.ancestors(*index).iter().any(|o| is_workload(graph[*o].kind())));
         let may_be_helpers = !self.unrelated().is_empty();
 
         let mut chosen = BTreeMap::new();
@@ -84,10 +79,10 @@ impl<'a> Stall<'a, '_> {
             (DEPENDENT, dependents.collect()),
             (SIBLING, siblings.filter(runs_nothing).collect()),
             (WORKLOAD, workloads.filter(|_| !may_be_helpers).collect()),
-            (CLAIM, of_kind(is_claim).filter(|_| !may_be_helpers).collect::<Vec<usize>>()),
+            (CLAIM, graph.all_where(|item| is_claim(item.kind())).filter(|_| !may_be_helpers).collect::<Vec<usize>>()),
         ] {
             // `Orphan` stops the garbage collector, but not a finalizer, from removing what an object owns.
-            let is_harmless = |index: &usize| !(has_third_party(&items[*index].meta) && spared.owns_essential(*index));
+            let is_harmless = |index: &usize| !(has_third_party(&graph[*index].meta) && spared.owns_essential(*index));
             for index in indices.into_iter().filter(is_harmless) {
                 chosen.entry(index).or_insert(why);
             }
@@ -97,15 +92,15 @@ impl<'a> Stall<'a, '_> {
 
     /// The built-in owners of the awaited objects, and owners of any kind that keep creating one again.
     fn owners(&self) -> impl Iterator<Item = usize> {
-        let (items, family) = (self.plan.items, &self.plan.family);
+        let graph = &self.plan.graph;
         self.awaited.iter().flat_map(move |awaited| {
             let (mut found, mut pending) = (BTreeSet::new(), vec![*awaited]);
             while let Some(index) = pending.pop() {
                 let is_wanted =
-                    |owner: &usize| !items[*owner].resource.is_custom() || self.history.is_recreated(&items[*awaited]);
-                let owners = family.owners(index).iter().copied().filter(is_wanted);
+                    |owner: &usize| !graph[*owner].resource.is_custom() || self.history.is_recreated(&graph[*awaited]);
+                let owners = graph.owners(index).iter().copied().filter(is_wanted);
                 // A ReplicaSet would only be replaced by its Deployment.
-                pending.extend(owners.filter(|owner| found.insert(*owner) && !items[*owner].resource.is_custom()));
+                pending.extend(owners.filter(|owner| found.insert(*owner) && !graph[*owner].resource.is_custom()));
             }
             found
         })
@@ -113,24 +108,26 @@ impl<'a> Stall<'a, '_> {
 
     /// All but credentials and operators.
     fn evict(&self) -> Vec<Taken<'a>> {
-        let (items, family) = (self.plan.items, &self.plan.family);
+        let graph = &self.plan.graph;
         let spared = Spared::from_eviction(self);
         let goes_with_its_owner = |index: usize| {
             let is_derived = [("", "Endpoints"), ("discovery.k8s.io", "EndpointSlice")];
-            let is_taken = |owner: &usize| is_workload(items[*owner].kind()) && self.may_take(*owner, &spared);
-            items[index].kind().is_any(&is_derived)
-                || (is_part_of_workload(&items[index]) && family.ancestors(index).iter().any(is_taken))
+            let is_taken = |owner: &usize| is_workload(graph[*owner].kind()) && self.may_take(*owner, &spared);
+            graph[index].kind().is_any(&is_derived)
+                || (is_part_of_workload(&graph[index]) && graph.ancestors(index).iter().any(is_taken))
         };
         // Those cleanups get their turn first, with everything that runs.
         let unrelated = self.unrelated();
         let is_due = |index: &usize| unrelated.is_empty() || unrelated.contains(index);
-        let chosen =
-            (0..items.len()).filter(|index| !goes_with_its_owner(*index)).filter(is_due).map(|index| (index, REST));
+        let chosen = (0..graph.items.len())
+            .filter(|index| !goes_with_its_owner(*index))
+            .filter(is_due)
+            .map(|index| (index, REST));
         self.deletions(Escalation::Evict, &chosen.collect(), &spared)
     }
 
     fn may_take(&self, index: usize, spared: &Spared<'_, '_>) -> bool {
-        !spared.contains(index) && !self.plan.items[index].meta.is_deleting()
+        !spared.contains(index) && !self.plan.graph[index].meta.is_deleting()
     }
 
     /// Chooses each propagation policy so that the garbage collector takes nothing that is spared.
@@ -140,7 +137,7 @@ impl<'a> Stall<'a, '_> {
         chosen: &BTreeMap<usize, &'static str>,
         spared: &Spared<'_, '_>,
     ) -> Vec<Taken<'a>> {
-        let (items, family) = (self.plan.items, &self.plan.family);
+        let graph = &self.plan.graph;
         let mut seen: HashSet<usize> = self.plan.front().iter().map(|place| place.index).collect();
         let mut pending: Vec<(usize, &str)> = chosen.iter().rev().map(|(index, why)| (*index, *why)).collect();
         let mut taken = Vec::new();
@@ -148,17 +145,17 @@ impl<'a> Stall<'a, '_> {
             if !self.may_take(index, spared) || !seen.insert(index) {
                 continue;
             }
-            let (item, waits) = (&items[index], has_third_party(&items[index].meta));
+            let (item, waits) = (&graph.items[index], has_third_party(&graph[index].meta));
             let must_stay = |owned: usize| {
                 let is_out_of_turn = !waits && spared.to_go.contains(&owned) && !chosen.contains_key(&owned);
-                !items[owned].meta.is_deleting()
+                !graph[owned].meta.is_deleting()
                     && (spared.contains(owned) || spared.is_in_front(owned) || is_out_of_turn)
             };
             // A workload with a finalizer would keep its Pods until that is removed.
             let holds_pods = waits && is_workload(item.kind());
-            let orphans = family.descendants(index).into_iter().any(must_stay);
+            let orphans = graph.descendants(index).into_iter().any(must_stay);
             if (orphans || holds_pods) && is_workload(item.kind()) {
-                let parts = family.dependents(index).iter().filter(|owned| is_part_of_workload(&items[**owned]));
+                let parts = graph.dependents(index).iter().filter(|owned| is_part_of_workload(&graph[**owned]));
                 pending.extend(parts.map(|owned| (*owned, why)));
             }
             let propagation = if orphans { Propagation::Orphan } else { Propagation::Background };

@@ -3,7 +3,7 @@
 use super::{Dependent, Pending};
 use crate::api::keys;
 use crate::ownership::decide::owners::{Found, OwnerQuery, OwnerState};
-use crate::relations::usage::{self, mentions};
+use crate::relations::{kinds, usage};
 
 /// Why the object must stay. It reads as the end of "it is kept".
 pub enum Objection {
@@ -15,16 +15,16 @@ pub enum Objection {
 pub fn lookups(dependent: &Dependent<'_>, leaving: Option<&str>) -> impl Iterator<Item = OwnerQuery> {
     let (kind, object) = (dependent.kind, dependent.object);
     let is_hook = object.annotations.contains_key(keys::HELM_HOOK);
-    let is_hook_resource = is_hook && !usage::can_run(kind);
+    let is_hook_resource = is_hook && !kinds::can_run(kind);
     let release = object.label(keys::INSTANCE).unwrap_or_default();
     let guards = [
         dependent.cluster(),
         // A reference is a wish that the work end with its owner. But a delete hook's work begins then.
-        (usage::can_run(kind) && (is_hook || leaving.is_none())).then(|| OwnerQuery::Running(dependent.target())),
-        mentions::can_be_mentioned(kind).then(|| OwnerQuery::InUse(dependent.target(), leaving.map(str::to_owned))),
+        (kinds::can_run(kind) && (is_hook || leaving.is_none())).then(|| OwnerQuery::Running(dependent.target())),
+        usage::can_be_mentioned(kind).then(|| OwnerQuery::InUse(dependent.target(), leaving.map(str::to_owned))),
         // No Pod names the Role or the binding that it needs.
         is_hook_resource.then(|| OwnerQuery::HookRunning(object.namespace.clone())),
-        (is_hook_resource && kind.is_any(&usage::IDENTITIES))
+        (is_hook_resource && kind.is_any(&kinds::IDENTITIES))
             .then(|| OwnerQuery::Granted(dependent.target(), release.to_owned())),
         // Its label names one release at most, and not that release's namespace.
         is_hook.then(|| OwnerQuery::HookListed(dependent.target())),

@@ -7,8 +7,8 @@ use super::query::{ExternalService, FieldValue, OwnerQuery, Target};
 use super::template::{Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
+use crate::relations::kinds;
 use crate::relations::rbac::Account;
-use crate::relations::usage;
 use crate::util::field_path::FieldPath;
 use crate::util::text;
 
@@ -147,7 +147,7 @@ pub fn is_release_name(name: &str) -> bool {
 
 /// A rollback runs no install hook again, so it relies on what those made. A Job or a Pod has done its work.
 fn is_needed_by_rollback(kind: &GroupKind) -> bool {
-    !usage::can_run(kind)
+    !kinds::can_run(kind)
 }
 
 /// The Helm release that installed the object. Flux keeps a release's records beside its HelmRelease.

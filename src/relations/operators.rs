@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::finalizers::has_third_party;
+use crate::api::details::Pods;
 use crate::api::{GroupKind, Item};
 
 /// For a ServiceAccount of the namespace and a kind, whether the account may update that kind.
@@ -21,11 +22,12 @@ impl Operators {
         self.0.insert((account.to_owned(), kind.clone()), may_update);
     }
 
-    /// The accounts that may update any of these items that has a finalizer. One that was not asked about counts too.
-    pub fn among<'a>(&self, items: &'a [Item]) -> BTreeSet<&'a str> {
+    /// Tells the Pods whose account may update any of these items that has a finalizer. One that was not asked about counts too.
+    pub fn among<'a>(&self, items: &'a [Item]) -> impl Fn(&Pods) -> bool + use<'a> {
         let kinds = finalized_kinds(items);
         let is_operator = |account: &&str| kinds.keys().any(|kind| self.get(account, kind) != Some(false));
-        accounts(items).into_iter().filter(is_operator).collect()
+        let operators: BTreeSet<&str> = accounts(items).into_iter().filter(is_operator).collect();
+        move |pods| operators.contains(&*pods.service_account)
     }
 
     fn get(&self, account: &str, kind: &GroupKind) -> Option<bool> {

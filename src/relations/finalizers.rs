@@ -5,7 +5,7 @@ use crate::api::Meta;
 pub const FOREGROUND: &str = "foregroundDeletion";
 
 /// An exact list: add-ons use `kubernetes.io` names too, and some operators use no domain at all.
-pub const KUBERNETES: [&str; 12] = [
+pub const KUBERNETES: [&str; 13] = [
     "orphan",
     FOREGROUND,
     "kubernetes.io/pvc-protection",
@@ -17,6 +17,7 @@ pub const KUBERNETES: [&str; 12] = [
     "resource.kubernetes.io/delete-protection",
     "networking.k8s.io/service-cidr-finalizer",
     "scheduling.k8s.io/podgroup-protection",
+    "scheduling.k8s.io/compositepodgroup-protection",
     "customresourcecleanup.apiextensions.k8s.io",
 ];
 

@@ -1,25 +1,16 @@
 //! "Goes before" constraints of several strengths, where a weaker one yields to a stronger.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::inventory::reachable;
+use crate::relations::graph::{Link, reachable};
 
-#[derive(Clone, Debug)]
-pub struct Edge {
-    pub from: usize,
-    pub to: usize,
-    /// Completes "after X, …".
-    pub why: Arc<str>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Graph {
+/// The `from` of each edge goes before its `to`.
+pub struct Order<'a> {
     pub nodes: usize,
-    pub edges: Vec<Edge>,
+    pub edges: Vec<Link<'a>>,
 }
 
 /// The nodes grouped into cycles, each group before all that it points to.
@@ -28,26 +19,26 @@ pub struct Groups {
     pub of: Vec<usize>,
 }
 
-impl Graph {
+impl<'a> Order<'a> {
     pub fn add_node(&mut self) -> usize {
         self.nodes += 1;
         self.nodes - 1
     }
 
     /// Adds constraints that are weaker than all so far. A cycle among them stays, and its members go together.
-    pub fn add_weaker(&mut self, mut weaker: Vec<Edge>) {
+    pub fn add_weaker(&mut self, mut weaker: Vec<Link<'a>>) {
         weaker.retain(|edge| edge.from != edge.to);
         if weaker.is_empty() {
             return;
         }
         let stronger = self.groups(&[]);
         let upset = |groups: &Groups| -> HashSet<usize> {
-            let swallowed = |edge: &&Edge| {
+            let swallowed = |edge: &&Link<'_>| {
                 groups.of[edge.from] == groups.of[edge.to] && stronger.of[edge.from] != stronger.of[edge.to]
             };
             self.edges.iter().filter(swallowed).map(|edge| groups.of[edge.from]).collect()
         };
-        let is_inside = |edge: &Edge, groups: &Groups, upset: &HashSet<usize>| {
+        let is_inside = |edge: &Link<'_>, groups: &Groups, upset: &HashSet<usize>| {
             groups.of[edge.from] == groups.of[edge.to] && upset.contains(&groups.of[edge.from])
         };
 
@@ -69,7 +60,7 @@ impl Graph {
         self.edges.extend(weaker);
     }
 
-    pub fn groups(&self, extra: &[Edge]) -> Groups {
+    pub fn groups(&self, extra: &[Link<'a>]) -> Groups {
         let mut graph = DiGraph::<(), (), usize>::with_capacity(self.nodes, self.edges.len() + extra.len());
         for _ in 0..self.nodes {
             graph.add_node(());

@@ -1,14 +1,14 @@
 //! TeardownPolicies, checked, compiled and combined.
 
-use crate::api::teardown::Escalation;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::finalizers;
-use super::inventory::is_credential;
+use super::kinds::is_credential;
 use crate::api::policy::{self as spec, KindPattern, TeardownPolicySpec};
 use crate::api::resource::is_built_in;
+use crate::api::teardown::Escalation;
 use crate::api::validation::parse_spec;
 use crate::api::{FieldErrors, GroupKind, Labels, Meta, Selector};
 use crate::util::field_path::FieldPath;

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::TypedObjectReference;
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::Policies;
-use super::inventory::is_workload;
+use super::kinds::{can_run, has_finished, is_workload};
+use super::names::{self, Certainty, Form, Reference};
+use super::policy::Policies;
+use super::usage;
 use crate::api::builtin::{CommonCondition, CommonStatus, spec_of, status_of, view};
 use crate::api::details::{Details, Mention, Pods};
-use crate::api::{Item, Labels, Meta, Resource, keys};
-use crate::util::field_path::{self, each_field, one_or_many};
-use crate::util::text;
+use crate::api::{GroupKind, Item, Labels, Meta, Resource, keys};
+use crate::util::{field_path, text};
 
-/// How many names that are not in a `…Ref` are kept of one object.
-const MAX_NAMES: usize = 16;
+/// How many names are kept of one object, besides those in a `…Ref`.
+const MAX_WELL_KNOWN: usize = 64;
+const MAX_LIKELY: usize = 16;
 const MAX_FIELD_BYTES: usize = 60;
 
 pub fn metadata(resource: &Arc<Resource>, mut meta: Meta) -> Item {
@@ -34,8 +34,8 @@ pub fn whole(resource: &Arc<Resource>, mut object: Value, policies: &Policies) -
     let (meta, kind, spec) = (Meta::of(&object)?, &resource.kind, spec_of(&object));
     let selector = spec.get("selector").filter(|_| kind.is("", "Service"));
     let details = Details {
-        mentions: if resource.is_custom() { mentions(spec, &meta) } else { Vec::new() },
-        pods: is_workload(kind).then(|| Box::new(pods(&kind.kind, &object, &meta))),
+        mentions: if resource.is_custom() { mentions(kind, &object, &meta) } else { Box::default() },
+        pods: is_workload(kind).then(|| Box::new(pods(kind, &object))),
         selector: selector.map(view).unwrap_or_default(),
         waits_on_purpose: resource.is_custom() && waits_on_purpose(&object, &meta),
     };
@@ -59,78 +59,40 @@ fn waits_on_purpose(object: &Value, meta: &Meta) -> bool {
         || meta.annotations.iter().any(|(key, value)| is_hook(key) && value != "false")
 }
 
-fn mentions(spec: &Value, meta: &Meta) -> Vec<Mention> {
-    let mention = |field: &str, name: &str, kind: &str, is_reference| Mention {
-        field: text::excerpt(field, MAX_FIELD_BYTES).into(),
-        name: name.into(),
-        kind: text::excerpt(kind, 63).into(),
-        is_reference,
-    };
-    let mut found = Vec::new();
-    let mut names: Vec<(&str, &str)> = Vec::new();
-    names.extend(spec.as_object().into_iter().flatten().filter_map(|(key, value)| Some((&**key, value.as_str()?))));
-    // Such as `strimzi.io/cluster`.
-    names.extend(meta.labels.iter().filter_map(|(key, value)| Some((key.split_once('/')?.1, &**value))));
-    each_field(spec, &mut |key, value| {
-        let is_reference = key.ends_with("Ref") || key.ends_with("Refs");
-        for value in one_or_many(value) {
-            if let Some(name) = value.as_str() {
-                names.extend((is_reference || key.ends_with("Name") || key.ends_with("Names")).then_some((key, name)));
-            } else if is_reference {
-                let TypedObjectReference { kind, name, namespace, .. } = view(value);
-                let is_local = namespace.is_none_or(|other| other.is_empty() || other == meta.namespace);
-                found.extend((is_local && text::is_object_name(&name)).then(|| mention(key, &name, &kind, true)));
-            } else {
-                names.extend(value.get("name").and_then(Value::as_str).map(|name| (key, name)));
-            }
+fn mentions(kind: &GroupKind, object: &Value, meta: &Meta) -> Box<[Mention]> {
+    let mention = |found: Reference<'_>| {
+        let field = found.field.split_once('/').filter(|_| found.form == Form::Label).map_or(found.field, |key| key.1);
+        // Beside a plain string, a `namespace` is often another system's, such as Vault's.
+        let namespace = found.namespace().filter(|given| found.form == Form::Object && *given != meta.namespace);
+        Mention {
+            field: text::excerpt(field, MAX_FIELD_BYTES).into(),
+            name: found.name.into(),
+            kind: found.own_kind().map(|kind| text::excerpt(kind, 63).into()),
+            namespace: namespace.map(|namespace| text::excerpt(namespace, 63).into()),
+            certainty: found.certainty,
         }
-    });
-    names.retain(|(_, name)| text::is_domain(name));
+    };
+    let mut all: Vec<Mention> = names::in_object(kind, object, Certainty::Likely).into_iter().map(mention).collect();
+    all.sort();
+    all.dedup();
     // The likeliest to be names are kept.
-    names.sort_by_key(|&(field, name)| (!field.contains("Ref"), !field.contains("Name"), field, name));
-    names.dedup();
-    found.extend(names.into_iter().take(MAX_NAMES).map(|(field, name)| mention(field, name, "", false)));
-    found.sort();
-    found.dedup();
-    found.shrink_to_fit();
-    found
+    all.sort_by_key(|found| (!found.field.contains("Ref"), !found.field.contains("Name")));
+    let best = |certainty| all.iter().filter(move |found| found.certainty == certainty);
+    let others = best(Certainty::WellKnown).take(MAX_WELL_KNOWN).chain(best(Certainty::Likely).take(MAX_LIKELY));
+    best(Certainty::Ref).chain(others).cloned().collect()
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WorkloadSpec {
-    replicas: Option<u32>,
-    volume_claim_templates: Vec<Template>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Template {
-    metadata: Meta,
-}
-
-fn pods(kind: &str, object: &Value, meta: &Meta) -> Pods {
+fn pods(kind: &GroupKind, object: &Value) -> Pods {
     let templates = ["/spec/jobTemplate/spec/template", "/spec/template"];
     let template = templates.iter().find_map(|pointer| object.pointer(pointer)).unwrap_or(object);
-    let WorkloadSpec { replicas, volume_claim_templates } = view(spec_of(object));
-    let status: CommonStatus = status_of(object);
-    let has_ended = match kind {
-        "Pod" => status.phase == "Succeeded" || status.phase == "Failed",
-        "Job" => status.is_true("Complete") || status.is_true("Failed"),
-        _ => kind == "CronJob" || replicas == Some(0),
-    };
+    let is_idle = kind.kind == "CronJob" || spec_of(object).get("replicas").is_some_and(|replicas| replicas == 0);
     let account = spec_of(template).get("serviceAccountName").and_then(Value::as_str).filter(|name| !name.is_empty());
-    let mut claims = Vec::new();
-    each_field(spec_of(template), &mut |key, value| {
-        claims.extend(value.as_str().filter(|_| key == "claimName").map(str::to_owned));
-    });
-    let prefix = |claim: &Template| format!("{}-{}-", claim.metadata.name, meta.name);
+    let claims = usage::names_in(kind, object).into_iter().filter(|(kind, _)| *kind == "PersistentVolumeClaim");
     Pods {
-        labels: view::<Template>(template).metadata.labels,
+        labels: template.pointer("/metadata/labels").map(view).unwrap_or_default(),
         service_account: account.unwrap_or("default").to_owned(),
-        claims,
-        claim_prefixes: volume_claim_templates.iter().map(prefix).collect(),
-        is_running: !has_ended,
+        claims: claims.map(|(_, name)| name).collect(),
+        is_running: !if can_run(kind) { has_finished(object) } else { is_idle },
     }
 }
 
@@ -144,7 +106,7 @@ mod tests {
         let kept = item(&format!("A/a {{{}, zRef: {{name: z}}, zName: z}}", fields.join(", ")));
         let has = |field: &str| kept.details.mentions.iter().any(|mention| &*mention.field == field);
         assert!(kept.body.is_null() && has("zRef") && has("zName"));
-        assert_eq!(kept.details.mentions.len(), 1 + super::MAX_NAMES);
+        assert_eq!(kept.details.mentions.len(), 1 + super::MAX_LIKELY);
     }
 
     #[test]

@@ -1,0 +1,232 @@
+//! What each of some objects owns, names and runs on. Objects are given by their place in the list.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::ops::Index;
+use std::sync::Arc;
+
+use super::kinds::{is_claim, is_workload, vendor};
+use super::names::{self, Certainty, Nameable};
+use super::policy::Policies;
+use crate::api::Item;
+use crate::api::details::{Mention, Pods};
+
+pub struct Graph<'a> {
+    pub items: &'a [Item],
+    /// From each object to those that it names.
+    pub links: Vec<Link<'a>>,
+    owners: Vec<Vec<usize>>,
+    dependents: Vec<Vec<usize>>,
+}
+
+/// The cleanup of `from` may need `to`.
+#[derive(Clone, Debug)]
+pub struct Link<'a> {
+    pub from: usize,
+    pub to: usize,
+    pub evidence: Evidence<'a>,
+}
+
+/// What says so. Of several for one pair, the greatest is shown.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence<'a> {
+    /// The waves of the policy with this name.
+    Wave(Arc<str>),
+    OwnerReference,
+    /// One of a policy's `references`, in words.
+    Policy(Arc<str>),
+    /// A field or a label. It `fits` if it gives the other object's kind, or is named after that.
+    Field {
+        mention: &'a Mention,
+        fits: bool,
+    },
+}
+
+/// Completes "after `from`, …".
+impl fmt::Display for Evidence<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Wave(policy) => write!(out, "by the waves of policy {policy}"),
+            Self::OwnerReference => write!(out, "which it owns, and which a policy orders"),
+            Self::Policy(reference) => write!(out, "which names it in {reference}"),
+            Self::Field { mention, .. } => write!(out, "which refers to it in {}", mention.field),
+        }
+    }
+}
+
+impl Index<usize> for Graph<'_> {
+    type Output = Item;
+
+    fn index(&self, index: usize) -> &Item {
+        &self.items[index]
+    }
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(items: &'a [Item], policies: &Policies) -> Self {
+        let by_uid: HashMap<&str, usize> = items.iter().enumerate().map(|(at, item)| (&*item.meta.uid, at)).collect();
+        let (mut owners, mut dependents) = (vec![Vec::new(); items.len()], vec![Vec::new(); items.len()]);
+        for (dependent, item) in items.iter().enumerate() {
+            for owner in item.meta.owner_references.iter().filter_map(|owner| by_uid.get(&*owner.uid)) {
+                owners[dependent].push(*owner);
+                dependents[*owner].push(dependent);
+            }
+        }
+        let mut links = by_policy(items, policies);
+        links.extend(by_fields(items));
+        links.retain(|link| link.from != link.to);
+        Self { items, links, owners, dependents }
+    }
+
+    pub fn all_where(&self, test: impl Fn(&'a Item) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.items.len()).filter(move |index| test(&self.items[*index]))
+    }
+
+    pub fn owners(&self, index: usize) -> &[usize] {
+        &self.owners[index]
+    }
+
+    pub fn dependents(&self, index: usize) -> &[usize] {
+        &self.dependents[index]
+    }
+
+    /// Nearest first. An object in a cycle of owners is its own ancestor.
+    pub fn ancestors(&self, index: usize) -> Vec<usize> {
+        reachable(&self.owners, index)
+    }
+
+    pub fn descendants(&self, index: usize) -> Vec<usize> {
+        reachable(&self.dependents, index)
+    }
+
+    pub fn by_policy(&self) -> impl Iterator<Item = &Link<'a>> {
+        self.links.iter().filter(|link| matches!(link.evidence, Evidence::Policy(_)))
+    }
+
+    /// The links by fields of exactly this certainty. A well-known field is only that for the kind that it names.
+    pub fn by_field(&self, certainty: Certainty) -> impl Iterator<Item = &Link<'a>> {
+        self.links.iter().filter(move |link| {
+            matches!(link.evidence, Evidence::Field { mention, .. } if mention.certainty == certainty)
+                && (certainty != Certainty::WellKnown || self.is_well_known(link))
+        })
+    }
+
+    fn is_well_known(&self, link: &Link<'_>) -> bool {
+        let Evidence::Field { mention, fits } = link.evidence else { return false };
+        fits && mention.certainty == Certainty::WellKnown && !self[link.to].resource.is_custom()
+    }
+
+    /// The links that are no coincidence. Objects of one application often share a name, so between vendors the
+    /// kind must fit too.
+    pub fn uses(&self) -> impl Iterator<Item = &Link<'a>> {
+        self.links.iter().filter(|link| {
+            !matches!(link.evidence, Evidence::Field { fits: false, .. })
+                || vendor(&self[link.from]) == vendor(&self[link.to])
+        })
+    }
+
+    /// What the cleanups of these objects may be using: what they refer to or run on, and so on in turn.
+    pub fn needed_by(&self, cleanups: impl Iterator<Item = usize>) -> Vec<usize> {
+        let is_need = |link: &&Link<'_>| {
+            let Evidence::Field { mention, fits } = link.evidence else { return true };
+            let kind = self[link.to].kind();
+            names::is_ref(&mention.field) || self.is_well_known(link) || (fits && (is_workload(kind) || is_claim(kind)))
+        };
+        let mut needs = vec![Vec::new(); self.items.len()];
+        self.links.iter().filter(is_need).for_each(|link| needs[link.from].push(link.to));
+        // An extra node leads to all that the cleanups need directly.
+        needs.push(cleanups.flat_map(|index| &needs[index]).copied().collect());
+        reachable(&needs, self.items.len())
+    }
+
+    /// The Pods that the object is, or makes.
+    pub fn pods(&self, index: usize) -> Option<&'a Pods> {
+        self.items[index].details.pods.as_deref()
+    }
+
+    pub fn is_running(&self, index: usize) -> bool {
+        self.pods(index).is_some_and(|pods| pods.is_running)
+    }
+
+    /// Whether the object is a Service in front of these Pods.
+    pub fn selects(&self, service: usize, pods: &Pods) -> bool {
+        let selector = &self[service].details.selector;
+        !selector.is_empty() && selector.iter().all(|(key, value)| pods.labels.get(key) == Some(value))
+    }
+
+    /// The claims that any of these Pods mount.
+    pub fn claims(&self, pods: &[&Pods]) -> impl Iterator<Item = usize> {
+        self.all_where(|item| is_claim(item.kind()) && pods.iter().any(|pods| pods.mount(&item.meta.name)))
+    }
+}
+
+/// Breadth first, along at least one edge. petgraph's searches allocate for the whole graph, and this runs for each object.
+pub fn reachable(edges: &[Vec<usize>], start: usize) -> Vec<usize> {
+    let mut seen = HashSet::new();
+    let mut found: Vec<usize> = edges[start].iter().copied().filter(|next| seen.insert(*next)).collect();
+    let mut done = 0;
+    while let Some(&node) = found.get(done) {
+        found.extend(edges[node].iter().filter(|next| seen.insert(**next)));
+        done += 1;
+    }
+    found
+}
+
+fn by_policy<'a>(items: &[Item], policies: &Policies) -> Vec<Link<'a>> {
+    let mut links = Vec::new();
+    for policy in &policies.selected {
+        for reference in &policy.references {
+            let evidence = Evidence::Policy(format!("{} (policy {})", reference.field, policy.name).into());
+            let mut named: HashMap<&str, Vec<usize>> = HashMap::new();
+            for (index, item) in items.iter().enumerate().filter(|(_, item)| reference.to.matches(item.kind())) {
+                let names = reference.to_path.as_ref().map(|path| path.strings(&item.body));
+                for name in names.filter(|names| !names.is_empty()).unwrap_or_else(|| vec![&item.meta.name]) {
+                    named.entry(name).or_default().push(index);
+                }
+            }
+            for (from, item) in items.iter().enumerate().filter(|(_, item)| reference.from.matches(item.kind())) {
+                let found = reference.path.strings(&item.body).into_iter().filter_map(|name| named.get(name)).flatten();
+                links.extend(found.map(|to| Link { from, to: *to, evidence: evidence.clone() }));
+            }
+        }
+    }
+    links
+}
+
+fn by_fields(items: &[Item]) -> Vec<Link<'_>> {
+    let mut named: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (index, item) in items.iter().enumerate() {
+        named.entry(&item.meta.name).or_default().push(index);
+    }
+    let mut links = Vec::new();
+    for (from, item) in items.iter().enumerate() {
+        for mention in &item.details.mentions {
+            let Some(namesakes) = named.get(&*mention.name) else { continue };
+            let is_there = |to: &usize| mention.namespace.as_ref().is_none_or(|it| **it == items[*to].meta.namespace);
+            let (targets, fits) = meant(items, namesakes.iter().copied().filter(is_there).collect(), mention);
+            links.extend(targets.into_iter().map(|to| Link { from, to, evidence: Evidence::Field { mention, fits } }));
+        }
+    }
+    links
+}
+
+/// Objects of several kinds often share a name. The reference's `kind` tells them apart, or else its field's name.
+fn meant(items: &[Item], namesakes: Vec<usize>, mention: &Mention) -> (Vec<usize>, bool) {
+    let of_kind = |fits: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        namesakes.iter().copied().filter(|index| fits(&items[*index].kind().kind.to_lowercase())).collect()
+    };
+    if let Some(kind) = &mention.kind {
+        return (of_kind(&|candidate| candidate.eq_ignore_ascii_case(kind)), true);
+    }
+    let stem = ["Ref", "Refs", "Name", "Names", "-name"].iter().find_map(|suffix| mention.field.strip_suffix(suffix));
+    let (has_suffix, stem) = (stem.is_some(), stem.unwrap_or(&mention.field).to_lowercase().replace('-', ""));
+    let stem = stem.replace("pvc", "persistentvolumeclaim");
+    // The table does not have the last word: an `externalSecretRef` names an ExternalSecret.
+    let known = Nameable::by_field(&mention.field).map_or("", |(known, _)| known.kind);
+    let exact = of_kind(&|kind| stem.ends_with(kind) || kind.eq_ignore_ascii_case(known));
+    if !exact.is_empty() {
+        return (exact, true);
+    }
+    let hinted = of_kind(&|kind| stem.contains(kind) || kind.ends_with(&stem));
+    if hinted.is_empty() && has_suffix && !Nameable::is_hinted_by(&stem) { (namesakes, false) } else { (hinted, true) }
+}
