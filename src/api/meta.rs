@@ -66,7 +66,7 @@ fn managed_references<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>
 }
 
 /// Any object, with everything but its version and its metadata skipped unread.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PartialObjectMetadata {
     pub api_version: String,

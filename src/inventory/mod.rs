@@ -5,7 +5,8 @@
 //! | one kind, live | `metas` or `list`, or `each` if there may be too many objects to keep |
 //! | many kinds, live | `read_many`, which gives what it could not read as `Unlisted` |
 //! | what many wait for at once, live | `SharedReads` |
-//! | changes | `watch`, or `reflect` for a kind with few objects. No deletion may rest on these. |
+//! | the same for each object of a batch | `Memo` |
+//! | changes | `watch_metas` or `watch_objects`; `reflect` or `follow` to keep a map. No deletion may rest on these. |
 //! | when to read again | `Changes`, in place of polling |
 //! | which kinds there are | `Discovery` |
 
@@ -13,13 +14,17 @@ mod changes;
 mod discovery;
 mod list;
 mod many;
+mod memo;
 mod scope;
 mod shared_reads;
+mod store;
 mod watch;
 
 pub use self::changes::{Changes, Interest, Subscription};
 pub use self::discovery::Discovery;
 pub use self::many::{CONCURRENT_READS, Read};
+pub use self::memo::{Listed, Listing, Memo};
 pub use self::scope::Scope;
 pub use self::shared_reads::SharedReads;
-pub use self::watch::{Event, Store};
+pub use self::store::{Change, Store, follow};
+pub use self::watch::Event;

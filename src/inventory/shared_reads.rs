@@ -1,74 +1,72 @@
 //! Lets concurrent readers of one thing share a read, but only one that began after they asked.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
-use crate::k8s::{Error, Result};
-use crate::runtime::tasks;
+/// The last read, and when it began. Whoever has the lock is reading.
+type Turn<V> = Arc<tokio::sync::Mutex<Option<(Instant, V)>>>;
 
-/// For each key that is being read, those who wait for the next read.
-type Queues<K, V> = Mutex<HashMap<K, Vec<oneshot::Sender<Result<V>>>>>;
-
-pub struct SharedReads<K, V>(Arc<Queues<K, V>>);
+/// It has an entry only for as long as somebody waits for that key.
+pub struct SharedReads<K, V>(Mutex<HashMap<K, Turn<V>>>);
 
 impl<K, V> Default for SharedReads<K, V> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self(Mutex::default())
     }
 }
 
-impl<K: Clone + Eq + Hash + Send + 'static, V: Clone + Send + 'static> SharedReads<K, V> {
-    pub async fn read<F>(&self, key: K, read: impl Fn(K) -> F + Send + 'static) -> Result<V>
-    where
-        F: Future<Output = Result<V>> + Send + 'static,
-    {
-        let (reader, result) = oneshot::channel();
-        match self.0.lock().entry(key) {
-            Entry::Occupied(mut waiting) => waiting.get_mut().push(reader),
-            Entry::Vacant(idle) => {
-                tasks::spawn_finite("shared read", serve(self.0.clone(), idle.key().clone(), read));
-                idle.insert(vec![reader]);
-            }
+impl<K: Clone + Eq + Hash, V: Clone> SharedReads<K, V> {
+    /// `read` runs in the caller's task, unless another caller's serves. If a caller hangs up, the next one reads.
+    pub async fn read(&self, key: K, read: impl Future<Output = V>) -> V {
+        let (asked, waiter) = (Instant::now(), Waiter(self, key));
+        let turn = self.0.lock().entry(waiter.1.clone()).or_default().clone();
+        let mut last = turn.lock().await;
+        match &*last {
+            Some((begun, value)) if *begun > asked => value.clone(),
+            _ => last.insert((Instant::now(), read.await)).1.clone(),
         }
-        result.await.unwrap_or(Err(Error::TimedOut))
     }
 }
 
-async fn serve<K, V, F>(queues: Arc<Queues<K, V>>, key: K, read: impl Fn(K) -> F)
-where
-    K: Clone + Eq + Hash,
-    V: Clone,
-    F: Future<Output = Result<V>>,
-{
-    loop {
-        let mut readers = {
-            let mut queues = queues.lock();
-            let readers = queues.get_mut(&key).map(std::mem::take).unwrap_or_default();
-            if readers.is_empty() {
-                queues.remove(&key);
-                return;
-            }
-            readers
-        };
-        // Callers that hang up could otherwise leave any number of reads running.
-        let deserted = async {
-            for reader in &mut readers {
-                reader.closed().await;
-            }
-        };
-        let reading = read(key.clone());
-        let result = tokio::select! {
-            biased;
-            result = reading => result,
-            () = deserted => continue,
-        };
-        for reader in readers {
-            let _ = reader.send(result.clone());
+/// The last one to leave removes the entry.
+struct Waiter<'a, K: Eq + Hash, V>(&'a SharedReads<K, V>, K);
+
+impl<K: Eq + Hash, V> Drop for Waiter<'_, K, V> {
+    fn drop(&mut self) {
+        let mut turns = self.0.0.lock();
+        if turns.get(&self.1).is_some_and(|turn| Arc::strong_count(turn) == 1) {
+            turns.remove(&self.1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn those_who_ask_during_a_read_share_the_next_even_if_its_reader_hangs_up() {
+        let (reads, begun) = (SharedReads::default(), Cell::new(0));
+        let ask = || {
+            reads.read("key", async {
+                let number = begun.replace(begun.get() + 1);
+                sleep(Duration::from_millis(5)).await;
+                number
+            })
+        };
+        assert_eq!(tokio::join!(biased; ask(), ask(), ask()), (0, 1, 1));
+
+        let stuck = timeout(Duration::from_millis(5), reads.read("key", std::future::pending()));
+        assert!(matches!(tokio::join!(biased; stuck, ask(), ask()), (Err(_), 2, 2)));
+        assert!(reads.0.lock().is_empty());
     }
 }

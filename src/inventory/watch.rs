@@ -1,6 +1,5 @@
 //! Watches. They only trigger reconciles; every deletion is based on a live read.
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -10,14 +9,11 @@ use kube::api::{Api, ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::watcher;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::watch;
 
 use super::list::trimmed;
 use super::scope::Scope;
-use crate::api::builtin::view;
 use crate::api::{Meta, Resource};
 use crate::k8s::Cluster;
-use crate::runtime::tasks;
 use crate::util::duration;
 
 /// Smaller than a list's page: it is held twice while it is decoded, and sets the server's peak memory.
@@ -43,9 +39,6 @@ impl<T> Event<T> {
     }
 }
 
-/// The watched objects by name, and None until they have been listed.
-pub type Store<T = Value> = watch::Receiver<Option<BTreeMap<String, T>>>;
-
 impl Cluster {
     pub fn watch_metas(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Meta>> {
         self.watch(resource, scope, |object: PartialObjectMeta<DynamicObject>| object.metadata.into())
@@ -53,33 +46,6 @@ impl Cluster {
 
     pub fn watch_objects(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Value>> {
         self.watch(resource, scope, |object: DynamicObject| trimmed(json!(object)))
-    }
-
-    /// A store for a kind with few objects. Its watch ends when the last clone is dropped.
-    pub fn reflect<T>(&self, resource: &Resource, scope: &Scope) -> Store<T>
-    where
-        T: DeserializeOwned + Default + Send + Sync + 'static,
-    {
-        let (sender, store) = watch::channel(None);
-        let mut events = self.watch_objects(resource, scope);
-        let task = async move {
-            let mut listing: Option<BTreeMap<String, T>> = None;
-            while let Some(event) = tokio::select! { event = events.next() => event, () = sender.closed() => None } {
-                match (event.map(|object| (Meta::name_of(&object).to_owned(), view(&object))), &mut listing) {
-                    (Event::Init, _) => listing = Some(BTreeMap::new()),
-                    (Event::Apply((name, object)), Some(listing)) => drop(listing.insert(name, object)),
-                    (Event::InitDone, _) => drop(sender.send_replace(listing.take())),
-                    (Event::Apply((name, object)), None) => {
-                        sender.send_modify(|all| drop(all.get_or_insert_default().insert(name, object)));
-                    }
-                    (Event::Delete((name, _)), _) => {
-                        sender.send_modify(|all| drop(all.get_or_insert_default().remove(&name)));
-                    }
-                }
-            }
-        };
-        tasks::spawn_finite("reflector", task);
-        store
     }
 
     pub(super) fn api<K>(&self, resource: &Resource, namespace: &str) -> Api<K>

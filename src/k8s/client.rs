@@ -1,5 +1,6 @@
 //! The connection to the API server: one request at a time, each with a deadline.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -68,6 +69,13 @@ impl Resource {
     /// For a cluster-scoped kind.
     pub fn named<'a>(&'a self, name: &'a str) -> ObjectRef<'a> {
         self.at("", name)
+    }
+}
+
+impl fmt::Display for ObjectRef<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = if self.namespace.is_empty() { "" } else { " in " };
+        write!(out, "{}/{}{place}{}", self.resource.kind.kind, self.name, self.namespace)
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::decide::Rule;
 use super::decide::saved::{self, Saved, copy_name};
 use crate::api::{Meta, PartialObjectMetadata, Resource, keys};
-use crate::inventory::{Event, Scope};
+use crate::inventory::{Scope, follow};
 use crate::k8s::kinds::SECRETS;
 use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::runtime::metrics::METRICS;
@@ -62,19 +62,9 @@ impl Copies {
     }
 
     async fn follow(self: Arc<Self>, cluster: Cluster) {
-        let (mut events, mut listing) = (cluster.watch_metas(&SECRETS, &scope(&self.namespace)), None);
-        let entry = |copy: Meta| Saved::of(&copy).map(|saved| (copy.name, (saved.expires_at, saved.charge())));
-        while let Some(event) = events.next().await {
-            match (event, &mut listing) {
-                (Event::Init, _) => listing = Some(Known::new()),
-                (Event::Apply(copy), Some(listing)) => listing.extend(entry(copy)),
-                (Event::InitDone, _) => drop(self.known.send_replace(listing.take())),
-                (Event::Apply(copy), None) => {
-                    self.known.send_modify(|all| all.get_or_insert_default().extend(entry(copy)));
-                }
-                (Event::Delete(copy), _) => self.forget(&copy.name),
-            }
-        }
+        let entry = |copy: Meta| (copy.name.clone(), Saved::of(&copy).map(|saved| (saved.expires_at, saved.charge())));
+        let events = cluster.watch_metas(&SECRETS, &scope(&self.namespace)).map(move |event| event.map(entry));
+        follow(events.boxed(), &self.known, drop).await;
     }
 
     fn forget(&self, name: &str) {

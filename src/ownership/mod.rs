@@ -1,10 +1,10 @@
 //! Gives generated objects an owner, and collects those whose owner is gone.
 
 pub mod commands;
+mod context;
 pub mod controller;
 pub mod copies;
 pub mod decide;
-mod deletion;
 pub mod last_check;
 pub mod lookup;
 pub mod rules;
@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+pub use self::context::Context;
 use self::copies::Copies;
 use self::decide::RuleSet;
 use self::last_check::LastChecks;
@@ -37,29 +38,29 @@ pub struct Setup<'a> {
 }
 
 /// What every replica's webhooks need, and what the leader's controller needs.
-pub fn start(setup: Setup<'_>) -> (webhook::Context, controller::Context) {
+pub fn start(setup: Setup<'_>) -> (webhook::Context, Context) {
     let Setup { review_cluster, background, discovery, own_namespace, saved_limit, rules, rule_set, .. } = setup;
     let cluster = background.cluster.clone();
     let owners = OwnerLookup::new(&cluster, discovery, own_namespace).skipping_forbidden(setup.skips_forbidden_kinds);
     let owners = Arc::new(owners);
     let copies = Copies::start(&cluster, own_namespace, saved_limit);
-    let last_checks = LastChecks::new(last_check::Context {
-        cluster: cluster.clone(),
+    let context = Context {
+        cluster,
         discovery: discovery.clone(),
         owners: owners.clone(),
-        copies: copies.clone(),
+        copies,
+        rules,
         rule_set: rule_set.clone(),
         own_namespace: own_namespace.to_owned(),
-    });
+    };
     let webhooks = webhook::Context {
         discovery: discovery.clone(),
         owners: OwnerLookup::new(review_cluster, discovery, own_namespace),
         background: background.clone(),
-        background_owners: owners.clone(),
-        last_checks,
-        rule_set: rule_set.clone(),
+        background_owners: owners,
+        last_checks: LastChecks::new(context.clone()),
+        rule_set,
         own_namespace: own_namespace.to_owned(),
     };
-    let (discovery, own_namespace) = (discovery.clone(), own_namespace.to_owned());
-    (webhooks, controller::Context { cluster, discovery, owners, copies, rules, rule_set, own_namespace })
+    (webhooks, context)
 }

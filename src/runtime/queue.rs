@@ -1,6 +1,7 @@
 //! The work queue of every controller, after client-go's: each key is queued once, and retried with back-off.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::fmt::Display;
 use std::hash::Hash;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use crate::k8s::Error;
 use crate::util::duration::backoff;
 
 /// A longer delay is cut to this, and the reconcile then sets it again. That bounds the effect of a jump of the wall clock.
@@ -118,13 +120,32 @@ impl<K: Key> WorkQueue<K> {
     }
 
     /// Reconciles one key at a time in each worker. `reconcile` gives the delay before the key's next turn, if it needs one.
-    pub async fn run<E>(&self, workers: usize, reconcile: impl AsyncFn(&K) -> Result<Option<Duration>, E>) {
+    /// An error is logged with the message `failure`.
+    pub async fn run(
+        &self,
+        workers: usize,
+        failure: &str,
+        reconcile: impl AsyncFn(&K) -> Result<Option<Duration>, Error>,
+    ) where
+        K: Display,
+    {
         let process = async |batch: &[K]| {
             let key = &batch[0];
-            let delay = reconcile(key).await.inspect(|_| self.forget(key));
-            self.enqueue_after(key, delay.unwrap_or_else(|_| Some(self.note_failure(key))));
+            self.schedule(key, reconcile(key).await.inspect_err(|error| log_failure(key, error, failure)));
         };
         self.run_batches(workers, 1, process).await;
+    }
+
+    fn schedule<E>(&self, key: &K, outcome: Result<Option<Duration>, E>) {
+        let delay = outcome.inspect(|_| self.forget(key));
+        self.enqueue_after(key, delay.unwrap_or_else(|_| Some(self.note_failure(key))));
+    }
+}
+
+/// A stale write is not worth a line: the next reconcile reads the object again.
+pub fn log_failure(key: &impl Display, error: &Error, message: &str) {
+    if !error.is_stale_write() {
+        tracing::warn!(%error, object = key.to_string(), "{message}");
     }
 }
 
@@ -179,7 +200,8 @@ pub async fn run_single<E>(
     let (queue, reconcile) = (WorkQueue::new(backoff), tokio::sync::Mutex::new(reconcile));
     queue.enqueue(String::new());
     let triggering = triggers.for_each(async |_| queue.enqueue(String::new()));
-    tokio::join!(triggering, queue.run(1, async |_| (*reconcile.lock().await)().await));
+    let process = async |keys: &[String]| queue.schedule(&keys[0], (*reconcile.lock().await)().await);
+    tokio::join!(triggering, queue.run_batches(1, 1, process));
 }
 
 /// A trigger for each change of the value.

@@ -14,7 +14,7 @@ use crate::{drain, holds, ownership};
 
 pub struct Controllers {
     pub registrar: Registrar,
-    pub ownership: ownership::controller::Context,
+    pub ownership: ownership::Context,
     pub teardown: drain::Context,
     pub prober: Arc<Prober>,
 }
@@ -22,10 +22,10 @@ pub struct Controllers {
 impl Controllers {
     /// Runs until it is dropped, which stops all that it started. All write through `cluster`.
     pub async fn run(&self, cluster: Cluster, last_led: Option<Timestamp>) {
-        let ownership = ownership::controller::Context { cluster: cluster.clone(), ..self.ownership.clone() };
+        let ownership = ownership::Context { cluster: cluster.clone(), ..self.ownership.clone() };
         let teardown = self.teardown.with_cluster(cluster.clone());
         let (registering, mut registered) = watch::channel(None);
-        let ownership::controller::Context { rule_set, discovery, .. } = &self.ownership;
+        let ownership::Context { rule_set, discovery, .. } = &self.ownership;
         let changed = [changes(rule_set), changes(&discovery.subscribe())];
         let inputs = || (rule_set.borrow().clone(), discovery.cached());
         tokio::join!(

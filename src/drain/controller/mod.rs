@@ -107,14 +107,11 @@ impl Controller {
                 gauges.get_or_create(&[("phase", format!("{phase:?}"))]).set(number.into());
             }
         });
-        let reconcile = async |name: &String| {
-            self.reconcile(name).await.inspect_err(|error| {
-                if !error.is_stale_write() {
-                    tracing::warn!(%error, teardown = name, "a step of a teardown failed, and is tried again");
-                }
-            })
-        };
-        tokio::join!(watching, self.queue.run(usize::MAX, reconcile));
+        let reconcile = async |name: &String| self.reconcile(name).await;
+        tokio::join!(
+            watching,
+            self.queue.run(usize::MAX, "a step of a teardown failed, and is tried again", reconcile)
+        );
     }
 
     /// Queues a record that is new, has just been closed, or whose spec has changed.

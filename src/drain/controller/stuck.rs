@@ -37,17 +37,10 @@ impl<'a> StuckNamespaces<'a> {
 
     pub async fn run(&self) {
         let namespaces = self.context.cluster.watch_metas(&NAMESPACES, &Scope::all());
-        let reconcile = async |name: &String| {
-            self.reconcile(name).await.inspect_err(|error| {
-                if !error.is_stale_write() {
-                    tracing::warn!(%error, name, "cannot look after a namespace or its record");
-                }
-            })
-        };
         tokio::join!(
             namespaces.for_each(async |event| self.on_namespace(event)),
             changes(&self.policies).for_each(async |()| self.enqueue_all()),
-            self.queue.run(1, reconcile),
+            self.queue.run(1, "cannot look after a namespace or its record", async |name| self.reconcile(name).await),
         );
     }
 

@@ -41,14 +41,8 @@ pub async fn run(context: &Context) {
         Event::Delete(record) => drop(controller.rehearsed.lock().remove(&record.name)),
         Event::Init | Event::InitDone => {}
     });
-    let reconcile = async |uid: &String| {
-        Box::pin(controller.reconcile(uid)).await.inspect_err(|error| {
-            if !error.is_stale_write() {
-                tracing::warn!(%error, uid, "cannot look after a held DELETE");
-            }
-        })
-    };
-    tokio::join!(watching, queue.run(WORKERS, reconcile));
+    let reconcile = async |uid: &String| Box::pin(controller.reconcile(uid)).await;
+    tokio::join!(watching, queue.run(WORKERS, "cannot look after a held DELETE", reconcile));
 }
 
 impl Controller<'_> {

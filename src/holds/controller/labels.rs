@@ -16,7 +16,7 @@ use crate::holds::decide::record::is_labelled;
 use crate::holds::decide::{Record, verdict};
 use crate::holds::live::{self, Holds};
 use crate::inventory::Event;
-use crate::k8s::{Error, Result};
+use crate::k8s::Result;
 use crate::runtime::metrics::METRICS;
 use crate::runtime::queue::{Key, changes};
 use crate::runtime::{Backoff, WorkQueue};
@@ -34,6 +34,12 @@ struct Labelled {
     resource: &'static Resource,
     namespace: String,
     name: String,
+}
+
+impl std::fmt::Display for Labelled {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.resource.at(&self.namespace, &self.name).fmt(out)
+    }
 }
 
 impl Key for Labelled {
@@ -56,17 +62,16 @@ pub async fn run(context: &Context) {
     }
     let controller = Controller { context, queue: WorkQueue::new(BACKOFF), labelled: Mutex::default() };
     let reconcile = async |key: &Labelled| {
-        let poll = controller.reconcile(key).await.inspect_err(|error| {
-            if !error.is_stale_write() {
-                let (kind, namespace, name) = (&key.resource.kind.kind, &key.namespace, &key.name);
-                tracing::warn!(%error, kind, namespace, name, "cannot look after a held object");
-            }
-        })?;
+        let poll = controller.reconcile(key).await?;
         // It may have been labelled again meanwhile, and this replaces the timer that the watch set.
-        Ok::<_, Error>(controller.labelled.lock().contains_key(key).then_some(poll))
+        Ok(controller.labelled.lock().contains_key(key).then_some(poll))
     };
     let counting = changes(&context.held_deletions).for_each(async |()| controller.count());
-    tokio::join!(controller.watch(), counting, controller.queue.run(WORKERS, reconcile));
+    tokio::join!(
+        controller.watch(),
+        counting,
+        controller.queue.run(WORKERS, "cannot look after a held object", reconcile)
+    );
 }
 
 /// With holds turned off, the chart may have taken away the rights for this. The labels then stay, and do nothing.

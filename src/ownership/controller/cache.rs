@@ -33,13 +33,18 @@ impl queue::Key for Key {
 }
 
 #[derive(Default)]
-struct Entry {
+pub struct Entry {
     states: RuleStates,
     /// The `reconciled_version` of the last reconcile, so that the watch event for our own write causes no other.
     version: Box<str>,
-    is_listed: bool,
     /// A reference that another client wrote was removed from it. That client may wipe any record on the object.
     has_lost_reference: bool,
+}
+
+impl Entry {
+    pub fn has_unknown_owner(&self) -> bool {
+        self.states.iter().any(|(_, state)| *state == State::Unknown)
+    }
 }
 
 pub struct ObjectCache {
@@ -56,7 +61,6 @@ impl ObjectCache {
     pub fn insert(&mut self, object: Object, version: &str) -> Option<Key> {
         let key = self.entries.get_key_value(&object).map_or_else(|| Arc::new(object), |(key, _)| key.clone());
         let entry = self.entries.entry(key.clone()).or_default();
-        entry.is_listed = true;
         (*entry.version != *version).then_some(key)
     }
 
@@ -87,33 +91,7 @@ impl ObjectCache {
         Some(key)
     }
 
-    /// Marks the kind's objects as not listed yet. `is_stale` picks those to reconcile again whatever their version.
-    pub fn begin_listing(&mut self, resource: &Resource, is_stale: impl Fn(&Key) -> bool) {
-        for (key, entry) in self.entries.iter_mut().filter(|(key, _)| key.resource.kind == resource.kind) {
-            entry.is_listed = false;
-            if is_stale(key) {
-                entry.version = Box::default();
-            }
-        }
-    }
-
-    pub fn unlisted(&self, resource: &Resource) -> Vec<Key> {
-        self.keys(|key, entry| key.resource.kind == resource.kind && !entry.is_listed)
-    }
-
-    pub fn in_namespace(&self, namespace: &str) -> Vec<Key> {
-        self.keys(|key, _| *key.namespace == *namespace)
-    }
-
-    pub fn all(&self) -> Vec<Key> {
-        self.keys(|_, _| true)
-    }
-
-    pub fn with_unknown_owner(&self) -> Vec<Key> {
-        self.keys(|_, entry| entry.states.iter().any(|(_, state)| *state == State::Unknown))
-    }
-
-    fn keys(&self, test: impl Fn(&Key, &Entry) -> bool) -> Vec<Key> {
+    pub fn keys(&self, test: impl Fn(&Key, &Entry) -> bool) -> Vec<Key> {
         self.entries.iter().filter(|(key, entry)| test(key, entry)).map(|(key, _)| key.clone()).collect()
     }
 }

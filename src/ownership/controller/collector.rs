@@ -10,7 +10,6 @@ use super::{CONCURRENT_OBJECTS, Reconciler};
 use crate::api::Meta;
 use crate::ownership::copies::{NotSaved, undo_note};
 use crate::ownership::decide::{Action, Decision, Rule};
-use crate::ownership::deletion::delete;
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
 use crate::util::count;
@@ -70,7 +69,7 @@ impl Reconciler {
             },
             None => None,
         };
-        match delete(&self.context.cluster, &key.resource, meta).await {
+        match self.context.delete(&key.resource, meta).await {
             Ok(true) => {}
             Ok(false) => return Collection::Spared,
             Err(error) => {

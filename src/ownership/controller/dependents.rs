@@ -1,6 +1,6 @@
 //! Watches the metadata of the kinds that rules match, and keeps only the objects that match a rule.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,14 +9,13 @@ use jiff::Timestamp;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Reconciler;
-use super::cache::Object;
+use super::cache::{Entry, Key, Object};
 use crate::api::{GroupKind, Meta, Resource, keys};
 use crate::inventory::{Event, Scope};
 use crate::ownership::decide::reconcile::settles_at;
 use crate::ownership::decide::{Action, Dependent, Environment, OwnershipAnnotations, RuleSet, evaluate};
 use crate::runtime::tasks;
-use crate::util::duration;
-use crate::util::hash;
+use crate::util::{duration, hash};
 
 /// The UID and generation of each rule for a kind.
 type RuleVersions = Vec<(String, i64)>;
@@ -41,25 +40,30 @@ impl DependentWatches {
         }
         for (resource, _, task) in old.into_values() {
             drop(task);
-            reconciler.cache.lock().begin_listing(&resource, |_| false);
-            reconciler.remove_unlisted(&resource);
+            reconciler.of_kind(&resource).iter().for_each(|key| reconciler.remove(key));
         }
     }
 }
 
 async fn watch(reconciler: Arc<Reconciler>, resource: Arc<Resource>, rule_set: Arc<RuleSet>) {
     let mut events = reconciler.context.cluster.watch_metas(&resource, &Scope::all());
-    let mut is_first = true;
+    let (mut is_first, mut unlisted) = (true, HashSet::new());
     while let Some(event) = events.next().await {
         match event {
             Event::Init => {
+                unlisted = reconciler.of_kind(&resource);
                 // The first list follows a change of rules. A reconcile that is running may still go by the old ones.
-                reconciler.cache.lock().begin_listing(&resource, |key| is_first && reconciler.queue.is_processing(key));
+                for key in unlisted.iter().filter(|key| is_first && reconciler.queue.is_processing(key)) {
+                    reconciler.cache.lock().record(key, "", None);
+                }
                 is_first = false;
             }
-            Event::Apply(meta) => reconciler.on_apply(&resource, &meta, &rule_set),
+            Event::Apply(meta) => {
+                unlisted.remove(&Object::new(&resource, &meta));
+                reconciler.on_apply(&resource, &meta, &rule_set);
+            }
             Event::Delete(meta) => reconciler.remove(&Object::new(&resource, &meta)),
-            Event::InitDone => reconciler.remove_unlisted(&resource),
+            Event::InitDone => std::mem::take(&mut unlisted).iter().for_each(|key| reconciler.remove(key)),
         }
     }
 }
@@ -116,7 +120,7 @@ impl Reconciler {
             Event::Apply(Meta { name, labels, .. }) => {
                 let slim = Arc::new(Meta { name: name.clone(), labels, ..Meta::default() });
                 if self.namespaces.lock().insert(name.clone(), slim.clone()).is_some_and(|before| before != slim) {
-                    self.cache.lock().in_namespace(&name).into_iter().for_each(|key| self.queue.enqueue(key));
+                    self.enqueue_where(|key, _| *key.namespace == *name);
                 }
             }
             Event::Delete(namespace) => drop(self.namespaces.lock().remove(&namespace.name)),
@@ -130,10 +134,13 @@ impl Reconciler {
         self.queue.remove(&key);
     }
 
-    fn remove_unlisted(&self, resource: &Resource) {
-        let unlisted = self.cache.lock().unlisted(resource);
-        for key in unlisted {
-            self.remove(&key);
+    fn of_kind(&self, resource: &Resource) -> HashSet<Key> {
+        self.cache.lock().keys(|key, _| key.resource.kind == resource.kind).into_iter().collect()
+    }
+
+    pub(super) fn enqueue_where(&self, test: impl Fn(&Key, &Entry) -> bool) {
+        for key in self.cache.lock().keys(test) {
+            self.queue.enqueue(key);
         }
     }
 }

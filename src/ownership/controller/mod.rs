@@ -9,6 +9,7 @@ mod dependents;
 mod owner_watches;
 mod progress;
 mod reconcile;
+mod sources;
 mod status;
 mod subscriptions;
 
@@ -26,12 +27,10 @@ use self::cache::{Key, ObjectCache};
 use self::dependents::DependentWatches;
 use self::owner_watches::OwnerWatches;
 use self::progress::Progress;
-use super::copies::Copies;
+use super::Context;
 use super::decide::{RuleSet, WatchHistory, cluster_api};
-use super::lookup::OwnerLookup;
 use crate::api::{Meta, RestMapper};
-use crate::inventory::{Discovery, Scope, Store};
-use crate::k8s::Cluster;
+use crate::inventory::Scope;
 use crate::k8s::kinds::NAMESPACES;
 use crate::runtime::{Backoff, WorkQueue};
 
@@ -41,18 +40,6 @@ const WORKERS: usize = 4;
 const MAX_BATCH: usize = 200;
 const CONCURRENT_OBJECTS: usize = 16;
 const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_mins(5));
-
-#[derive(Clone)]
-pub struct Context {
-    /// It refuses to write once the Lease may have been lost.
-    pub cluster: Cluster,
-    pub discovery: Arc<Discovery>,
-    pub owners: Arc<OwnerLookup>,
-    pub copies: Arc<Copies>,
-    pub rules: Store,
-    pub rule_set: watch::Receiver<Arc<RuleSet>>,
-    pub own_namespace: String,
-}
 
 struct Reconciler {
     context: Context,
@@ -101,28 +88,23 @@ async fn watch_cluster(reconciler: &Arc<Reconciler>, progress: watch::Sender<Pro
     rule_sets.mark_changed();
     loop {
         tokio::select! {
-                    Ok(()) = rule_sets.changed() => {
-                        let rule_set = rule_sets.borrow_and_update().clone();
-                        let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rule_set, Timestamp::now()));
-                        *reconciler.rules.lock() = (rule_set, watches.clone());
-                        progress.send_modify(|progress| progress.watches = watches);
-                        dependents.follow_rules(reconciler);
-                        reconciler.owner_watches.stop_unused();
-                    }
-                    Ok(()) = mappers.changed() => {
-                        dependents.follow_rules(reconciler);
-                        // An owner's kind that was not served may be now, and any Secret may come to belong to a Cluster.
-                        let had_cluster_api =
-                            std::mem::replace(&mut has_cluster_api, cluster_api::is_installed(&context.discovery.cached()));
-                        let cache = reconciler.cache.lock();
-                        let keys = if has_cluster_api == had_cluster_api { cache.with_unknown_owner() } else { cache.all() };
-                        drop(cache);
-                        for key in keys {
-         reconciler.queue.enqueue(key);
+            Ok(()) = rule_sets.changed() => {
+                let rule_set = rule_sets.borrow_and_update().clone();
+                let watches = Arc::new(reconciler.rules.lock().1.for_rules(&rule_set, Timestamp::now()));
+                *reconciler.rules.lock() = (rule_set, watches.clone());
+                progress.send_modify(|progress| progress.watches = watches);
+                dependents.follow_rules(reconciler);
+                reconciler.owner_watches.stop_unused();
+            }
+            Ok(()) = mappers.changed() => {
+                dependents.follow_rules(reconciler);
+                // An owner's kind that was not served may be now, and any Secret may come to belong to a Cluster.
+                let had_cluster_api = has_cluster_api;
+                has_cluster_api = cluster_api::is_installed(&context.discovery.cached());
+                reconciler.enqueue_where(|_, entry| has_cluster_api != had_cluster_api || entry.has_unknown_owner());
+            }
+            Some(event) = namespaces.next() => reconciler.on_namespace(event),
+            _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),
         }
-                    }
-                    Some(event) = namespaces.next() => reconciler.on_namespace(event),
-                    _ = every_minute.tick() => reconciler.owner_watches.stop_unused(),
-                }
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::cache::Key;
 use super::collector::DueObject;
 use super::dependents::reconciled_version;
-use super::{CONCURRENT_OBJECTS, Reconciler};
+use super::{CONCURRENT_OBJECTS, Reconciler, sources};
 use crate::api::{Meta, keys};
 use crate::k8s::events::Event;
 use crate::k8s::kinds::MUTATING;
@@ -20,6 +20,7 @@ use crate::ownership::decide::saved::saving_rule;
 use crate::ownership::decide::{Action, Decision, Dependent, Edit, Environment, Found, OwnerState, Rule, evaluate};
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
+use crate::runtime::queue::log_failure;
 use crate::util::duration;
 
 impl Reconciler {
@@ -78,8 +79,9 @@ impl Reconciler {
         let env = Environment { namespace: namespace.as_deref(), watches: Some(&watches), last_used, ..env };
         let mut dependent = Dependent::new(&key.resource.kind, meta, &matched, env);
         let owner_keys = Mutex::new(Vec::new());
+        let subscribe = |wanted| owner_keys.lock().extend(self.owner_watches.subscribe(key, wanted));
         let listen = |query: &_| {
-            owner_keys.lock().extend(self.owner_watches.subscribe(key, query, &mapper));
+            subscribe(sources::of_query(query, &mapper));
             None
         };
         // The time is taken after the lookups, however slow: a clock must not start before the absence was seen.
@@ -89,11 +91,9 @@ impl Reconciler {
         };
         let (evaluation, now) = batch.resolve(&mut dependent, decide, listen).await;
         for (_, answer) in &dependent.answers {
-            if let OwnerState::Present(Found { searched: Some(user), .. }) = answer {
-                owner_keys.lock().extend(self.owner_watches.subscribe_to_user(key, user, &mapper));
-            }
-            if let OwnerState::Present(Found { release: Some(release), .. }) = answer {
-                owner_keys.lock().extend(self.owner_watches.subscribe(key, release, &mapper));
+            if let OwnerState::Present(Found { searched, release, .. }) = answer {
+                subscribe(searched.as_ref().and_then(|user| sources::of_user(user, &mapper)));
+                subscribe(release.as_ref().and_then(|release| sources::of_query(release, &mapper)));
             }
         }
 
@@ -161,15 +161,11 @@ impl Reconciler {
 
     pub(super) async fn publish(&self, key: &Key, object: &Meta, is_warning: bool, reason: &str, message: &str) {
         let event = Event { resource: &key.resource, object, is_warning, reason, message };
-        if let Err(error) = self.context.cluster.publish_or_in(event, &self.context.own_namespace).await {
-            tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
-        }
+        self.context.publish(event).await;
     }
 
     pub(super) fn note_failure(&self, key: &Key, error: &Error) {
-        if !error.is_stale_write() {
-            tracing::warn!(%error, kind = key.resource.kind.kind, namespace = &*key.namespace, name = &*key.name, "cannot reconcile an object");
-        }
+        log_failure(&key.resource.at(&key.namespace, &key.name), error, "cannot reconcile an object");
         self.owner_watches.subscriptions.lock().retain(key, &[]);
         if self.cache.lock().record(key, "", None) {
             self.queue.enqueue_after(key, Some(self.queue.note_failure(key)));

@@ -11,9 +11,9 @@ use crate::ownership::copies::{NotSaved, undo_note};
 use crate::ownership::decide::last_check::{Kept, Outcome, last_check, unsaved};
 use crate::ownership::decide::saved::saving_rule;
 use crate::ownership::decide::{Dependent, Environment};
-use crate::ownership::deletion::delete;
 use crate::ownership::lookup::LookupBatch;
 use crate::runtime::metrics::METRICS;
+use crate::runtime::queue::log_failure;
 
 impl Context {
     /// Gives the owner, if it is gone and the object must wait. After a failure the garbage collector asks again.
@@ -29,9 +29,7 @@ impl Context {
             self.judge(batch, resource, &object, waited_for).await
         };
         checked.await.unwrap_or_else(|error| {
-            if !error.is_stale_write() {
-                tracing::warn!(%error, kind = resource.kind.kind, name = at.name, "cannot finish a last check");
-            }
+            log_failure(&at, &error, "cannot finish a last check");
             None
         })
     }
@@ -76,7 +74,7 @@ impl Context {
                 self.report(rule, cause.word(), Event { resource, object, is_warning: false, reason: "Kept", message })
                     .await;
             }
-            Outcome::Delete(owner) if delete(&self.cluster, resource, object).await? => {
+            Outcome::Delete(owner) if self.delete(resource, object).await? => {
                 let by = object.annotation(keys::RULE).filter(|rule| !rule.is_empty());
                 let by = by.map_or_else(|| "Orderly".to_owned(), |rule| format!("OwnershipRule {rule}"));
                 let (kind, name, undo) = (&resource.kind.kind, &object.name, undo_note(saved.as_ref()));
@@ -94,8 +92,6 @@ impl Context {
         METRICS.last_checks.get_or_create(&[("rule", rule.to_owned()), ("outcome", outcome.to_owned())]).inc();
         let Meta { namespace, name, .. } = event.object;
         tracing::info!(rule, kind = event.resource.kind.kind, namespace, name, outcome, "{}", event.message);
-        if let Err(error) = self.cluster.publish_or_in(event, &self.own_namespace).await {
-            tracing::warn!(%error, namespace, "cannot leave an Event");
-        }
+        self.publish(event).await;
     }
 }

@@ -14,15 +14,11 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, Semaphore};
 
 use self::waiting::Waiting;
-use super::copies::Copies;
-use super::decide::RuleSet;
-use super::lookup::OwnerLookup;
+use super::Context;
 use crate::api::Resource;
-use crate::inventory::Discovery;
-use crate::k8s::Cluster;
 use crate::runtime::tasks;
 
 /// Namespaces that are checked side by side share one search.
@@ -30,15 +26,6 @@ const CONCURRENT_NAMESPACES: usize = 64;
 const CONCURRENT_OBJECTS: usize = 16;
 /// Rounds begin on multiples of this, so that those of different namespaces meet.
 const TICK: Duration = Duration::from_secs(2);
-
-pub struct Context {
-    pub cluster: Cluster,
-    pub discovery: Arc<Discovery>,
-    pub owners: Arc<OwnerLookup>,
-    pub copies: Arc<Copies>,
-    pub rule_set: watch::Receiver<Arc<RuleSet>>,
-    pub own_namespace: String,
-}
 
 pub struct LastChecks {
     context: Context,

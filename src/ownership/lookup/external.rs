@@ -55,7 +55,7 @@ impl OwnerLookup {
     }
 
     async fn ask_service(&self, url: &str, service: &ExternalService) -> Result<OwnerState, String> {
-        let client = self.clients.trusting(&service.roots)?;
+        let client = self.shared.clients.trusting(&service.roots)?;
         let token = match &service.token {
             Some(token) => Some(self.bearer(token).await?),
             None => None,

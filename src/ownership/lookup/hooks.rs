@@ -1,28 +1,32 @@
 //! What still needs a Helm hook that is not a Job: no Pod names the Role or the binding by which it works.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{Found, LookupBatch, OwnerLookup};
-use crate::api::{Meta, keys};
+use crate::api::{GroupKind, Meta, keys};
 use crate::inventory::Scope;
+use crate::k8s::Result;
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS};
 use crate::ownership::decide::{OwnerState, Target, left_alone};
 use crate::relations::rbac::{Account, Binding, Subject};
 use crate::relations::{kinds, usage};
 
+pub fn is_running_hook(kind: &GroupKind, meta: &Meta, object: &Value) -> bool {
+    let is_hook = kinds::can_run(kind) && meta.annotations.contains_key(keys::HELM_HOOK);
+    // One that `orderly restore` put back is suspended for good.
+    let is_restored = left_alone::kept(meta).is_some() && object.pointer("/spec/suspend") == Some(&Value::Bool(true));
+    is_hook && !is_restored && !kinds::has_finished(object)
+}
+
 impl OwnerLookup {
     pub(super) async fn running_hook(&self, namespace: &str) -> Found<OwnerState> {
         let mut found = OwnerState::Absent;
         for resource in usage::users().iter().filter(|resource| kinds::can_run(&resource.kind)) {
-            let note = |object: Value| {
-                let Some(hook) = Meta::of(&object).filter(|meta| meta.annotations.contains_key(keys::HELM_HOOK)) else {
-                    return;
-                };
-                // One that `orderly restore` put back is suspended for good.
-                let is_restored =
-                    left_alone::kept(&hook).is_some() && object.pointer("/spec/suspend") == Some(&Value::Bool(true));
-                if !is_restored && !kinds::has_finished(&object) {
-                    found = OwnerState::present(&format!("the hook {}/{}", resource.kind.kind, hook.name));
+            let note = |(meta, object): (Meta, Value)| {
+                if is_running_hook(&resource.kind, &meta, &object) {
+                    found = OwnerState::present(&format!("the hook {}/{}", resource.kind.kind, meta.name));
                 }
             };
             self.cluster.each(resource, &Scope::within(namespace), note).await?;
@@ -32,13 +36,19 @@ impl OwnerLookup {
 }
 
 impl LookupBatch<'_> {
+    async fn bindings(&self, namespace: Option<&str>) -> Result<Arc<[Binding]>> {
+        let resource = if namespace.is_some() { &ROLE_BINDINGS } else { &CLUSTER_ROLE_BINDINGS };
+        let scope = Scope::within(namespace.unwrap_or_default());
+        let read = async { self.owners.cluster.list(resource, &scope).await.map(Arc::from) };
+        self.memos.bindings.once(namespace.map(str::to_owned), read).await
+    }
+
     /// A binding stays if it is not a hook of this release, if a workload still runs as one of its accounts, or if
     /// it binds users or groups, of whom nothing shows whether they still need it.
     pub(super) async fn granted(&self, object: &Target, release: &str) -> Found<OwnerState> {
-        let cluster = &self.owners.cluster;
-        let mut bindings: Vec<Binding> = cluster.list(&ROLE_BINDINGS, &Scope::within(&object.namespace)).await?;
+        let mut bindings = vec![self.bindings(Some(&object.namespace)).await?];
         if object.kind == SERVICE_ACCOUNTS.kind {
-            bindings.extend(cluster.list::<Binding>(&CLUSTER_ROLE_BINDINGS, &Scope::all()).await?);
+            bindings.push(self.bindings(None).await?);
         }
         let itself = Subject::Account(Account { namespace: object.namespace.clone(), name: object.name.clone() });
         let is_part = |binding: &&Binding| match object.kind.kind.as_str() {
@@ -46,7 +56,7 @@ impl LookupBatch<'_> {
             "RoleBinding" => binding.metadata.name == object.name,
             _ => binding.subjects().any(|subject| subject == itself),
         };
-        for binding in bindings.iter().filter(is_part) {
+        for binding in bindings.iter().flat_map(|list| list.iter()).filter(is_part) {
             let meta = &binding.metadata;
             let is_hook = meta.annotations.contains_key(keys::HELM_HOOK)
                 && meta.label(keys::INSTANCE).unwrap_or_default() == release;

@@ -2,27 +2,26 @@
 
 mod external;
 mod hooks;
-mod listing;
 mod objects;
 mod releases;
 mod search;
 mod usage;
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
 use super::decide::{Dependent, OwnerQuery, OwnerState, Pending, Target};
 use crate::api::{Meta, Resource};
-use crate::inventory::{Discovery, SharedReads};
+use crate::inventory::{Discovery, Listed, Memo, SharedReads};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Error, Result};
+use crate::relations::rbac::Binding;
 use crate::runtime::metrics::METRICS;
 
+pub use self::hooks::is_running_hook;
 pub use self::usage::WatchedUser;
 
 /// A deletion never starts on lists of owners, or a namespace, that were read longer ago.
@@ -30,6 +29,9 @@ const BATCH_LASTS: Duration = Duration::from_millis(500);
 
 /// The error is the owner's state when a lookup ends early: `Absent` or `Unknown`.
 type Found<T> = std::result::Result<T, OwnerState>;
+
+/// A resource, a namespace and a name.
+type Address = (Arc<Resource>, String, String);
 
 impl From<Error> for OwnerState {
     fn from(error: Error) -> Self {
@@ -42,14 +44,22 @@ pub struct OwnerLookup {
     discovery: Arc<Discovery>,
     /// Where the tokens of external owners are.
     own_namespace: String,
-    /// By resource, namespace and name.
-    reads: SharedReads<(Arc<Resource>, String, String), Option<Arc<Meta>>>,
-    /// By namespace.
-    usage: SharedReads<String, Arc<usage::Usage>>,
-    searches: search::Searches,
-    records: releases::Records,
     /// Kinds that Orderly may not list are taken to use nothing, except under `usedBy`.
     skips_forbidden: bool,
+    shared: Shared,
+}
+
+/// What all batches share. None of it lets one rest on a read that began before it asked.
+#[derive(Default)]
+struct Shared {
+    metas: SharedReads<Address, Result<Option<Arc<Meta>>>>,
+    /// By namespace.
+    usage: SharedReads<String, Listed<usage::Usage>>,
+    search: SharedReads<(), Listed<search::Mentions>>,
+    /// The namespaces that wait for the next search.
+    unsearched: Mutex<HashSet<String>>,
+    releases: SharedReads<(), Listed<Vec<releases::Release>>>,
+    decoded: releases::Decoded,
     clients: external::Clients,
 }
 
@@ -58,31 +68,31 @@ pub struct LookupBatch<'a> {
     owners: &'a OwnerLookup,
     /// Never set for a batch that a deletion rests on.
     pub watched_user: Option<&'a (dyn Fn(&Target) -> WatchedUser + Sync)>,
+    begun: Instant,
+    memos: Memos,
+}
+
+#[derive(Default)]
+struct Memos {
+    // These last for `BATCH_LASTS`.
     namespaces: Memo<String, Result<Option<Arc<Meta>>>>,
     /// For `Labelled`, `HelmRelease` and `HookRunning`.
-    listed: Memo<OwnerQuery, Found<OwnerState>>,
-    usage: Memo<String, Result<Arc<usage::Usage>>>,
+    answers: Memo<OwnerQuery, Found<OwnerState>>,
     /// The owners of users, by UID.
     ancestors: Memo<String, Found<Arc<Meta>>>,
-    /// By namespace.
-    searched: Memo<String, Result<Arc<search::Searched>>>,
-    releases: Memo<(), Result<Arc<releases::Releases>>>,
-    begun: Instant,
+    /// By namespace. None is for the cluster-scoped ones.
+    bindings: Memo<Option<String>, Result<Arc<[Binding]>>>,
+
+    // These last as their `Listing` says. The first two are by namespace.
+    usage: Memo<String, Listed<usage::Usage>>,
+    search: Memo<String, Listed<search::Mentions>>,
+    releases: Memo<(), Listed<Vec<releases::Release>>>,
 }
 
 impl OwnerLookup {
     pub fn new(cluster: &Cluster, discovery: &Arc<Discovery>, own_namespace: &str) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            discovery: discovery.clone(),
-            own_namespace: own_namespace.to_owned(),
-            reads: SharedReads::default(),
-            usage: SharedReads::default(),
-            searches: search::Searches::default(),
-            records: releases::Records::default(),
-            skips_forbidden: false,
-            clients: external::Clients::default(),
-        }
+        let (cluster, discovery, own_namespace) = (cluster.clone(), discovery.clone(), own_namespace.to_owned());
+        Self { cluster, discovery, own_namespace, skips_forbidden: false, shared: Shared::default() }
     }
 
     pub fn skipping_forbidden(self, skips_forbidden: bool) -> Self {
@@ -90,39 +100,26 @@ impl OwnerLookup {
     }
 
     async fn meta(&self, resource: &Arc<Resource>, namespace: &str, name: &str) -> Result<Option<Arc<Meta>>> {
-        let cluster = self.cluster.clone();
-        let read = move |(resource, namespace, name): (Arc<Resource>, String, String)| {
-            let cluster = cluster.clone();
-            async move { Ok(cluster.meta(resource.at(&namespace, &name)).await?.map(Arc::new)) }
-        };
-        self.reads.read((resource.clone(), namespace.to_owned(), name.to_owned()), read).await
+        let read = Box::pin(async { Ok(self.cluster.meta(resource.at(namespace, name)).await?.map(Arc::new)) });
+        self.shared.metas.read((resource.clone(), namespace.to_owned(), name.to_owned()), read).await
     }
 
     pub fn batch(&self) -> LookupBatch<'_> {
-        LookupBatch {
-            owners: self,
-            watched_user: None,
-            namespaces: Memo::default(),
-            listed: Memo::default(),
-            usage: Memo::default(),
-            ancestors: Memo::default(),
-            searched: Memo::default(),
-            releases: Memo::default(),
-            begun: Instant::now(),
-        }
+        LookupBatch { owners: self, watched_user: None, begun: Instant::now(), memos: Memos::default() }
     }
 }
 
 impl LookupBatch<'_> {
-    /// Forgets what is too old for the next deletion to rest on. A failed listing is not tried again in this batch.
+    /// Forgets what is too old for the next deletion to rest on.
     pub fn refresh(&mut self) {
+        let memos = &mut self.memos;
         if self.begun.elapsed() > BATCH_LASTS {
-            (self.namespaces, self.listed, self.ancestors) = Default::default();
+            (memos.namespaces, memos.answers, memos.ancestors, memos.bindings) = Default::default();
             self.begun = Instant::now();
         }
-        self.usage.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
-        self.releases.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
-        self.searched.retain(|listed| listed.as_ref().map_or(true, |listing| listing.is_fresh()));
+        memos.usage.forget_expired();
+        memos.search.forget_expired();
+        memos.releases.forget_expired();
     }
 
     /// None for a cluster-scoped object's empty namespace.
@@ -130,7 +127,7 @@ impl LookupBatch<'_> {
         if name.is_empty() {
             return Ok(None);
         }
-        self.namespaces.once(name.to_owned(), self.owners.meta(&NAMESPACES, "", name)).await
+        self.memos.namespaces.once(name.to_owned(), self.owners.meta(&NAMESPACES, "", name)).await
     }
 
     /// Calls `decide` until it needs no more lookups. `intercept` sees each query first, and may supply its result.
@@ -169,7 +166,7 @@ impl LookupBatch<'_> {
     }
 
     pub async fn ask(&self, query: &OwnerQuery) -> OwnerState {
-        let owners = self.owners;
+        let (owners, answers) = (self.owners, &self.memos.answers);
         // The rarer lookups are boxed to keep the future of every review small.
         let answer = match query {
             OwnerQuery::Named { kind, namespace, name, fields } if !fields.is_empty() => {
@@ -184,10 +181,10 @@ impl LookupBatch<'_> {
             OwnerQuery::Exact { owner, namespace } => owners.exact(owner, namespace).await,
             OwnerQuery::Requester { pod, namespace, kind } => owners.requester(pod, namespace, kind).await,
             OwnerQuery::Labelled { kind, namespace, labels, fields } => {
-                Box::pin(self.listed.once(query.clone(), owners.labelled(kind, namespace, labels, fields))).await
+                Box::pin(answers.once(query.clone(), owners.labelled(kind, namespace, labels, fields))).await
             }
             OwnerQuery::HelmRelease { namespace, name, with_history } => {
-                Box::pin(self.listed.once(query.clone(), owners.helm_release(namespace, name, *with_history))).await
+                Box::pin(answers.once(query.clone(), owners.helm_release(namespace, name, *with_history))).await
             }
             OwnerQuery::UsedBy(object) => Box::pin(self.used_by(object)).await,
             OwnerQuery::InUse(object, leaving) => Box::pin(self.in_use(object, leaving.as_deref())).await,
@@ -195,7 +192,7 @@ impl LookupBatch<'_> {
             OwnerQuery::Uninstalled(owner) => Box::pin(owners.uninstalled(owner)).await,
             OwnerQuery::Running(object) => Box::pin(owners.running(object)).await,
             OwnerQuery::HookRunning(namespace) => {
-                Box::pin(self.listed.once(query.clone(), owners.running_hook(namespace))).await
+                Box::pin(answers.once(query.clone(), owners.running_hook(namespace))).await
             }
             OwnerQuery::Granted(object, release) => Box::pin(self.granted(object, release)).await,
             OwnerQuery::HookListed(object) => Box::pin(self.release_with_hook(object)).await,
@@ -204,24 +201,5 @@ impl LookupBatch<'_> {
         let (Ok(answer) | Err(answer)) = answer;
         METRICS.lookups.get_or_create(&[("owner", query.family()), ("answer", answer.word())]).inc();
         answer
-    }
-}
-
-struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceCell<V>>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    fn retain(&mut self, is_kept: impl Fn(&V) -> bool) {
-        self.0.get_mut().retain(|_, cell| cell.get().is_some_and(&is_kept));
-    }
-
-    async fn once(&self, key: K, read: impl Future<Output = V>) -> V {
-        let cell = self.0.lock().entry(key).or_default().clone();
-        cell.get_or_init(|| read).await.clone()
     }
 }

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::listing::Listing;
 use super::{Found, LookupBatch};
 use crate::api::{Meta, Resource};
-use crate::inventory::{Scope, SharedReads};
+use crate::inventory::{Listed, Listing, Scope};
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::k8s::{Cluster, Error, Result};
 use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target, helm};
@@ -17,8 +16,6 @@ use crate::util::hash;
 
 /// Releases change while records are decoded, so those are listed again. A busy one must not hold up the others.
 const MAX_LISTINGS: usize = 3;
-
-pub type Releases = Listing<Vec<Release>>;
 
 pub struct Release {
     namespace: String,
@@ -31,20 +28,13 @@ pub struct Release {
 type Hooks = Arc<HashSet<u64>>;
 
 /// By the UID and resourceVersion of a release's newest record.
-type Decoded = Mutex<HashMap<(String, String), Hooks>>;
-
-#[derive(Default)]
-pub struct Records {
-    reads: SharedReads<(), Arc<Releases>>,
-    decoded: Arc<Decoded>,
-}
+pub type Decoded = Mutex<HashMap<(String, String), Hooks>>;
 
 impl LookupBatch<'_> {
     pub(super) async fn release_with_hook(&self, hook: &Target) -> Found<OwnerState> {
-        let Records { reads, decoded } = &self.owners.records;
-        let (cluster, decoded) = (self.owners.cluster.clone(), decoded.clone());
-        let read = reads.read((), move |()| releases(cluster.clone(), decoded.clone()));
-        let releases = self.releases.once((), read).await?;
+        let (cluster, shared) = (&self.owners.cluster, &self.owners.shared);
+        let read = shared.releases.read((), Box::pin(releases(cluster, &shared.decoded)));
+        let releases = self.memos.releases.once((), read).await?;
         // A rollback runs its Jobs and Pods anew, but needs the other hooks.
         let with_history = !kinds::can_run(&hook.kind);
         let wanted = key(&hook.kind.kind, &hook.namespace, &hook.name);
@@ -60,11 +50,11 @@ fn key(kind: &str, namespace: &str, name: &str) -> u64 {
     hash((kind, namespace, name))
 }
 
-async fn releases(cluster: Cluster, decoded: Arc<Decoded>) -> Result<Arc<Releases>> {
+async fn releases(cluster: &Cluster, decoded: &Decoded) -> Listed<Vec<Release>> {
     let version = |record: &Meta| (record.uid.clone(), record.resource_version.clone());
     let mut found = Vec::new();
     for _ in 0..MAX_LISTINGS {
-        let records = newest_records(&cluster).await?;
+        let records = newest_records(cluster).await?;
         let current: HashSet<_> = records.iter().map(|(_, record)| version(record)).collect();
         decoded.lock().retain(|version, _| current.contains(version));
         let is_settled = decoded.lock().len() == current.len();
@@ -73,7 +63,7 @@ async fn releases(cluster: Cluster, decoded: Arc<Decoded>) -> Result<Arc<Release
             let known = decoded.lock().get(&version(&record)).cloned();
             let hooks = match known {
                 Some(hooks) => hooks,
-                None => hooks(&cluster, resource, &record).await?,
+                None => hooks(cluster, resource, &record).await?,
             };
             decoded.lock().insert(version(&record), hooks.clone());
             let (name, is_live) = (record.label("name").unwrap_or_default().to_owned(), helm::is_live(&record));
@@ -84,7 +74,7 @@ async fn releases(cluster: Cluster, decoded: Arc<Decoded>) -> Result<Arc<Release
         }
     }
     let count = found.len();
-    Ok(Arc::new(Listing::new(found, 2, count)))
+    Ok(Listing::new(found, 2, count))
 }
 
 /// Each storage driver counts its own versions.

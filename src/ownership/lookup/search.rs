@@ -5,21 +5,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::listing::Listing;
-use super::{Found, LookupBatch};
+use super::{Found, LookupBatch, OwnerLookup};
 use crate::api::{Meta, Resource, Unlisted};
-use crate::inventory::{Discovery, Read, Scope, SharedReads};
+use crate::inventory::{Discovery, Listed, Listing, Read, Scope};
 use crate::k8s::kinds::CRDS;
-use crate::k8s::{Cluster, Error, Result};
+use crate::k8s::{Cluster, Error};
 use crate::ownership::decide::{self, OwnerState, Target};
 use crate::relations::usage::User;
 use crate::relations::usage::{self, Mention};
 use crate::util::{hash, text};
-
-pub type Searched = Listing<Mentions>;
 
 #[derive(Default)]
 pub struct Mentions {
@@ -31,20 +27,17 @@ pub struct Mentions {
     forbidden: Option<Error>,
 }
 
-#[derive(Default)]
-pub struct Searches {
-    reads: SharedReads<(), Arc<Searched>>,
-    /// The namespaces that wait for the next search.
-    waiting: Arc<Mutex<HashSet<String>>>,
-}
-
-impl Searches {
-    async fn run(&self, cluster: &Cluster, discovery: &Arc<Discovery>, namespace: &str) -> Result<Arc<Searched>> {
+impl OwnerLookup {
+    async fn search(&self, namespace: &str) -> Listed<Mentions> {
+        let unsearched = &self.shared.unsearched;
+        // A search whose caller hangs up takes its namespaces with it.
         loop {
-            self.waiting.lock().insert(namespace.to_owned());
-            let (cluster, discovery, waiting) = (cluster.clone(), discovery.clone(), self.waiting.clone());
-            let read = move |()| search(cluster.clone(), discovery.clone(), std::mem::take(&mut *waiting.lock()));
-            let searched = self.reads.read((), read).await?;
+            unsearched.lock().insert(namespace.to_owned());
+            let read = async {
+                let namespaces = std::mem::take(&mut *unsearched.lock());
+                search(&self.cluster, &self.discovery, namespaces).await
+            };
+            let searched = self.shared.search.read((), Box::pin(read)).await?;
             if searched.found.namespaces.contains(namespace) {
                 return Ok(searched);
             }
@@ -56,8 +49,9 @@ impl LookupBatch<'_> {
     /// `leaving` is as for `in_use`.
     pub(super) async fn mentioned(&self, object: &Target, leaving: Option<&str>, may_skip: bool) -> Found<OwnerState> {
         let failed = |why: &Error| OwnerState::unknown(&format_args!("custom resources could not be searched: {why}"));
-        let search = self.owners.searches.run(&self.owners.cluster, &self.owners.discovery, &object.namespace);
-        let searched = self.searched.once(object.namespace.clone(), search).await.map_err(|error| failed(&error))?;
+        let search = self.owners.search(&object.namespace);
+        let searched =
+            self.memos.search.once(object.namespace.clone(), search).await.map_err(|error| failed(&error))?;
         let places = [Some(&*object.namespace), None].into_iter();
         let keys =
             places.flat_map(|place| [Some(&*object.kind.kind), None].map(|kind| hash((&*object.name, place, kind))));
@@ -81,7 +75,7 @@ impl LookupBatch<'_> {
     }
 }
 
-async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet<String>) -> Result<Arc<Searched>> {
+async fn search(cluster: &Cluster, discovery: &Discovery, namespaces: HashSet<String>) -> Listed<Mentions> {
     let mapper = discovery.fresh().await?;
     // A dead aggregated API, such as a metrics adapter, holds no custom resources. A group of CRDs does.
     if !mapper.stale.is_empty() {
@@ -105,7 +99,7 @@ async fn search(cluster: Cluster, discovery: Arc<Discovery>, namespaces: HashSet
         }
         found.forbidden = Some(error);
     }
-    Ok(Arc::new(Listing::new(found, kinds, listed)))
+    Ok(Listing::new(found, kinds, listed))
 }
 
 impl Mentions {

@@ -7,10 +7,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::listing::Listing;
 use super::{Found, LookupBatch};
 use crate::api::{OwnerRef, Resource};
-use crate::inventory::Scope;
+use crate::inventory::{Listed, Listing, Scope};
 use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::{OwnerState, Target};
 use crate::relations::usage::{self, Name, User};
@@ -19,7 +18,7 @@ use crate::relations::usage::{self, Name, User};
 const MAX_ANCESTORS: usize = 8;
 
 /// The users of each name in one namespace.
-pub type Usage = Listing<HashMap<Name, Vec<Arc<User>>>>;
+pub type Usage = HashMap<Name, Vec<Arc<User>>>;
 
 /// What a watch of all users says of one object.
 pub enum WatchedUser {
@@ -92,7 +91,7 @@ impl LookupBatch<'_> {
         let check = async move {
             for owner in owners.iter().filter(|owner| owner.uid != leaving) {
                 let read = async { self.owners.read_exact(owner, namespace).await.map(|(_, meta)| meta) };
-                let leaves = match self.ancestors.once(owner.uid.clone(), read).await {
+                let leaves = match self.memos.ancestors.once(owner.uid.clone(), read).await {
                     Ok(found) if found.is_deleting() => !found.has_finalizer("orphan"),
                     Ok(found) => {
                         depth > 0
@@ -110,17 +109,16 @@ impl LookupBatch<'_> {
     }
 
     async fn users(&self, object: &Target) -> Result<Vec<Arc<User>>> {
-        let cluster = self.owners.cluster.clone();
-        let read =
-            self.owners.usage.read(object.namespace.clone(), move |namespace| list_users(cluster.clone(), namespace));
-        let usage = self.usage.once(object.namespace.clone(), read).await?;
+        let (owners, namespace) = (self.owners, &object.namespace);
+        let read = owners.shared.usage.read(namespace.clone(), Box::pin(list_users(&owners.cluster, namespace)));
+        let usage = self.memos.usage.once(namespace.clone(), read).await?;
         let names = usage::spellings(&object.kind, &object.name);
         Ok(names.iter().filter_map(|name| usage.found.get(name)).flatten().cloned().collect())
     }
 }
 
-async fn list_users(cluster: Cluster, namespace: String) -> Result<Arc<Usage>> {
-    let (mut found, mut listed) = (HashMap::<Name, Vec<_>>::new(), 0);
+async fn list_users(cluster: &Cluster, namespace: &str) -> Listed<Usage> {
+    let (mut found, mut listed) = (Usage::new(), 0);
     for resource in usage::users() {
         let note = |object: Value| {
             let user = Arc::new(User::new(&resource.kind, &object));
@@ -129,7 +127,7 @@ async fn list_users(cluster: Cluster, namespace: String) -> Result<Arc<Usage>> {
             }
             listed += 1;
         };
-        cluster.each(&resource, &Scope::within(&namespace), note).await?;
+        cluster.each(&resource, &Scope::within(namespace), note).await?;
     }
-    Ok(Arc::new(Listing::new(found, usage::users().len(), listed)))
+    Ok(Listing::new(found, usage::users().len(), listed))
 }

@@ -14,9 +14,6 @@ use crate::util::text;
 /// How often a search is repeated for an object that it found in use, in case a watch of that user has failed.
 const SEARCH_INTERVAL: Duration = Duration::from_mins(10);
 
-/// How often an object that waits for a hook to finish is looked at.
-const HOOK_INTERVAL: Duration = Duration::from_secs(20);
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum OwnerQuery {
     Named {
@@ -191,8 +188,9 @@ impl OwnerQuery {
             Self::Mentioned(_) => ("usedBy", false, Poll::WhilePresent(SEARCH_INTERVAL)),
             Self::External { service, .. } => ("external", true, Poll::Always(service.interval)),
             Self::InUse(..) => ("guard", false, Poll::WhileSearched(SEARCH_INTERVAL)),
-            Self::Granted(..) | Self::HookListed(_) => ("guard", false, Poll::WhilePresent(SEARCH_INTERVAL)),
-            Self::HookRunning(_) => ("guard", false, Poll::WhilePresent(HOOK_INTERVAL)),
+            Self::Granted(..) | Self::HookListed(_) | Self::HookRunning(_) => {
+                ("guard", false, Poll::WhilePresent(SEARCH_INTERVAL))
+            }
             Self::Uninstalled(_) | Self::Running(_) => ("guard", false, Poll::Never),
         };
         Cost { family, is_external, poll }
