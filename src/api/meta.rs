@@ -78,11 +78,6 @@ impl Meta {
         self.labels.get(key).map(String::as_str)
     }
 
-    /// Of Helm or of Argo CD.
-    pub fn is_hook(&self) -> bool {
-        keys::HOOKS.iter().any(|key| self.annotations.contains_key(*key))
-    }
-
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }

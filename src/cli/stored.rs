@@ -10,13 +10,13 @@ use crate::api::policy::TeardownPolicy;
 use crate::api::release_teardown::ReleaseTeardown;
 use crate::api::rule::OwnershipRule;
 use crate::api::{GroupKind, HeldDeletion, Meta, Teardown};
-use crate::drain::decide::uninstall::helm::Uninstaller;
 use crate::drain::decide::uninstall::waiting::ClientCheck;
 use crate::holds::decide::Record;
 use crate::ownership::decide::evaluate;
 use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
 use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
+use crate::relations::helm::Uninstaller;
 use crate::server::check::check;
 
 const RULES: &str = include_str!("../../tests/stored/rules.yaml");

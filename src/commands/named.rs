@@ -4,10 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use crate::api::{Item, Meta, Teardown, User};
-use crate::drain::decide::uninstall::helm::{self, Release};
-use crate::drain::uninstall::helm::newest_record;
+use crate::inventory::helm::newest_record;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::NAMESPACES;
+use crate::relations::helm::{self, Release};
 
 #[derive(clap::Args)]
 pub struct ReleaseArg {
@@ -51,7 +51,7 @@ impl Named<'_> {
     pub async fn find(self, cluster: &Cluster) -> Result<Option<Meta>> {
         let Some(name) = self.release else { return Ok(cluster.meta(NAMESPACES.named(self.namespace)).await?) };
         let record = newest_record(cluster, &Release::new(self.namespace, name)).await?;
-        Ok(record.map(|Item { meta, .. }| meta).filter(|record| record.label("status") != Some("uninstalled")))
+        Ok(record.map(|Item { meta, .. }| meta).filter(|record| helm::Status::of(record) != helm::Status::Uninstalled))
     }
 
     pub async fn require(self, cluster: &Cluster) -> Result<Meta> {

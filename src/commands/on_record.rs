@@ -8,11 +8,11 @@ use serde_json::json;
 use super::action::add_abandon;
 use crate::api::{Abandon, Blocked, Item, Meta, Phase, Teardown, keys};
 use crate::drain::decide::abandon::AbandonRequest;
-use crate::drain::decide::uninstall::helm::Release;
 use crate::inventory::{Changes, Interest};
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error, Result};
+use crate::relations::helm::Release;
 
 /// A new leader needs 15 s to take over.
 const TIMEOUT: Duration = Duration::from_secs(45);

@@ -9,18 +9,18 @@ use super::decide::cascade::{self, Cascade, Guard, Place};
 use super::decide::mode::is_skipped;
 use super::decide::uninstall::Contents;
 use super::decide::uninstall::contents::is_namespace;
-use super::decide::uninstall::helm::Release;
 use super::decide::{Operators, Policies, TeardownMode, transform};
 use super::operators::review_access;
-use super::uninstall::helm::{manifest, newest_record};
 use crate::api::{GroupKind, Item, Meta, Resource, RestMapper, keys};
 use crate::inventory::Scope;
+use crate::inventory::helm::{manifest, newest_record};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Cluster, Result};
 use crate::relations::finalizers::has_third_party;
-use crate::relations::installers::{Installed, Installer, Removal};
+use crate::relations::helm::Release;
+use crate::relations::helm::manifest::Listed;
+use crate::relations::installers::{Installed, InstallerKind, Removal};
 use crate::relations::kinds::is_workload;
-use crate::relations::manifest::Listed;
 
 #[derive(Clone, Copy)]
 pub struct Cascades<'a> {
@@ -79,7 +79,7 @@ impl Cascades<'_> {
         unconfirmed: impl Fn(&Item) -> Option<String> + Sync,
     ) -> Result<Vec<Cascade>> {
         let is_due = |item: &&Item| {
-            Installer::of(item.kind()).is_some() && has_third_party(&item.meta) && !item.meta.is_deleting()
+            InstallerKind::of(item.kind()).is_some() && has_third_party(&item.meta) && !item.meta.is_deleting()
         };
         let installers: Vec<&Item> = items.iter().filter(is_due).collect();
         let workloads: Vec<&Item> = items.iter().filter(|item| is_workload(item.kind())).collect();
@@ -133,8 +133,9 @@ impl Cascades<'_> {
         for (resource, namespace) in groups(installers) {
             let keep = |(meta, object): (Meta, _)| {
                 let item = installers.iter().copied().find(|item| item.meta.uid == meta.uid);
-                removals
-                    .extend(item.zip(Installer::of(&resource.kind).and_then(|installer| installer.removal(&object))));
+                removals.extend(
+                    item.zip(InstallerKind::of(&resource.kind).and_then(|installer| (installer.removal)(&object))),
+                );
             };
             self.cluster.each(resource, &Scope::within(namespace), keep).await?;
         }
@@ -158,7 +159,7 @@ impl Cascades<'_> {
 
     /// By the controller's usual name, or else by the right to update the kind.
     async fn runs_controller(self, installer: &Item, workloads: &[&Item]) -> Result<bool> {
-        let name = Installer::of(installer.kind()).map_or("", |known| known.controller);
+        let name = InstallerKind::of(installer.kind()).map_or("", |known| known.controller);
         let mut items = vec![installer.clone()];
         for (resource, namespace) in groups(workloads) {
             let is_given = |item: &Item| workloads.iter().any(|given| given.meta.uid == item.meta.uid);

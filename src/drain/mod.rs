@@ -15,7 +15,6 @@ mod reader;
 pub mod rehearsal;
 pub mod requester;
 pub mod subject;
-pub mod uninstall;
 
 pub use self::context::Context;
 pub use self::reader::Reader;

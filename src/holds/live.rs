@@ -15,11 +15,10 @@ use crate::api::{
     GroupKind, HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys,
 };
 use crate::drain::Context;
-use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::{Policies, TeardownMode};
 use crate::drain::requester::Requester;
-use crate::drain::uninstall::helm::newest_record;
 use crate::inventory::Scope;
+use crate::inventory::helm::newest_record;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, NAMESPACES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
@@ -27,6 +26,7 @@ use crate::k8s::kinds::{
 };
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::relations::helm::{Release, Status};
 use crate::util::text;
 
 /// A conversion webhook can hang a read, and the garbage collector's worker waits for the answer.
@@ -81,7 +81,7 @@ impl<'a> Holds<'a> {
         let now = Timestamp::now();
         let (look, release) = tokio::join!(self.look(held), limited(self.release_record(held)));
         let release = release.ok().flatten();
-        let release_status = release.as_ref().and_then(|record| record.label("status"));
+        let release_status = release.as_ref().map(Status::of);
         Attempt { held, user, earlier, release_status, now }.verdict(&look.sightings)
     }
 

@@ -8,10 +8,12 @@
 //! | the same for each object of a batch | `Memo` |
 //! | changes | `watch_metas` or `watch_objects`; `reflect` or `follow` to keep a map. No deletion may rest on these. |
 //! | when to read again | `Changes`, in place of polling |
+//! | Helm's release records, live | `helm` |
 //! | which kinds there are | `Discovery` |
 
 mod changes;
 mod discovery;
+pub mod helm;
 mod list;
 mod many;
 mod memo;

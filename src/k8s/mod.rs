@@ -5,7 +5,6 @@ pub mod client;
 mod credentials;
 pub mod events;
 mod exec_plugin;
-mod helm;
 pub mod kinds;
 mod kubeconfig;
 mod oidc;

@@ -1,34 +1,88 @@
-//! The objects that install others, and what deleting one removes. A new installer is one entry in `INSTALLERS`.
+//! The tools that install objects, and what deleting one of theirs removes. A new one is one entry in `INSTALLERS`.
 
 use serde_json::Value;
 
-use crate::api::{GroupKind, Meta};
+use crate::api::{GroupKind, Meta, keys};
 
 pub struct Installer {
-    group: &'static str,
-    kind: &'static str,
-    /// What the name of its controller's workload, or of that one's ServiceAccount, contains.
-    pub controller: &'static str,
-    /// None if its deletion removes nothing.
-    removes: fn(&Value) -> Option<Removal>,
+    /// Its kinds whose finalizers remove what they installed.
+    pub kinds: &'static [InstallerKind],
+    /// What those need or make, such as sources and projects. `*` is any kind, or any start of a group.
+    pub companions: &'static [(&'static str, &'static str)],
+    /// The names under which it writes what it installs.
+    pub field_managers: &'static [&'static str],
+    /// Any of these labels shows that it installed an object.
+    pub labels: &'static [&'static str],
+    /// The annotation on its hooks, which every upgrade deletes and makes again.
+    pub hook: Option<&'static str>,
+    /// The prefix of the labels by which it finds its own configuration, which nothing else names.
+    pub configuration_label: Option<&'static str>,
+    /// Why an object that it applied must not be given an owner.
+    refuses_owner: fn(&Self, &GroupKind, &Meta) -> Option<&'static str>,
 }
 
-const INSTALLERS: [Installer; 6] = [
-    installer("kustomize.toolkit.fluxcd.io", "Kustomization", "kustomize-controller", kustomization),
-    installer("helm.toolkit.fluxcd.io", "HelmRelease", "helm-controller", helm_release),
-    installer("fluxcd.controlplane.io", "ResourceSet", "flux-operator", flux_operator),
-    installer("fluxcd.controlplane.io", "FluxInstance", "flux-operator", flux_operator),
-    installer("argoproj.io", "Application", "application-controller", application),
-    installer("kappctrl.k14s.io", "App", "kapp-controller", kapp),
+pub struct InstallerKind {
+    pub group: &'static str,
+    pub kind: &'static str,
+    /// What the name of its controller's workload, or of that one's ServiceAccount, contains.
+    pub controller: &'static str,
+    /// None if the object's deletion removes nothing.
+    pub removal: fn(&Value) -> Option<Removal>,
+}
+
+pub static INSTALLERS: &[Installer] = &[
+    // Helm has no objects but its records, which `helm` knows.
+    Installer { field_managers: &["helm"], hook: Some(keys::HELM_HOOK), ..NONE },
+    // Flux
+    Installer {
+        kinds: &[
+            kind("kustomize.toolkit.fluxcd.io", "Kustomization", "kustomize-controller", kustomization),
+            kind("helm.toolkit.fluxcd.io", "HelmRelease", "helm-controller", helm_release),
+            kind("fluxcd.controlplane.io", "ResourceSet", "flux-operator", flux_operator),
+            kind("fluxcd.controlplane.io", "FluxInstance", "flux-operator", flux_operator),
+        ],
+        companions: &[("*.toolkit.fluxcd.io", "*")],
+        field_managers: &["helm-controller", "kustomize-controller"],
+        labels: &[keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE],
+        ..NONE
+    },
+    // Argo CD. Argo's Workflows and Rollouts share its group, and install nothing.
+    Installer {
+        kinds: &[kind("argoproj.io", "Application", "application-controller", application)],
+        companions: &[("argoproj.io", "ApplicationSet"), ("argoproj.io", "AppProject")],
+        field_managers: &["argocd-controller"],
+        hook: Some("argocd.argoproj.io/hook"),
+        configuration_label: Some("argocd.argoproj.io/"),
+        refuses_owner: applied_by_argo,
+        ..NONE
+    },
+    // Carvel
+    Installer {
+        kinds: &[kind("kappctrl.k14s.io", "App", "kapp-controller", kapp)],
+        companions: &[("kappctrl.k14s.io", "*"), ("packaging.carvel.dev", "*")],
+        ..NONE
+    },
+    // Operator Lifecycle Manager
+    Installer { companions: &[("operators.coreos.com", "*"), ("olm.operatorframework.io", "*")], ..NONE },
 ];
 
-const fn installer(
+const NONE: Installer = Installer {
+    kinds: &[],
+    companions: &[],
+    field_managers: &[],
+    labels: &[],
+    hook: None,
+    configuration_label: None,
+    refuses_owner: |_, _, _| None,
+};
+
+const fn kind(
     group: &'static str,
     kind: &'static str,
     controller: &'static str,
-    removes: fn(&Value) -> Option<Removal>,
-) -> Installer {
-    Installer { group, kind, controller, removes }
+    removal: fn(&Value) -> Option<Removal>,
+) -> InstallerKind {
+    InstallerKind { group, kind, controller, removal }
 }
 
 /// What an installer's finalizer deletes.
@@ -50,25 +104,56 @@ pub struct Installed {
     pub name: String,
 }
 
-impl Installer {
+impl InstallerKind {
     pub fn of(kind: &GroupKind) -> Option<&'static Self> {
-        INSTALLERS.iter().find(|installer| kind.is(installer.group, installer.kind))
-    }
-
-    pub fn removal(&self, object: &Value) -> Option<Removal> {
-        (self.removes)(object)
+        INSTALLERS.iter().flat_map(|installer| installer.kinds).find(|known| kind.is(known.group, known.kind))
     }
 }
 
-/// Whether the kind is an installer, or one that an installer needs or makes, such as a source or a project.
+/// Whether the kind is an installer's own, or one of its companions.
 pub fn is_part_of_installer(kind: &GroupKind) -> bool {
-    match kind.group.as_str() {
-        _ if Installer::of(kind).is_some() => true,
-        // Argo's Workflows and Rollouts share a group with Argo CD, and install nothing.
-        "argoproj.io" => matches!(kind.kind.as_str(), "ApplicationSet" | "AppProject"),
-        "kappctrl.k14s.io" | "packaging.carvel.dev" | "operators.coreos.com" | "olm.operatorframework.io" => true,
-        group => group.ends_with(".toolkit.fluxcd.io"),
-    }
+    let fits = |pattern: &str, name: &str| pattern.strip_prefix('*').map_or(pattern == name, |end| name.ends_with(end));
+    let mut companions = INSTALLERS.iter().flat_map(|installer| installer.companions);
+    InstallerKind::of(kind).is_some()
+        || companions.any(|(group, name)| fits(group, &kind.group) && fits(name, &kind.kind))
+}
+
+pub fn is_field_manager(name: &str) -> bool {
+    INSTALLERS.iter().any(|installer| installer.field_managers.contains(&name))
+}
+
+pub fn is_hook(object: &Meta) -> bool {
+    INSTALLERS.iter().filter_map(|installer| installer.hook).any(|key| object.annotations.contains_key(key))
+}
+
+/// Whether its labels or annotations say that Helm or another installer made it.
+pub fn is_installed(object: &Meta) -> bool {
+    object.label(keys::MANAGED_BY) == Some("Helm")
+        || object.annotations.contains_key(keys::HELM_RELEASE_NAME)
+        || INSTALLERS.iter().flat_map(|installer| installer.labels).any(|key| object.labels.contains_key(*key))
+}
+
+pub fn is_configuration(object: &Meta) -> bool {
+    let mut prefixes = INSTALLERS.iter().filter_map(|installer| installer.configuration_label);
+    prefixes.any(|prefix| object.labels.keys().any(|key| key.starts_with(prefix)))
+}
+
+/// Why the object must not be given an owner.
+pub fn refuses_owner(kind: &GroupKind, object: &Meta) -> Option<&'static str> {
+    INSTALLERS.iter().find_map(|installer| (installer.refuses_owner)(installer, kind, object))
+}
+
+/// Argo CD's label, or the mere presence of its annotation, proves nothing: child objects inherit both.
+fn applied_by_argo(argo: &Installer, kind: &GroupKind, object: &Meta) -> Option<&'static str> {
+    let names_it = object.annotation("argocd.argoproj.io/tracking-id").is_some_and(|id| {
+        let Some((_, place)) = id.split_once(&format!(":{}/{}:", kind.group, kind.kind)) else { return false };
+        // A cluster-scoped object's id carries the application's destination namespace.
+        place.split_once('/').is_some_and(|(namespace, name)| {
+            name == object.name && (namespace == object.namespace || object.namespace.is_empty())
+        })
+    });
+    let wrote_it = object.managed_fields.iter().any(|entry| argo.field_managers.contains(&&*entry.manager));
+    (names_it || wrote_it).then_some("Argo CD applied it, and would not prune it if it had an owner")
 }
 
 fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
@@ -165,10 +250,11 @@ mod tests {
 
     /// `namespace:Kind/name` of each object, after `remote` if they are in another cluster.
     fn removed(kind: &str, fields: &str) -> String {
-        let installer = INSTALLERS.iter().find(|installer| installer.kind == kind).unwrap();
+        let installer =
+            INSTALLERS.iter().flat_map(|installer| installer.kinds).find(|known| known.kind == kind).unwrap();
         let meta =
             "metadata: {name: a, namespace: home, finalizers: [resources-finalizer.argocd.argoproj.io/background]}";
-        let Some(removal) = installer.removal(&parse(&format!("{{{meta}, {fields}}}"))) else {
+        let Some(removal) = (installer.removal)(&parse(&format!("{{{meta}, {fields}}}"))) else {
             return "nothing".into();
         };
         let objects = removal.objects.iter().map(|it| format!("{}:{}/{}", it.namespace, it.kind, it.name));

@@ -10,9 +10,9 @@
 
 pub mod finalizers;
 pub mod graph;
+pub mod helm;
 pub mod installers;
 pub mod kinds;
-pub mod manifest;
 pub mod marks;
 pub mod names;
 pub mod operators;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::installers::{self, INSTALLERS};
 use super::names::credentials::MAX_NAMED;
 use super::names::fields::{NAMEABLE, Nameable};
 use super::{Graph, Policies, transform, usage};
@@ -11,8 +12,8 @@ use crate::api::fixtures::at;
 use crate::api::{GroupKind, Item, Meta, Resource, User};
 use crate::drain::decide::reasons::Symptoms;
 use crate::drain::decide::tests::item;
-use crate::drain::decide::{Inventory, Plan};
-use crate::holds::decide::needs::Needs;
+use crate::drain::decide::{Inventory, Plan, creation};
+use crate::holds::decide::needs::{Needs, can_be_held};
 
 /// For each spelling of each field in the table: the kind, and a spec that names its object `it`.
 pub fn examples() -> impl Iterator<Item = (Arc<Resource>, Value)> {
@@ -101,4 +102,25 @@ fn a_reference_leads_only_into_the_namespace_that_it_gives() {
     let far = transform::whole(&item("A/a").resource, far, &Policies::default()).unwrap();
     let items = [item("A/a"), far, item("B/b {aRef: {name: a, namespace: far}}")];
     assert_eq!(Graph::new(&items, &Policies::default()).needed_by([2].into_iter()), [1]);
+}
+
+#[test]
+fn every_installer_goes_late_and_its_marks_are_known() {
+    for installer in INSTALLERS {
+        let kinds = installer.kinds.iter().map(|known| (known.group, known.kind));
+        for (group, kind) in kinds.chain(installer.companions.iter().copied()) {
+            let own = item(&format!("{}.{}/a !", kind.replace('*', "Any"), group.replace('*', "any")));
+            let inventory = Inventory { items: vec![own, item("B/b !")], ..Inventory::default() };
+            let plan = Plan::new(&inventory, &Policies::default());
+            assert!(plan.planned[1].why.starts_with("an installer"), "{kind}.{group}");
+        }
+        for manager in installer.field_managers {
+            assert!(creation::is_deployed(&Meta::default(), "team", &User::default(), manager));
+        }
+        let marked = |key: &str| [(key.to_owned(), "a".to_owned())].into();
+        for key in installer.labels {
+            assert!(installers::is_installed(&Meta { labels: marked(key), ..Meta::default() }));
+        }
+        assert!(installer.hook.is_none_or(|key| !can_be_held(&Meta { annotations: marked(key), ..Meta::default() })));
+    }
 }

@@ -10,15 +10,15 @@ use super::presets;
 use crate::api::{Meta, Resource, RestMapper, keys};
 use crate::ownership::decide::{OwnerQuery, Values, left_alone};
 use crate::relations::names::{self, Certainty, Form};
-use crate::relations::{kinds, usage};
+use crate::relations::{helm, installers, kinds, usage};
 use crate::util::{hash, text};
 
 /// The kinds that are most often generated and forgotten.
 pub const OFTEN_LEAKED: [(&str, &str); 4] =
     [("", "Secret"), ("", "ConfigMap"), ("", "PersistentVolumeClaim"), ("batch", "Job")];
 
-/// By these labels, programs find objects through the API: Sealed Secrets its keys, Grafana's sidecar, and Argo CD.
-const FOUND_BY_LABEL: [&str; 3] = ["sealedsecrets.bitnami.com/", "grafana_", "argocd.argoproj.io/"];
+/// By these labels, programs find objects through the API: Sealed Secrets its keys, and Grafana's sidecar.
+const FOUND_BY_LABEL: [&str; 2] = ["sealedsecrets.bitnami.com/", "grafana_"];
 
 /// An object that names more namespaces than this is taken to mean any.
 const MAX_NAMESPACES: usize = 4;
@@ -126,13 +126,11 @@ fn is_workload(resource: &Resource) -> bool {
 
 /// Whether it could be a leak. Helm and Flux never delete a hook, whatever its labels say.
 pub fn is_unmanaged(resource: &Resource, meta: &Meta, own_namespace: &str) -> bool {
-    let is_installed = meta.label(keys::MANAGED_BY) == Some("Helm")
-        || meta.annotations.contains_key(keys::HELM_RELEASE_NAME)
-        || [keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE].iter().any(|key| meta.labels.contains_key(*key));
     (resource.kind.is_any(&OFTEN_LEAKED) || resource.kind.is_any(&kinds::IDENTITIES))
         && !meta.labels.keys().any(|key| FOUND_BY_LABEL.iter().any(|prefix| key.starts_with(prefix)))
+        && !installers::is_configuration(meta)
         && meta.owner_references.is_empty()
-        && (!is_installed || meta.annotations.contains_key(keys::HELM_HOOK))
+        && (!installers::is_installed(meta) || meta.annotations.contains_key(keys::HELM_HOOK))
         && !left_alone::applies(&resource.kind, meta, own_namespace)
 }
 
@@ -155,9 +153,8 @@ impl Survey {
         if usage::is_searched(resource) {
             self.note_mentions(resource, meta, body);
         }
-        let is_record = meta.label("owner") == Some("helm") && meta.name.starts_with(left_alone::HELM_RECORD_PREFIX);
-        if let Some(release) = meta.label("name").filter(|_| is_record) {
-            self.releases.insert((namespace.clone(), release.into()));
+        if helm::is_record(&resource.kind, meta) {
+            self.releases.insert((namespace.clone(), helm::release_name(meta).into()));
         }
         let ownerless = is_ownerless.then(|| Box::new(self.ownerless(resource, meta, body, mapper)));
         self.objects.push(Object {

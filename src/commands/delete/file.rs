@@ -14,7 +14,7 @@ use crate::drain::decide::cascade;
 use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
 use crate::drain::subject::{Snapshot, Subject, Uninstall};
 use crate::k8s::Deletion;
-use crate::relations::manifest::{Listed, Manifest};
+use crate::relations::helm::manifest::{Listed, Manifest};
 use crate::util::text::{self, quoted};
 
 pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Result<Option<Receipt>> {

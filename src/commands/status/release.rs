@@ -10,10 +10,10 @@ use crate::commands::named::{Named, unstored_release};
 use crate::drain::Reader;
 use crate::drain::decide::Finding;
 use crate::drain::decide::diagnosis::MAX_LISTED;
-use crate::drain::decide::uninstall::helm::is_uninstalling;
 use crate::drain::subject::{Depth, Snapshot};
 use crate::k8s::kinds::RELEASE_TEARDOWNS;
 use crate::relations::finalizers::has_third_party;
+use crate::relations::helm::is_uninstalling;
 use crate::util::{count, duration};
 
 /// Without `lists`, reports a record's status as stored.

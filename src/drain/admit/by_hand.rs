@@ -7,10 +7,10 @@ use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, Teardown, is_built_in, keys};
 use crate::drain::decide::abandon;
 use crate::drain::decide::mode::is_going;
-use crate::drain::decide::uninstall::helm::Release;
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::write::retry_on_conflict;
+use crate::relations::helm::Release;
 
 /// Operators have ServiceAccounts, and one that runs outside the cluster does not use kubectl.
 const BY_A_PERSON: &str = "request.?options.?fieldManager.orValue('').startsWith('kubectl') && !request.userInfo.?username.orValue('').startsWith('system:')";

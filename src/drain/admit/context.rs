@@ -12,8 +12,8 @@ use crate::admission::{Background, WebhookConfig};
 use crate::api::{Operator, Requirement, Selector, User, keys};
 use crate::drain;
 use crate::drain::decide::TeardownMode;
-use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::waiting::is_control_plane;
+use crate::relations::helm::Release;
 
 /// Each waiting request occupies a seat in API Priority and Fairness, which other clients then lack.
 const MAX_WAITING: usize = 8;

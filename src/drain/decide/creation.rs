@@ -1,14 +1,13 @@
 //! What a draining namespace refuses to create. Cleanup may create all else, such as Jobs and Pods.
 
 use crate::api::resource::is_built_in;
-use crate::api::{GroupKind, Meta, Phase, TeardownStatus, User, keys};
+use crate::api::{GroupKind, Meta, Phase, TeardownStatus, User};
 use crate::relations::rbac::Account;
+use crate::relations::{helm, installers};
 use crate::util::text;
 
 const LONG_LIVED: [(&str, &str); 4] =
     [("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("", "PersistentVolumeClaim")];
-
-const DEPLOYERS: [&str; 4] = ["helm", "helm-controller", "kustomize-controller", keys::ARGO_FIELD_MANAGER];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -21,10 +20,10 @@ pub enum Verdict {
 /// Whether a tool that deploys creates the object, and not a cleanup. Those run such tools too, but in Pods of the
 /// namespace, or to make hooks.
 pub fn is_deployed(object: &Meta, namespace: &str, user: &User, field_manager: &str) -> bool {
-    let is_tool = field_manager.starts_with("kubectl") || DEPLOYERS.contains(&field_manager);
+    let is_tool = field_manager.starts_with("kubectl") || installers::is_field_manager(field_manager);
     is_tool
         && Account::of_user(&user.username).is_none_or(|account| account.namespace != namespace)
-        && !object.is_hook()
+        && !installers::is_hook(object)
 }
 
 pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta, is_deployed: bool) -> Verdict {
@@ -33,7 +32,7 @@ pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta, is_depl
     }
     // A cleanup's Pod gets its ephemeral volumes as claims.
     let is_ephemeral = object.controller().is_some_and(|owner| owner.group_kind().is("", "Pod"));
-    let what = if is_helm_record(kind, object) {
+    let what = if helm::is_record(kind, object) {
         "Helm release"
     } else if is_deployed || (kind.is_any(&LONG_LIVED) && !is_ephemeral) {
         &kind.kind
@@ -43,12 +42,6 @@ pub fn verdict(status: &TeardownStatus, kind: &GroupKind, object: &Meta, is_depl
     let why = format!("a new {what} would be destroyed with it");
     // Someone may be restoring the operator or the credential that a blocked drain waits for.
     if status.phase == Phase::Blocked { Verdict::Warn(why) } else { Verdict::Refuse(why) }
-}
-
-fn is_helm_record(kind: &GroupKind, object: &Meta) -> bool {
-    kind.is_any(&[("", "Secret"), ("", "ConfigMap")])
-        && object.name.starts_with("sh.helm.release.")
-        && object.label("owner") == Some("helm")
 }
 
 fn would_undo(status: &TeardownStatus, kind: &GroupKind, name: &str) -> Option<String> {

@@ -13,15 +13,15 @@ use crate::drain::cascade::Cascades;
 use crate::drain::decide::cascade::{Cascade, Guard};
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
-use crate::drain::decide::uninstall::helm::agrees;
 use crate::drain::decide::{Policies, Treatment};
 use crate::inventory::{Read, Scope};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
 use crate::relations::finalizers::has_third_party;
+use crate::relations::helm::agrees;
+use crate::relations::helm::manifest::{Listed, Manifest};
 use crate::relations::kinds::is_workload;
 use crate::relations::kinds::vendor_of_group;
-use crate::relations::manifest::{Listed, Manifest};
 
 #[derive(Clone, Copy)]
 pub struct MemberLister<'a> {

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 
 use crate::api::teardown::Action;
 use crate::api::{Item, ObjectReference, Resource, Teardown, Unlisted};
-use crate::drain::decide::uninstall::helm::State;
 use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Operators, Plan, Policies, Step, drain};
 use crate::inventory::Interest;
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
+use crate::relations::helm::State;
 
 /// How much of a subject was read. Each includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,10 +10,10 @@ use crate::api::{Item, Meta, Teardown};
 use crate::drain::Reader;
 use crate::drain::decide::cascade::Cascade;
 use crate::drain::decide::record;
-use crate::drain::decide::uninstall::helm::{self, Release, State};
-use crate::drain::uninstall::helm::{manifest, records};
+use crate::inventory::helm::{manifest, records};
 use crate::k8s::Result;
-use crate::relations::manifest::Manifest;
+use crate::relations::helm::manifest::Manifest;
+use crate::relations::helm::{self, Release, State};
 
 #[derive(Default)]
 pub struct Uninstall {

@@ -10,6 +10,7 @@ use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys};
 use crate::drain::decide::mode::is_skipped;
 use crate::drain::decide::{TeardownMode, Treatment};
 use crate::relations::finalizers::{FOREGROUND, has_third_party};
+use crate::relations::installers::is_hook;
 use crate::relations::names::credentials::{self, Kind};
 
 /// A namespace and a name.
@@ -31,10 +32,7 @@ pub fn can_be_holder(kind: &GroupKind) -> bool {
 
 /// Hooks are deleted and made again by every upgrade. Kubernetes' default roles are not pruned.
 pub fn can_be_held(object: &Meta) -> bool {
-    !object.is_deleting()
-        && !is_skipped(object)
-        && !object.is_hook()
-        && !object.labels.contains_key(keys::BOOTSTRAPPING)
+    !object.is_deleting() && !is_skipped(object) && !is_hook(object) && !object.labels.contains_key(keys::BOOTSTRAPPING)
 }
 
 impl Needs {

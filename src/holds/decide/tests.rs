@@ -8,6 +8,7 @@ use super::verdict::{Attempt, Fate, Hold, Sighting, Verdict, fate, still_needed}
 use crate::api::fixtures::{at, parse};
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, Propagation, Resource, User, keys};
 use crate::drain::decide::TeardownMode;
+use crate::relations::helm::Status;
 use crate::util::text::digest;
 
 pub const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
@@ -108,12 +109,11 @@ fn a_hold_binds_only_the_requester_and_the_garbage_collector_acting_for_them() {
         ("", COLLECTOR, "system:kube-controller-manager", None, "warn"),
         ("labels: {orderly.dev/teardown: skip}", "ann", "ann", None, "pass"),
         ("annotations: {helm.sh/hook: pre-upgrade}", "ann", "ann", None, "pass"),
-        (HELM, "ann", "ann", Some("deployed"), "hold"),
-        (HELM, "ann", "ann", Some("uninstalling"), "hold"),
-        (HELM, "ann", "admin", Some("uninstalling"), "warn"),
-        (HELM, "ann", "ann", Some("pending-upgrade"), "pass"),
-        (HELM, "ann", "ann", Some("pending-rollback"), "pass"),
-        (HELM, "ann", "ann", Some("failed"), "pass"),
+        (HELM, "ann", "ann", Some(Status::Deployed), "hold"),
+        (HELM, "ann", "ann", Some(Status::Uninstalling), "hold"),
+        (HELM, "ann", "admin", Some(Status::Uninstalling), "warn"),
+        (HELM, "ann", "ann", Some(Status::Other), "pass"),
+        (HELM, "ann", "ann", Some(Status::Failed), "pass"),
         (HELM, "ann", "ann", None, "pass"),
     ] {
         let holder = Holder { by: deleter.to_owned(), ..holder("a", 0) };
@@ -130,7 +130,8 @@ fn a_hold_binds_only_the_requester_and_the_garbage_collector_acting_for_them() {
 
     let held = &secret(HELM, &[holder("a", 0)]);
     let fellow = Meta { annotations: held.annotations.clone(), ..app("a", Some(0)) };
-    let attempt = Attempt { held, user: &user("ann"), earlier: &[], release_status: Some("uninstalling"), now: at(1) };
+    let attempt =
+        Attempt { held, user: &user("ann"), earlier: &[], release_status: Some(Status::Uninstalling), now: at(1) };
     assert_eq!(attempt.verdict(&seen(holder("a", 0), Some(vec![fellow]))), Verdict::Pass);
 }
 

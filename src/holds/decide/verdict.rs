@@ -11,6 +11,7 @@ use crate::api::{HeldDeletionSpec, Meta, ObjectReference, Propagation, Resource,
 use crate::drain::decide::mode::is_skipped;
 use crate::drain::decide::waiting::{LATENESS, is_control_plane};
 use crate::relations::finalizers::{FOREGROUND, has_third_party, third_party};
+use crate::relations::helm::Status;
 use crate::util::{duration, text};
 
 /// The label is set while the holder's DELETE is still in admission. A pruner that deletes in parallel can arrive
@@ -95,7 +96,7 @@ pub struct Attempt<'a> {
     /// This user's DELETEs that have been held lately, of any object.
     pub earlier: &'a [HeldDeletionSpec],
     /// Of the newest record of the release that installed `held`.
-    pub release_status: Option<&'a str>,
+    pub release_status: Option<Status>,
     pub now: Timestamp,
 }
 
@@ -123,8 +124,8 @@ impl Attempt<'_> {
         let Self { held, release_status, now, .. } = *self;
         let release = release_of(held);
         // In any other state, or with no record to be found, this may be an upgrade or a rollback, which would fail.
-        let is_uninstall = release_status == Some("uninstalling");
-        if !can_be_held(held) || (release.is_some() && !is_uninstall && release_status != Some("deployed")) {
+        let is_uninstall = release_status == Some(Status::Uninstalling);
+        if !can_be_held(held) || (release.is_some() && !is_uninstall && release_status != Some(Status::Deployed)) {
             return Verdict::Pass;
         }
         // The drain of a release orders its members, and a person may have handed it over.
@@ -227,7 +228,7 @@ pub fn fate(
     release: Option<&Meta>,
     now: Timestamp,
 ) -> Fate {
-    let release_status = release.and_then(|record| record.label("status"));
+    let release_status = release.map(Status::of);
     let attempt = Attempt { held, user: &asked.requester, earlier: std::slice::from_ref(asked), release_status, now };
     // Helm writes nothing to an object that is as its chart says.
     let is_installed_again = release.is_some_and(|record| record.creation_timestamp > Some(asked.requested_at));

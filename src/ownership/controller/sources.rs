@@ -12,8 +12,9 @@ use crate::api::{Meta, Resource, RestMapper};
 use crate::inventory::{Event, Scope};
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
-use crate::ownership::decide::{OwnerQuery, Target, helm};
+use crate::ownership::decide::{OwnerQuery, Target};
 use crate::ownership::lookup::is_running_hook;
+use crate::relations::helm::{self, Status};
 use crate::relations::usage;
 use crate::util::hash;
 
@@ -119,9 +120,10 @@ impl Source {
             }
             Self::Helm => {
                 let subjects = |record: &Meta| {
-                    let name = record.label("name").unwrap_or_default();
-                    let counts =
-                        [true, false].into_iter().filter(|with_history| *with_history || helm::is_live(record));
+                    let name = helm::release_name(record);
+                    let counts = [true, false]
+                        .into_iter()
+                        .filter(|with_history| *with_history || Status::of(record) != Status::Uninstalled);
                     counts.map(|with_history| hash((&record.namespace, name, with_history))).collect()
                 };
                 let watch =

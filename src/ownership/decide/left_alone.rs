@@ -1,10 +1,10 @@
 //! Objects that no rule may touch, whatever it matches.
 
-use crate::api::keys::{self, is_protected};
+use crate::api::keys::is_protected;
 use crate::api::{GroupKind, Meta};
 pub use crate::relations::marks::kept;
+use crate::relations::{helm, installers};
 
-pub const HELM_RECORD_PREFIX: &str = "sh.helm.release.v1.";
 pub const TOKEN_ANNOTATION: &str = "kubernetes.io/service-account.name";
 
 /// What the control plane puts in every namespace, and would make again at once.
@@ -29,12 +29,9 @@ pub fn never_written(kind: &GroupKind, object: &Meta, own_namespace: &str) -> Op
 /// Why another tool manages the object's lifecycle.
 pub fn managed_elsewhere(kind: &GroupKind, object: &Meta) -> Option<&'static str> {
     let is_core = |name: &str| kind.is("", name);
-    if is_applied_by_argo(kind, object) {
-        Some("Argo CD applied it, and would not prune it if it had an owner")
-    } else if (is_core("Secret") || is_core("ConfigMap"))
-        && object.label("owner") == Some("helm")
-        && object.name.starts_with(HELM_RECORD_PREFIX)
-    {
+    if let Some(why) = installers::refuses_owner(kind, object) {
+        Some(why)
+    } else if helm::is_record(kind, object) {
         Some("it is one of Helm's release records")
     } else if is_core("Secret") && object.annotations.contains_key(TOKEN_ANNOTATION) {
         Some("it is a service-account token, which Kubernetes removes with its account")
@@ -46,16 +43,4 @@ pub fn managed_elsewhere(kind: &GroupKind, object: &Meta) -> Option<&'static str
         let is_standard = IN_EVERY_NAMESPACE.iter().any(|(standard, name)| is_core(standard) && object.name == *name);
         is_standard.then_some("Kubernetes keeps one in every namespace")
     }
-}
-
-/// Argo CD's label, or the mere presence of its annotation, proves nothing: child objects inherit both.
-fn is_applied_by_argo(kind: &GroupKind, object: &Meta) -> bool {
-    let names_it = object.annotation(keys::ARGO_TRACKING_ID).is_some_and(|id| {
-        let Some((_, place)) = id.split_once(&format!(":{}/{}:", kind.group, kind.kind)) else { return false };
-        // A cluster-scoped object's id carries the application's destination namespace.
-        place.split_once('/').is_some_and(|(namespace, name)| {
-            name == object.name && (namespace == object.namespace || object.namespace.is_empty())
-        })
-    });
-    names_it || object.managed_fields.iter().any(|entry| entry.manager == keys::ARGO_FIELD_MANAGER)
 }

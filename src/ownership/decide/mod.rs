@@ -24,7 +24,6 @@ pub mod enforce;
 mod evaluation;
 #[cfg(test)]
 pub mod fixtures;
-pub mod helm;
 pub mod left_alone;
 mod owners;
 pub mod reconcile;

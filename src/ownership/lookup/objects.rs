@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::{Found, OwnerLookup};
 use crate::api::{Labels, Meta, NotServed, OwnerRef, Resource, RestMapper, TypeRef};
-use crate::inventory::Scope;
-use crate::k8s::kinds::{CONFIG_MAPS, CRDS, SECRETS};
+use crate::inventory::{Scope, helm};
+use crate::k8s::kinds::CRDS;
 use crate::ownership::decide::query::selector;
-use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target, helm};
+use crate::ownership::decide::{CustomOwner, FieldValue, OwnerState, Target};
+use crate::relations::helm::Presence;
 use crate::relations::kinds;
 
 /// Pod, ReplicaSet, Deployment, and an operator's kinds above. A cycle of controllers ends here.
@@ -117,13 +118,13 @@ impl OwnerLookup {
     }
 
     pub(super) async fn helm_release(&self, namespace: &str, name: &str, with_history: bool) -> Found<OwnerState> {
-        let scope = Scope::within(namespace).labelled(format!("{},name={name}", helm::RECORD_SELECTOR));
-        let (secrets, config_maps) =
-            tokio::try_join!(self.cluster.metas(&SECRETS, &scope), self.cluster.metas(&CONFIG_MAPS, &scope))?;
-        // Each storage driver counts its own versions.
-        Ok(match helm::release(name, &secrets, with_history) {
-            OwnerState::Absent => helm::release(name, &config_maps, with_history),
-            state => state,
+        Ok(match helm::presence(&self.cluster, namespace, name).await? {
+            Presence::Installed => OwnerState::present(&format!("Helm release {name}")),
+            Presence::Unknown => {
+                OwnerState::unknown(&format_args!("a record of Helm release {name} has no numeric version"))
+            }
+            Presence::History if with_history => OwnerState::present(&format!("the history of Helm release {name}")),
+            Presence::History | Presence::Gone => OwnerState::Absent,
         })
     }
 

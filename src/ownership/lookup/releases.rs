@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Found, LookupBatch};
-use crate::api::{Meta, Resource};
-use crate::inventory::{Listed, Listing, Scope};
-use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
+use crate::api::Item;
+use crate::inventory::{Listed, Listing, helm};
 use crate::k8s::{Cluster, Error, Result};
-use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target, helm};
-use crate::relations::{kinds, manifest};
+use crate::ownership::decide::{self, OwnerQuery, OwnerState, Target};
+use crate::relations::helm::{Status, manifest, release_name};
+use crate::relations::kinds;
 use crate::util::hash;
 
 /// Releases change while records are decoded, so those are listed again. A busy one must not hold up the others.
@@ -51,23 +51,24 @@ fn key(kind: &str, namespace: &str, name: &str) -> u64 {
 }
 
 async fn releases(cluster: &Cluster, decoded: &Decoded) -> Listed<Vec<Release>> {
-    let version = |record: &Meta| (record.uid.clone(), record.resource_version.clone());
+    let version = |record: &Item| (record.meta.uid.clone(), record.meta.resource_version.clone());
     let mut found = Vec::new();
     for _ in 0..MAX_LISTINGS {
-        let records = newest_records(cluster).await?;
-        let current: HashSet<_> = records.iter().map(|(_, record)| version(record)).collect();
+        let records = helm::newest_records(cluster).await?;
+        let current: HashSet<_> = records.iter().map(version).collect();
         decoded.lock().retain(|version, _| current.contains(version));
         let is_settled = decoded.lock().len() == current.len();
         found.clear();
-        for (resource, record) in records {
+        for record in records {
             let known = decoded.lock().get(&version(&record)).cloned();
             let hooks = match known {
                 Some(hooks) => hooks,
-                None => hooks(cluster, resource, &record).await?,
+                None => hooks(cluster, &record).await?,
             };
             decoded.lock().insert(version(&record), hooks.clone());
-            let (name, is_live) = (record.label("name").unwrap_or_default().to_owned(), helm::is_live(&record));
-            found.push(Release { namespace: record.namespace, name, is_live, hooks });
+            let (name, is_live) =
+                (release_name(&record.meta).to_owned(), Status::of(&record.meta) != Status::Uninstalled);
+            found.push(Release { namespace: record.meta.namespace, name, is_live, hooks });
         }
         if is_settled {
             break;
@@ -77,27 +78,17 @@ async fn releases(cluster: &Cluster, decoded: &Decoded) -> Listed<Vec<Release>> 
     Ok(Listing::new(found, 2, count))
 }
 
-/// Each storage driver counts its own versions.
-async fn newest_records(cluster: &Cluster) -> Result<Vec<(&'static Resource, Meta)>> {
-    let (scope, mut all) = (Scope::all().labelled(helm::RECORD_SELECTOR), Vec::new());
-    for resource in [&**SECRETS, &**CONFIG_MAPS] {
-        let mut newest = helm::NewestRecords::default();
-        cluster.each(resource, &scope, |record: Meta| newest.note(record)).await?;
-        all.extend(newest.into_records().map(|record| (resource, record)));
-    }
-    Ok(all)
-}
-
-async fn hooks(cluster: &Cluster, resource: &Resource, record: &Meta) -> Result<Hooks> {
-    let listed = match cluster.helm_record(resource, record, manifest::hooks).await {
+async fn hooks(cluster: &Cluster, item: &Item) -> Result<Hooks> {
+    let record = &item.meta;
+    let listed = match helm::hooks(cluster, item).await {
         // Any tenant can write such a record, and must not stop all collection by that.
         Err(Error::Impossible(why)) => {
             tracing::warn!(namespace = record.namespace, name = record.name, why, "cannot read a Helm release's hooks");
-            None
+            Vec::new()
         }
         result => result?,
     };
     // A manifest does not say which kinds are cluster-scoped, so each hook is also noted with no namespace.
     let keys = |hook: &manifest::Listed| [&*hook.namespace, ""].map(|place| key(&hook.kind.kind, place, &hook.name));
-    Ok(Arc::new(listed.iter().flatten().flat_map(keys).collect()))
+    Ok(Arc::new(listed.iter().flat_map(keys).collect()))
 }

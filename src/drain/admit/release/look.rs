@@ -10,11 +10,11 @@ use super::start::Uninstall;
 use crate::api::{Item, Meta, User};
 use crate::drain::admit::Context;
 use crate::drain::decide::Treatment;
-use crate::drain::decide::uninstall::helm::{self, Uninstaller, is_uninstalling};
-use crate::drain::uninstall::helm::{manifest, newest_record};
+use crate::inventory::helm::{manifest, newest_record};
 use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::{Error, Result};
-use crate::relations::manifest::{FIRST_DELETE_WITHIN, Manifest};
+use crate::relations::helm::manifest::{FIRST_DELETE_WITHIN, Manifest};
+use crate::relations::helm::{self, Uninstaller, is_uninstalling};
 use crate::util::duration;
 
 /// Most DELETEs of Helm's objects are no uninstall, and need only this read.

@@ -23,12 +23,12 @@ use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::builtin::view;
 use crate::api::{Meta, Teardown, keys};
 use crate::drain::decide::TeardownMode;
-use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
 use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::rehearsal::is_rehearsal;
 use crate::k8s::Result;
 use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
+use crate::relations::helm::Release;
 use crate::relations::rbac::Binding;
 use crate::runtime::tasks;
 

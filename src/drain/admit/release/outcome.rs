@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::api::{GroupKind, Meta, Propagation, Teardown, User};
-use crate::drain::decide::uninstall::helm::Release;
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
 use crate::drain::decide::waiting::stored_client_deadline;
 use crate::drain::decide::{Policies, uninstall};
-use crate::relations::manifest::Manifest;
+use crate::relations::helm::Release;
+use crate::relations::helm::manifest::Manifest;
 use crate::util::text;
 
 /// One DELETE of an object that names a release.

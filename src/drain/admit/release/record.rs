@@ -13,19 +13,20 @@ use super::start::Uninstall;
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, keys};
 use crate::drain::admit::Context;
-use crate::drain::decide::uninstall::helm::{Uninstaller, is_uninstalling};
-use crate::drain::uninstall::helm::manifest;
-use crate::inventory::Scope;
+use crate::inventory::helm::{manifest, records_in, stores};
 use crate::k8s::Result;
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
-use crate::relations::manifest::FIRST_DELETE_WITHIN;
+use crate::relations::helm::manifest::FIRST_DELETE_WITHIN;
+use crate::relations::helm::{Status, Uninstaller, is_record, is_uninstalling};
 use crate::util::duration;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
     let config = context.config_in_reach("helm-record").kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
-    context.unless_own(config.objects_with_label("status", "uninstalling")).only_if(context.uninstalls.drains())
+    context
+        .unless_own(config.objects_with_label(Status::LABEL, Status::Uninstalling.word()))
+        .only_if(context.uninstalls.drains())
 }
 
 pub async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
@@ -38,7 +39,7 @@ async fn stamp_or_refuse(context: Arc<Context>, review: Review) -> Result<Admiss
     let (old, new) = (old.metadata, new.metadata);
     // Helm replaces the whole record, so the annotation is missing whenever it is Helm that writes.
     let is_edit = is_uninstalling(&old) && Uninstaller::of(&new).is_some();
-    if request.dry_run || new.label("owner") != Some("helm") || !is_uninstalling(&new) || is_edit {
+    if request.dry_run || !is_record(&request.kind, &new) || !is_uninstalling(&new) || is_edit {
         return Ok(AdmissionResponse::allow());
     }
     let by = request.user_info.username;
@@ -87,10 +88,11 @@ pub async fn create_hook(context: Arc<Context>, review: Review) -> Result<Admiss
             it.by == request.user_info.username && duration::between(it.at, Timestamp::now()) < FIRST_DELETE_WITHIN
         })
     };
-    let scope = Scope::within(&request.namespace).labelled("owner=helm,status in (deployed,failed)");
-    for resource in [&SECRETS, &CONFIG_MAPS] {
-        for record in cluster.metas(resource, &scope).await?.into_iter().filter(is_refused) {
-            let record = Item::new(Arc::clone(resource), record, Value::Null);
+    let labels = format!("{} in ({},{})", Status::LABEL, Status::Deployed.word(), Status::Failed.word());
+    for store in stores() {
+        for record in
+            records_in(cluster, store, &request.namespace, &labels).await?.into_iter().filter(|it| is_refused(&it.meta))
+        {
             if manifest(cluster, &record).await?.pre_delete_hooks.contains(&hook) {
                 return Ok(AdmissionResponse::deny(
                     403,

@@ -15,8 +15,9 @@ use crate::drain::requester::Requester;
 use crate::drain::subject::members::MemberLister;
 use crate::k8s::kinds::{CRDS, NAMESPACES};
 use crate::k8s::{Error, Result};
-use crate::relations::installers::Installer;
-use crate::relations::manifest::{Listed, Manifest};
+use crate::relations::helm::manifest::{Listed, Manifest};
+use crate::relations::helm::release_name;
+use crate::relations::installers::InstallerKind;
 use crate::runtime::leader_election::wait_for_leader;
 use crate::util::text;
 
@@ -35,13 +36,13 @@ impl Uninstall<'_> {
     }
 
     fn subject(&self) -> String {
-        format!("release {}", self.record.meta.label("name").unwrap_or_default())
+        format!("release {}", release_name(&self.record.meta))
     }
 
     /// Why the uninstall must not happen at all.
     pub async fn refusal(&self) -> Result<Option<[String; 2]>> {
         let can_cascade =
-            |it: &Listed| it.kind == CRDS.kind || it.kind == NAMESPACES.kind || Installer::of(&it.kind).is_some();
+            |it: &Listed| it.kind == CRDS.kind || it.kind == NAMESPACES.kind || InstallerKind::of(&it.kind).is_some();
         if !self.manifest.listed.iter().any(can_cascade) || is_going(self.namespace) {
             return Ok(None);
         }

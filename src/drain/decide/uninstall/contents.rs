@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::helm::is_kept;
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::drain::decide::cascade::{self, Cascade, Guard, Place};
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::{Inventory, Operators, Plan};
 use crate::relations::finalizers::{has_third_party, is_only_in_use};
+use crate::relations::helm::is_kept;
 use crate::relations::kinds::{is_credential, is_workload};
 use crate::relations::{Graph, Policies};
 

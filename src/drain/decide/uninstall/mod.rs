@@ -2,7 +2,6 @@
 //! but deletes only the objects that the requester is about to delete anyway.
 
 pub mod contents;
-pub mod helm;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -14,11 +13,11 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 pub use self::contents::Contents;
-use self::helm::State;
 use super::widen::Widening;
 use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
 use crate::api::teardown::Action;
 use crate::api::{GroupKind, Item, Phase, Teardown, TeardownStatus};
+use crate::relations::helm::State;
 use crate::relations::kinds::{is_credential, is_workload};
 use crate::util::duration;
 

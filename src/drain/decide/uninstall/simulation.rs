@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::contents::is_crd;
-use super::helm::State;
 use super::*;
 use crate::api::fixtures::at;
 use crate::api::{Meta, User, keys};
 use crate::drain::decide::cascade::{self, Guard};
 use crate::drain::decide::tests::item;
 use crate::drain::decide::{Evidence, Failures, Operators};
+use crate::relations::helm::State;
 use crate::util::simulation::{Checked, Tally, one_in, play, require};
 
 const TICK: i64 = 10;

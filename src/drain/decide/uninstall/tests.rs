@@ -4,7 +4,6 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::helm::{self, State};
 use super::waiting::{Verdict, verdict};
 use super::*;
 use crate::api::fixtures::{at, parse};
@@ -12,7 +11,8 @@ use crate::api::{Meta, User, keys};
 use crate::drain::decide::cascade::{self, Guard};
 use crate::drain::decide::tests::item;
 use crate::drain::decide::{Evidence, Failures};
-use crate::relations::manifest::Manifest;
+use crate::relations::helm::manifest::Manifest;
+use crate::relations::helm::{self, State};
 
 fn config_map(record: &Value) -> Value {
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -14,6 +14,7 @@ use super::tests::{COLLECTOR, secrets, store, user, verified};
 use super::verdict::{Attempt, Fate, Sighting, Verdict, fate, still_needed};
 use crate::api::fixtures::at;
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, keys};
+use crate::relations::helm::Status;
 use crate::util::simulation::{Checked, Tally, one_in, play, require};
 use crate::util::text::digest;
 
@@ -219,7 +220,7 @@ impl<'a> World<'a> {
         held.annotations.extend(release.into_iter().filter(|_| is_upgrade));
         let records = self.secrets.iter().filter_map(|secret| secret.record.clone());
         let earlier: Vec<_> = records.filter(|asked| asked.requester.username == by).collect();
-        let (release_status, now) = (is_upgrade.then_some("pending-upgrade"), at(self.now));
+        let (release_status, now) = (is_upgrade.then_some(Status::Other), at(self.now));
         let attempt = Attempt { held: &held, user: &user(by), earlier: &earlier, release_status, now };
         let Verdict::Hold(hold) = attempt.verdict(&sightings) else { return false };
         self.secrets[index].record = Some(attempt.record(&secrets(), &hold, None, now));

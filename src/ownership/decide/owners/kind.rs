@@ -7,6 +7,7 @@ use super::query::{ExternalService, FieldValue, OwnerQuery, Target};
 use super::template::{Template, Values};
 use crate::api::rest_mapper::type_and_name;
 use crate::api::{GroupKind, Labels, Meta, OwnerRef, TypeRef, User, keys};
+use crate::relations::helm::{self, Release};
 use crate::relations::kinds;
 use crate::relations::rbac::Account;
 use crate::util::field_path::FieldPath;
@@ -79,7 +80,7 @@ impl Owner {
             },
             Self::HelmRelease { namespace, name } => OwnerQuery::HelmRelease {
                 namespace: place(namespace).filter(|found| !found.is_empty())?,
-                name: name.fill(values).filter(|name| is_release_name(name))?,
+                name: name.fill(values).filter(|name| helm::is_name(name))?,
                 with_history: is_needed_by_rollback(kind),
             },
             Self::UsedBy => {
@@ -141,29 +142,16 @@ impl Owner {
     }
 }
 
-pub fn is_release_name(name: &str) -> bool {
-    text::is_label_value(name) && text::is_domain(name)
-}
-
 /// A rollback runs no install hook again, so it relies on what those made. A Job or a Pod has done its work.
 fn is_needed_by_rollback(kind: &GroupKind) -> bool {
     !kinds::can_run(kind)
 }
 
-/// The Helm release that installed the object. Flux keeps a release's records beside its HelmRelease.
+/// The Helm release that installed the object, in each place where its records may be.
 pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
-    let Some(name) = object.annotation(keys::HELM_RELEASE_NAME).filter(|name| is_release_name(name)) else {
-        return Vec::new();
-    };
-    let target = object.annotation(keys::HELM_RELEASE_NAMESPACE).unwrap_or(&object.namespace);
-    let flux = object.label(keys::FLUX_RELEASE_NAMESPACE).filter(|namespace| *namespace != target);
-    let namespaces = std::iter::once(target).chain(flux).filter(|namespace| text::is_namespace_name(namespace));
-    let release = |namespace: &str| OwnerQuery::HelmRelease {
-        namespace: namespace.to_owned(),
-        name: name.to_owned(),
-        with_history: true,
-    };
-    namespaces.map(release).collect()
+    let Some(Release { name, namespaces }) = Release::installing(object) else { return Vec::new() };
+    let release = |namespace| OwnerQuery::HelmRelease { namespace, name: name.clone(), with_history: true };
+    namespaces.into_iter().map(release).collect()
 }
 
 /// The API server puts the Pod that a token is bound to in the user's extras.

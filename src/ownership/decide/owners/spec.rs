@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use base64::Engine;
 
-use super::kind::{ObjectOwner, Owner, is_release_name};
+use super::kind::{ObjectOwner, Owner};
 use super::mistakes;
 use super::query::ExternalService;
 use super::template::Template;
 use crate::api::rule as spec;
 use crate::api::{FieldErrors, TypeRef, keys};
+use crate::relations::helm;
 use crate::relations::usage;
 use crate::util::field_path::FieldPath;
 use crate::util::{pem, text};
@@ -102,7 +103,7 @@ impl Compiler<'_> {
 
     fn helm_release(&mut self, release: &spec::HelmReleaseOwner) -> Option<Owner> {
         let namespace = self.namespace("helmRelease.namespace", release.namespace.as_deref());
-        let name = self.template("helmRelease.name", &release.name, is_release_name, "a release name")?;
+        let name = self.template("helmRelease.name", &release.name, helm::is_name, "a release name")?;
         Some(Owner::HelmRelease { namespace, name })
     }
 

@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::{Matcher, Pattern, Rule};
 use crate::api::{Operator, Selector, keys};
-use crate::ownership::decide::left_alone::{HELM_RECORD_PREFIX, IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
+use crate::ownership::decide::left_alone::{IN_EVERY_NAMESPACE, TOKEN_ANNOTATION};
+use crate::relations::helm::RECORD_PREFIX;
 
 // Every access is optional: an absent field is an evaluation error otherwise.
 const NAME: &str = "object.metadata.?name.orValue('')";
@@ -104,7 +105,7 @@ pub fn not_left_alone() -> String {
         format!("{} == 'keep'", value("annotations", keys::HELM_RESOURCE_POLICY)),
         format!("{} && {}", is_kind("Secret"), has("annotations", TOKEN_ANNOTATION)),
     ];
-    let is_record = format!("{} == 'helm' && {NAME}.startsWith('{HELM_RECORD_PREFIX}')", value("labels", "owner"));
+    let is_record = format!("{} == 'helm' && {NAME}.startsWith('{RECORD_PREFIX}')", value("labels", "owner"));
     exempt.extend(["Secret", "ConfigMap"].map(|kind| format!("{} && {is_record}", is_kind(kind))));
     exempt.extend(IN_EVERY_NAMESPACE.map(|(kind, name)| format!("{} && {NAME} == '{name}'", is_kind(kind))));
     format!("!({})", exempt.join(" || "))
