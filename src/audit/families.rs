@@ -1,48 +1,106 @@
 //! The families of likely leaks, as the report has them.
 
-use super::leaks::survey::{OFTEN_LEAKED, Object};
-use super::leaks::{self, Basis, Family, Survey};
-use super::report::{Audit, FamilyRow, Member, Reason};
-use crate::cmdutil::located::ObjectId;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-impl Audit {
-    pub(super) fn note_families(&mut self, survey: Survey) {
-        let (leaking, sound): (Vec<_>, Vec<_>) =
-            leaks::families(&survey).into_iter().partition(|family| !family.leaked.is_empty());
-        let scope = self.namespace.as_ref().map(|name| format!(" -n {name}")).unwrap_or_default();
-        self.families = leaking.iter().map(|family| row(family, &scope)).collect();
-        self.families_without_leaks = sound.len();
-        self.scanned = survey.objects.len();
-        let is_unmatched = |object: &Object| object.ownerless.is_some() && object.resource.kind.is_any(&OFTEN_LEAKED);
-        let unmatched = survey.objects.into_iter().filter(is_unmatched);
-        self.unmatched =
-            unmatched.map(|object| ObjectId::named(&object.resource, &object.namespace, &object.name)).collect();
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::leaks::survey::Object;
+use super::leaks::{Basis, Family};
+use crate::cmdutil::output::Page;
+use crate::util::duration;
+use crate::util::text::{counted, some_of};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FamilyRow {
+    pub name: String,
+    pub api_version: String,
+    pub kind: String,
+    pub description: String,
+    pub reason: Reason,
+    pub why: String,
+    pub count: usize,
+    pub oldest: Option<Timestamp>,
+    pub newest: Option<Timestamp>,
+    pub preset: Option<&'static str>,
+    pub next: String,
+    pub objects: Vec<Member>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reason {
+    OwnerGone,
+    Unused,
+}
+
+#[derive(Serialize)]
+pub struct Member {
+    pub namespace: Arc<str>,
+    pub name: Box<str>,
+    pub created: Option<Timestamp>,
+}
+
+pub fn age(created: Option<Timestamp>) -> String {
+    created.map(|created| duration::age(created, Timestamp::now())).unwrap_or_default()
+}
+
+impl Reason {
+    pub fn words(self) -> &'static str {
+        if self == Self::OwnerGone { "owner gone" } else { "unused" }
     }
 }
 
-fn row(family: &Family<'_>, scope: &str) -> FamilyRow {
-    let created = || family.leaked.iter().filter_map(|object| object.created);
-    let member = |object: &&Object| Member {
-        namespace: object.namespace.clone(),
-        name: object.name.clone(),
-        created: object.created,
-    };
-    FamilyRow {
-        name: family.name.clone(),
-        api_version: family.kind.api_version(),
-        kind: family.kind.kind.kind.clone(),
-        description: family.description(),
-        reason: if family.owner().is_some() { Reason::OwnerGone } else { Reason::Unused },
-        why: family.why(),
-        count: family.leaked.len(),
-        oldest: created().min(),
-        newest: created().max(),
-        preset: if let Basis::Preset { name, .. } = family.basis { Some(name) } else { None },
-        next: if family.has_rule() {
-            format!("orderly suggest {}{scope}", family.name)
-        } else {
-            format!("orderly audit --all{scope}")
-        },
-        objects: family.leaked.iter().map(member).collect(),
+impl FamilyRow {
+    /// `namespace` is the one that was audited.
+    pub fn new(family: &Family<'_>, namespace: Option<&str>) -> Self {
+        let scope = namespace.map(|name| format!(" -n {name}")).unwrap_or_default();
+        let created = || family.leaked.iter().filter_map(|object| object.created);
+        let member = |object: &&Object| Member {
+            namespace: object.namespace.clone(),
+            name: object.name.clone(),
+            created: object.created,
+        };
+        Self {
+            name: family.name.clone(),
+            api_version: family.kind.api_version(),
+            kind: family.kind.kind.kind.clone(),
+            description: family.description(),
+            reason: if family.owner().is_some() { Reason::OwnerGone } else { Reason::Unused },
+            why: family.why(),
+            count: family.leaked.len(),
+            oldest: created().min(),
+            newest: created().max(),
+            preset: if let Basis::Preset { name, .. } = family.basis { Some(name) } else { None },
+            next: if family.has_rule() {
+                format!("orderly suggest {}{scope}", family.name)
+            } else {
+                format!("orderly audit --all{scope}")
+            },
+            objects: family.leaked.iter().map(member).collect(),
+        }
+    }
+
+    pub fn ages(&self) -> String {
+        let (newest, oldest) = (age(self.newest), age(self.oldest));
+        if newest == oldest { oldest } else { format!("{newest} to {oldest}") }
+    }
+
+    pub fn namespaces(&self) -> String {
+        let names: BTreeSet<&str> = self.objects.iter().map(|member| &*member.namespace).collect();
+        some_of(&names, 3, names.len())
+    }
+
+    pub fn write(&self, page: &mut Page, shows_all: bool) {
+        page.section(format!("{}: {}, {}", self.name, counted(self.count, &self.kind), self.reason.words()));
+        page.line(format!("  What:  {}, in {}", self.description, self.namespaces()));
+        page.line(format!("  Age:   {}", self.ages()));
+        page.line(format!("  Why:   {}", self.why));
+        page.line(format!("  Next:  {}", self.next));
+        for member in self.objects.iter().filter(|_| shows_all) {
+            page.line(format!("    {}/{}  {}", member.namespace, member.name, age(member.created)));
+        }
     }
 }

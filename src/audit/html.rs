@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::report::{Audit, FamilyRow, Member, Reason, ReferenceRow, Row, RuleSummary, age};
+use super::families::{FamilyRow, Member, Reason, age};
+use super::references::ReferenceRow;
+use super::report::Audit;
+use super::rules::{Row, RuleSummary};
 use crate::util::duration;
 use crate::util::text::{counted, excerpt, printable};
 
@@ -112,15 +115,11 @@ fn tables(audit: &Audit) -> Markup {
     let stuck =
         audit.stuck.iter().map(|row| [row.object.namespace.clone(), row.object.label(), row.age(), row.cause()]);
     let notable: Vec<&Row> = audit.objects.iter().filter(|row| row.is_notable()).collect();
-    let references = |title: &str, last: &str, rows: &[ReferenceRow]| {
-        section(title, ["NAMESPACE", "OBJECT", "OWNER", last], rows.iter().map(ReferenceRow::cells))
-    };
     html! {
         (section("Stuck deletions", ["NAMESPACE", "OBJECT", "AGE", "WHY"], stuck))
         (section("Rules", RuleSummary::COLUMNS, audit.rules.iter().map(RuleSummary::cells)))
         (section("What the rules find", Row::COLUMNS, notable.into_iter().map(Row::cells)))
-        (references("Dangling references", "WHY", &audit.dangling_references))
-        (references("References left by deleted rules", "TO UNDO", &audit.left_by_deleted_rules))
+        @for (title, header, rows) in audit.references() { (section(title, header, rows.iter().map(ReferenceRow::cells))) }
         (section("Could not be listed", ["KIND", "WHY"], audit.unlisted.iter().map(|kind| [kind.resource.qualified(), kind.error.to_string()])))
     }
 }

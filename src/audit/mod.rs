@@ -9,24 +9,26 @@ mod rules;
 pub mod suggest;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+use self::families::FamilyRow;
 use self::leaks::Survey;
-use self::references::References;
-use self::report::{Audit, ReferenceRow};
-use self::rules::Matched;
-use crate::api::{Item, Meta, Resource, RestMapper};
+use self::leaks::survey::OFTEN_LEAKED;
+use self::references::{ReferenceRow, References};
+use self::report::Audit;
+use self::rules::{Matched, RuleSummary};
+use crate::api::{Item, Resource, RestMapper};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Format, Output, print};
 use crate::cmdutil::waiting::{StuckAfter, Waiting};
-use crate::inventory::Discovery;
 use crate::k8s::Cluster;
-use crate::ownership::commands::rules::{Loaded, RuleArgs};
-use crate::ownership::decide::{OwnershipAnnotations, State};
-use crate::ownership::lookup::OwnerLookup;
-use crate::util::text::{counted, shell_word};
+use crate::ownership::commands::args::{AllNamespaces, RuleArgs};
+use crate::ownership::commands::preview::Preview;
+use crate::ownership::decide::{Dependent, State};
+use crate::util::text::counted;
 
 const CONCURRENT_LOOKUPS: usize = 16;
 
@@ -34,9 +36,8 @@ const CONCURRENT_LOOKUPS: usize = 16;
 pub struct Args {
     #[command(flatten)]
     pub rules: RuleArgs,
-    /// Look at the whole cluster. This is the default unless -n is given
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    all_namespaces: AllNamespaces,
     /// Also list, in text, every member of each family, the owned objects, and the ownerless ones that no rule matches
     #[arg(long)]
     all: bool,
@@ -80,36 +81,54 @@ pub async fn run(
     args: Args,
     diagnose: impl AsyncFn(&Cluster, &RestMapper, Option<&str>, &[Item], StuckAfter) -> Vec<Waiting>,
 ) -> anyhow::Result<()> {
-    let discovery = Discovery::start(cluster).await?;
-    let (mapper, namespace) = (discovery.cached(), namespace.filter(|_| !args.all_namespaces));
-    let rules = args.rules.load(cluster, mapper.clone()).await?;
-    let mut audit = Audit {
-        shows_all: args.all,
-        are_rules_hidden: rules.is_partial,
-        namespace: namespace.map(str::to_owned),
-        ..Audit::default()
-    };
+    let (preview, namespace) = (Preview::open(cluster, args.rules).await?, args.all_namespaces.or(namespace));
     let (mut found, mut references, mut matched) = (Survey::default(), References::default(), Matched::new());
-    let mut stuck = Vec::new();
-    let visit = |resource: &Arc<Resource>, meta: Meta| {
-        references.note(resource, &meta);
-        audit.left_by_deleted_rules.extend(left_by_deleted_rule(&rules, resource, &meta));
-        stuck.extend(args.stuck_after.covers(&meta).then(|| Item::new(resource.clone(), meta.clone(), Value::Null)));
-        if !rules.rule_set.matching(&resource.kind, &meta).is_empty() {
-            matched.entry(meta.namespace.clone()).or_default().push((resource.clone(), meta));
+    let (mut deleting, mut left_by_deleted_rules) = (Vec::new(), Vec::new());
+    let visit = |resource: &Arc<Resource>, dependent: &Dependent<'_>| {
+        let meta = dependent.object;
+        references.note(resource, meta);
+        left_by_deleted_rules
+            .extend(ReferenceRow::of_deleted_rule(resource, dependent).filter(|_| !preview.is_partial));
+        deleting.extend(args.stuck_after.covers(meta).then(|| Item::new(resource.clone(), meta.clone(), Value::Null)));
+        // Not `dependent.matches`: a caller who may not list namespaces may still get this one.
+        if !preview.rules.matching(&resource.kind, meta).is_empty() {
+            matched.entry(meta.namespace.clone()).or_default().push((resource.clone(), meta.clone()));
         }
     };
-    let unlisted = survey::take(&mut found, cluster, &mapper, &rules, namespace, visit).await?;
-    audit.unlisted = unlisted;
+    let unlisted = survey::take(&mut found, &preview, namespace, visit).await?;
+    left_by_deleted_rules.sort_by(|a, b| a.object.cmp(&b.object));
 
-    let owners = OwnerLookup::new(cluster, &discovery, &rules.own_namespace);
-    audit.dangling_references = references.dangling(&owners).await;
-    audit.left_by_deleted_rules.sort_by(|a, b| a.object.cmp(&b.object));
-    audit.note_families(found);
-    audit.preview(&matched, &owners, &rules).await?;
-    audit.summarize(&rules, &mapper);
-    audit.stuck = diagnose(cluster, &mapper, namespace, &stuck, args.stuck_after).await;
-    audit.stuck.retain(|deletion| deletion.stuck);
+    let (leaking, sound): (Vec<_>, Vec<_>) =
+        leaks::families(&found).into_iter().partition(|family| !family.leaked.is_empty());
+    let families = leaking.iter().map(|family| FamilyRow::new(family, namespace)).collect();
+    let (families_without_leaks, scanned) = (sound.len(), found.objects.len());
+    let ownerless =
+        found.objects.into_iter().filter(|it| it.ownerless.is_some() && it.resource.kind.is_any(&OFTEN_LEAKED));
+    let mut unmatched: BTreeSet<_> =
+        ownerless.map(|it| ObjectId::named(&it.resource, &it.namespace, &it.name)).collect();
+
+    let owners = preview.owners();
+    let dangling_references = references.dangling(&owners).await;
+    let (objects, not_judged) = rules::judge(&matched, &dangling_references, &preview, &owners).await?;
+    unmatched.extend(not_judged);
+    let rules = preview.rules.entries().iter().map(|(name, rule)| RuleSummary::new(name, rule, &objects, &preview));
+    let mut stuck = diagnose(cluster, &preview.mapper, namespace, &deleting, args.stuck_after).await;
+    stuck.retain(|deletion| deletion.stuck);
+    let audit = Audit {
+        namespace: namespace.map(str::to_owned),
+        scanned,
+        families,
+        families_without_leaks,
+        stuck,
+        rules: rules.collect(),
+        objects,
+        unmatched,
+        dangling_references,
+        left_by_deleted_rules,
+        unlisted,
+        shows_all: args.all,
+        are_rules_hidden: preview.is_partial,
+    };
 
     match args.output {
         AuditFormat::Text => Output { format: Format::Text }.show(&audit),
@@ -119,13 +138,6 @@ pub async fn run(
     }?;
     let findings: Vec<String> = args.fail_on.iter().filter_map(|wanted| finding(&audit, *wanted)).collect();
     if findings.is_empty() { Ok(()) } else { Err(Found(findings.join(", ")).into()) }
-}
-
-fn left_by_deleted_rule(rules: &Loaded, resource: &Resource, meta: &Meta) -> Option<ReferenceRow> {
-    let stored = OwnershipAnnotations::of(meta);
-    let rule = stored.rule.as_ref().filter(|rule| !rules.is_partial && rules.rule_set.get(Some(rule)).is_none())?;
-    let (owner, why) = (stored.attached(meta)?.owner.clone(), format!("orderly release --rule {}", shell_word(rule)));
-    Some(ReferenceRow { object: ObjectId::new(resource, meta), owner, why })
 }
 
 fn finding(audit: &Audit, wanted: FailOn) -> Option<String> {

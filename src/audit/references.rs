@@ -1,17 +1,40 @@
-//! Owner references that point at nothing.
+//! Owner references that point at nothing, or that have outlasted their rule.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use serde::Serialize;
 
 use super::CONCURRENT_LOOKUPS;
-use super::report::ReferenceRow;
 use crate::api::{Meta, OwnerRef, Resource};
 use crate::cmdutil::located::ObjectId;
-use crate::ownership::decide::{OwnerQuery, OwnerState};
+use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState};
 use crate::ownership::lookup::OwnerLookup;
 use crate::util::hash;
+use crate::util::text::shell_word;
+
+#[derive(Serialize)]
+pub struct ReferenceRow {
+    #[serde(flatten)]
+    pub object: ObjectId,
+    pub owner: OwnerRef,
+    pub why: String,
+}
+
+impl ReferenceRow {
+    /// Orderly's reference on the object, if the rule that set it is gone.
+    pub fn of_deleted_rule(resource: &Resource, dependent: &Dependent<'_>) -> Option<Self> {
+        let rule = dependent.stored.rule.as_ref().filter(|_| dependent.recorded_rule().is_none())?;
+        let (owner, why) =
+            (dependent.attached()?.owner.clone(), format!("orderly release --rule {}", shell_word(rule)));
+        Some(Self { object: ObjectId::new(resource, dependent.object), owner, why })
+    }
+
+    pub fn cells(&self) -> [String; 4] {
+        [self.object.namespace.clone(), self.object.label(), self.owner.to_string(), self.why.clone()]
+    }
+}
 
 /// The kind and name of each object that has a reference.
 type Dependents = Vec<(Arc<Resource>, Box<str>)>;

@@ -1,25 +1,23 @@
 //! What `audit` found, as JSON and as text.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::{Mode, OwnerRef, Unlisted};
+use super::families::{FamilyRow, Reason};
+use super::references::ReferenceRow;
+use super::rules::{Row, RuleSummary};
+use crate::api::Unlisted;
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::{Page, Report};
 use crate::cmdutil::scan::write_unlisted;
 use crate::cmdutil::waiting::Waiting;
-use crate::ownership::commands::explain::Finding;
-use crate::ownership::decide::State;
-use crate::util::duration;
-use crate::util::text::{counted, some_of};
+use crate::util::text::counted;
 
 /// Without `--all`.
 const FAMILIES_SHOWN: usize = 20;
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
     /// None for the whole cluster.
@@ -35,7 +33,7 @@ pub struct Audit {
     /// One for each object and each rule that applies to it.
     pub objects: Vec<Row>,
     /// Secrets, ConfigMaps, PVCs and Jobs that have no owner, and for which no rule names one.
-    pub unmatched: Vec<ObjectId>,
+    pub unmatched: BTreeSet<ObjectId>,
     pub dangling_references: Vec<ReferenceRow>,
     pub left_by_deleted_rules: Vec<ReferenceRow>,
     pub unlisted: Vec<Unlisted>,
@@ -45,135 +43,18 @@ pub struct Audit {
     pub are_rules_hidden: bool,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct FamilyRow {
-    pub name: String,
-    pub api_version: String,
-    pub kind: String,
-    pub description: String,
-    pub reason: Reason,
-    pub why: String,
-    pub count: usize,
-    pub oldest: Option<Timestamp>,
-    pub newest: Option<Timestamp>,
-    pub preset: Option<&'static str>,
-    pub next: String,
-    pub objects: Vec<Member>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Reason {
-    OwnerGone,
-    Unused,
-}
-
-#[derive(Serialize)]
-pub struct Member {
-    pub namespace: Arc<str>,
-    pub name: Box<str>,
-    pub created: Option<Timestamp>,
-}
-
-#[derive(Serialize)]
-pub struct RuleSummary {
-    pub name: String,
-    pub mode: Option<Mode>,
-    pub owned: usize,
-    pub ownerless: usize,
-    pub unknown: usize,
-    /// How many objects it would link or track.
-    pub adopt: usize,
-    /// How many it would delete, now or when they fall due.
-    pub delete: usize,
-    pub note: Option<String>,
-}
-
-#[derive(Serialize)]
-pub struct Row {
-    #[serde(flatten)]
-    pub object: ObjectId,
-    #[serde(flatten)]
-    pub finding: Finding,
-}
-
-#[derive(Serialize)]
-pub struct ReferenceRow {
-    #[serde(flatten)]
-    pub object: ObjectId,
-    pub owner: OwnerRef,
-    pub why: String,
-}
-
-pub fn age(created: Option<Timestamp>) -> String {
-    created.map(|created| duration::age(created, Timestamp::now())).unwrap_or_default()
-}
-
-impl Reason {
-    pub fn words(self) -> &'static str {
-        if self == Self::OwnerGone { "owner gone" } else { "unused" }
-    }
-}
-
-impl FamilyRow {
-    pub fn ages(&self) -> String {
-        let (newest, oldest) = (age(self.newest), age(self.oldest));
-        if newest == oldest { oldest } else { format!("{newest} to {oldest}") }
-    }
-
-    pub fn namespaces(&self) -> String {
-        let names: BTreeSet<&str> = self.objects.iter().map(|member| &*member.namespace).collect();
-        some_of(&names, 3, names.len())
-    }
-
-    fn write(&self, page: &mut Page, shows_all: bool) {
-        page.section(format!("{}: {}, {}", self.name, counted(self.count, &self.kind), self.reason.words()));
-        page.line(format!("  What:  {}, in {}", self.description, self.namespaces()));
-        page.line(format!("  Age:   {}", self.ages()));
-        page.line(format!("  Why:   {}", self.why));
-        page.line(format!("  Next:  {}", self.next));
-        for member in self.objects.iter().filter(|_| shows_all) {
-            page.line(format!("    {}/{}  {}", member.namespace, member.name, age(member.created)));
-        }
-    }
-}
-
-impl RuleSummary {
-    pub const COLUMNS: [&str; 8] =
-        ["RULE", "MODE", "OWNED", "OWNERLESS", "UNKNOWN", "WOULD ADOPT", "WOULD DELETE", "NOTE"];
-
-    pub fn cells(&self) -> [String; 8] {
-        let [owned, ownerless, unknown, adopt, delete] =
-            [self.owned, self.ownerless, self.unknown, self.adopt, self.delete].map(|count| count.to_string());
-        let mode = self.mode.map_or_else(String::new, |mode| format!("{mode:?}"));
-        [self.name.clone(), mode, owned, ownerless, unknown, adopt, delete, self.note.clone().unwrap_or_default()]
-    }
-}
-
-impl Row {
-    pub const COLUMNS: [&str; 5] = ["NAMESPACE", "OBJECT", "RULE", "ACTION", "WHY"];
-
-    pub fn is_notable(&self) -> bool {
-        self.finding.action != "none" || self.finding.state <= State::Unknown
-    }
-
-    pub fn cells(&self) -> [String; 5] {
-        let Self { object, finding } = self;
-        let rule = finding.rule.clone().unwrap_or_default();
-        [object.namespace.clone(), object.label(), rule, finding.action.to_owned(), finding.why.clone()]
-    }
-}
-
-impl ReferenceRow {
-    pub fn cells(&self) -> [String; 4] {
-        [self.object.namespace.clone(), self.object.label(), self.owner.to_string(), self.why.clone()]
-    }
-}
-
 impl Audit {
     pub fn leaks(&self) -> usize {
         self.families.iter().map(|family| family.count).sum()
+    }
+
+    /// The title, the header and the rows of each table of references.
+    pub fn references(&self) -> [(&str, [&str; 4], &[ReferenceRow]); 2] {
+        let header = |last| ["NAMESPACE", "OBJECT", "OWNER", last];
+        [
+            ("Dangling references", header("WHY"), &self.dangling_references),
+            ("References left by deleted rules", header("TO UNDO"), &self.left_by_deleted_rules),
+        ]
     }
 
     /// What "unused" cannot know, if any family is called that.
@@ -227,14 +108,9 @@ impl Report for Audit {
         page.table(RuleSummary::COLUMNS, self.rules.iter().map(RuleSummary::cells));
         page.kind();
         page.table(Row::COLUMNS, self.objects.iter().filter(|row| self.shows_all || row.is_notable()).map(Row::cells));
-        for (title, last, rows) in [
-            ("Dangling references:", "WHY", &self.dangling_references),
-            ("References left by deleted rules:", "TO UNDO", &self.left_by_deleted_rules),
-        ] {
-            if !rows.is_empty() {
-                page.section(title);
-                page.table(["NAMESPACE", "OBJECT", "OWNER", last], rows.iter().map(ReferenceRow::cells));
-            }
+        for (title, header, rows) in self.references().into_iter().filter(|(.., rows)| !rows.is_empty()) {
+            page.section(format!("{title}:"));
+            page.table(header, rows.iter().map(ReferenceRow::cells));
         }
         if !self.unmatched.is_empty() {
             let hint = if self.shows_all { ":" } else { " (list them with --all)." };

@@ -9,9 +9,9 @@ use super::leaks::{self, Basis, Family, Survey, presets, suggestion};
 use super::survey;
 use crate::cmdutil::output::{Page, print, yaml};
 use crate::cmdutil::scan::write_unlisted;
-use crate::inventory::Discovery;
 use crate::k8s::Cluster;
-use crate::ownership::commands::rules::RuleArgs;
+use crate::ownership::commands::args::{AllNamespaces, RuleArgs};
+use crate::ownership::commands::preview::Preview;
 use crate::util::text::{counted, quoted};
 
 const INTRODUCTION: &str = "\
@@ -26,19 +26,17 @@ pub struct Args {
     families: Vec<String>,
     #[command(flatten)]
     pub rules: RuleArgs,
-    /// Look at the whole cluster. This is the default unless -n is given
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    all_namespaces: AllNamespaces,
     /// Work out a rule even where a preset fits
     #[arg(long)]
     no_presets: bool,
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let (mapper, namespace) = (Discovery::start(cluster).await?.cached(), namespace.filter(|_| !args.all_namespaces));
-    let (rules, mut found) = (args.rules.load(cluster, mapper.clone()).await?, Survey::default());
+    let (preview, mut found) = (Preview::open(cluster, args.rules).await?, Survey::default());
     found.skips_presets = args.no_presets;
-    let unlisted = survey::take(&mut found, cluster, &mapper, &rules, namespace, |_, _| ()).await?;
+    let unlisted = survey::take(&mut found, &preview, args.all_namespaces.or(namespace), |_, _| ()).await?;
     let mut families = leaks::families(&found);
     for name in &args.families {
         let family = families.iter().find(|family| family.name == *name);
@@ -48,7 +46,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     families.retain(|family| family.has_rule() && (args.families.is_empty() || args.families.contains(&family.name)));
     for family in &mut families {
         // Applying the file must not replace a rule that is there for other objects.
-        while rules.rule_set.entries().contains_key(&family.name) {
+        while preview.rules.entries().contains_key(&family.name) {
             family.name.push_str("-new");
         }
     }
@@ -62,11 +60,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         match family.basis {
             Basis::Preset { name, .. } if shown.insert(name) => text.push_str(&preset(name, &families)?),
             Basis::Preset { .. } => {}
-            _ => text.extend([
-                "---\n",
-                &[suggestion::evidence(family), suggestion::rule(family)].concat().join("\n"),
-                "\n",
-            ]),
+            _ => text.extend(["---\n", &suggestion::rule(family)]),
         }
     }
     print(&text)?;

@@ -35,7 +35,7 @@ pub async fn remove_references(cluster: &Cluster) -> Result<(Vec<ObjectId>, Vec<
             unlinked.dedup();
             return Ok((unlinked, unlisted));
         }
-        let writes = stream::iter(&linked).map(|(resource, object)| unlink(cluster, resource, object));
+        let writes = stream::iter(&linked).map(|(resource, object)| edit_scanned(cluster, resource, object, unlink));
         let results: Vec<Result<()>> = writes.buffer_unordered(CONCURRENT_WRITES).collect().await;
         results.into_iter().collect::<Result<()>>()?;
         unlinked.extend(linked.iter().map(|(resource, object)| ObjectId::new(resource, object)));
@@ -47,12 +47,22 @@ fn is_linked(object: &Meta) -> bool {
     !object.is_deleting() && OwnershipAnnotations::of(object).attached(object).is_some()
 }
 
-async fn unlink(cluster: &Cluster, resource: &Resource, scanned: &Meta) -> Result<()> {
+fn unlink(object: &Meta) -> Option<Edit> {
+    is_linked(object).then(|| Edit::forget(object))
+}
+
+/// Makes the edit that the object needs. If it has changed since the scan, it is read and judged again.
+pub async fn edit_scanned(
+    cluster: &Cluster,
+    resource: &Resource,
+    scanned: &Meta,
+    edit: impl Fn(&Meta) -> Option<Edit>,
+) -> Result<()> {
     retry_on_conflict(async |is_first| {
         let at = resource.at(&scanned.namespace, &scanned.name);
         let found = if is_first { Some(scanned.clone()) } else { cluster.meta(at).await? };
-        let Some(object) = found.filter(is_linked) else { return Ok(()) };
-        cluster.patch(resource, &object, &Edit::forget(&object).patch(&object)).await.map(drop)
+        let Some((edit, object)) = found.and_then(|object| Some((edit(&object)?, object))) else { return Ok(()) };
+        cluster.patch(resource, &object, &edit.patch(&object)).await.map(drop)
     })
     .await
 }

@@ -81,9 +81,10 @@ impl World {
 
     /// The owner that the printed rules give each object, by the code that acts on rules. For `usedBy` it is `users`.
     pub fn ties(&self, families: &[Family<'_>]) -> BTreeMap<String, String> {
-        let text = |family: &Family<'_>| [suggestion::evidence(family), suggestion::rule(family)].concat().join("\n");
-        let rules =
-            families.iter().filter(|family| family.has_rule()).map(|family| RuleSet::entry(&parse(&text(family))));
+        let rules = families
+            .iter()
+            .filter(|family| family.has_rule())
+            .map(|family| RuleSet::entry(&parse(&suggestion::rule(family))));
         let rules = RuleSet::new(rules.collect());
         for (name, rule) in rules.entries() {
             let rule = rule.as_ref().unwrap_or_else(|problems| panic!("{name}: {problems}"));

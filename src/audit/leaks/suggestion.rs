@@ -8,7 +8,7 @@ use super::family::{Basis, Family};
 use super::links::Link;
 use super::names::{self, Wildcard};
 use super::survey::{HELM_RELEASES, Key, Object};
-use crate::api::keys::INSTANCE;
+use crate::api::keys::{API_VERSION, FLUX_KUSTOMIZATION, INSTANCE, MANAGED_BY};
 use crate::api::{Resource, keys};
 use crate::util::text::{counted, printable, some_of};
 
@@ -47,64 +47,71 @@ pub fn evidence(family: &Family<'_>) -> Vec<String> {
     lines.iter().map(|line| format!("# {}", printable(line))).collect()
 }
 
-/// Empty for a preset's family.
-pub fn rule(family: &Family<'_>) -> Vec<String> {
-    let (mut matching, owner) = match &family.basis {
-        Basis::Preset { .. } => return Vec::new(),
-        Basis::Names { pattern, .. } => (vec![format!("name: '{pattern}'")], "usedBy: {}".to_owned()),
+/// The rule under its evidence. Empty for a preset's family.
+pub fn rule(family: &Family<'_>) -> String {
+    let (matching, owner) = match &family.basis {
+        Basis::Preset { .. } => return String::new(),
+        Basis::Names { pattern, .. } => (format!("name: '{pattern}'"), "usedBy: {}".to_owned()),
         Basis::Link { link, owner } => linked(*link, owner),
     };
     let is_hook = matches!(family.basis, Basis::Link { link: Link::Hook, .. });
-    if !is_hook {
-        matching.push("objectSelector:".to_owned());
-        matching.extend((!family.labels.is_empty()).then(|| "  matchLabels:".to_owned()));
-        matching
-            .extend(family.labels.iter().map(|(key, value)| format!("    {}: {}", json!(key.text()), json!(value))));
-        matching.extend([
-            "  # Not what Helm or Flux installed.".to_owned(),
-            "  matchExpressions:".to_owned(),
-            format!("    - {{key: {}, operator: NotIn, values: [Helm]}}", keys::MANAGED_BY),
-            format!("    - {{key: {}, operator: DoesNotExist}}", keys::FLUX_KUSTOMIZATION),
-        ]);
-    }
-    let mut lines = vec![
-        format!("apiVersion: {}", keys::API_VERSION),
-        "kind: OwnershipRule".to_owned(),
-        "metadata:".to_owned(),
-        format!("  name: {}", family.name),
-        "spec:".to_owned(),
-        "  mode: Report".to_owned(),
-        "  match:".to_owned(),
-        format!("    kinds: [{{{}}}]", type_of(family.kind)),
-    ];
-    lines.extend(matching.iter().map(|line| format!("    {line}")));
-    lines.extend(["  owners:".to_owned(), format!("    - {owner}"), "  collect:".to_owned()]);
+    let selector = if is_hook { String::new() } else { selector(family) };
     // A rollback may want a ConfigMap again soon after its last use.
-    lines.push(format!("    ownerGoneFor: {}", if family.owner().is_some() { "1m" } else { "1d" }));
-    lines.push("    # saveFor: 7d         # keeps a copy of each, for orderly restore".to_owned());
+    let period = if family.owner().is_some() { "1m" } else { "1d" };
     let leaked = counted(family.leaked.len(), &format!("unused {}", family.kind.kind.kind));
-    lines.push(format!("    # neverOwnedFor: 30d  # also deletes what has leaked already: {leaked}"));
-    lines
+    let (evidence, name, kind) = (evidence(family).join("\n"), &family.name, type_of(family.kind));
+    format!(
+        "{evidence}
+apiVersion: {API_VERSION}
+kind: OwnershipRule
+metadata:
+  name: {name}
+spec:
+  mode: Report
+  match:
+    kinds: [{{{kind}}}]
+    {matching}{selector}
+  owners:
+    - {owner}
+  collect:
+    ownerGoneFor: {period}
+    # saveFor: 7d         # keeps a copy of each, for orderly restore
+    # neverOwnedFor: 30d  # also deletes what has leaked already: {leaked}
+"
+    )
+}
+
+fn selector(family: &Family<'_>) -> String {
+    let heading = if family.labels.is_empty() { "" } else { "\n      matchLabels:" };
+    let labels = family.labels.iter().map(|(key, value)| format!("\n        {}: {}", json!(key.text()), json!(value)));
+    let labels = labels.fold(heading.to_owned(), |all, label| all + &label);
+    format!(
+        "
+    objectSelector:{labels}
+      # Not what Helm or Flux installed.
+      matchExpressions:
+        - {{key: {MANAGED_BY}, operator: NotIn, values: [Helm]}}
+        - {{key: {FLUX_KUSTOMIZATION}, operator: DoesNotExist}}"
+    )
 }
 
 fn type_of(resource: &Resource) -> String {
     format!("apiVersion: {}, kind: {}", resource.api_version(), resource.kind.kind)
 }
 
-/// The lines of `match`, and the owner. It is tracked, so that a wrong guess meets a grace period and `maxPerHour`.
-fn linked(link: Link<'_>, owner: &Resource) -> (Vec<String>, String) {
+/// The line of `match`, and the owner. It is tracked, so that a wrong guess meets a grace period and `maxPerHour`.
+fn linked(link: Link<'_>, owner: &Resource) -> (String, String) {
     let present = |source: &str, key: &str| format!("{source}s: {{{}: .+}}", json!(key));
     let is_qualified = matches!(link, Link::Value(Key::Qualified(_)));
     let (matching, name) = match link {
-        Link::Value(key) if is_qualified => (
-            vec![format!("annotations: {{{}: '(?P<home>[^/]+)/(?P<owner>.+)'}}", json!(key.text()))],
-            "$(owner)".to_owned(),
-        ),
-        Link::Value(key) => (vec![present(key.source(), key.text())], format!("$({}:{})", key.source(), key.text())),
-        Link::Hook => (vec![present("annotation", keys::HELM_HOOK)], format!("$(label:{INSTANCE})")),
+        Link::Value(key) if is_qualified => {
+            (format!("annotations: {{{}: '(?P<home>[^/]+)/(?P<owner>.+)'}}", json!(key.text())), "$(owner)".to_owned())
+        }
+        Link::Value(key) => (present(key.source(), key.text()), format!("$({}:{})", key.source(), key.text())),
+        Link::Hook => (present("annotation", keys::HELM_HOOK), format!("$(label:{INSTANCE})")),
         Link::Name { prefix, suffix, last } => {
             let (prefix, suffix, last) = (names::literal(prefix), names::literal(suffix), last.map(Wildcard::pattern));
-            (vec![format!("name: '{prefix}(?P<owner>.+){suffix}{}'", last.unwrap_or_default())], "$(owner)".to_owned())
+            (format!("name: '{prefix}(?P<owner>.+){suffix}{}'", last.unwrap_or_default()), "$(owner)".to_owned())
         }
     };
     let owner = if *owner == **HELM_RELEASES {

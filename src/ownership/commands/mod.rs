@@ -1,9 +1,8 @@
 //! The commands about owners.
 
-mod dependents;
+pub mod args;
 pub mod explain;
-mod history;
-mod lookup;
+pub mod finding;
+pub mod preview;
 pub mod release;
 pub mod restore;
-pub mod rules;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 
-use super::rules::OwnNamespace;
+use super::args::OwnNamespace;
 use crate::api::{GroupKind, PartialObjectMetadata, RestMapper, TypeRef};
 use crate::cmdutil::output::{Output, Page, Report, confirm, progress};
 use crate::cmdutil::target::ObjectName;

@@ -45,8 +45,6 @@ pub use self::owners::{
     cluster_api, query,
 };
 pub use self::reference::{last_check, orphan};
-pub use self::rules::{
-    Compiled, MAX_RULES, Rule, RuleCaptures, RuleSet, WatchHistory, budget, prefilter, readiness, warnings,
-};
+pub use self::rules::{Compiled, MAX_RULES, Rule, RuleSet, WatchHistory, budget, prefilter, readiness, warnings};
 #[cfg(test)]
 pub use self::{owners::Template, rules::Pattern};

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::rules::Loaded;
-use super::rules::namespaces;
 use crate::api::{Item, Meta, Resource, RestMapper, Unlisted};
 use crate::cmdutil::located::ObjectId;
 use crate::cmdutil::output::Page;
 use crate::cmdutil::scan::scan;
-use crate::k8s::{Cluster, Result};
+use crate::k8s::Result;
+use crate::ownership::commands::preview::Preview;
 use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone};
 use crate::ownership::lookup::LookupBatch;
 use crate::relations::usage;
@@ -50,26 +49,20 @@ struct Tree<'a> {
     going: HashSet<&'a str>,
 }
 
-pub async fn of(
-    cluster: &Cluster,
-    mapper: &RestMapper,
-    batch: &LookupBatch<'_>,
-    rules: &Loaded,
-    root: &Item,
-) -> Result<(Vec<Node>, Vec<Unlisted>)> {
+pub async fn of(root: &Item, preview: &Preview, batch: &LookupBatch<'_>) -> Result<(Vec<Node>, Vec<Unlisted>)> {
     let reaches_far = |rule: &Arc<Rule>| {
         let mut owners = rule.owners.iter().filter_map(|owner| owner.object());
         rule.acts() && owners.any(|owner| owner.namespace.is_some() && owner.kind.group_kind() == *root.kind())
     };
-    let scope = Some(&*root.meta.namespace).filter(|home| !home.is_empty() && !rules.rule_set.rules().any(reaches_far));
-    let (namespaces, mut owned) = (namespaces(cluster, rules, scope).await, Vec::new());
+    let scope = Some(&*root.meta.namespace).filter(|home| !home.is_empty() && !preview.rules.rules().any(reaches_far));
+    let (namespaces, mut owned) = (preview.namespaces(scope).await, Vec::new());
     let visit = |resource: &Arc<Resource>, meta: Meta| {
-        let tracked = tracked_by(rules, resource, &meta, namespaces.get(&meta.namespace));
+        let tracked = tracked_by(&preview.env(namespaces.get(&meta.namespace)).dependent(&resource.kind, &meta));
         if tracked.is_some() || !meta.owner_references.is_empty() {
             owned.push(Owned { item: Item::new(resource.clone(), meta, Value::Null), tracked });
         }
     };
-    let unlisted = scan(cluster, mapper, scope, visit).await?;
+    let unlisted = scan(&preview.cluster, &preview.mapper, scope, visit).await?;
     owned.sort_by_cached_key(|owned| ObjectId::new(&owned.item.resource, &owned.item.meta));
     let mut by_owner: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, Owned { item, tracked }) in owned.iter().enumerate() {
@@ -84,25 +77,17 @@ pub async fn of(
             by_owner.entry(key).or_default().push(index);
         }
     }
-    let mut tree = Tree { owned: &owned, by_owner, mapper, batch, going: HashSet::from([&*root.meta.uid]) };
+    let mut tree =
+        Tree { owned: &owned, by_owner, mapper: &preview.mapper, batch, going: HashSet::from([&*root.meta.uid]) };
     let mut nodes = tree.below(root, MAX_DEPTH).await;
     tree.drop_repeats(&mut nodes);
     Ok((nodes, unlisted))
 }
 
-fn tracked_by(
-    rules: &Loaded,
-    resource: &Resource,
-    meta: &Meta,
-    home: Option<&Meta>,
-) -> Option<(Arc<Rule>, Vec<OwnerQuery>)> {
-    let stored = OwnershipAnnotations::of(meta);
-    stored.tracking.filter(|record| record.seen && meta.owner_references.is_empty())?;
-    let matched = rules.rule_set.matching(&resource.kind, meta);
-    let dependent = Dependent::new(&resource.kind, meta, &matched, rules.env(home));
-    let rule = rules.rule_set.get(stored.rule.as_deref()).filter(|rule| rule.acts())?.clone();
-    let candidates = dependent.acting().into_iter().flat_map(|matched| &matched.candidates);
-    Some((rule, candidates.map(|candidate| candidate.query.clone()).collect()))
+fn tracked_by(dependent: &Dependent<'_>) -> Option<(Arc<Rule>, Vec<OwnerQuery>)> {
+    dependent.stored.tracking.as_ref().filter(|record| record.seen && dependent.object.owner_references.is_empty())?;
+    let rule = dependent.recorded_rule().filter(|rule| rule.acts())?.clone();
+    Some((rule, dependent.acting().into_iter().flat_map(|matched| matched.queries().cloned()).collect()))
 }
 
 impl<'a> Tree<'a> {
