@@ -1,26 +1,22 @@
 //! Kubernetes objects as data: Orderly's own kinds, the parts of other kinds that it reads, and every key.
 
 pub mod builtin;
-pub mod crds;
+mod custom;
 pub mod details;
 pub mod error;
 #[cfg(test)]
 pub mod fixtures;
-pub mod held_deletion;
 pub mod item;
 pub mod keys;
 pub mod meta;
-pub mod policy;
-pub mod release_teardown;
 pub mod resource;
 pub mod rest_mapper;
-pub mod rule;
 mod selector;
-pub mod teardown;
 pub mod user;
-pub mod validation;
 
 pub use self::builtin::{WebhookConfiguration, spec_of, status_of};
+pub use self::custom::condition::{Condition, Readiness};
+pub use self::custom::{crds, held_deletion, policy, release_teardown, rule, teardown, validation};
 pub use self::error::Unlisted;
 pub use self::held_deletion::{HeldDeletion, HeldDeletionSpec};
 pub use self::item::Item;
@@ -36,11 +32,8 @@ pub use self::validation::{FieldErrors, parse_spec};
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::util::text;
 
 /// A Kubernetes label selector. An empty one selects everything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,38 +66,4 @@ pub enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
-}
-
-/// One aspect of an object's state.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
-#[serde(rename_all = "camelCase")]
-pub struct Condition {
-    /// Always `Ready`.
-    pub r#type: String,
-    /// `True` or `False`.
-    pub status: String,
-    /// `Active`, `Invalid`, `KindNotServed` or `Halted`.
-    pub reason: String,
-    /// The reason, in words.
-    pub message: String,
-    /// When `status` last changed.
-    #[schemars(with = "String")]
-    pub last_transition_time: Timestamp,
-}
-
-/// The reason of a `Ready` condition that is true.
-pub const ACTIVE: &str = "Active";
-
-/// The conditions of a rule or a policy. The time of the last transition is taken from `before`.
-pub fn ready_conditions(before: &[Condition], reason: &str, message: &str, now: Timestamp) -> Vec<Condition> {
-    let status = if reason == ACTIVE { "True" } else { "False" };
-    let since =
-        before.iter().find(|condition| condition.status == status).map(|condition| condition.last_transition_time);
-    vec![Condition {
-        r#type: "Ready".to_owned(),
-        status: status.to_owned(),
-        reason: reason.to_owned(),
-        message: text::excerpt(message, 2000),
-        last_transition_time: since.unwrap_or_else(|| Timestamp::from_second(now.as_second()).unwrap_or(now)),
-    }]
 }

@@ -2,7 +2,7 @@
 
 use super::installation::Installation;
 use super::{Finding, failed, ok, warning};
-use crate::api::{ACTIVE, Meta, RuleStatus, WebhookConfiguration, keys, status_of};
+use crate::api::{Meta, Readiness, RuleStatus, WebhookConfiguration, keys, status_of};
 use crate::drain::decide::webhooks::first_covering;
 use crate::inventory::Scope;
 use crate::k8s::kinds::{NAMESPACES, POLICIES, RULES, VALIDATING};
@@ -54,9 +54,9 @@ pub async fn rules(cluster: &Cluster) -> Result<Finding> {
     {
         let (name, conditions) =
             (format!("{kind}/{}", Meta::name_of(object)), status_of::<RuleStatus>(object).conditions);
-        match (check(object), conditions.iter().find(|condition| condition.reason != ACTIVE)) {
+        match (check(object), conditions.iter().find(|condition| !Readiness::Active.is_in(condition))) {
             (Err(problems), _) => invalid.push(format!("{name}: {problems}")),
-            (_, Some(condition)) if condition.reason == "Invalid" => {
+            (_, Some(condition)) if Readiness::Invalid.is_in(condition) => {
                 invalid.push(format!("{name}: {}", condition.message));
             }
             (_, Some(condition)) => idle.push(format!("{name} ({})", condition.reason)),

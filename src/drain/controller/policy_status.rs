@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::api::builtin::status_of;
 use crate::api::policy::PolicyStatus;
-use crate::api::{ACTIVE, Meta, ready_conditions};
+use crate::api::{Meta, Readiness};
 use crate::drain::decide::Policy;
 use crate::inventory::Store;
 use crate::k8s::Cluster;
@@ -25,9 +25,11 @@ pub async fn run(cluster: &Cluster, policies: &Store) {
 
 fn update(object: &Value) -> Option<(Meta, PolicyStatus)> {
     let (meta, before) = (Meta::of(object)?, status_of::<PolicyStatus>(object));
-    let (reason, message) = Policy::compile(object)
-        .map_or_else(|problems| ("Invalid", problems.to_string()), |_| (ACTIVE, "the policy is in force".to_owned()));
-    let conditions = ready_conditions(&before.conditions, reason, &message, Timestamp::now());
+    let (reason, message) = Policy::compile(object).map_or_else(
+        |problems| (Readiness::Invalid, problems.to_string()),
+        |_| (Readiness::Active, "the policy is in force".to_owned()),
+    );
+    let conditions = reason.conditions(&before.conditions, &message, Timestamp::now());
     let status = PolicyStatus { observed_generation: Some(meta.generation), conditions };
     (status != before).then_some((meta, status))
 }

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::progress::Progress;
 use super::{Context, Registered};
-use crate::api::{ACTIVE, Meta, RestMapper, RuleStatus, ready_conditions, status_of};
+use crate::api::{Meta, Readiness, RestMapper, RuleStatus, status_of};
 use crate::k8s::kinds::RULES;
 use crate::ownership::decide::readiness::{self, Tally};
 use crate::ownership::decide::{Compiled, RuleSet};
@@ -70,11 +70,11 @@ fn rule_update(
         return None;
     }
     let (reason, message) = readiness::of_rule(compiled, before.budget.as_ref(), tally, mapper);
-    let conditions = ready_conditions(&before.conditions, reason, &message, Timestamp::now());
+    let conditions = reason.conditions(&before.conditions, &message, Timestamp::now());
 
     let rule = || ("rule", meta.name.clone());
-    METRICS.rule_ready.get_or_create(&[rule()]).set((reason == ACTIVE).into());
-    METRICS.rule_halted.get_or_create(&[rule()]).set((reason == "Halted").into());
+    METRICS.rule_ready.get_or_create(&[rule()]).set((reason == Readiness::Active).into());
+    METRICS.rule_halted.get_or_create(&[rule()]).set((reason == Readiness::Halted).into());
     for (state, count) in STATES.into_iter().zip([tally.owned, tally.ownerless, tally.unknown]) {
         METRICS.objects.get_or_create(&[rule(), ("state", state.to_owned())]).set(count.into());
     }

@@ -41,10 +41,9 @@ pub use self::dependent::{
 };
 pub use self::evaluation::evaluate;
 pub use self::owners::{
-    Captures, CustomOwner, ExternalService, FieldValue, Found, Owner, OwnerQuery, OwnerState, Target, Values,
-    cluster_api, query,
+    CustomOwner, ExternalService, FieldValue, Found, Owner, OwnerQuery, OwnerState, Target, Values, cluster_api, query,
 };
 pub use self::reference::{last_check, orphan};
 pub use self::rules::{Compiled, MAX_RULES, Rule, RuleSet, WatchHistory, budget, prefilter, readiness, warnings};
 #[cfg(test)]
-pub use self::{owners::Template, rules::Pattern};
+pub use self::{owners::Captures, owners::Template, rules::Pattern};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::budget::is_halted;
 use super::{Compiled, Rule};
-use crate::api::{ACTIVE, Budget, RestMapper, TypeRef};
+use crate::api::{Budget, Readiness, RestMapper, TypeRef};
 use crate::ownership::decide::owners::Owner;
 use crate::util::text;
 
@@ -33,22 +33,20 @@ fn unserved<'a>(kinds: impl Iterator<Item = &'a TypeRef>, mapper: &RestMapper) -
 }
 
 /// The reason and the message of a rule's `Ready` condition.
-pub fn of_rule(
-    compiled: &Compiled,
-    budget: Option<&Budget>,
-    tally: Tally,
-    mapper: &RestMapper,
-) -> (&'static str, String) {
+pub fn of_rule(compiled: &Compiled, budget: Option<&Budget>, tally: Tally, mapper: &RestMapper) -> (Readiness, String) {
     let rule = match compiled {
         Ok(rule) => rule,
-        Err(problems) => return ("Invalid", problems.to_string()),
+        Err(problems) => return (Readiness::Invalid, problems.to_string()),
     };
     if is_halted(budget, rule) {
         let limit = rule.max_per_hour;
-        return ("Halted", format!("reached maxPerHour ({limit}), and deletes nothing more until its spec is edited"));
+        return (
+            Readiness::Halted,
+            format!("reached maxPerHour ({limit}), and deletes nothing more until its spec is edited"),
+        );
     }
     if let Some(why) = unserved_kinds(rule, mapper) {
-        return ("KindNotServed", why);
+        return (Readiness::KindNotServed, why);
     }
     let optional = rule.owners.iter().filter_map(Owner::object).map(|owner| &owner.kind);
     let caveat = if tally.matched == 0 {
@@ -58,5 +56,8 @@ pub fn of_rule(
     } else {
         unserved(optional, mapper)
     };
-    (ACTIVE, format!("the rule is in force{}", caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"))))
+    (
+        Readiness::Active,
+        format!("the rule is in force{}", caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"))),
+    )
 }

@@ -1,10 +1,10 @@
-//! The TeardownPolicy kind. Its doc comments are what `kubectl explain` prints.
+//! The TeardownPolicy kind.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Selector};
+use crate::api::{Condition, Selector};
 
 /// Order and patience for the drains of the selected namespaces.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -22,34 +22,27 @@ use super::{Condition, Selector};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TeardownPolicySpec {
     /// Selects namespaces by their labels; by default all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<Selector>,
     /// Lists of kinds, deleted one list after another. Orders only the kinds it lists, with or without finalizers.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub waves: Vec<Vec<KindPattern>>,
     /// Fields by which one object names another. The one that names goes first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub references: Vec<Reference>,
     /// An object awaited this long is reported as blocked. Default `2m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocked_after: Option<String>,
     /// The drain waits this long before its first deletion, and `orderly cancel` in that time loses nothing. By default it does not wait.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_after: Option<String>,
     /// After this long with no progress, the drain also deletes what the awaited objects are likely to wait for. Default `30s`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub widen_after: Option<String>,
     /// After this long with no progress, the drain deletes everything but credentials and operators. Default `10m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evict_after: Option<String>,
     /// After this long, Kubernetes is given whatever is left. With no value, a person decides.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hand_over_after: Option<String>,
     /// How long a terminating object's credentials are held, and how long a Helm uninstall is. Default `30m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold_for: Option<String>,
     /// Finalizers that are abandoned, on the record, as soon as they are reported as blocked.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub stale_finalizers: Vec<String>,
 }
 
@@ -75,7 +68,6 @@ pub struct Reference {
     /// The objects that are named.
     pub to: KindPattern,
     /// The field that holds a named object's name. Where it is not given or not set, `metadata.name`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to_path: Option<String>,
 }
 

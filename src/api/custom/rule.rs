@@ -1,4 +1,6 @@
-//! The OwnershipRule kind. Its doc comments are what `kubectl explain` prints.
+//! The OwnershipRule kind.
+//!
+//! A digest of `match` and `owners` is stored, so a field of those that is not set must not be serialized.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +9,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::meta::GroupKind;
-use super::{Condition, Selector};
+use crate::api::meta::GroupKind;
+use crate::api::{Condition, Selector};
 
 /// Which objects the rule covers, who owns them, and when they are collected.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -33,19 +35,17 @@ pub struct OwnershipRuleSpec {
     /// Which objects the rule covers. All that is given must hold. Only metadata is read.
     pub r#match: Match,
     /// Who may own a matched object. The first that is present wins. A rule with none only enforces.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub owners: Vec<Owner>,
     /// `Report` changes nothing. `Adopt` links and collects. `Warn` and `Deny` also enforce on CREATE.
     #[serde(default)]
     pub mode: Mode,
     /// Requesters that `Warn` and `Deny` let through.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exempt: Option<Exempt>,
     /// With `Fail`, `Deny` also refuses while Orderly is down or an owner is unknown.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
     /// When objects with no owner reference are deleted, and whether a copy is saved first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub collect: Option<Collect>,
 }
 
@@ -210,10 +210,10 @@ pub enum FailurePolicy {
 #[serde(deny_unknown_fields)]
 pub struct Exempt {
     /// User names, such as `system:serviceaccount:ci:deployer`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub users: Vec<String>,
     /// Group names.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub groups: Vec<String>,
 }
 
@@ -221,16 +221,12 @@ pub struct Exempt {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Collect {
     /// How long an owner that was seen must have been gone. Default `1m`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner_gone_for: Option<String>,
     /// How long an object whose owner was never seen is kept. With no value it is reported and never deleted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub never_owned_for: Option<String>,
     /// Past this many deletions in an hour, the rule stops deleting until it is edited. Default 1000.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_per_hour: Option<u32>,
     /// Keeps a copy of each deleted object for this long, such as `7d`, for `orderly restore`. No copy, no deletion.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub save_for: Option<String>,
 }
 

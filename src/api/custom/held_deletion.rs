@@ -1,4 +1,4 @@
-//! The `HeldDeletion` kind. Its doc comments are what `kubectl explain` prints.
+//! The `HeldDeletion` kind.
 
 use jiff::Timestamp;
 use kube::CustomResource;
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::teardown::{ObjectReference, Propagation};
-use super::user::User;
+use crate::api::user::User;
 
 /// A DELETE that Orderly refused for now.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]

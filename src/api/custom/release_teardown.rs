@@ -1,4 +1,4 @@
-//! The `ReleaseTeardown` kind. Its doc comments are what `kubectl explain` prints.
+//! The `ReleaseTeardown` kind.
 //!
 //! It has a Teardown's fields and one more, so the code reads both kinds into a `Teardown`.
 
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::teardown::ReleaseRef;
-use super::{Meta, Teardown, TeardownSpec, TeardownStatus, User, keys};
+use crate::api::{Meta, Teardown, TeardownSpec, TeardownStatus, User, keys};
 
 /// Whose uninstall this is, and what people have decided about it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]

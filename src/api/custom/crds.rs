@@ -4,14 +4,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSche
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::Meta;
-use super::builtin::view;
 use super::held_deletion::HeldDeletion;
-use super::keys;
 use super::policy::TeardownPolicy;
 use super::release_teardown::ReleaseTeardown;
 use super::rule::OwnershipRule;
 use super::teardown::Teardown;
+use crate::api::Meta;
+use crate::api::builtin::view;
+use crate::api::keys;
 
 /// Raised with every change of schema, so that an old replica never downgrades the CRDs.
 pub const REVISION: u32 = 6;
