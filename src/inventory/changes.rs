@@ -48,9 +48,11 @@ pub struct Changes {
     /// The one whose connections `cluster` uses.
     runtime: Handle,
     is_cluster_wide: bool,
-    /// By kind, and by the namespace that is watched.
-    watches: Arc<Mutex<HashMap<(Arc<Resource>, String), Weak<Watch>>>>,
+    watches: Arc<Mutex<Watches>>,
 }
+
+/// By kind, and by the namespace that is watched.
+type Watches = HashMap<(Arc<Resource>, String), Weak<Watch>>;
 
 /// It runs for as long as somebody follows it.
 struct Watch {

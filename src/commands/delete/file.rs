@@ -11,7 +11,7 @@ use crate::api::{GroupKind, Item, Meta, NotServed};
 use crate::commands::named::Named;
 use crate::commands::plan::Outline;
 use crate::drain::decide::cascade;
-use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
+use crate::drain::decide::uninstall::contents::{Contents, is_crd, is_namespace};
 use crate::drain::subject::{Snapshot, Subject, Uninstall};
 use crate::k8s::Deletion;
 use crate::relations::helm::manifest::{Listed, Manifest};
@@ -58,7 +58,7 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
     // Only what the plan showed is deleted, whatever is made under those names meanwhile.
     file.confine_to(first.members());
     let driver = drain.run(Subject::Uninstall(file), record).await?;
-    let left = driver.last().and_then(Snapshot::contents).into_iter().flat_map(|contents| contents.members());
+    let left = driver.last().and_then(Snapshot::contents).into_iter().flat_map(Contents::members);
     let is_it = |item: &Item, listed: &Listed| {
         (item.kind(), &item.meta.namespace, &item.meta.name) == (&listed.kind, &listed.namespace, &listed.name)
     };

@@ -9,7 +9,7 @@ use super::Context;
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Teardown, keys};
 use crate::drain::decide::update::validate_update;
-use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, TEARDOWNS};
+use crate::k8s::kinds::{HELD_DELETIONS, NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::k8s::{Cluster, Result};
 
 /// None if another review was first.
@@ -47,10 +47,15 @@ pub async fn protect(context: Arc<Context>, review: Review) -> Result<AdmissionR
     Ok(AdmissionResponse::deny(403, why))
 }
 
-pub async fn stamp(_: Arc<Context>, review: Review<Teardown>) -> Result<AdmissionResponse> {
+pub async fn stamp(context: Arc<Context>, review: Review<Teardown>) -> Result<AdmissionResponse> {
     let request = &review.request;
     let (Some(old), Some(new)) = (&request.old_object, &request.object) else { return Ok(AdmissionResponse::allow()) };
-    Ok(match validate_update(old, new, &request.user_info.username) {
+    // It matters only once the drain has ended.
+    let is_active = !old.is_released() || {
+        let namespace = context.cluster.meta(NAMESPACES.named(&old.spec.namespace.name)).await?;
+        namespace.is_some_and(|it| it.uid == old.spec.namespace.uid && !it.is_deleting())
+    };
+    Ok(match validate_update(old, new, &request.user_info.username, is_active) {
         Ok(spec) => {
             // Field by field, with `add`, so that fields of later versions survive and absent ones do not matter.
             let (given, wanted) = (json!(new.spec), json!(spec));

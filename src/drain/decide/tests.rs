@@ -211,7 +211,7 @@ fn an_edit_of_the_record_is_stamped_or_refused() {
         ("{status: {phase: Terminating}}", "{spec: {action: Cancel}}", Err("too late")),
     ] {
         let old = edited(before, &fresh);
-        let result = validate_update(&old, &edited(patch, &old), "me");
+        let result = validate_update(&old, &edited(patch, &old), "me", true);
         match (&result, expected) {
             (Ok(spec), Ok(names)) => {
                 assert_eq!(spec.abandon.iter().flat_map(|entry| &entry.by).collect::<Vec<_>>(), names, "{patch}");

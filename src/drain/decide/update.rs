@@ -9,8 +9,8 @@ const MAX_ENTRIES: usize = 100;
 /// The reason is repeated for each abandoned object.
 pub const MAX_REASON_BYTES: usize = 400;
 
-/// The spec to store, or why the edit is refused.
-pub fn validate_update(old: &Teardown, new: &Teardown, user: &str) -> Result<TeardownSpec, String> {
+/// The spec to store, or why the edit is refused. `is_active` says whether the namespace is still Active.
+pub fn validate_update(old: &Teardown, new: &Teardown, user: &str, is_active: bool) -> Result<TeardownSpec, String> {
     let mut spec = new.spec.clone();
     let unstamped = |entry: &Abandon| Abandon { by: None, ..entry.clone() };
     let kept = old.spec.abandon.len();
@@ -29,7 +29,7 @@ pub fn validate_update(old: &Teardown, new: &Teardown, user: &str) -> Result<Tea
     }
     let has_new_action = spec.action != old.spec.action;
     if has_new_action || !added.is_empty() {
-        check_still_open(old, spec.action.filter(|_| has_new_action))?;
+        check_still_open(old, spec.action.filter(|_| has_new_action), is_active)?;
     }
     let stamped = added.into_iter().map(|entry| Abandon { by: Some(user.to_owned()), ..entry });
     spec.abandon = old.spec.abandon.iter().cloned().chain(stamped).collect();
@@ -46,12 +46,10 @@ pub fn validate_update(old: &Teardown, new: &Teardown, user: &str) -> Result<Tea
     Ok(spec)
 }
 
-fn check_still_open(old: &Teardown, action: Option<Action>) -> Result<(), String> {
+fn check_still_open(old: &Teardown, action: Option<Action>, is_active: bool) -> Result<(), String> {
     let is_released = old.is_released() || old.spec.requester.is_none();
     // If the drain's final DELETE was refused, the namespace is still Active, so a Cancel is still possible.
-    let mut blocked = old.status.iter().flat_map(|status| &status.blocked_resources);
-    let is_refused = old.spec.requester.is_some()
-        && blocked.any(|entry| entry.kind == "Namespace" && entry.reason.starts_with(FINISH_REFUSED));
+    let is_refused = old.spec.requester.is_some() && old.phase() == Phase::Blocked && is_active;
     if old.is_cancelled() {
         Err(format!(
             "this deletion was cancelled; to start another, first run: kubectl delete {} {}",
@@ -68,9 +66,6 @@ fn check_still_open(old: &Teardown, action: Option<Action>) -> Result<(), String
         Ok(())
     }
 }
-
-/// How the reason begins when the namespace's own DELETE does not go through.
-pub const FINISH_REFUSED: &str = "deleting the namespace failed";
 
 fn check_entry(entry: &Abandon) -> Result<(), String> {
     check_reason(&entry.reason).map_err(|why| format!("reason: {why}"))?;

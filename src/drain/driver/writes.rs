@@ -12,7 +12,6 @@ use super::server::Server;
 use crate::api::{Item, Propagation};
 use crate::drain::decide::access::Revocation;
 use crate::drain::decide::uninstall::contents::is_namespace;
-use crate::drain::decide::update::FINISH_REFUSED;
 use crate::drain::decide::{RemoveFinalizers, Step, webhooks};
 use crate::drain::requester::Requester;
 use crate::drain::subject::Snapshot;
@@ -61,7 +60,7 @@ impl Driver {
         self.delete_all(snapshot, step, &step.delete).await?;
         if let Some(namespace) = snapshot.namespace.as_ref().filter(|_| step.finish) {
             let result = self.finish(namespace).await;
-            self.note(namespace, result, FINISH_REFUSED);
+            self.note(namespace, result, "deleting the namespace failed");
         }
         // A failure is tried again with the next revocation.
         for edit in edits.iter().take_while(|_| !self.is_interrupted()) {

@@ -44,7 +44,7 @@ pub enum Members {
         contents: Option<Contents>,
         state: State,
         /// Helm's record.
-        record: Option<Item>,
+        record: Option<Box<Item>>,
         /// The deletion of the release's namespace takes all that the drain would protect.
         is_overtaken: bool,
     },

@@ -57,7 +57,7 @@ impl Uninstall {
         }
 
         let is_overtaken = !reader.is_command && namespace.as_ref().is_none_or(|it| it.meta.is_deleting());
-        let members = Members::Uninstall { contents, state, record, is_overtaken };
+        let members = Members::Uninstall { contents, state, record: record.map(Box::new), is_overtaken };
         Ok(Snapshot { namespace, policies, lacks_policies, members, depth: Depth::Thorough, listed_at: Instant::now() })
     }
 

@@ -25,6 +25,7 @@ mod overview;
 mod patience;
 mod plan;
 mod propagation;
+mod quiet;
 mod reach;
 mod record;
 mod rehearsal;

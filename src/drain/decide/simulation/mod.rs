@@ -192,7 +192,8 @@ impl History<'_> {
                 ..Abandon::default()
             }),
         }
-        if let Ok(spec) = validate_update(&self.world.teardown, &edited, "admin") {
+        let is_active = self.world.namespace.as_ref().is_some_and(|it| !it.meta.is_deleting());
+        if let Ok(spec) = validate_update(&self.world.teardown, &edited, "admin", is_active) {
             (self.world.teardown.spec, self.world.version) = (spec, self.world.version + 1);
         }
     }

@@ -45,7 +45,7 @@ fn widget_naming(api: &Api, name: &str, secret: &str) -> Value {
 }
 
 /// Creates `secret/NAME`, and deletes a finalized Widget of that name that needs it.
-fn needed_secret(api: &Api, name: &str) {
+pub fn needed_secret(api: &Api, name: &str) {
     api.make(&format!("secret/{name}"));
     widget_naming(api, name, name);
     api.delete(&format!("widget/{name}"));

@@ -29,12 +29,12 @@ fn records(ns: &Namespace) -> Vec<Value> {
 }
 
 #[track_caller]
-fn wait_phase(ns: &Namespace, phase: &str) -> Value {
+pub fn wait_phase(ns: &Namespace, phase: &str) -> Value {
     eventually(&format!("the record is {phase}"), || records(ns).into_iter().find(|it| it["status"]["phase"] == phase))
 }
 
 /// An uninstall whose cleanup cannot finish, after Helm has given up.
-fn blocked(ns: &Namespace) -> Output {
+pub fn blocked(ns: &Namespace) -> Output {
     ns.policy("blockedAfter: 1s");
     install(ns, &[]);
     let output = ns.helm("uninstall db").output();
