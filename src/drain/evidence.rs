@@ -1,29 +1,27 @@
 //! Gathers evidence of why objects do not go. Nothing here changes anything.
 
-use futures::future::BoxFuture;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::decide::Evidence;
 use super::decide::reasons::Symptoms;
 use super::decide::reasons::events::{Warning, keep_latest};
-use super::decide::reasons::operator::{self, Operators};
+use super::decide::reasons::operator::{self, OperatorHealth};
 use crate::api::builtin::view;
 use crate::api::{Item, Meta, Resource};
 use crate::inventory::Scope;
-use crate::k8s::kinds::{
-    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, EVENTS, PODS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
-};
+use crate::k8s::kinds::{EVENTS, PODS, SECRETS, SERVICE_ACCOUNTS};
 use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::relations::finalizers::has_third_party;
 use crate::relations::names::credentials::{Credential, Kind};
-use crate::relations::rbac::{Account, Binding, Role};
+use crate::relations::operators::by_roles;
+use crate::relations::rbac::Account;
 use crate::util::duration;
 
 /// Also the most objects that are held whole at one time.
@@ -94,42 +92,29 @@ async fn warnings(cluster: &Cluster, namespace: &str, suspects: &[&Item]) -> Res
 }
 
 /// Only for custom kinds: who may update a built-in kind says nothing about whose finalizer it has.
-async fn operators(cluster: &Cluster, namespace: &str, suspects: &[&Item], previous: &Operators) -> Operators {
+async fn operators(
+    cluster: &Cluster,
+    namespace: &str,
+    suspects: &[&Item],
+    previous: &OperatorHealth,
+) -> OperatorHealth {
     let finalized = suspects.iter().filter(|item| item.resource.is_custom() && has_third_party(&item.meta));
     let resources: BTreeSet<&Resource> = finalized.map(|item| &*item.resource).collect();
     if resources.is_empty() {
-        return Operators::default();
+        return OperatorHealth::default();
     }
     let now = Timestamp::now();
     let is_recent = previous.read_at.is_some_and(|then| duration::between(then, now) < ROLES_INTERVAL);
     let (accounts, read_at) = if is_recent && resources.iter().all(|it| previous.accounts.contains_key(&it.kind)) {
         (previous.accounts.clone(), previous.read_at)
     } else {
-        let rbac = tokio::try_join!(
-            list_both::<Role>(cluster, &CLUSTER_ROLES, &ROLES, namespace),
-            list_both::<Binding>(cluster, &CLUSTER_ROLE_BINDINGS, &ROLE_BINDINGS, namespace),
-        );
-        let of =
-            |resource| rbac.as_ref().ok().and_then(|(roles, bindings)| operator::accounts(resource, roles, bindings));
+        let rbac = cluster.rbac(namespace).await.ok();
+        let of = |resource| by_roles(resource, rbac.as_ref()?);
         (resources.iter().map(|resource| (resource.kind.clone(), of(resource))).collect(), Some(now))
     };
     let all: BTreeSet<&Account> = accounts.values().flatten().flatten().collect();
     let idle = in_batches(all.into_iter().take(MAX_ACCOUNTS).map(|account| if_idle(cluster, account))).await;
-    Operators { accounts, read_at, idle }
-}
-
-/// A cluster-scoped object has no namespace, and so only the first kind applies to it.
-async fn list_both<T: DeserializeOwned>(
-    cluster: &Cluster,
-    cluster_wide: &Resource,
-    local: &Resource,
-    namespace: &str,
-) -> Result<Vec<T>> {
-    let mut all = cluster.list(cluster_wide, &Scope::all()).await?;
-    if !namespace.is_empty() {
-        all.extend(cluster.list(local, &Scope::within(namespace)).await?);
-    }
-    Ok(all)
+    OperatorHealth { accounts, read_at, idle }
 }
 
 async fn if_idle(cluster: &Cluster, account: &Account) -> Option<(Account, Option<String>)> {

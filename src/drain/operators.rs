@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 
-use super::decide::Operators;
 use crate::api::Item;
 use crate::k8s::access::service_account;
 use crate::k8s::{Cluster, Result};
+use crate::relations::operators::{Operators, VERBS};
 
 const CONCURRENT_REVIEWS: usize = 8;
 
@@ -34,9 +34,10 @@ async fn may_update(
     let namespaces: BTreeSet<&str> = items.iter().filter(runs_as_it).map(|item| &*item.meta.namespace).collect();
     for namespace in namespaces {
         let user = service_account(namespace, account);
-        let may = |verb| cluster.is_allowed(&user, verb, resource, &meta.namespace, &meta.name);
-        if may("update").await? || may("patch").await? {
-            return Ok(true);
+        for verb in VERBS {
+            if cluster.is_allowed(&user, verb, resource, &meta.namespace, &meta.name).await? {
+                return Ok(true);
+            }
         }
     }
     Ok(false)

@@ -8,6 +8,7 @@
 //! | the same for each object of a batch | `Memo` |
 //! | changes | `watch_metas` or `watch_objects`; `reflect` or `follow` to keep a map. No deletion may rest on these. |
 //! | when to read again | `Changes`, in place of polling |
+//! | bindings and roles, live | `bindings`, `role_of`, `rbac` |
 //! | Helm's release records, live | `helm` |
 //! | which kinds there are | `Discovery` |
 
@@ -17,6 +18,7 @@ pub mod helm;
 mod list;
 mod many;
 mod memo;
+mod rbac;
 mod scope;
 mod shared_reads;
 mod store;

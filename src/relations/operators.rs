@@ -1,10 +1,44 @@
-//! Which ServiceAccounts could be running an operator: those that may remove a finalizer.
+//! Who a kind's operator is. Nothing in Kubernetes says so, but it must be allowed to update the kind, to remove its finalizer.
+//!
+//! | Evidence | Errs by | So it decides |
+//! |---|---|---|
+//! | an access review: `Operators` | including pipelines and administrators | which workloads must stay |
+//! | a role that names the kind: `by_roles` | missing operators with wildcard roles | whom a diagnosis names |
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::finalizers::has_third_party;
+use super::rbac::{Account, Rbac, Role, Subject};
 use crate::api::details::Pods;
-use crate::api::{GroupKind, Item};
+use crate::api::{GroupKind, Item, Resource};
+use crate::util::text;
+
+/// Either removes a finalizer.
+pub const VERBS: [&str; 2] = ["update", "patch"];
+
+/// With more than this for one kind, the roles say nothing about who the operator is.
+const MAX_ACCOUNTS: usize = 8;
+
+/// An operator's role nearly always names the API group. Wildcards and roles such as `edit` are for people and pipelines.
+pub fn is_operators_role(role: &Role, resource: &Resource) -> bool {
+    role.names(resource, &VERBS)
+}
+
+/// The ServiceAccounts that are bound to such a role. None if they are too many to say anything.
+pub fn by_roles(resource: &Resource, rbac: &Rbac) -> Option<BTreeSet<Account>> {
+    let mut accounts = BTreeSet::new();
+    for subject in rbac.subjects_with(|role| is_operators_role(role, resource)) {
+        match subject {
+            // RBAC takes nearly any text as a name, and these go into a field selector.
+            Subject::Account(it) if text::is_namespace_name(&it.namespace) && text::is_domain(&it.name) => {
+                accounts.insert(it);
+            }
+            Subject::AccountsOf(_) | Subject::AllAccounts(_) => return None,
+            _ => {}
+        }
+    }
+    (accounts.len() <= MAX_ACCOUNTS).then_some(accounts)
+}
 
 /// For a ServiceAccount of the namespace and a kind, whether the account may update that kind.
 #[derive(Clone, Debug, Default)]

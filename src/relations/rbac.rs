@@ -1,5 +1,7 @@
 //! Whom a binding binds, and what a role allows.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::rbac::v1::{self, PolicyRule, RoleRef};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -117,16 +119,31 @@ pub struct Role {
 }
 
 impl Role {
-    /// Whether it allows updates of the kind, and names its API group, as an operator's role nearly always does.
-    /// Wildcards and aggregated roles, such as `edit`, are for people and pipelines.
-    pub fn is_for_operator_of(&self, resource: &Resource) -> bool {
+    /// Whether it allows one of the verbs on the kind, and names its API group. An aggregated role names nothing itself.
+    pub fn names(&self, resource: &Resource, verbs: &[&str]) -> bool {
         let has = |list: &[String], wanted: &[&str]| list.iter().any(|entry| wanted.contains(&entry.as_str()));
         self.aggregation_rule.is_none()
             && self.rules.iter().any(|rule| {
                 has(rule.api_groups.as_deref().unwrap_or_default(), &[&resource.kind.group])
                     && has(rule.resources.as_deref().unwrap_or_default(), &[&resource.plural, "*"])
-                    && has(&rule.verbs, &["update", "patch", "*"])
+                    && (has(&rule.verbs, verbs) || has(&rule.verbs, &["*"]))
             })
+    }
+}
+
+/// The roles and bindings that apply in one namespace.
+pub struct Rbac {
+    pub roles: Vec<Role>,
+    pub bindings: Vec<Binding>,
+}
+
+impl Rbac {
+    /// Who is bound to a role that passes the test.
+    pub fn subjects_with(&self, test: impl Fn(&Role) -> bool) -> impl Iterator<Item = Subject> {
+        let roles = self.roles.iter().filter(|role| test(role));
+        let roles: BTreeSet<(&str, &str)> =
+            roles.map(|role| (&*role.metadata.namespace, &*role.metadata.name)).collect();
+        self.bindings.iter().filter(move |binding| roles.contains(&binding.role())).flat_map(Binding::subjects)
     }
 }
 

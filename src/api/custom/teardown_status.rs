@@ -150,7 +150,7 @@ pub struct AwaitedOwner {
 }
 
 /// Something that the deletion has awaited for too long.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "camelCase")]
 pub struct Blocked {
     /// Its API version.

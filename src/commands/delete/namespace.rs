@@ -7,7 +7,7 @@ use super::{Args, Receipt};
 use crate::api::{Item, keys};
 use crate::commands::named::Named;
 use crate::commands::plan::Outline;
-use crate::drain::cascade::Cascades;
+use crate::drain::cascade::of_installers;
 use crate::drain::decide::cascade::{self, Cascade};
 use crate::drain::decide::mode::{is_going, requires_drain};
 use crate::drain::decide::protect;
@@ -41,8 +41,7 @@ pub async fn check(drain: &Drain<'_>, namespace: &Item, args: &Args) -> Result<(
     if let Some(why) = protect::of_namespace(meta).or_else(|| protect::of_contents(name, snapshot.items())) {
         bail!(why);
     }
-    let mapper = drain.reader.discovery.cached();
-    let cascades = Cascades::for_commands(cluster, &mapper).of_installers(snapshot.items(), &[name], |_| None).await?;
+    let cascades = of_installers(drain.reader, drain.reader.mode, snapshot.items(), &[name], |_| None).await?;
     if let Some(lines) = cascade::refusal(&format!("namespace {name}"), &cascades) {
         bail!(lines.join(". "));
     }

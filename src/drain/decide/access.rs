@@ -10,6 +10,7 @@ use super::{Policies, Step, record};
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, User};
 use crate::relations::finalizers::has_third_party;
+use crate::relations::operators::is_operators_role;
 use crate::relations::rbac::{Binding, Role};
 use crate::util::duration;
 
@@ -47,7 +48,7 @@ pub fn revocation<'a>(binding: &Binding, requester: &User, items: &'a [Item]) ->
 /// An operator outside the cluster is a user too.
 pub fn is_for_cleanup(role: &Role, items: &[Item]) -> bool {
     let mut finalized = items.iter().filter(|item| item.resource.is_custom() && has_third_party(&item.meta));
-    finalized.any(|item| role.is_for_operator_of(&item.resource))
+    finalized.any(|item| is_operators_role(role, &item.resource))
 }
 
 /// Adds the deletions to the step, and gives the edits. Both are in its status from then on.

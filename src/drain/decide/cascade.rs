@@ -4,9 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::mode::is_skipped;
 use super::{TeardownMode, Treatment};
 use crate::api::{Item, Meta, keys};
+use crate::relations::helm::manifest::Listed;
+use crate::relations::installers::Removal;
+use crate::relations::marks::is_skipped;
 use crate::util::text::{self, counted, some_of};
 
 const MAX_PLACES: usize = 3;
@@ -42,6 +44,24 @@ pub struct Cascade {
     pub unconfirmed: Option<String>,
 }
 
+impl Cascade {
+    pub fn by_installer(installer: &Item, object: &Listed, is_remote: bool, unconfirmed: Option<String>) -> Self {
+        let Listed { kind, namespace, name } = object;
+        Self {
+            object: if name.is_empty() { "objects".to_owned() } else { format!("{}/{name}", kind.kind) },
+            place: if is_remote { Place::OtherCluster } else { Place::of(namespace) },
+            guard: Guard::None,
+            installer: Some(installer.to_string()),
+            unconfirmed,
+        }
+    }
+
+    /// Whether only a guard in this cluster can still stop it.
+    pub fn is_confirmed_here(&self) -> bool {
+        self.unconfirmed.is_none() && self.place != Place::OtherCluster
+    }
+}
+
 impl Place {
     pub fn of(namespace: &str) -> Self {
         if namespace.is_empty() { Self::Cluster } else { Self::Namespace(namespace.to_owned()) }
@@ -67,6 +87,30 @@ impl Guard {
             Self::None
         }
     }
+}
+
+/// What each installer would remove outside `items` and the namespaces `homes`, and whether that is in another cluster.
+pub fn beyond<'a>(
+    removals: &'a [(&'a Item, Removal)],
+    items: &[Item],
+    homes: &[&str],
+) -> Vec<(&'a Item, &'a Listed, bool)> {
+    let is_it = |it: &Listed, item: &Item| {
+        (&it.kind, &it.namespace, &it.name) == (item.kind(), &item.meta.namespace, &item.meta.name)
+    };
+    let is_named = |it: &Listed| {
+        homes.contains(&&*it.namespace)
+            || (it.kind.is("", "Namespace") && homes.contains(&&*it.name))
+            || items.iter().any(|item| is_it(it, item))
+    };
+    // The drain leaves an installer that is labelled `skip`, but another installer would not.
+    let is_pruned = |item: &Item| {
+        let others = removals.iter().filter(|(by, _)| by.meta.uid != item.meta.uid);
+        others.flat_map(|(_, removal)| &removal.objects).any(|it| is_it(it, item))
+    };
+    let running = removals.iter().filter(|(item, _)| !is_skipped(&item.meta) || is_pruned(item));
+    let all = running.flat_map(|(item, removal)| removal.objects.iter().map(|it| (*item, it, removal.is_remote)));
+    all.filter(|(_, it, is_remote)| *is_remote || !is_named(it)).collect()
 }
 
 /// The object as kubectl takes it, unless it is annotated to go ahead.

@@ -112,18 +112,7 @@ fn bare(api_version: String, kind: &str, name: &str, since: Timestamp, reason: &
     let (kind, name, reason) = (kind.to_owned(), name.to_owned(), text::excerpt(reason, MAX_REASON_BYTES));
     // To the second, as the API server's own times are.
     let since = Timestamp::from_second(since.as_second()).unwrap_or(since);
-    let (finalizers, waiting_behind) = Default::default();
-    Blocked {
-        api_version,
-        kind,
-        name,
-        namespace: None,
-        finalizers,
-        since,
-        reason,
-        waiting_behind,
-        waiting_behind_count: 0,
-    }
+    Blocked { api_version, kind, name, since, reason, ..Blocked::default() }
 }
 
 /// Kinds that cannot be listed, which hold up a drain and a Terminating namespace alike.

@@ -45,7 +45,9 @@ impl<'a> Plan<'a> {
         let mut notes = policies.broken.clone();
         let mut waves: BTreeMap<i64, Vec<usize>> = BTreeMap::new();
         for index in targets.indices() {
-            waves.entry(annotated_wave(&graph[index], &mut notes)).or_default().push(index);
+            let wave = annotated_wave(&graph[index]).unwrap_or(Ok(0));
+            waves.entry(*wave.as_ref().unwrap_or(&0)).or_default().push(index);
+            notes.extend(wave.err());
         }
         let constraints = Constraints::of(&graph, &targets);
         let mut plan = Self { graph, planned: Vec::new(), notes, successors: BTreeMap::new() };
@@ -140,8 +142,7 @@ impl<'a> Plan<'a> {
 
     /// Whether the object's annotation puts it in a later wave than the first stage.
     pub(super) fn is_in_later_wave(&self, item: &Item) -> bool {
-        let wave = item.meta.annotation(keys::WAVE).and_then(|wave| wave.trim().parse::<i64>().ok());
-        wave > self.planned.first().map(|place| place.rank.0)
+        annotated_wave(item).and_then(Result::ok) > self.planned.first().map(|place| place.rank.0)
     }
 
     pub fn stages(&self) -> impl Iterator<Item = &[Planned<'a>]> {
@@ -178,13 +179,12 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn annotated_wave(item: &Item, notes: &mut Vec<String>) -> i64 {
-    let Some(value) = item.meta.annotation(keys::WAVE) else { return 0 };
-    value.trim().parse().unwrap_or_else(|_| {
-        let value = text::quoted(value);
-        notes.push(format!("{item} has {}: {value}, which is not a whole number; 0 is used", keys::WAVE));
-        0
-    })
+/// The error is a note for the plan.
+fn annotated_wave(item: &Item) -> Option<Result<i64, String>> {
+    let value = item.meta.annotation(keys::WAVE)?;
+    let note =
+        |_| format!("{item} has {}: {}, which is not a whole number; 0 is used", keys::WAVE, text::quoted(value));
+    Some(value.trim().parse().map_err(note))
 }
 
 /// The links between the drain's targets, strongest first. A policy's waves come second.

@@ -9,7 +9,7 @@ use crate::api::resource::is_built_in;
 use crate::api::rest_mapper::NotServed;
 use crate::api::{Item, Meta, OwnerRef, Propagation, Resource, RestMapper, Unlisted, keys};
 use crate::drain::Reader;
-use crate::drain::cascade::Cascades;
+use crate::drain::cascade;
 use crate::drain::decide::cascade::{Cascade, Guard};
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
@@ -76,10 +76,7 @@ impl<'a> MemberLister<'a> {
 
     /// What the drain of these contents would destroy beyond them.
     pub async fn cascades(&self, contents: &Contents) -> Result<Vec<Cascade>> {
-        let Reader { cluster, discovery, uninstalls, own_namespace, .. } = self.reader;
-        Cascades { cluster, mapper: &discovery.cached(), mode: *uninstalls, own_namespace }
-            .of_uninstall(contents, self.home())
-            .await
+        cascade::of_uninstall(self.reader, contents, self.home()).await
     }
 
     /// Helm needs its record to the end, so the namespace of that is left to it.

@@ -11,7 +11,7 @@ mod uninstall;
 pub use self::snapshot::{Depth, Known, Members, Snapshot};
 pub use self::uninstall::Uninstall;
 use super::Reader;
-use super::cascade::Cascades;
+use super::cascade;
 use super::decide::cascade::Cascade;
 use crate::api::Teardown;
 use crate::k8s::Result;
@@ -48,9 +48,7 @@ impl Subject {
             (Self::Uninstall(uninstall), _) => uninstall.cascades(reader, snapshot).await,
             (Self::Namespace, None) => Ok(Vec::new()),
             (Self::Namespace, Some(namespace)) => {
-                let (cluster, mapper, mode) = (&reader.cluster, &reader.discovery.cached(), reader.mode);
-                let cascades = Cascades { cluster, mapper, mode, own_namespace: &reader.own_namespace };
-                cascades.of_namespace(&namespace.meta, snapshot.items()).await
+                cascade::of_namespace(reader, &namespace.meta, snapshot.items()).await
             }
         }
     }

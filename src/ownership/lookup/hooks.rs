@@ -8,7 +8,7 @@ use super::{Found, LookupBatch, OwnerLookup};
 use crate::api::{GroupKind, Meta, keys};
 use crate::inventory::Scope;
 use crate::k8s::Result;
-use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS};
+use crate::k8s::kinds::SERVICE_ACCOUNTS;
 use crate::ownership::decide::{OwnerState, Target, left_alone};
 use crate::relations::rbac::{Account, Binding, Subject};
 use crate::relations::{kinds, usage};
@@ -37,9 +37,7 @@ impl OwnerLookup {
 
 impl LookupBatch<'_> {
     async fn bindings(&self, namespace: Option<&str>) -> Result<Arc<[Binding]>> {
-        let resource = if namespace.is_some() { &ROLE_BINDINGS } else { &CLUSTER_ROLE_BINDINGS };
-        let scope = Scope::within(namespace.unwrap_or_default());
-        let read = async { self.owners.cluster.list(resource, &scope).await.map(Arc::from) };
+        let read = async { self.owners.cluster.bindings(namespace.unwrap_or_default()).await.map(Arc::from) };
         self.memos.bindings.once(namespace.map(str::to_owned), read).await
     }
 

@@ -29,7 +29,7 @@ const CORRUPT: &str = "its record is corrupt";
 const TOO_MANY: &str = "its record lists more than 5,000 objects";
 
 /// An object by name. A cluster-scoped one may have a namespace here, as it may in a manifest.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Listed {
     pub kind: GroupKind,
     pub namespace: String,

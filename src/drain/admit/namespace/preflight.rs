@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use super::Context;
 use crate::api::Meta;
 use crate::drain::admit::looks::AllLooks;
-use crate::drain::cascade::Cascades;
+use crate::drain::cascade::of_namespace;
 use crate::drain::decide::{Inventory, Plan, Policies, cascade, protect};
 use crate::drain::hosting::hosting_warnings;
 use crate::drain::obstacle::{Deleter, Obstacle, undeletable, unlisted};
@@ -128,9 +128,7 @@ async fn run(context: &Context, namespace: &Meta, with_dry_runs: bool) -> Result
     }
     let refusal = match protect::of_contents(&namespace.name, &inventory.items) {
         None => {
-            let (mapper, mode, own_namespace) = (&context.discovery.cached(), context.mode, &context.own_namespace);
-            let cascades =
-                Cascades { cluster, mapper, mode, own_namespace }.of_namespace(namespace, &inventory.items).await?;
+            let cascades = of_namespace(&context.lists, namespace, &inventory.items).await?;
             cascade::refusal(&format!("namespace {}", namespace.name), &cascades).map(|lines| lines.join(". "))
         }
         protected => protected,

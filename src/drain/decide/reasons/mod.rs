@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use self::conditions::Trouble;
 use self::events::Warning;
-use self::operator::Operators;
+use self::operator::OperatorHealth;
 use crate::api::builtin::{spec_of, view};
 use crate::api::{GroupKind, Item, Meta};
 use crate::relations::finalizers::{self, has_third_party};
@@ -38,7 +38,7 @@ pub struct Evidence {
     pub lacks_events: bool,
     /// How a dry run of the write that would free the object failed.
     pub probes: HashMap<String, String>,
-    pub operators: Operators,
+    pub operators: OperatorHealth,
 }
 
 /// The little that is kept of an object that is being deleted.

@@ -1,7 +1,4 @@
 //! Whether the operator of a custom kind has a running Pod.
-//!
-//! Nothing in Kubernetes says who a kind's operator is. But it must be allowed to update the kind, and its role
-//! nearly always names the API group.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,15 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ContainerState;
 use serde::Deserialize;
 
-use crate::api::{GroupKind, Resource};
-use crate::relations::rbac::{Account, Binding, Role, Subject};
+use crate::api::{GroupKind, Meta};
+use crate::relations::rbac::Account;
 use crate::util::text;
 
-/// With more than this for one kind, the roles say nothing about who the operator is.
-const MAX_ACCOUNTS: usize = 8;
-
 #[derive(Debug, Default)]
-pub struct Operators {
+pub struct OperatorHealth {
     /// The ServiceAccounts that each kind's operator may have. None if that is unknown.
     pub accounts: HashMap<GroupKind, Option<BTreeSet<Account>>>,
     /// When the roles were read.
@@ -26,7 +20,7 @@ pub struct Operators {
     pub idle: HashMap<Account, Option<String>>,
 }
 
-impl Operators {
+impl OperatorHealth {
     pub(super) fn down(&self, kind: &GroupKind) -> Option<String> {
         let accounts = self.accounts.get(kind)?.as_ref().filter(|accounts| !accounts.is_empty())?;
         let states: Vec<&Option<String>> =
@@ -44,34 +38,8 @@ impl Operators {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Name {
-    name: String,
-    namespace: String,
-}
-
-/// The ServiceAccounts that are bound to a role that names the kind. The roles and bindings are those of the
-/// cluster and of one namespace.
-pub fn accounts(resource: &Resource, roles: &[Role], bindings: &[Binding]) -> Option<BTreeSet<Account>> {
-    let roles = roles.iter().filter(|role| role.is_for_operator_of(resource));
-    let roles: BTreeSet<(&str, &str)> = roles.map(|role| (&*role.metadata.namespace, &*role.metadata.name)).collect();
-    let mut accounts = BTreeSet::new();
-    for subject in bindings.iter().filter(|binding| roles.contains(&binding.role())).flat_map(Binding::subjects) {
-        match subject {
-            // RBAC takes nearly any text as a name, and these go into a field selector.
-            Subject::Account(it) if text::is_namespace_name(&it.namespace) && text::is_domain(&it.name) => {
-                accounts.insert(it);
-            }
-            Subject::AccountsOf(_) | Subject::AllAccounts(_) => return None,
-            _ => {}
-        }
-    }
-    (accounts.len() <= MAX_ACCOUNTS).then_some(accounts)
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
 pub struct Pod {
-    metadata: Name,
+    metadata: Meta,
     status: PodStatus,
 }
 
@@ -98,7 +66,7 @@ impl Pod {
     }
 }
 
-/// If none of an account's Pods runs, its entry in `Operators::idle`.
+/// If none of an account's Pods runs, its entry in `OperatorHealth::idle`.
 pub fn idle(account: Account, pods: &[Pod]) -> Option<(Account, Option<String>)> {
     let troubles: Vec<String> = pods.iter().map(Pod::trouble).collect::<Option<_>>()?;
     Some((account, troubles.into_iter().next()))

@@ -7,7 +7,8 @@ use super::{Evidence, Symptoms, events, reason};
 use crate::api::fixtures::{at, parse};
 use crate::api::{GroupKind, Item, Meta};
 use crate::drain::decide::tests::item;
-use crate::relations::rbac::Account;
+use crate::relations::operators;
+use crate::relations::rbac::{Account, Rbac};
 
 const SILENT: &str = "its controller has not removed the finalizer, and reports no error; is it running?";
 
@@ -160,7 +161,8 @@ fn an_operator_is_a_service_account_whose_role_names_the_kind() {
         let binding = format!(
             "{{metadata: {{namespace: team}}, roleRef: {{apiGroup: '', kind: ClusterRole, name: r}}, subjects: [{subject}]}}"
         );
-        let found = operator::accounts(&item("A/a").resource, &[parse(&fields.to_string())], &[parse(&binding)]);
+        let rbac = Rbac { roles: vec![parse(&fields.to_string())], bindings: vec![parse(&binding)] };
+        let found = operators::by_roles(&item("A/a").resource, &rbac);
         let names = found.map(|all| all.iter().map(|it| [&*it.namespace, &it.name].join("/")).collect::<String>());
         assert_eq!(names.as_deref(), expected, "{role} {subject}");
     }
