@@ -36,7 +36,7 @@ break_guard "the check of the owner's name" $in/reference/last_check.rs 'return 
 break_guard "the check of the CRD" $in/reference/last_check.rs 'return Ok(keep(record, Cause::Uninstalled, &found.what, orphan()))' 'let _ = found'
 break_guard "the date of a stripped object" $in/reference/last_check.rs '.or(object.creation_timestamp)' ''
 break_guard "the last check of users" $in/reference/last_check.rs 'if has_waited { guard::' 'if false { guard::'
-break_guard "the one check of users" $in/dependent/guard.rs 'mentions::can_be_mentioned(kind).then' 'false.then'
+break_guard "the one check of users" $in/dependent/guard.rs 'usage::can_be_mentioned(kind).then' 'false.then'
 break_guard "the wait for a failed search" $in/dependent/guard.rs 'if !failure.not_installed' 'if false'
 break_guard "the refusal of the garbage collector" $in/reference/last_check.rs 'is_late || sole_reference(dependent).is_some()' 'is_late'
 break_guard "the check for a removed reference" $in/reference/last_check.rs 'is_late || sole' 'sole'

@@ -33,6 +33,7 @@ pub struct TypeMeta {
 pub struct CommonStatus {
     /// Custom kinds use this name for values of any type.
     pub phase: Value,
+    #[serde(deserialize_with = "nullable")]
     conditions: Vec<Value>,
 }
 
@@ -102,7 +103,7 @@ pub struct ApiService {
 pub struct Crd {
     pub spec: CrdSpec,
     #[serde(default)]
-    pub status: CrdStatus,
+    pub status: CommonStatus,
 }
 
 #[derive(Deserialize)]
@@ -111,12 +112,6 @@ pub struct CrdSpec {
     pub scope: String,
     pub names: CrdNames,
     pub versions: Vec<CrdVersion>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct CrdStatus {
-    #[serde(default, deserialize_with = "nullable")]
-    pub conditions: Vec<CommonCondition>,
 }
 
 #[derive(Default, Deserialize)]

@@ -72,8 +72,7 @@ impl RestMapper {
 
     /// Adds the kind of a CRD that discovery does not show. False if the CRD serves none.
     pub fn add_defined(&mut self, Crd { spec, status }: Crd) -> bool {
-        let is_established =
-            status.conditions.iter().any(|found| found.r#type == "Established" && found.status == "True");
+        let is_established = status.is_true("Established");
         let version = spec.versions.iter().filter(|version| version.served).max_by_key(|version| version.storage);
         let Some(version) = version.filter(|_| is_established) else { return false };
         let found = DiscoveredResource {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::leaks::survey::Object;
+use super::leaks::object::Object;
 use super::leaks::{Basis, Family};
 use crate::cmdutil::output::Page;
 use crate::util::duration;

@@ -15,7 +15,7 @@ use crate::holds::decide::Record;
 use crate::ownership::decide::evaluate;
 use crate::ownership::decide::fixtures::rule_set;
 use crate::ownership::decide::saved::{self, Saved};
-use crate::ownership::decide::{Action, Decision, Dependent, Environment, OwnerState, OwnershipAnnotations, RuleSet};
+use crate::ownership::decide::{Action, Decision, Environment, OwnerState, OwnershipAnnotations, RuleSet};
 use crate::relations::helm::Uninstaller;
 use crate::server::check::check;
 
@@ -58,7 +58,7 @@ fn a_reference_is_still_ours_and_a_clock_still_runs() {
         (GroupKind::new("", "Secret"), Meta { labels: [("tier".into(), "tenant".into())].into(), ..Meta::default() });
     let (rules, mapper) = (RuleSet::new(objects(RULES).iter().map(RuleSet::entry).collect()), mapper());
     let env = Environment { namespace: Some(&namespace), ..Environment::new("own", &rules, &mapper) };
-    let mut dependent = Dependent::new(&kind, &stored[1], &rules.matching(&kind, &stored[1]), env);
+    let mut dependent = env.dependent(&kind, &stored[1]);
     let decision = loop {
         match evaluate(&dependent, "2026-12-01T10:00:30Z".parse().unwrap()) {
             Ok(evaluation) => break evaluation.decision,
@@ -121,7 +121,7 @@ fn decisions(file: &str, now: &str) -> Vec<Decision> {
     let (rules, mapper, kind) = (rule_set(&[&spec]), mapper(), GroupKind::new("", "Secret"));
     let decide = |object: &Meta| {
         let env = Environment::new("own", &rules, &mapper);
-        let mut dependent = Dependent::new(&kind, object, &rules.matching(&kind, object), env);
+        let mut dependent = env.dependent(&kind, object);
         loop {
             match evaluate(&dependent, now.parse().unwrap()) {
                 Ok(evaluation) => break evaluation.decision,

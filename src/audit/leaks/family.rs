@@ -2,7 +2,7 @@
 
 use super::links::Link;
 use super::names::SEPARATORS;
-use super::survey::{Key, Object};
+use super::object::{Key, Object};
 use crate::api::Resource;
 
 /// Leaves room in a label value for a number that tells namesakes apart.

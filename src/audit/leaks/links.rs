@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::names::{self, SEPARATORS, Wildcard};
-use super::survey::{HELM_RELEASES, Key, Object, Survey};
+use super::object::{HELM_RELEASES, Key, Object};
+use super::survey::Survey;
 use crate::api::keys::INSTANCE;
 use crate::api::{Resource, keys};
 use crate::util::text;
@@ -129,9 +130,10 @@ impl Link<'_> {
         let name = match self {
             _ if object.is_hook() != (self == Self::Hook) => None,
             Self::Value(key) => object.value(key),
-            Self::Hook => {
-                object.values().find(|(key, _)| key.source() == "label" && key.text() == INSTANCE).map(|(_, name)| name)
-            }
+            Self::Hook => object
+                .values()
+                .find(|(key, _)| matches!(key, Key::Label(_)) && key.text() == INSTANCE)
+                .map(|(_, name)| name),
             Self::Name { prefix, suffix, last: None } => object.name.strip_prefix(prefix)?.strip_suffix(suffix),
             Self::Name { prefix, suffix, last: Some(wildcard) } => {
                 let (stem, last) = names::split_last(object.name.strip_prefix(prefix)?);

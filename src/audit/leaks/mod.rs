@@ -8,6 +8,7 @@ mod family;
 mod fixtures;
 mod links;
 mod names;
+pub mod object;
 pub mod presets;
 mod search;
 #[cfg(test)]

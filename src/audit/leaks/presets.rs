@@ -1,11 +1,12 @@
 //! The presets of this release.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use crate::api::Meta;
-use crate::ownership::decide::RuleSet;
+use super::object::{HELM_RELEASES, Sought};
+use crate::api::{Meta, Resource, RestMapper};
+use crate::ownership::decide::{OwnerQuery, RuleSet, Values};
 
 macro_rules! files {
     ($($name:literal),*) => {
@@ -31,11 +32,37 @@ pub static DOCUMENTS: LazyLock<Vec<(&str, Value)>> = LazyLock::new(|| {
     FILES.into_iter().flat_map(documents).collect()
 });
 
-pub static RULES: LazyLock<RuleSet> =
+static RULES: LazyLock<RuleSet> =
     LazyLock::new(|| RuleSet::new(DOCUMENTS.iter().map(|(_, rule)| RuleSet::entry(rule)).collect()));
 
-pub fn of_rule(name: &str) -> Option<&'static str> {
-    DOCUMENTS.iter().find(|(_, rule)| Meta::name_of(rule) == name).map(|(preset, _)| *preset)
+/// The first preset that can name an owner for the object, and the owners that it would look for.
+pub fn fitting(
+    resource: &Resource,
+    meta: &Meta,
+    mapper: &RestMapper,
+    mut intern: impl FnMut(&str) -> Arc<str>,
+) -> Option<(&'static str, Box<[Sought]>)> {
+    let (mut first, mut sought) = (None, Vec::new());
+    for matched in RULES.matching(&resource.kind, meta) {
+        let values = Values { object: meta, captures: &matched.captures };
+        for query in matched.rule.owners.iter().filter_map(|owner| owner.query(&resource.kind, values, None)) {
+            let owner = match &query {
+                OwnerQuery::Named { kind, namespace, name, .. } => {
+                    Some((mapper.preferred(&kind.group_kind()), namespace, name))
+                }
+                OwnerQuery::Declared { spelling, namespace, name } => Some((mapper.spelled(spelling), namespace, name)),
+                OwnerQuery::HelmRelease { namespace, name, .. } => Some((Ok(&*HELM_RELEASES), namespace, name)),
+                _ => None,
+            };
+            if let Some((resource, namespace, name)) = owner {
+                let Ok(resource) = resource.cloned() else { continue };
+                sought.push(Sought { resource, namespace: intern(namespace), name: name.as_str().into() });
+            }
+            first.get_or_insert_with(|| matched.rule.name.clone());
+        }
+    }
+    let first = first?;
+    DOCUMENTS.iter().find(|(_, rule)| Meta::name_of(rule) == &*first).map(|(preset, _)| (*preset, sought.into()))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::family::{Basis, Family};
 use super::links::Link;
 use super::names::{self, Wildcard};
-use super::survey::{HELM_RELEASES, Key, Object};
+use super::object::{HELM_RELEASES, Key, Object};
 use crate::api::keys::{API_VERSION, FLUX_KUSTOMIZATION, INSTANCE, MANAGED_BY};
 use crate::api::{Resource, keys};
 use crate::util::text::{counted, printable, some_of};

@@ -1,14 +1,14 @@
-//! The little that is kept of each object in a cluster, to find the families in it.
+//! All objects in a cluster and which of them are in use, to find the families in it.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use jiff::Timestamp;
 use serde_json::Value;
 
+use super::object::{HELM_RELEASES, Key, Object, Ownerless};
 use super::presets;
 use crate::api::{Meta, Resource, RestMapper, keys};
-use crate::ownership::decide::{OwnerQuery, Values, left_alone};
+use crate::ownership::decide::left_alone;
 use crate::relations::names::{self, Certainty, Form};
 use crate::relations::{helm, installers, kinds, usage};
 use crate::util::{hash, text};
@@ -23,10 +23,6 @@ const FOUND_BY_LABEL: [&str; 2] = ["sealedsecrets.bitnami.com/", "grafana_"];
 /// An object that names more namespaces than this is taken to mean any.
 const MAX_NAMESPACES: usize = 4;
 
-/// Stands for Helm's releases among the owners.
-pub static HELM_RELEASES: LazyLock<Arc<Resource>> =
-    LazyLock::new(|| Arc::new(Resource::new("helm.sh/v3", "Helm release", "releases", true)));
-
 #[derive(Default)]
 pub struct Survey {
     pub objects: Vec<Object>,
@@ -40,78 +36,6 @@ pub struct Survey {
     /// By namespace and name. One that was uninstalled with `--keep-history` counts, since it can be rolled back.
     releases: HashSet<(Arc<str>, Box<str>)>,
     texts: HashSet<Arc<str>>,
-}
-
-pub struct Object {
-    pub resource: Arc<Resource>,
-    pub namespace: Arc<str>,
-    pub name: Box<str>,
-    pub created: Option<Timestamp>,
-    pub is_owned: bool,
-    /// It is a Pod of a StatefulSet, and so comes and goes under one name.
-    pub recurs: bool,
-    /// Set if it has no owner, no rule and no tool that manages it.
-    pub ownerless: Option<Box<Ownerless>>,
-}
-
-pub struct Ownerless {
-    /// Its labels, and those of its annotations that could hold a name.
-    pub values: Box<[(Key, Arc<str>)]>,
-    /// Its first field manager.
-    pub writer: Arc<str>,
-    pub is_running: bool,
-    pub is_hook: bool,
-    /// The preset that fits, and the owners that it would look for. None of those means that only users count.
-    pub preset: Option<(&'static str, Box<[Sought]>)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Key {
-    Label(Arc<str>),
-    Annotation(Arc<str>),
-    /// An annotation of the form `NAMESPACE/NAME`, with the object's own namespace. Only the name is kept.
-    Qualified(Arc<str>),
-}
-
-pub struct Sought {
-    pub resource: Arc<Resource>,
-    pub namespace: Arc<str>,
-    pub name: Box<str>,
-}
-
-impl Key {
-    pub fn text(&self) -> &str {
-        let (Self::Label(key) | Self::Annotation(key) | Self::Qualified(key)) = self;
-        key
-    }
-
-    /// Its domain, which may be empty, and its name.
-    pub fn parts(&self) -> (&str, &str) {
-        self.text().split_once('/').unwrap_or(("", self.text()))
-    }
-
-    /// As a template spells it.
-    pub fn source(&self) -> &'static str {
-        if matches!(self, Self::Label(_)) { "label" } else { "annotation" }
-    }
-}
-
-impl Object {
-    pub fn values(&self) -> impl Iterator<Item = (&Key, &str)> {
-        self.ownerless.iter().flat_map(|found| &found.values).map(|(key, value)| (key, &**value))
-    }
-
-    pub fn value(&self, wanted: &Key) -> Option<&str> {
-        self.values().find(|(key, _)| *key == wanted).map(|(_, value)| value)
-    }
-
-    pub fn is_hook(&self) -> bool {
-        self.ownerless.as_ref().is_some_and(|found| found.is_hook)
-    }
-
-    pub fn writer(&self) -> &str {
-        self.ownerless.as_ref().map_or("", |found| &found.writer)
-    }
 }
 
 /// Whether more than the metadata is needed, to see what such an object names.
@@ -258,45 +182,12 @@ impl Survey {
             writer: self.intern(meta.managed_fields.first().map_or("", |entry| &entry.manager)),
             is_running: kinds::can_run(&resource.kind) && !kinds::has_finished(body),
             is_hook: meta.annotations.contains_key(keys::HELM_HOOK),
-            preset: if self.skips_presets { None } else { self.preset(resource, meta, mapper) },
+            preset: if self.skips_presets {
+                None
+            } else {
+                presets::fitting(resource, meta, mapper, |text| self.intern(text))
+            },
         }
-    }
-
-    fn preset(
-        &mut self,
-        resource: &Resource,
-        meta: &Meta,
-        mapper: &RestMapper,
-    ) -> Option<(&'static str, Box<[Sought]>)> {
-        let (mut preset, mut sought) = (None, Vec::new());
-        for matched in presets::RULES.matching(&resource.kind, meta) {
-            let values = Values { object: meta, captures: &matched.captures };
-            for query in matched.rule.owners.iter().filter_map(|owner| owner.query(&resource.kind, values, None)) {
-                let owner = match &query {
-                    OwnerQuery::Named { kind, namespace, name, .. } => {
-                        Some((mapper.preferred(&kind.group_kind()), namespace, name))
-                    }
-                    OwnerQuery::Declared { spelling, namespace, name } => {
-                        Some((mapper.spelled(spelling), namespace, name))
-                    }
-                    OwnerQuery::HelmRelease { namespace, name, .. } => Some((Ok(&*HELM_RELEASES), namespace, name)),
-                    _ => None,
-                };
-                match owner {
-                    Some((Err(_), ..)) => continue,
-                    Some((Ok(resource), namespace, name)) => {
-                        sought.push(Sought {
-                            resource: resource.clone(),
-                            namespace: self.intern(namespace),
-                            name: name.as_str().into(),
-                        });
-                    }
-                    None => {}
-                }
-                preset = preset.or(presets::of_rule(&matched.rule.name));
-            }
-        }
-        Some((preset?, sought.into()))
     }
 
     fn intern(&mut self, text: &str) -> Arc<str> {

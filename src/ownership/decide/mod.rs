@@ -21,7 +21,6 @@ pub mod adopt;
 pub mod copy;
 mod dependent;
 pub mod enforce;
-mod evaluation;
 #[cfg(test)]
 pub mod fixtures;
 pub mod left_alone;
@@ -39,10 +38,10 @@ mod tracking;
 pub use self::dependent::{
     Action, Decision, Dependent, Edit, Environment, OwnershipAnnotations, Pending, State, guard,
 };
-pub use self::evaluation::evaluate;
 pub use self::owners::{
     CustomOwner, ExternalService, FieldValue, Found, Owner, OwnerQuery, OwnerState, Target, Values, cluster_api, query,
 };
+pub use self::reconcile::evaluate;
 pub use self::reference::{last_check, orphan};
 pub use self::rules::{Compiled, MAX_RULES, Rule, RuleSet, WatchHistory, budget, prefilter, readiness, warnings};
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What becomes of an object that exists: adopt it, keep its reference right, or leave it to the collector.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -36,10 +37,40 @@ pub fn poll_interval(dependent: &Dependent<'_>) -> Option<Duration> {
     intervals.chain(is_unconfirmed.then_some(orphan::REQUEST_LIMIT)).min()
 }
 
-/// Reconciles the object under `matches`: those of the acting rules, or any others for a preview.
-///
+/// One object under all its rules.
+pub struct Evaluation {
+    pub decision: Decision,
+    /// What each rule that only reports or enforces would do by itself. These are never carried out.
+    pub previews: Vec<Decision>,
+}
+
 /// Take `now` after the lookups, since a clock starts at it. Confirm a `Delete` with fresh lookups.
-pub fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timestamp) -> Pending<Decision> {
+pub fn evaluate(dependent: &Dependent<'_>, now: Timestamp) -> Pending<Evaluation> {
+    let passive = dependent.matches.iter().filter(|matched| !matched.rule.acts());
+    // Previews come first, so that the reads behind a deletion are the last ones made.
+    let previews = passive.map(|matched| reconcile(dependent, &[matched], now)).collect::<Pending<_>>()?;
+    Ok(Evaluation { decision: reconcile(dependent, &dependent.acting(), now)?, previews })
+}
+
+impl Evaluation {
+    /// The decision and the previews, less any that no rule made.
+    fn decisions(&self) -> impl Iterator<Item = &Decision> {
+        std::iter::once(&self.decision).chain(&self.previews).filter(|decision| decision.rule.is_some())
+    }
+
+    /// The object's state under each rule that matches it. A rule that another one takes precedence over leaves it alone.
+    pub fn states(&self, dependent: &Dependent<'_>) -> Box<[(Arc<str>, State)]> {
+        let state = |matched: &RuleMatch| {
+            let name = &matched.rule.name;
+            let own = self.decisions().find(|decision| decision.rule.as_ref().is_some_and(|rule| rule.name == *name));
+            (name.clone(), own.map_or(State::LeftAlone, |decision| decision.state))
+        };
+        dependent.matches.iter().map(state).collect()
+    }
+}
+
+/// Reconciles the object under `matches`: those of the acting rules, or any others for a preview.
+fn reconcile(dependent: &Dependent<'_>, matches: &[&RuleMatch], now: Timestamp) -> Pending<Decision> {
     let (object, stored) = (dependent.object, &dependent.stored);
     let recorded = matches.iter().find(|matched| stored.rule.as_deref() == Some(&*matched.rule.name));
     let first = recorded.or(matches.first()).copied();

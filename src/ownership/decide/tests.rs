@@ -56,7 +56,7 @@ fn decide<T>(specs: &[String], object: &Meta, world: &str, decision: impl Fn(&De
     let (kind, user) = (GroupKind::new("", "Secret"), User { username: "ci".into(), ..User::default() });
     let (rules, mapper) = (rule_set(&specs.iter().map(String::as_str).collect::<Vec<_>>()), mapper());
     let env = Environment { requester: Some(&user), ..Environment::new("own", &rules, &mapper) };
-    let mut dependent = Dependent::new(&kind, object, &rules.matching(&kind, object), env);
+    let mut dependent = env.dependent(&kind, object);
     loop {
         match decision(&dependent) {
             Ok(decided) => return decided,

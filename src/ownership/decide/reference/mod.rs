@@ -1,4 +1,4 @@
-//! An owner reference that Orderly set, from the day after it was set until Kubernetes deletes by it.
+//! An owner reference that Orderly set, from then until Kubernetes deletes by it.
 
 pub mod last_check;
 pub mod orphan;

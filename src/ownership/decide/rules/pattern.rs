@@ -1,7 +1,8 @@
 //! Regular expressions that match a whole value.
 
 use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::hir::Hir;
+use regex_syntax::hir::literal::{ExtractKind, Extractor, Seq};
 
 use crate::ownership::decide::owners::Captures;
 
@@ -26,7 +27,6 @@ impl Pattern {
         // Parsed alone first: `a)|(b` is valid once wrapped, and would escape its anchors.
         let parsed = regex_syntax::ParserBuilder::new().nest_limit(MAX_NESTING).build().parse(source);
         let hir = parsed.map_err(|error| format!("not a valid pattern: {}", describe(&error)))?;
-        let (prefix, suffix) = (literal_edge(&hir, true), literal_edge(&hir, false));
         let build = |end: &str| {
             let anchored = format!(r"\A(?:{source}{end})\z");
             RegexBuilder::new(&anchored).size_limit(MAX_COMPILED_BYTES).dfa_size_limit(MAX_COMPILED_BYTES).build()
@@ -35,6 +35,8 @@ impl Pattern {
         let regex = build("")
             .or_else(|error| if matches!(error, regex::Error::Syntax(_)) { build("\n") } else { Err(error) })
             .map_err(|_| "the pattern is too complex; use smaller repetition counts, or ASCII classes such as [a-z]")?;
+        let prefix = edge(&hir, ExtractKind::Prefix, Seq::longest_common_prefix);
+        let suffix = edge(&hir, ExtractKind::Suffix, Seq::longest_common_suffix);
         Ok(Self { regex, prefix, suffix })
     }
 
@@ -70,27 +72,10 @@ fn describe(error: &regex_syntax::Error) -> String {
     }
 }
 
-fn literal_edge(hir: &Hir, at_start: bool) -> String {
-    let mut parts = Vec::new();
-    flatten(hir, &mut parts);
-    let edge: Vec<&[u8]> = if at_start {
-        parts.into_iter().map_while(|part| part).collect()
-    } else {
-        let start = parts.iter().rposition(Option::is_none).map_or(0, |last| last + 1);
-        parts[start..].iter().copied().flatten().collect()
-    };
-    String::from_utf8(edge.concat()).unwrap_or_default()
-}
-
-/// The pattern as a sequence of literals, with None for each part that is not one.
-fn flatten<'a>(hir: &'a Hir, parts: &mut Vec<Option<&'a [u8]>>) {
-    match hir.kind() {
-        HirKind::Empty | HirKind::Look(_) => {}
-        HirKind::Literal(literal) => parts.push(Some(&literal.0)),
-        HirKind::Capture(group) => flatten(&group.sub, parts),
-        HirKind::Concat(children) => children.iter().for_each(|child| flatten(child, parts)),
-        HirKind::Class(_) | HirKind::Repetition(_) | HirKind::Alternation(_) => parts.push(None),
-    }
+/// Empty if matches share nothing at that end, or only a part of a character.
+fn edge(hir: &Hir, end: ExtractKind, shared: fn(&Seq) -> Option<&[u8]>) -> String {
+    let literals = Extractor::new().kind(end).extract(hir);
+    shared(&literals).and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default().to_owned()
 }
 
 #[cfg(test)]
@@ -128,6 +113,9 @@ mod tests {
             ("^exact$", "exact", "exact"),
             ("ab?", "a", ""),
             ("one|two", "", ""),
+            ("web-a|web-b", "web-", ""),
+            ("é|è", "", ""),
+            ("(ab)*c", "", "c"),
             ("(?i)web-.*", "", ""),
         ] {
             let pattern = Pattern::parse(source).unwrap();

@@ -122,22 +122,42 @@ pub const BY_GARBAGE_COLLECTOR: &str = "\
     || request.userInfo.?username.orValue('') == 'system:kube-controller-manager' \
     && request.?options.?preconditions.?uid.hasValue() && !oldObject.?spec.?ttlSecondsAfterFinished.hasValue()";
 
+const OLD_REFERENCES: &str = "oldObject.metadata.?ownerReferences.orValue([])";
+
+fn old_annotation(key: &str) -> String {
+    format!("oldObject.metadata.?annotations[?{}]", literal(key))
+}
+
+/// `test` is applied to the owner references that `managedFields` credits to Orderly.
+fn managed(test: &str) -> String {
+    format!(
+        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
+         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].{test})",
+        keys::ORDERLY
+    )
+}
+
 /// True only for a deleted object whose one owner reference is Orderly's, or that has just lost it.
 pub fn linked() -> String {
-    let annotation = |key: &str| format!("oldObject.metadata.?annotations[?{}]", literal(key));
-    let (rule, record) = (annotation(keys::RULE), annotation(keys::REFERENCE));
-    let references = "oldObject.metadata.?ownerReferences.orValue([])";
-    let managed = format!(
-        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
-         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].orValue({{}}).exists(key, key.contains(owner.uid)))",
-        keys::ORDERLY
-    );
+    let [rule, record] = [keys::RULE, keys::REFERENCE].map(old_annotation);
+    let managed = managed("orValue({}).exists(key, key.contains(owner.uid))");
     format!(
-        "oldObject != null && !oldObject.metadata.?deletionTimestamp.hasValue() && (size({references}) == 0 \
+        "oldObject != null && !oldObject.metadata.?deletionTimestamp.hasValue() && (size({OLD_REFERENCES}) == 0 \
          ? {rule}.hasValue() || {record}.hasValue() \
-         : size({references}) == 1 && {references}.all(owner, !owner.?controller.orValue(false) \
+         : size({OLD_REFERENCES}) == 1 && {OLD_REFERENCES}.all(owner, !owner.?controller.orValue(false) \
          && !owner.?blockOwnerDeletion.orValue(false) \
          && ({record}.orValue('').contains('\"uid\":\"' + owner.uid + '\"') || {managed})))"
+    )
+}
+
+/// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.
+pub fn may_be_linked() -> String {
+    let keys = [keys::RULE, keys::REFERENCE, keys::KEEP, keys::HELM_RESOURCE_POLICY];
+    let ([rule, record, keep, policy], managed) =
+        (keys.map(|key| old_annotation(key) + ".hasValue()"), managed("hasValue()"));
+    format!(
+        "size({OLD_REFERENCES}) == 0 ? {rule} || {record} \
+         : {OLD_REFERENCES}.all(owner, !owner.?controller.orValue(false)) && ({record} || {keep} || {policy} || {managed})"
     )
 }
 
@@ -146,14 +166,11 @@ pub fn linked() -> String {
 /// It is one expression, because the API server evaluates every condition, and only these updates should cost an
 /// access check.
 pub fn drops_reference_without_right() -> String {
-    let references = |object: &str| format!("size({object}.metadata.?ownerReferences.orValue([]))");
+    let (was_recorded, is_recorded) = (old_annotation(keys::REFERENCE), has("annotations", keys::REFERENCE));
     format!(
-        "oldObject.metadata.?annotations[?{}].hasValue() && {} == 1 && !{} && {} == 0 \
-         && !authorizer.requestResource.check('delete').allowed()",
-        literal(keys::REFERENCE),
-        references("oldObject"),
-        has("annotations", keys::REFERENCE),
-        references("object"),
+        "{was_recorded}.hasValue() && size({OLD_REFERENCES}) == 1 \
+         && !{is_recorded} && size(object.metadata.?ownerReferences.orValue([])) == 0 \
+         && !authorizer.requestResource.check('delete').allowed()"
     )
 }
 
@@ -171,22 +188,4 @@ pub fn edits<'a>(paths: impl Iterator<Item = &'a str>) -> String {
     };
     let terms: BTreeSet<String> = paths.map(term).collect();
     Some(Vec::from_iter(terms).join(" || ")).filter(|all| all.len() <= MAX_MATCH_BYTES).unwrap_or_else(|| all(&[]))
-}
-
-/// True for every deleted object whose reference the last check could take for Orderly's, or that has just lost it.
-pub fn may_be_linked() -> String {
-    let annotated = |key: &str| format!("oldObject.metadata.?annotations[?{}].hasValue()", literal(key));
-    let references = "oldObject.metadata.?ownerReferences.orValue([])";
-    let recorded = annotated(keys::REFERENCE);
-    let managed = format!(
-        "oldObject.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == '{}' \
-         && entry.?fieldsV1[?'f:metadata'][?'f:ownerReferences'].hasValue())",
-        keys::ORDERLY
-    );
-    format!(
-        "size({references}) == 0 ? {} || {recorded} : {references}.all(owner, !owner.?controller.orValue(false)) && ({recorded} || {} || {} || {managed})",
-        annotated(keys::RULE),
-        annotated(keys::KEEP),
-        annotated(keys::HELM_RESOURCE_POLICY),
-    )
 }

@@ -39,11 +39,9 @@ pub fn of_rule(compiled: &Compiled, budget: Option<&Budget>, tally: Tally, mappe
         Err(problems) => return (Readiness::Invalid, problems.to_string()),
     };
     if is_halted(budget, rule) {
-        let limit = rule.max_per_hour;
-        return (
-            Readiness::Halted,
-            format!("reached maxPerHour ({limit}), and deletes nothing more until its spec is edited"),
-        );
+        let why =
+            format!("reached maxPerHour ({}), and deletes nothing more until its spec is edited", rule.max_per_hour);
+        return (Readiness::Halted, why);
     }
     if let Some(why) = unserved_kinds(rule, mapper) {
         return (Readiness::KindNotServed, why);
@@ -56,8 +54,6 @@ pub fn of_rule(compiled: &Compiled, budget: Option<&Budget>, tally: Tally, mappe
     } else {
         unserved(optional, mapper)
     };
-    (
-        Readiness::Active,
-        format!("the rule is in force{}", caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"))),
-    )
+    let caveat = caveat.map_or_else(String::new, |caveat| format!(", but {caveat}"));
+    (Readiness::Active, format!("the rule is in force{caveat}"))
 }
