@@ -1,8 +1,15 @@
-//! Puts off the DELETE of what a cleanup needs, and carries it out later.
+//! Puts off the DELETE of what a cleanup needs, and carries it out later. `decide` has the outline.
+//!
+//! A new kind of need is a variant of `decide::needs::Need`, and its objects are found in `admit::labeller`.
+//! Their kinds must be in `labels::kinds`.
 
 pub mod admit;
 pub mod controller;
 pub mod decide;
-pub mod live;
+mod deletions;
+mod holders;
+pub mod labels;
+mod lift;
 
-pub use self::live::lift_all;
+pub use self::holders::Holds;
+pub use self::lift::lift_all;

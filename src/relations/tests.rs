@@ -13,7 +13,7 @@ use crate::api::{GroupKind, Item, Meta, Resource, User};
 use crate::drain::decide::reasons::Symptoms;
 use crate::drain::decide::tests::item;
 use crate::drain::decide::{Inventory, Plan, creation};
-use crate::holds::decide::needs::{Needs, can_be_held};
+use crate::holds::decide::needs::{Need, Needs, can_be_held};
 
 /// For each spelling of each field in the table: the kind, and a spec that names its object `it`.
 pub fn examples() -> impl Iterator<Item = (Arc<Resource>, Value)> {
@@ -41,7 +41,10 @@ pub fn user(spec: &Value) -> Value {
 fn held_and_diagnosed(spec: &Value) -> (Vec<String>, Vec<String>) {
     let (kind, object) = (GroupKind::new("x.io", "User"), user(spec));
     let needs = Needs::of(&kind, &object, None, &User::default(), at(0));
-    let held = needs.into_iter().flat_map(|needs| needs.secrets.into_iter().chain(needs.accounts));
+    let held = needs.into_iter().flat_map(|needs| needs.all).flat_map(|need| match need {
+        Need::Named(_, names) | Need::Accounts(names) => names,
+        Need::OwnedSecrets => [].into(),
+    });
     let named = Symptoms::of(&kind, &Meta::of(&object).unwrap(), &object).named;
     (held.map(|(_, name)| name).collect(), named.into_iter().map(|named| named.credential.name).collect())
 }

@@ -18,7 +18,7 @@ use crate::cmdutil::waiting::{StuckAfter, Waiting};
 use crate::drain::Reader;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::holds::decide::record::is_labelled;
-use crate::holds::live::{self, Holds};
+use crate::holds::{Holds, labels};
 use crate::inventory::Scope;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
@@ -39,7 +39,7 @@ pub async fn run(Reader { cluster, discovery, .. }: &Reader, after: StuckAfter, 
     let visit = |resource: &Arc<Resource>, meta: Meta| {
         if after.covers(&meta) {
             stuck.push(Item::new(resource.clone(), meta, Value::Null));
-        } else if is_labelled(&meta) && live::kinds().iter().any(|held| held.kind == resource.kind) {
+        } else if is_labelled(&meta) && labels::kinds().iter().any(|held| held.kind == resource.kind) {
             labelled.push(Item::new(resource.clone(), meta, Value::Null));
         }
     };

@@ -8,7 +8,7 @@ use crate::cmdutil::output::Page;
 use crate::holds::decide::record::Refusal;
 use crate::holds::decide::verdict::lift_command;
 use crate::holds::decide::{Hold, Record};
-use crate::holds::live::{self, Holds};
+use crate::holds::{Holds, labels};
 use crate::k8s::Cluster;
 
 #[derive(Default, Serialize, PartialEq)]
@@ -30,7 +30,7 @@ impl HoldReport {
     pub async fn read(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Self {
         let holds = Holds::for_commands(cluster, mapper);
         let mut report = Self::default();
-        if live::kinds().iter().any(|resource| resource.kind == *item.kind()) {
+        if labels::kinds().iter().any(|resource| resource.kind == *item.kind()) {
             report.hold = holds.hold_on(&item.meta).await;
             let asked = cluster.held_deletion_of(&item.meta.uid).await.ok().flatten();
             report.will_be_deleted = asked.is_some();
@@ -38,9 +38,9 @@ impl HoldReport {
             report.refused = refused.or(Record::of(&item.meta).refused).filter(|_| report.hold.is_some());
             report.lift = lift_command(&item.kind().kind, &item.meta);
         } else if item.meta.is_deleting() {
-            for resource in live::kinds() {
-                let listed = match cluster.metas(resource, &live::labelled("")).await {
-                    Err(_) => cluster.metas(resource, &live::labelled(&item.meta.namespace)).await,
+            for resource in labels::kinds() {
+                let listed = match cluster.metas(resource, &labels::labelled("")).await {
+                    Err(_) => cluster.metas(resource, &labels::labelled(&item.meta.namespace)).await,
                     listed => listed,
                 };
                 for object in listed.unwrap_or_default() {

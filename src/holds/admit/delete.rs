@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Context, config, holds};
+use super::{Context, config};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
 use crate::drain::admit::not_yet;
@@ -14,7 +14,8 @@ use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::verdict::{self, Attempt};
 use crate::holds::decide::{Hold, Verdict};
-use crate::holds::live;
+use crate::holds::{Holds, deletions, labels};
+use crate::inventory::Interest;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::HELD_DELETIONS;
 use crate::k8s::write::retry_on_conflict;
@@ -23,13 +24,14 @@ use crate::runtime::metrics::METRICS;
 use crate::runtime::tasks;
 use crate::util::duration::{self, backoff};
 
-const FIRST_POLL: Duration = Duration::from_millis(50);
-const SLOWEST_POLL: Duration = Duration::from_millis(500);
+/// Between two looks at the holders of a DELETE that waits, however often they change.
+const FIRST_GAP: Duration = Duration::from_millis(50);
+const LONGEST_GAP: Duration = Duration::from_millis(500);
 const TIME_TO_RECORD: Duration = Duration::from_secs(2);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub fn matches(context: &Context) -> Option<WebhookConfig> {
-    let config = config(context, "hold").kinds(&["DELETE", "UPDATE"], live::kinds()).objects_labelled(keys::HELD);
+    let config = config(context, "hold").kinds(&["DELETE", "UPDATE"], labels::kinds()).objects_labelled(keys::HELD);
     context.unless_own(config).only_if(context.uninstalls.drains())
 }
 
@@ -44,18 +46,18 @@ pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionRe
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
 async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, cluster) = (review.request, &context.cluster);
-    let resource = live::resource_of(&request.kind);
+    let resource = labels::resource_of(&request.kind);
     let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
         return Ok(AdmissionResponse::allow());
     };
     let item = Item::new(resource.clone(), old.metadata, Value::Null);
     let call_off = async |_| match cluster.held_deletion_of(&item.meta.uid).await? {
-        Some(record) => live::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
+        Some(record) => deletions::forget(cluster, record.clone()).await.map(|()| Some(record.spec)),
         None => Ok(None),
     };
     let Some(asked) = retry_on_conflict(call_off).await? else { return Ok(AdmissionResponse::allow()) };
     let outcome = format!("is not carried out: {} has written it since", request.user_info.username);
-    live::report_end(cluster, &asked, &item, &outcome).await;
+    deletions::report_end(cluster, &asked, &item, &outcome).await;
     Ok(AdmissionResponse::allow()
         .warning([format!("this write calls off the held DELETE by {}", asked.requester.username)]))
 }
@@ -69,12 +71,13 @@ fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
 
 async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
     let (request, mapper) = (&review.request, context.discovery.cached());
-    let (user, holds) = (&request.user_info, holds(context, &context.cluster, &mapper));
-    let resource = live::resource_of(&request.kind);
+    let (user, holds) = (&request.user_info, Holds::new(context, &mapper, &context.holders));
+    let resource = labels::resource_of(&request.kind);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
     let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
     let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
-    let hold = match holds.verdict(object, user, earlier).await {
+    let look = holds.look_if_labelled(object).await;
+    let hold = match look.verdict(object, user, earlier) {
         Verdict::Pass => return Ok(AdmissionResponse::allow()),
         Verdict::Warn(hold) => return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)])),
         Verdict::Hold(hold) if request.is_of_collection() => {
@@ -111,16 +114,22 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
     }
 
     let hold_ends = async {
-        for polls in 1.. {
-            tokio::time::sleep(backoff(polls, FIRST_POLL, SLOWEST_POLL)).await;
+        let (mut look, mut changes) = (look, context.changes.of([]));
+        for looks in 1.. {
+            let gap = backoff(looks, FIRST_GAP, LONGEST_GAP);
+            let (lasts, itself) = (look.lasts(earlier, gap), Interest::new(resource, &object.namespace, &object.name));
+            changes.follow(look.interests.into_iter().chain([itself]));
+            let _ = tokio::join!(tokio::time::sleep(gap), tokio::time::timeout(lasts, changes.pending()));
+            changes.mark_seen();
             let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await;
             let Some(live) = live.unwrap_or_else(|_| Some(object.clone())) else { return };
-            if !matches!(holds.verdict(&live, user, earlier).await, Verdict::Hold(_)) {
+            look = holds.look_if_labelled(&live).await;
+            if !matches!(look.verdict(&live, user, earlier), Verdict::Hold(_)) {
                 return;
             }
         }
     };
-    if context.wait_until(end, hold_ends).await.is_some() {
+    if context.wait_until(end, Box::pin(hold_ends)).await.is_some() {
         return Ok(AdmissionResponse::allow());
     }
     let message = hold.message(kind, object);

@@ -1,23 +1,24 @@
 //! The webhooks that hold what a terminating object needs.
 
 pub mod delete;
+mod labeller;
 pub mod needs;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
+use self::labeller::Lists;
+use super::holders::HolderLists;
+use super::labels;
 use crate::admission::WebhookConfig;
-use crate::api::{Operator, Requirement, RestMapper, keys};
+use crate::api::{Operator, Requirement, keys};
 use crate::drain::admit::{self, rehearsal};
 use crate::drain::decide::waiting::NAMESPACE_CONTROLLER;
-use crate::holds::live::{self, Holds};
-use crate::k8s::Cluster;
 
 pub struct Context {
     shared: Arc<admit::Context>,
-    wide_lists: Semaphore,
+    holders: HolderLists,
+    listed: Lists,
 }
 
 impl Deref for Context {
@@ -30,12 +31,12 @@ impl Deref for Context {
 
 impl Context {
     pub fn new(shared: Arc<admit::Context>) -> Self {
-        Self { shared, wide_lists: Semaphore::new(4) }
+        Self { shared, holders: HolderLists::default(), listed: Lists::default() }
     }
 }
 
 pub fn rehearsals(context: &admit::Context) -> Option<WebhookConfig> {
-    Some(rehearsal::config(context, "held-rehearsal")?.kinds(&["DELETE"], live::kinds()).objects_labelled(keys::HELD))
+    Some(rehearsal::config(context, "held-rehearsal")?.kinds(&["DELETE"], labels::kinds()).objects_labelled(keys::HELD))
 }
 
 /// Leaves out the namespaces in which nothing is held, as far as the API server can tell them.
@@ -46,8 +47,4 @@ fn config(context: &Context, name: &str) -> WebhookConfig {
     let config = WebhookConfig::new(name).unprotected_namespaces(selector, &context.own_namespace);
     // It deletes only in Terminating namespaces.
     config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER])
-}
-
-fn holds<'a>(context: &'a Context, cluster: &'a Cluster, mapper: &'a RestMapper) -> Holds<'a> {
-    Holds { cluster, ..Holds::new(context, mapper) }
 }

@@ -12,6 +12,7 @@ use crate::drain::decide::{TeardownMode, Treatment};
 use crate::relations::finalizers::{FOREGROUND, has_third_party};
 use crate::relations::installers::is_hook;
 use crate::relations::names::credentials::{self, Kind};
+use crate::util::text::some_of;
 
 /// A namespace and a name.
 pub type Name = (String, String);
@@ -19,10 +20,30 @@ pub type Name = (String, String);
 #[derive(Debug)]
 pub struct Needs {
     pub holder: Holder,
-    pub secrets: BTreeSet<Name>,
-    pub accounts: BTreeSet<Name>,
+    pub all: Vec<Need>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Need {
+    /// Objects of one kind that its spec names.
+    Named(GroupKind, BTreeSet<Name>),
+    /// ServiceAccounts, with the bindings and roles that no person has too.
+    Accounts(BTreeSet<Name>),
     /// Under foreground deletion, the garbage collector takes the Secrets that it owns while its finalizer still runs.
-    pub owned_secrets: bool,
+    OwnedSecrets,
+}
+
+impl Need {
+    /// One for each object, as far as they are known without a read.
+    fn in_words(&self) -> Vec<String> {
+        match self {
+            Self::Named(kind, names) => names.iter().map(|(_, name)| format!("{}/{name}", kind.kind)).collect(),
+            Self::Accounts(names) => {
+                names.iter().map(|(_, name)| format!("ServiceAccount/{name} with its RBAC")).collect()
+            }
+            Self::OwnedSecrets => vec!["any Secret that it owns".to_owned()],
+        }
+    }
 }
 
 /// A built-in object names Secrets and an account for its Pods or its traffic, and not for its finalizers.
@@ -58,8 +79,22 @@ impl Needs {
             at: now,
             ..Holder::default()
         };
-        let needs_any = owned_secrets || !secrets.is_empty() || !accounts.is_empty();
-        needs_any.then_some(Self { holder, secrets, accounts, owned_secrets })
+        let all = [
+            (!secrets.is_empty()).then(|| Need::Named(GroupKind::new("", "Secret"), secrets)),
+            (!accounts.is_empty()).then_some(Need::Accounts(accounts)),
+            owned_secrets.then_some(Need::OwnedSecrets),
+        ];
+        let all: Vec<Need> = all.into_iter().flatten().collect();
+        (!all.is_empty()).then_some(Self { holder, all })
+    }
+
+    /// The warning of a server that only observes.
+    pub fn observation(&self) -> Option<String> {
+        let all: Vec<String> = self.all.iter().flat_map(Need::in_words).collect();
+        let (kind, name, all) = (&self.holder.kind, &self.holder.name, some_of(&all, 5, all.len()));
+        // The webhook's selector does not apply to a cluster-scoped object, so this is said only of namespaced ones.
+        (!self.holder.namespace.is_empty())
+            .then(|| format!("Orderly only observes; during the cleanup of {kind}/{name} it would have held {all}"))
     }
 }
 

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::needs::{self, Needs};
+use super::needs::{self, Need, Needs};
 use super::record::{self, Holder, Record};
-use super::verdict::{Attempt, Fate, Hold, Sighting, Verdict, fate, still_needed};
+use super::verdict::{Attempt, Fate, Hold, Sighting, Verdict, fate, next_deadline, still_needed};
 use crate::api::fixtures::{at, parse};
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, Propagation, Resource, User, keys};
 use crate::drain::decide::TeardownMode;
@@ -252,6 +252,24 @@ fn the_retries_of_client_go_last_two_minutes_and_are_quick_after_that() {
     assert_eq!([0, 4, 10].map(|second| hold.wait(at(second)).as_secs()), [10, 6, 0]);
 }
 
+#[test]
+fn nothing_changes_before_the_next_deadline() {
+    let held = secret("", &[holder("a", 0)]);
+    let asked = asked(&held, &seen(holder("a", 0), Some(vec![app("a", Some(0))])), 3);
+    let written = Meta { resource_version: "later".to_owned(), ..held.clone() };
+    for objects in [Some(vec![app("a", Some(7))]), Some(vec![app("a", None)]), Some(Vec::new()), None] {
+        let (sightings, earlier) = (seen(holder("a", 0), objects), std::slice::from_ref(&asked));
+        let outcome = |second| {
+            let fates = [&held, &written].map(|held| fate(&asked, held, &sightings, None, at(second)));
+            (fates, still_needed(&held, &sightings, at(second)), verdict(&held, "ann", &sightings, &[], second))
+        };
+        for second in 3..200 {
+            let is_deadline = next_deadline(&sightings, earlier, at(second)) == Some(at(second + 1));
+            assert!(is_deadline || outcome(second) == outcome(second + 1), "{sightings:?} at {second}");
+        }
+    }
+}
+
 fn needs_of(metadata: &str, propagation: Option<Propagation>, requester: &str) -> Option<Needs> {
     let spec = "{serviceAccountName: tenant, secretRef: {name: near}, adminSecretRef: {name: far, namespace: other}}";
     let object: Value =
@@ -263,9 +281,10 @@ fn needs_of(metadata: &str, propagation: Option<Propagation>, requester: &str) -
 fn an_object_needs_what_it_names_in_its_own_namespace() {
     let name = |namespace: &str, name: &str| (namespace.to_owned(), name.to_owned());
     let needs = needs_of("namespace: team, finalizers: [x, orphan]", None, "ann").unwrap();
-    assert_eq!((needs.secrets, needs.accounts), ([name("team", "near")].into(), [name("team", "tenant")].into()));
+    let secret = |name| Need::Named(GroupKind::new("", "Secret"), [name].into());
+    assert_eq!(needs.all, [secret(name("team", "near")), Need::Accounts([name("team", "tenant")].into())]);
     assert_eq!(needs.holder.by, "ann");
-    assert_eq!(needs_of("finalizers: [x]", None, "ann").unwrap().secrets, [name("other", "far")].into());
+    assert_eq!(needs_of("finalizers: [x]", None, "ann").unwrap().all[0], secret(name("other", "far")));
     assert!(needs_of("namespace: team, finalizers: [orphan]", None, "ann").is_none());
 
     for (finalizers, propagation, expected) in [
@@ -275,7 +294,7 @@ fn an_object_needs_what_it_names_in_its_own_namespace() {
         ("x", None, false),
     ] {
         let needs = needs_of(&format!("namespace: team, finalizers: [{finalizers}]"), propagation, "ann");
-        assert_eq!(needs.unwrap().owned_secrets, expected, "{finalizers} {propagation:?}");
+        assert_eq!(needs.unwrap().all.contains(&Need::OwnedSecrets), expected, "{finalizers} {propagation:?}");
     }
 }
 

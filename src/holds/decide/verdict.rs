@@ -170,9 +170,8 @@ impl Attempt<'_> {
             return is_owner(found.map_or(&holder.uid, |it| &it.uid)) || (is_requester && is_sibling());
         }
         // A client that goes in file order comes to this object only when its last DELETE has ended.
-        let goes_on = |it: &HeldDeletionSpec| {
-            self.now.duration_since(it.refused_at) < OPERATION && holder.is_within(OPERATION, it.needed_since)
-        };
+        let goes_on =
+            |it: &HeldDeletionSpec| self.now < end_of_operation(it) && holder.is_within(OPERATION, it.needed_since);
         is_requester
             && (holder.is_within(OPERATION, self.now) || self.repeated().is_some() || self.earlier.iter().any(goes_on))
     }
@@ -255,6 +254,23 @@ pub fn still_needed(held: &Meta, sightings: &[Sighting], now: Timestamp) -> Opti
     let mut record = Record::of(held);
     record.holders.retain(|holder| needed.iter().any(|it| (&it.holder.uid, it.holder.at) == (&holder.uid, holder.at)));
     (can_be_held(held) && !needed.is_empty()).then_some(record)
+}
+
+/// The first time after `now` at which the same sightings could give another verdict, fate or record.
+pub fn next_deadline(sightings: &[Sighting], asked: &[HeldDeletionSpec], now: Timestamp) -> Option<Timestamp> {
+    let mut all = Vec::new();
+    for sighting @ Sighting { holder, hold_for, .. } in sightings {
+        all.extend([IN_ADMISSION, SETTLED, OPERATION].map(|period| duration::after(holder.at, period.unsigned_abs())));
+        let starts = sighting.terminating(now).map(|(_, since)| since).chain(asked.iter().map(|it| it.requested_at));
+        all.extend(starts.map(|start| duration::after(start, *hold_for)));
+    }
+    all.extend(asked.iter().flat_map(|it| [it.client_expected_until, end_of_operation(it)]));
+    all.into_iter().filter(|deadline| *deadline > now).min()
+}
+
+/// Until then, the requester's next DELETE is taken to be of the same operation as this one.
+pub fn end_of_operation(asked: &HeldDeletionSpec) -> Timestamp {
+    duration::after(asked.refused_at, OPERATION.unsigned_abs())
 }
 
 impl Hold {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::needs::{Needs, can_be_held};
+use super::needs::{Need, Needs, can_be_held};
 use super::record::{Record, is_labelled};
 use super::tests::{COLLECTOR, secrets, store, user, verified};
 use super::verdict::{Attempt, Fate, Sighting, Verdict, fate, still_needed};
@@ -143,7 +143,8 @@ impl<'a> World<'a> {
         let object =
             json!({"apiVersion": "example.com/v1", "metadata": metadata, "spec": {"secretName": secret.meta.name}});
         let needs = Needs::of(&GroupKind::new("example.com", "App"), &object, None, &user(by), at(self.now));
-        let needs = needs.filter(|needs| app.was_seen && !needs.secrets.is_empty() && can_be_held(&secret.meta));
+        let needs =
+            needs.filter(|needs| app.was_seen && matches!(needs.all[0], Need::Named(..)) && can_be_held(&secret.meta));
         if let Some(record) = needs.and_then(|needs| verified(&secret.meta).with_holder(needs.holder, digest)) {
             if record.holders.iter().any(|holder| holder.name.is_empty()) {
                 self.tally.note("one entry for many");

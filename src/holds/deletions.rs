@@ -1,0 +1,37 @@
+//! The `HeldDeletion`, which records a DELETE until it is carried out or called off.
+
+use serde_json::Value;
+
+use super::labels::resource_of;
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta};
+use crate::k8s::events::Event;
+use crate::k8s::kinds::HELD_DELETIONS;
+use crate::k8s::{Cluster, Deletion, Result};
+
+/// The object of a held DELETE, unless it has gone or is going.
+pub async fn object_of(cluster: &Cluster, asked: &HeldDeletionSpec) -> Result<Option<Item>> {
+    let Some(resource) = resource_of(&asked.object.group_kind()) else {
+        return Ok(None);
+    };
+    let live = cluster.meta(resource.at(&asked.namespace, &asked.object.name)).await?;
+    let live = live.filter(|live| live.uid == asked.object.uid && !live.is_deleting());
+    Ok(live.map(|live| Item::new(resource.clone(), live, Value::Null)))
+}
+
+/// Deletes the record, unless the client has asked again since it was read.
+pub async fn forget(cluster: &Cluster, asked: HeldDeletion) -> Result<()> {
+    let meta = Meta::from(asked.metadata);
+    cluster.delete(Deletion::of(&HELD_DELETIONS, &meta, None).if_version(Some(&meta.resource_version))).await
+}
+
+/// Says in the log and in an Event what became of a held DELETE.
+pub async fn report_end(cluster: &Cluster, asked: &HeldDeletionSpec, item: &Item, outcome: &str) {
+    let (by, at) = (&asked.requester.username, asked.requested_at.strftime("%FT%TZ"));
+    let message = format!("The DELETE of {item} by {by} at {at} {outcome}");
+    tracing::info!(namespace = item.meta.namespace, "{message}");
+    let (resource, object) = (&*item.resource, &item.meta);
+    let event = Event { resource, object, is_warning: false, reason: "HoldEnded", message: &message };
+    if let Err(error) = cluster.publish(event).await {
+        tracing::debug!(%error, namespace = item.meta.namespace, "cannot leave an Event");
+    }
+}
