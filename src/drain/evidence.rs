@@ -119,8 +119,9 @@ async fn operators(
 
 async fn if_idle(cluster: &Cluster, account: &Account) -> Option<(Account, Option<String>)> {
     let fields = format!("spec.serviceAccountName={},status.phase!=Succeeded", account.name);
-    let pods = cluster.list(&PODS, &Scope::within(&account.namespace).with_fields(fields)).await.ok()?;
-    operator::idle(account.clone(), &pods)
+    let (scope, mut troubles) = (Scope::within(&account.namespace).with_fields(fields), Vec::new());
+    cluster.each(&PODS, &scope, |pod| troubles.push(operator::trouble(&pod))).await.ok()?;
+    operator::idle(account.clone(), troubles)
 }
 
 async fn probes(cluster: &Cluster, suspects: &[&Item]) -> HashMap<String, String> {

@@ -127,3 +127,12 @@ fn every_installer_goes_late_and_its_marks_are_known() {
         assert!(installer.hook.is_none_or(|key| !can_be_held(&Meta { annotations: marked(key), ..Meta::default() })));
     }
 }
+
+#[test]
+fn a_map_with_many_strings_is_walked_once() {
+    let mut spec: serde_json::Map<_, _> = (0..50_000).map(|n| (format!("key{n}"), json!("it"))).collect();
+    spec.insert("namespace".to_owned(), json!("far"));
+    let object = user(&spec.into());
+    let mentions = usage::mentions(&item("A/a").resource, &object);
+    assert!(mentions.iter().any(|found| (found.name, found.namespace) == ("it", Some("far"))));
+}

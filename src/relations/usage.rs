@@ -130,7 +130,7 @@ pub fn mentions<'a>(resource: &Resource, user: &'a Value) -> BTreeSet<Mention<'a
         let prefix = found.name.split_once('/').map(|(first, _)| Some(first));
         let of_any_kind = implied.iter().copied().chain(prefix).map(|namespace| (namespace, None));
         // A StorageClass can give the namespace as a template, such as `${pvc.namespace}`.
-        let given = found.namespaces().map(|given| ((!given.contains("${")).then_some(given), found.kind));
+        let given = found.namespaces.iter().map(|given| ((!given.contains("${")).then_some(*given), found.kind));
         let name = last_segment(found.name);
         all.extend(of_any_kind.chain(given).map(|(namespace, kind)| Mention { name, namespace, kind }));
     }

@@ -3,6 +3,8 @@
 pub mod credentials;
 pub mod fields;
 
+use std::rc::Rc;
+
 use serde_json::{Map, Value};
 
 pub use self::fields::Nameable;
@@ -14,7 +16,6 @@ use crate::util::text;
 pub const MAX_BYTES: usize = 320;
 
 /// A string that is, or may be, the name of another object.
-#[derive(Clone, Copy)]
 pub struct Reference<'a> {
     /// The evidence. For `secretRef: {name: a}` it is `secretRef`.
     pub field: &'a str,
@@ -25,6 +26,8 @@ pub struct Reference<'a> {
     pub known: Option<&'static Nameable>,
     /// The `kind` beside it, which is its own only in `Form::Object`.
     pub kind: Option<&'a str>,
+    /// Every namespace that is given beside it. Shared, since one map can hold thousands of strings.
+    pub namespaces: Rc<[&'a str]>,
     beside: &'a Map<String, Value>,
 }
 
@@ -69,6 +72,8 @@ impl<'a> Walk<'a> {
     fn fields(&mut self, object: &'a Value, parent: &'a str, part: Part) {
         let Value::Object(beside) = object else { return };
         let kind = text_in(beside, "kind").filter(|_| part != Part::Root);
+        let namespaces = beside.iter().filter(|(key, _)| is_namespace_field(key));
+        let namespaces: Rc<[&str]> = namespaces.filter_map(|(_, value)| value.as_str()).collect();
         for (key, value) in beside {
             let inner = match (part, key.as_str()) {
                 (Part::Root, "metadata") => continue,
@@ -83,13 +88,15 @@ impl<'a> Walk<'a> {
                 Part::WithinSpec | Part::Other if key == "name" => (parent, Form::Object),
                 _ => (key.as_str(), Form::String),
             };
-            let found = Reference { field, name: "", certainty: Certainty::Possible, form, known: None, kind, beside };
             // Only a single string says much by being directly in the spec.
             let part = if part == Part::Spec && value.is_array() { inner } else { part };
             each_item(value, &mut |item| match item {
                 Value::String(name) if name.len() <= MAX_BYTES => {
-                    let found = Reference { name, ..found }.judged(part);
-                    self.found.extend((found.certainty >= self.least).then_some(found));
+                    let (certainty, known) = judge(part, field, name, form, kind);
+                    if certainty >= self.least {
+                        let namespaces = namespaces.clone();
+                        self.found.push(Reference { field, name, certainty, form, known, kind, namespaces, beside });
+                    }
                 }
                 _ => self.fields(item, key, inner),
             });
@@ -104,28 +111,34 @@ fn each_item<'a>(value: &'a Value, visit: &mut impl FnMut(&'a Value)) {
     }
 }
 
-impl<'a> Reference<'a> {
-    fn judged(self, part: Part) -> Self {
-        let (field, is_object) = (self.field, self.form == Form::Object);
-        let known = match self.own_kind() {
-            Some(kind) => Nameable::called(kind).map(|known| (known, true)),
-            None => Nameable::by_field(field),
-        };
-        let certainty = match part {
-            Part::Root | Part::Other => Certainty::Possible,
-            _ if is_object && is_ref(field) && text::is_object_name(self.name) => Certainty::Ref,
-            _ if !text::is_domain(self.name) => Certainty::Possible,
-            // Such as `strimzi.io/cluster`.
-            Part::Labels if field.contains('/') => Certainty::Likely,
-            Part::Labels => Certainty::Possible,
-            _ if known.is_some_and(|(_, is_name)| is_name || is_object) => Certainty::WellKnown,
-            _ if is_object || is_ref(field) || field.ends_with("Name") || field.ends_with("Names") => Certainty::Likely,
-            Part::Spec => Certainty::Likely,
-            Part::WithinSpec => Certainty::Possible,
-        };
-        Self { certainty, known: known.map(|(known, _)| known), ..self }
-    }
+fn judge(
+    part: Part,
+    field: &str,
+    name: &str,
+    form: Form,
+    kind: Option<&str>,
+) -> (Certainty, Option<&'static Nameable>) {
+    let is_object = form == Form::Object;
+    let known = match kind.filter(|_| is_object) {
+        Some(kind) => Nameable::called(kind).map(|known| (known, true)),
+        None => Nameable::by_field(field),
+    };
+    let certainty = match part {
+        Part::Root | Part::Other => Certainty::Possible,
+        _ if is_object && is_ref(field) && text::is_object_name(name) => Certainty::Ref,
+        _ if !text::is_domain(name) => Certainty::Possible,
+        // Such as `strimzi.io/cluster`.
+        Part::Labels if field.contains('/') => Certainty::Likely,
+        Part::Labels => Certainty::Possible,
+        _ if known.is_some_and(|(_, is_name)| is_name || is_object) => Certainty::WellKnown,
+        _ if is_object || is_ref(field) || field.ends_with("Name") || field.ends_with("Names") => Certainty::Likely,
+        Part::Spec => Certainty::Likely,
+        Part::WithinSpec => Certainty::Possible,
+    };
+    (certainty, known.map(|(known, _)| known))
+}
 
+impl<'a> Reference<'a> {
     /// The kind that it states.
     pub fn own_kind(&self) -> Option<&'a str> {
         self.kind.filter(|_| self.form == Form::Object)
@@ -135,11 +148,6 @@ impl<'a> Reference<'a> {
     pub fn namespace(&self) -> Option<&'a str> {
         let stem = self.field.strip_suffix("Name").filter(|_| self.form == Form::String);
         stem.and_then(|stem| text_in(self.beside, &format!("{stem}Namespace"))).or(text_in(self.beside, "namespace"))
-    }
-
-    /// Every namespace that is given beside it.
-    pub fn namespaces(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.beside.iter().filter(|(key, _)| is_namespace_field(key)).filter_map(|(_, value)| value.as_str())
     }
 
     pub fn is_optional(&self) -> bool {

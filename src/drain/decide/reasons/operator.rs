@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ContainerState;
-use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::{GroupKind, Meta};
 use crate::relations::rbac::Account;
@@ -36,38 +35,17 @@ impl OperatorHealth {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    metadata: Meta,
-    status: PodStatus,
+/// None if the Pod runs. One whose container keeps crashing is still in the phase `Running`.
+pub fn trouble(pod: &Value) -> Option<String> {
+    let mut containers = pod.pointer("/status/containerStatuses").and_then(Value::as_array).into_iter().flatten();
+    let waiting = containers.find_map(|container| container.pointer("/state/waiting/reason")?.as_str());
+    let phase = pod.pointer("/status/phase").and_then(Value::as_str).unwrap_or_default();
+    let state = waiting.or((phase != "Running").then_some(phase))?;
+    Some(format!("Pod/{} is {}", Meta::name_of(pod), text::excerpt(state, 40)))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodStatus {
-    phase: String,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerStatus {
-    state: ContainerState,
-}
-
-impl Pod {
-    /// None if it runs. A Pod whose container keeps crashing is still in the phase `Running`.
-    fn trouble(&self) -> Option<String> {
-        let PodStatus { phase, container_statuses } = &self.status;
-        let waiting = container_statuses.iter().find_map(|container| container.state.waiting.as_ref());
-        let state = waiting.and_then(|waiting| waiting.reason.as_ref()).or((phase != "Running").then_some(phase))?;
-        Some(format!("Pod/{} is {}", self.metadata.name, text::excerpt(state, 40)))
-    }
-}
-
-/// If none of an account's Pods runs, its entry in `OperatorHealth::idle`.
-pub fn idle(account: Account, pods: &[Pod]) -> Option<(Account, Option<String>)> {
-    let troubles: Vec<String> = pods.iter().map(Pod::trouble).collect::<Option<_>>()?;
+/// If none of an account's Pods runs, its entry in `OperatorHealth::idle`. `troubles` has one for each Pod.
+pub fn idle(account: Account, troubles: Vec<Option<String>>) -> Option<(Account, Option<String>)> {
+    let troubles: Vec<String> = troubles.into_iter().collect::<Option<_>>()?;
     Some((account, troubles.into_iter().next()))
 }

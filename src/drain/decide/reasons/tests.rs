@@ -183,7 +183,11 @@ fn an_operator_is_down_only_if_none_of_its_accounts_has_a_running_pod() {
         let pods: Vec<_> =
             statuses.iter().map(|it| parse(&format!("{{metadata: {{name: p}}, status: {it}}}"))).collect();
         evidence.operators.accounts.insert(item.kind().clone(), Some([a.clone(), b.clone()].into()));
-        evidence.operators.idle.extend(operator::idle(a, &[]).into_iter().chain(operator::idle(b, &pods)));
+        evidence.operators.idle.extend(
+            operator::idle(a, vec![])
+                .into_iter()
+                .chain(operator::idle(b, pods.iter().map(operator::trouble).collect())),
+        );
         assert_eq!(reason(&item, None, &evidence, None), expected);
     }
 }
