@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use base64::Engine;
+use data_encoding::BASE64;
 use jiff::Timestamp;
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation};
@@ -210,7 +210,7 @@ impl AdmissionResponse {
             allowed: self.refusal.is_none(),
             status: self.refusal.as_ref().map(Refusal::status),
             patch_type: patch.as_ref().map(|_| "JSONPatch"),
-            patch: patch.map(|patch| base64::engine::general_purpose::STANDARD.encode(patch)),
+            patch: patch.map(|patch| BASE64.encode(&patch)),
             warnings: &self.warnings,
         };
         serde_json::to_vec(&Answered { api_version: API_VERSION, kind: KIND, response }).unwrap_or_default()

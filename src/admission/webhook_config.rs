@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use data_encoding::BASE64;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -117,7 +116,7 @@ impl WebhookConfig {
     /// The whole item. `ca_bundle` is PEM.
     pub(super) fn render(self, route: Route, address: &Address, ca_bundle: &str, secret: &str) -> Value {
         let path = if route.has_secret() { format!("{}/{secret}", route.path) } else { route.path.to_owned() };
-        let ca_bundle = BASE64_STANDARD.encode(ca_bundle);
+        let ca_bundle = BASE64.encode(ca_bundle.as_bytes());
         let client = match address {
             Address::Url(url) => json!({"url": format!("{url}{path}"), "caBundle": ca_bundle}),
             Address::Service { namespace, name, port } => {

@@ -154,7 +154,8 @@ pub fn type_and_name(text: &str) -> Result<(&str, &str), String> {
     }
 }
 
-/// An `APIGroupDiscoveryList`. kube's own reader hides stale groups, which would then look empty.
+/// An `APIGroupDiscoveryList`. kube's own reader hides stale groups, which would then look empty, and its types
+/// refuse the `verbs: null` of some aggregated APIs.
 #[derive(Debug, Default, Deserialize)]
 pub struct Discovery {
     pub kind: String,

@@ -80,7 +80,7 @@ impl Audit {
         }
         let shown = if self.shows_all { usize::MAX } else { FAMILIES_SHOWN };
         self.families.iter().take(shown).for_each(|family| family.write(page, self.shows_all));
-        page.kind();
+        page.gap();
         if self.families.len() > shown {
             page.line(format!("Smaller families: {} (list them with --all).", self.families.len() - shown));
         }
@@ -101,12 +101,12 @@ impl Report for Audit {
             page.section("Stuck:");
             Waiting::table(&self.stuck, page);
         }
-        page.kind();
+        page.gap();
         if self.rules.is_empty() && !self.are_rules_hidden {
             page.line("No rules are installed. To write some: orderly suggest > rules.yaml");
         }
         page.table(RuleSummary::COLUMNS, self.rules.iter().map(RuleSummary::cells));
-        page.kind();
+        page.gap();
         page.table(Row::COLUMNS, self.objects.iter().filter(|row| self.shows_all || row.is_notable()).map(Row::cells));
         for (title, header, rows) in self.references().into_iter().filter(|(.., rows)| !rows.is_empty()) {
             page.section(format!("{title}:"));

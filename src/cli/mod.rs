@@ -39,7 +39,7 @@ pub fn run() -> ExitCode {
     let matches = Cli::command().bin_name(if is_plugin { "kubectl orderly" } else { "orderly" }).get_matches();
     let Cli { connection, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let is_server = matches!(command, Command::Serve(_));
-    let Err(error) = execute(&connection, command) else { return ExitCode::SUCCESS };
+    let Err(error) = block_on(execute(&connection, command)) else { return ExitCode::SUCCESS };
     let (code, hint) = classify(&error);
     let message = text::printable(&format!("{error:#}{hint}"));
     if is_server {
@@ -64,46 +64,43 @@ fn classify(error: &anyhow::Error) -> (u8, &'static str) {
     }
 }
 
-fn execute(connection: &Connection, command: Command) -> anyhow::Result<()> {
-    let connect = || Cluster::connect(connection.kubeconfig.as_deref(), connection.context.as_deref());
+async fn execute(connection: &Connection, mut command: Command) -> anyhow::Result<()> {
+    read_files(&mut command)?;
+    let cluster = Cluster::connect(connection.kubeconfig.as_deref(), connection.context.as_deref());
     let namespace = connection.namespace.as_deref();
     match command {
         Command::Offline(command) => offline(command),
         Command::Serve(mut options) => {
             server::init_logging(&options);
             namespace.unwrap_or(api::keys::DEFAULT_NAMESPACE).clone_into(&mut options.namespace);
-            block_on(async { Box::pin(server::run(connect().await?, *options)).await })
+            Box::pin(server::run(cluster.await?, *options)).await
         }
-        Command::Audit(mut args) => {
-            args.rules.given = check::rules(&args.rules.rules)?;
-            block_on(async { Box::pin(audit::run(&connect().await?, namespace, args, status::all::deletions)).await })
-        }
-        Command::Suggest(mut args) => {
-            args.rules.given = check::rules(&args.rules.rules)?;
-            block_on(async { suggest::run(&connect().await?, namespace, args).await })
-        }
-        Command::Restore(args) => block_on(async { restore::run(&connect().await?, namespace, args).await }),
-        Command::Explain(mut args) => {
-            args.rules.given = check::rules(&args.rules.rules)?;
-            block_on(async { explain::run(&connect().await?, namespace, args).await })
-        }
-        Command::Release(args) => block_on(async { release::run(&connect().await?, namespace, args).await }),
-        Command::Plan(args) => block_on(async { plan::run(&connect().await?, namespace, args).await }),
-        Command::Status(args) => block_on(async { status::run(&connect().await?, namespace, args).await }),
-        Command::Abandon(args) => block_on(async { abandon::run(&connect().await?, namespace, args).await }),
-        Command::HandOver(args) => {
-            block_on(async { action::run(&connect().await?, namespace, Action::HandOver, args).await })
-        }
-        Command::Cancel(args) => {
-            block_on(async { action::run(&connect().await?, namespace, Action::Cancel, args).await })
-        }
-        Command::Delete(mut args) => {
-            args.given = to_delete::objects(&args)?;
-            block_on(async { Box::pin(delete::run(&connect().await?, namespace, args)).await })
-        }
-        Command::Doctor(args) => block_on(async { Box::pin(doctor::run(&connect().await?, namespace, args)).await }),
-        Command::Uninstall(args) => block_on(async { uninstall::run(&connect().await?, namespace, args).await }),
+        Command::Audit(args) => Box::pin(audit::run(&cluster.await?, namespace, args, status::all::deletions)).await,
+        Command::Suggest(args) => suggest::run(&cluster.await?, namespace, args).await,
+        Command::Restore(args) => restore::run(&cluster.await?, namespace, args).await,
+        Command::Explain(args) => explain::run(&cluster.await?, namespace, args).await,
+        Command::Release(args) => release::run(&cluster.await?, namespace, args).await,
+        Command::Plan(args) => plan::run(&cluster.await?, namespace, args).await,
+        Command::Status(args) => status::run(&cluster.await?, namespace, args).await,
+        Command::Abandon(args) => abandon::run(&cluster.await?, namespace, args).await,
+        Command::HandOver(args) => action::run(&cluster.await?, namespace, Action::HandOver, args).await,
+        Command::Cancel(args) => action::run(&cluster.await?, namespace, Action::Cancel, args).await,
+        Command::Delete(args) => Box::pin(delete::run(&cluster.await?, namespace, args)).await,
+        Command::Doctor(args) => Box::pin(doctor::run(&cluster.await?, namespace, args)).await,
+        Command::Uninstall(args) => uninstall::run(&cluster.await?, namespace, args).await,
     }
+}
+
+/// Before any connection, so that a bad file is reported even with no cluster.
+fn read_files(command: &mut Command) -> anyhow::Result<()> {
+    match command {
+        Command::Audit(audit::Args { rules, .. })
+        | Command::Suggest(suggest::Args { rules, .. })
+        | Command::Explain(explain::Args { rules, .. }) => rules.given = check::rules(&rules.rules)?,
+        Command::Delete(args) => args.given = to_delete::objects(args)?,
+        _ => {}
+    }
+    Ok(())
 }
 
 fn offline(command: Offline) -> anyhow::Result<()> {

@@ -80,11 +80,12 @@ impl Page {
 
     /// Starts a paragraph.
     pub fn section(&mut self, line: impl AsRef<str>) {
-        self.kind();
+        self.gap();
         self.line(line);
     }
 
-    pub fn kind(&mut self) {
+    /// One empty line, unless there is one already.
+    pub fn gap(&mut self) {
         if !self.0.is_empty() && !self.0.ends_with("\n\n") {
             self.0.push('\n');
         }

@@ -9,8 +9,10 @@ use serde_json::value::RawValue;
 use super::scope::Scope;
 use crate::api::{Meta, PartialObjectMetadata, Resource, Teardown, keys};
 use crate::k8s::client::Call;
+use crate::k8s::kinds::NAMESPACES;
 use crate::k8s::read::JSON;
 use crate::k8s::{Cluster, Error, Result};
+use crate::util::text::url_encoded;
 
 // With this, a Secret's data never leaves the API server. Plain JSON is for aggregated APIs without that format.
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -84,6 +86,14 @@ impl Cluster {
         Ok(all)
     }
 
+    /// The named namespace, which needs no right to list, or else all of them.
+    pub async fn namespaces(&self, only: Option<&str>) -> Result<Vec<Meta>> {
+        match only {
+            Some(name) => self.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
+            None => self.metas(&NAMESPACES, &Scope::all()).await,
+        }
+    }
+
     /// Every object of one of Orderly's kinds, untyped, since a stored one may be invalid.
     pub async fn all_of(&self, resource: &Resource) -> Result<Vec<Value>> {
         let mut all = Vec::new();
@@ -115,10 +125,9 @@ impl Cluster {
         let (mut next, mut limit) = (String::new(), FIRST_PAGE);
         loop {
             let given = [("labelSelector", &scope.labels), ("fieldSelector", &scope.fields), ("continue", &next)];
-            let query = form_urlencoded::Serializer::new(String::new())
-                .extend_pairs(given.iter().filter(|(_, value)| !value.is_empty()))
-                .finish();
-            let path = format!("{}?limit={limit}&{query}", resource.path(&scope.namespace));
+            let given = given.iter().filter(|(_, value)| !value.is_empty());
+            let query: Vec<String> = given.map(|(key, value)| format!("{key}={}", url_encoded(value))).collect();
+            let path = format!("{}?limit={limit}&{}", resource.path(&scope.namespace), query.join("&"));
             let body = self.send(&Call::new(Method::GET, path, accept)).await?.body;
             let page: Page<'_> = serde_json::from_slice(&body).map_err(|error| Error::unreadable(&error))?;
             // Some kinds leave out `items` when there are none. Any other answer must not pass for an empty list.

@@ -73,6 +73,7 @@ impl Cluster {
             field_selector: given(&scope.fields),
             ..watcher::Config::default()
         };
+        // kube's `backoff` starts over at the `Init` that precedes each failed list.
         let (name, mut failures) = (resource.qualified(), 0_u32);
         let handle = move |event: watcher::Result<watcher::Event<K>>| {
             failures = match &event {

@@ -1,7 +1,6 @@
 //! Who is calling, and what others may do.
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use serde_json::{Value, json};
 
 use super::kinds::{ACCESS_REVIEWS, SELF_ACCESS_REVIEWS, SELF_REVIEWS};
@@ -23,10 +22,7 @@ impl Cluster {
     /// Whether the caller itself may.
     pub async fn can_i(&self, verb: &str, resource: &Resource, object: &Meta) -> Result<bool> {
         let spec = json!({"resourceAttributes": attributes(verb, resource, &object.namespace, &object.name)});
-        let review =
-            json!({"apiVersion": ACCESS_REVIEWS.api_version(), "kind": "SelfSubjectAccessReview", "spec": spec});
-        let review: SelfSubjectAccessReview = self.create(&SELF_ACCESS_REVIEWS, "", &review).await?;
-        Ok(review.status.is_some_and(|status| status.allowed))
+        self.review_access(&SELF_ACCESS_REVIEWS, &spec).await
     }
 
     /// An empty name asks about every object of the kind.
@@ -40,9 +36,13 @@ impl Cluster {
     ) -> Result<bool> {
         let attributes = attributes(verb, resource, namespace, name);
         let spec = json!({"user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": attributes});
-        let review = json!({"apiVersion": ACCESS_REVIEWS.api_version(), "kind": "SubjectAccessReview", "spec": spec});
-        let review: SubjectAccessReview = self.create(&ACCESS_REVIEWS, "", &review).await?;
-        Ok(review.status.is_some_and(|status| status.allowed))
+        self.review_access(&ACCESS_REVIEWS, &spec).await
+    }
+
+    async fn review_access(&self, resource: &Resource, spec: &Value) -> Result<bool> {
+        let review = json!({"apiVersion": resource.api_version(), "kind": resource.kind.kind, "spec": spec});
+        let review: Value = self.create(resource, "", &review).await?;
+        Ok(review.pointer("/status/allowed") == Some(&Value::Bool(true)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::{AuthInfo, ExecConfig};
@@ -54,8 +54,8 @@ impl Token {
             (Source::Oidc(login), fetched)
         } else if let Some(plugin) = plugin {
             let issued = exec_plugin::run(&plugin)?;
-            user.client_certificate_data = issued.client_certificate_data.map(|pem| BASE64_STANDARD.encode(pem));
-            user.client_key_data = issued.client_key_data.map(|pem| BASE64_STANDARD.encode(pem).into());
+            user.client_certificate_data = issued.client_certificate_data.map(|pem| BASE64.encode(pem.as_bytes()));
+            user.client_key_data = issued.client_key_data.map(|pem| BASE64.encode(pem.as_bytes()).into());
             let Some(token) = issued.token else { return Ok(None) };
             (Source::Plugin(plugin.into()), (token, issued.expiration_timestamp.unwrap_or(Timestamp::MAX)))
         } else {

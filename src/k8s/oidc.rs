@@ -6,7 +6,7 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use data_encoding::BASE64URL_NOPAD;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::Kubeconfig;
 use serde::Deserialize;
@@ -63,6 +63,7 @@ impl Login {
 }
 
 fn expiry(token: &str) -> Option<Timestamp> {
-    let Claims { exp } = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
+    let Claims { exp } =
+        serde_json::from_slice(&BASE64URL_NOPAD.decode(token.split('.').nth(1)?.as_bytes()).ok()?).ok()?;
     Timestamp::from_duration(SignedDuration::try_from_secs_f64(exp).ok()?).ok()
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use http::header::{AUTHORIZATION, USER_AGENT};
 use http::{HeaderValue, Request, Uri};
 use hyper::rt::{Read, Write};
@@ -79,7 +79,7 @@ impl Transport {
             Some("http" | "https") => {
                 let mut tunnel = Tunnel::new(proxy.clone(), self.with_tls(tcp));
                 if let Some((login, _)) = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')) {
-                    let login = BASE64_STANDARD.encode(percent_decode_str(login).collect::<Vec<u8>>());
+                    let login = BASE64.encode(&percent_decode_str(login).collect::<Vec<u8>>());
                     tunnel = tunnel.with_auth(format!("Basic {login}").try_into()?);
                 }
                 self.client_over(tunnel)

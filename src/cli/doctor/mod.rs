@@ -98,7 +98,7 @@ impl Report for Diagnosis {
             [(*name).to_owned(), format!("{:?}", finding.status), finding.message.clone()]
         };
         page.table(["CHECK", "STATUS", "DETAIL"], self.checks.iter().map(row));
-        page.kind();
+        page.gap();
         for Check { name, finding } in &self.checks {
             finding.advice.iter().for_each(|advice| page.line(format!("{name}: {advice}")));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 
@@ -97,7 +97,7 @@ pub async fn certificates(orderly: &Installation<'_>) -> Result<Finding> {
     let chain = secret.and_then(|secret| Bundle::parse(&secret.data?.remove("tls.crt")?.0).ok());
     let registered = orderly.cluster.get::<WebhookConfiguration>(VALIDATING.named(keys::ORDERLY)).await?;
     let authorities = registered.and_then(|found| {
-        Bundle::parse(&BASE64_STANDARD.decode(&found.webhooks.first()?.client_config.ca_bundle).ok()?).ok()
+        Bundle::parse(&BASE64.decode(found.webhooks.first()?.client_config.ca_bundle.as_bytes()).ok()?).ok()
     });
     let advice = match mounted {
         Some(_) => format!("Renew the Secret {name}. Orderly loads it by itself"),

@@ -91,7 +91,7 @@ impl Report for Outline {
             page.table(["OBJECT", "WHERE", "GOES WITH"], self.destroys.iter().map(row));
         }
         widening::write(&self.widening, page);
-        page.kind();
+        page.gap();
         for note in &self.notes {
             page.line(format!("Note: {note}"));
         }

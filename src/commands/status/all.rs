@@ -19,7 +19,6 @@ use crate::drain::Reader;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::holds::decide::record::is_labelled;
 use crate::holds::{Holds, labels};
-use crate::inventory::Scope;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::text::{counted, some_of};
@@ -59,10 +58,7 @@ pub async fn deletions(
 ) -> Vec<Waiting> {
     let objects = objects(cluster, stuck).await;
     // What the caller may not read, the scan has reported.
-    let namespaces = match namespace {
-        Some(name) => cluster.meta(NAMESPACES.named(name)).await.map(Vec::from_iter),
-        None => cluster.metas(&NAMESPACES, &Scope::all()).await,
-    };
+    let namespaces = cluster.namespaces(namespace).await;
     let (teardowns, releases) =
         tokio::join!(cluster.teardowns(&TEARDOWNS, ""), cluster.teardowns(&RELEASE_TEARDOWNS, ""));
     let records = [teardowns, releases].into_iter().flatten().flatten();

@@ -95,7 +95,7 @@ impl Report for NamespaceReport {
                 "You may not read Teardowns, which say whether it is drained, cancelled or abandoned, and by whom.",
             );
         }
-        page.kind();
+        page.gap();
         page.table(["NEXT", "TO"], self.next_commands());
     }
 }

@@ -147,8 +147,7 @@ pub fn unpack(saved: &Saved, copy: &Secret) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use base64::Engine;
-    use base64::prelude::BASE64_STANDARD;
+    use data_encoding::BASE64;
 
     use super::*;
     use crate::api::fixtures::parse as yaml;
@@ -181,7 +180,7 @@ mod tests {
 
     #[test]
     fn only_data_that_does_not_compress_can_be_too_large() {
-        let of = |data: Vec<u8>| json!({"metadata": {"name": "a"}, "data": {"key": BASE64_STANDARD.encode(data)}});
+        let of = |data: Vec<u8>| json!({"metadata": {"name": "a"}, "data": {"key": BASE64.encode(&data)}});
         let random = |bytes: usize| {
             let mut data = vec![0; bytes];
             fastrand::Rng::with_seed(1).fill(&mut data);

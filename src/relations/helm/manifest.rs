@@ -7,7 +7,7 @@ use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
 use regex::Regex;
@@ -104,7 +104,7 @@ impl Record {
     fn decode(object: &Value, is_secret: bool) -> Result<Self, &'static str> {
         let mut bytes = object.pointer("/data/release").and_then(Value::as_str).ok_or(CORRUPT)?.as_bytes().to_vec();
         for _ in 0..=u8::from(is_secret) {
-            bytes = BASE64_STANDARD.decode(&bytes).map_err(|_| CORRUPT)?;
+            bytes = BASE64.decode(&bytes).map_err(|_| CORRUPT)?;
         }
         let (mut unpacked, mut json) = (GzDecoder::new(&*bytes).take(MAX_RECORD_BYTES), Vec::new());
         unpacked.read_to_end(&mut json).map_err(|_| CORRUPT)?;
@@ -222,7 +222,7 @@ mod tests {
     fn hooks_of(record: &Value) -> Result<Vec<String>, &'static str> {
         let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         zipped.write_all(record.to_string().as_bytes()).unwrap();
-        let hooks = hooks(&json!({"data": {"release": BASE64_STANDARD.encode(zipped.finish().unwrap())}}), false)?;
+        let hooks = hooks(&json!({"data": {"release": BASE64.encode(&zipped.finish().unwrap())}}), false)?;
         Ok(hooks.iter().map(|it| format!("{}/{}/{}", it.namespace, it.kind.kind, it.name)).collect())
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
@@ -62,7 +62,7 @@ impl Trust {
 
 fn is_registered(all: Option<&BTreeMap<String, WebhookConfiguration>>, wanted: &Bundle) -> bool {
     let encoded = all.and_then(|all| Some(&all.get(keys::ORDERLY)?.webhooks.first()?.client_config.ca_bundle));
-    let registered = encoded.and_then(|encoded| Bundle::parse(&BASE64_STANDARD.decode(encoded).ok()?).ok());
+    let registered = encoded.and_then(|encoded| Bundle::parse(&BASE64.decode(encoded.as_bytes()).ok()?).ok());
     registered.is_some_and(|registered| wanted.0.iter().all(|ca| registered.0.contains(ca)))
 }
 

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::io::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use serde_json::{Value, json};
 
 use super::waiting::{Verdict, verdict};
@@ -19,7 +19,7 @@ fn config_map(record: &Value) -> Value {
     zipped.write_all(record.to_string().as_bytes()).unwrap();
     let writes =
         json!([{"time": at(0), "fieldsV1": {"f:data": {}}}, {"time": at(500), "fieldsV1": {"f:metadata": {}}}]);
-    json!({"metadata": {"managedFields": writes}, "data": {"release": BASE64_STANDARD.encode(zipped.finish().unwrap())}})
+    json!({"metadata": {"managedFields": writes}, "data": {"release": BASE64.encode(&zipped.finish().unwrap())}})
 }
 
 fn listed(manifest: &str) -> Result<Vec<String>, &'static str> {

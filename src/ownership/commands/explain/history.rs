@@ -44,7 +44,7 @@ impl Entry {
 }
 
 pub fn write(entries: &[Entry], page: &mut Page) {
-    page.kind();
+    page.gap();
     page.table(
         ["AGE", "EVENT", "MESSAGE"],
         entries.iter().map(|entry| [entry.age(), entry.reason.clone(), entry.message.clone()]),

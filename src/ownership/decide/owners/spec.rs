@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
+use data_encoding::BASE64;
 
 use super::kind::{ObjectOwner, Owner};
 use super::mistakes;
@@ -193,6 +193,6 @@ fn origin(url: &str) -> Result<&str, String> {
 }
 
 fn certificates(bundle: &str) -> Result<Vec<Vec<u8>>, String> {
-    let decoded = base64::engine::general_purpose::STANDARD.decode(bundle.split_whitespace().collect::<String>());
+    let decoded = BASE64.decode(bundle.split_whitespace().collect::<String>().as_bytes());
     pem::certificates(&decoded.unwrap_or_else(|_| bundle.into())).ok_or_else(|| "holds no PEM certificate".to_owned())
 }
