@@ -58,7 +58,7 @@ pub fn start(setup: Setup<'_>) -> (webhook::Context, Context) {
         owners: OwnerLookup::new(review_cluster, discovery, own_namespace),
         background: background.clone(),
         background_owners: owners,
-        last_checks: LastChecks::new(context.clone()),
+        last_checks: LastChecks::start(context.clone()),
         rule_set,
         own_namespace: own_namespace.to_owned(),
     };

@@ -7,7 +7,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Duration;
 
 use futures::stream::{self, FuturesUnordered, LocalBoxStream};
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
@@ -95,8 +95,8 @@ impl<K: Key> WorkQueue<K> {
     }
 
     /// Hands batches of up to `size` keys to up to `workers` concurrent calls of `process`, for ever.
-    pub async fn run_batches(&self, workers: usize, size: usize, process: impl AsyncFn(&[K])) {
-        let (process, mut running) = (&process, FuturesUnordered::new());
+    pub async fn run_batches<F: Future>(&self, workers: usize, size: usize, process: impl Fn(Vec<K>) -> F) {
+        let mut running = FuturesUnordered::new();
         loop {
             let next_timer = {
                 let mut state = self.state.lock();
@@ -104,15 +104,13 @@ impl<K: Key> WorkQueue<K> {
                 while running.len() < workers
                     && let Some(batch) = state.take_batch(size)
                 {
-                    running.push(async move {
-                        process(&batch).await;
-                        batch
-                    });
+                    let first = batch[0].clone();
+                    running.push(process(batch).map(move |_| first));
                 }
                 state.timers.first().map(|(at, _)| *at)
             };
             tokio::select! {
-                Some(batch) = running.next() => self.state.lock().processing.retain(|key| key.group() != batch[0].group()),
+                Some(first) = running.next() => self.state.lock().processing.retain(|key| key.group() != first.group()),
                 () = self.changed.notified() => {}
                 () = tokio::time::sleep_until(next_timer.unwrap_or_else(Instant::now)), if next_timer.is_some() => {}
             }
@@ -129,7 +127,7 @@ impl<K: Key> WorkQueue<K> {
     ) where
         K: Display,
     {
-        let process = async |batch: &[K]| {
+        let process = async |batch: Vec<K>| {
             let key = &batch[0];
             self.schedule(key, reconcile(key).await.inspect_err(|error| log_failure(key, error, failure)));
         };
@@ -200,7 +198,7 @@ pub async fn run_single<E>(
     let (queue, reconcile) = (WorkQueue::new(backoff), tokio::sync::Mutex::new(reconcile));
     queue.enqueue(String::new());
     let triggering = triggers.for_each(async |_| queue.enqueue(String::new()));
-    let process = async |keys: &[String]| queue.schedule(&keys[0], (*reconcile.lock().await)().await);
+    let process = async |keys: Vec<String>| queue.schedule(&keys[0], (*reconcile.lock().await)().await);
     tokio::join!(triggering, queue.run_batches(1, 1, process));
 }
 

@@ -72,7 +72,7 @@ pub async fn run(context: Context, last_led: Option<Timestamp>, registered: Regi
     });
     tokio::join!(
         watch_cluster(&reconciler, progress),
-        reconciler.queue.run_batches(WORKERS, MAX_BATCH, async |keys| reconciler.reconcile_batch(keys).await),
+        reconciler.queue.run_batches(WORKERS, MAX_BATCH, async |keys| reconciler.reconcile_batch(&keys).await),
         reconciler.context.copies.expire(&reconciler.context.cluster),
         status::run(&reconciler.context, registered, reported),
     );

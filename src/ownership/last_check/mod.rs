@@ -14,12 +14,11 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
 
 use self::waiting::Waiting;
 use super::Context;
 use crate::api::Resource;
-use crate::runtime::tasks;
+use crate::runtime::{Backoff, WorkQueue, tasks};
 
 /// Namespaces that are checked side by side share one search.
 const CONCURRENT_NAMESPACES: usize = 64;
@@ -29,57 +28,37 @@ const TICK: Duration = Duration::from_secs(2);
 
 pub struct LastChecks {
     context: Context,
-    /// Each has a task, which removes it once no object waits.
-    namespaces: Mutex<HashMap<String, Arc<Namespace>>>,
-    turns: Semaphore,
+    /// By namespace. None is empty.
+    waiting: Mutex<HashMap<String, Waiting>>,
+    /// Of namespaces.
+    queue: WorkQueue<String>,
     started: Instant,
 }
 
-#[derive(Default)]
-struct Namespace {
-    waiting: Mutex<Waiting>,
-    added: Notify,
-}
-
 impl LastChecks {
-    pub fn new(context: Context) -> Arc<Self> {
-        let turns = Semaphore::new(CONCURRENT_NAMESPACES);
-        Arc::new(Self { context, namespaces: Mutex::default(), turns, started: Instant::now() })
+    /// The checks list whole kinds, so they run on this caller's runtime and not on the review thread.
+    pub fn start(context: Context) -> Arc<Self> {
+        // No check is tried again from here, so there is no back-off.
+        let queue = WorkQueue::new(Backoff(Duration::ZERO, Duration::ZERO));
+        let checks = Arc::new(Self { context, waiting: Mutex::default(), queue, started: Instant::now() });
+        tasks::spawn("last checks", checks.clone().run());
+        checks
     }
 
-    /// The check runs on the caller's runtime.
-    pub fn request(self: &Arc<Self>, resource: Arc<Resource>, namespace: String, name: String) {
-        let mut namespaces = self.namespaces.lock();
-        let namespace = namespaces.entry(namespace).or_insert_with_key(|name| {
-            let namespace = Arc::<Namespace>::default();
-            tasks::spawn_finite("last check", self.clone().run(name.clone(), namespace.clone()));
-            namespace
-        });
-        if namespace.waiting.lock().add((resource, name)) {
-            namespace.added.notify_one();
+    pub fn request(&self, resource: Arc<Resource>, namespace: String, name: String) {
+        if self.waiting.lock().entry(namespace.clone()).or_default().add((resource, name)) {
+            self.queue.enqueue(namespace);
         }
     }
 
-    async fn run(self: Arc<Self>, name: String, namespace: Arc<Namespace>) {
-        loop {
-            self.check_due(&name, &namespace.waiting).await;
-            let round = {
-                let (mut namespaces, waiting) = (self.namespaces.lock(), namespace.waiting.lock());
-                if waiting.is_empty() {
-                    namespaces.remove(&name);
-                    return;
-                }
-                waiting.next_round()
-            };
-            if let Some(round) = round {
-                let _ = tokio::time::timeout_at(self.tick_after(round).into(), namespace.added.notified()).await;
-            }
-        }
+    async fn run(self: Arc<Self>) {
+        let process = async |namespaces: Vec<String>| self.check_due(&namespaces[0]).await;
+        self.queue.run_batches(CONCURRENT_NAMESPACES, 1, process).await;
     }
 
-    async fn check_due(&self, namespace: &str, waiting: &Mutex<Waiting>) {
-        let _turn = self.turns.acquire().await;
-        let (due, mut batch) = (waiting.lock().due(Instant::now()), self.context.owners.batch());
+    async fn check_due(&self, namespace: &String) {
+        let due = self.edit(namespace, |waiting| waiting.due(Instant::now()));
+        let mut batch = self.context.owners.batch();
         for objects in due.chunks(CONCURRENT_OBJECTS) {
             batch.refresh();
             let checks = objects.iter().map(|((resource, name), waited_for)| {
@@ -87,12 +66,22 @@ impl LastChecks {
             });
             let gone_owners = join_all(checks).await;
             for ((object, _), gone) in objects.iter().zip(gone_owners) {
-                match gone {
-                    Some(owner) => waiting.lock().wait(object.clone(), owner.uid, Instant::now()),
-                    None => waiting.lock().remove(object),
-                }
+                self.edit(namespace, |waiting| match gone {
+                    Some(owner) => waiting.wait(object.clone(), owner.uid, Instant::now()),
+                    None => waiting.remove(object),
+                });
             }
         }
+        let round = self.edit(namespace, |waiting| waiting.next_round()).map(|round| self.tick_after(round));
+        self.queue.enqueue_after(namespace, round.map(|at| at.saturating_duration_since(Instant::now())));
+    }
+
+    fn edit<T>(&self, namespace: &str, edit: impl FnOnce(&mut Waiting) -> T) -> T {
+        let mut all = self.waiting.lock();
+        let mut waiting = all.remove(namespace).unwrap_or_default();
+        let result = edit(&mut waiting);
+        all.extend((!waiting.is_empty()).then(|| (namespace.to_owned(), waiting)));
+        result
     }
 
     fn tick_after(&self, moment: Instant) -> Instant {

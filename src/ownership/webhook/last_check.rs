@@ -38,14 +38,8 @@ pub async fn queue(context: Arc<Context>, review: Review) -> Result<AdmissionRes
     let Some(object) = checked(&context, &review).await? else { return Ok(AdmissionResponse::allow()) };
     let mapper = context.discovery.cached();
     let resource = mapper.preferred(&review.request.kind).map_err(|_| Error::Impossible("its kind is not known"))?;
-    let (checks, resource) = (context.last_checks.clone(), resource.clone());
-    let (namespace, name) = (object.namespace.clone(), object.name.clone());
-    // The check lists whole kinds, so it runs off the review thread.
-    let queue = async move {
-        checks.request(resource, namespace, name);
-        Ok(refusal())
-    };
-    context.background.run(queue).await
+    context.last_checks.request(resource.clone(), object.namespace.clone(), object.name.clone());
+    Ok(refusal())
 }
 
 /// The deleted object, if it is for the last check to decide on.
