@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::args::RuleArgs;
 use crate::api::{Meta, RestMapper, RuleStatus, status_of};
-use crate::inventory::{Discovery, Scope};
-use crate::k8s::kinds::{NAMESPACES, RULES};
+use crate::inventory::Discovery;
+use crate::k8s::kinds::RULES;
 use crate::k8s::{Cluster, Result};
 use crate::ownership::decide::budget::is_halted;
 use crate::ownership::decide::{Environment, Rule, RuleSet, WatchHistory};
@@ -78,10 +78,6 @@ pub async fn namespaces(
     only: Option<&str>,
 ) -> Result<HashMap<String, Meta>> {
     let is_needed = rules.any(|rule| !rule.matcher.namespace_selector.is_empty());
-    let found = match only {
-        _ if !is_needed => Vec::new(),
-        Some(name) => Vec::from_iter(cluster.meta(NAMESPACES.named(name)).await?),
-        None => cluster.metas(&NAMESPACES, &Scope::all()).await?,
-    };
+    let found = if is_needed { cluster.namespaces(only).await? } else { Vec::new() };
     Ok(found.into_iter().map(|meta| (meta.name.clone(), meta)).collect())
 }

@@ -109,7 +109,7 @@ impl Report for Explanation {
         if self.matching_rules.len() > 1 {
             page.section(format!("Matching rules, in order of precedence: {}", self.matching_rules.join(", ")));
         }
-        page.kind();
+        page.gap();
         page.table(["LOOKED FOR", "ANSWER", "DETAIL"], self.lookups.iter().map(Lookup::row));
         history::write(&self.events, page);
         match &self.dependents {
