@@ -108,6 +108,42 @@ impl Binding {
     }
 }
 
+/// The bindings and roles that give some ServiceAccounts their rights, and no person any. Each is a namespace and a name.
+#[derive(Default)]
+pub struct Grants {
+    pub bindings: BTreeSet<(String, String)>,
+    roles: BTreeSet<(String, String)>,
+    roles_of_people: BTreeSet<(String, String)>,
+}
+
+impl Grants {
+    pub fn of<'a>(accounts: &[Account], bindings: impl Iterator<Item = &'a Binding>) -> Self {
+        let mut grants = Self::default();
+        for binding in bindings {
+            let (home, role) = binding.role();
+            if binding.binds_people() {
+                grants.roles_of_people.insert((home.to_owned(), role.to_owned()));
+            } else if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
+                grants.roles.insert((home.to_owned(), role.to_owned()));
+                grants.bindings.insert((binding.metadata.namespace.clone(), binding.metadata.name.clone()));
+            }
+        }
+        grants
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.bindings.extend(other.bindings);
+        self.roles.extend(other.roles);
+        self.roles_of_people.extend(other.roles_of_people);
+    }
+
+    /// Those of one kind: Role or ClusterRole.
+    pub fn roles(&self, resource: &Resource) -> BTreeSet<(String, String)> {
+        let all = self.roles.difference(&self.roles_of_people);
+        all.filter(|(home, _)| home.is_empty() != resource.namespaced).cloned().collect()
+    }
+}
+
 /// A Role or a ClusterRole.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -18,7 +18,7 @@ use crate::inventory::{Scope, SharedReads};
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS};
 use crate::k8s::{Cluster, Result};
 use crate::relations::helm::Release;
-use crate::relations::rbac::{Account, Binding};
+use crate::relations::rbac::{Account, Binding, Grants};
 use crate::util::duration::backoff;
 
 /// Of one kind from one list, such as the Secrets that an object owns.
@@ -41,20 +41,6 @@ pub struct Labeller {
     pub needs: Needs,
     /// The holder's release, if that is being drained. Its other members wait without a label.
     pub drained: Option<Release>,
-}
-
-/// The roles that bindings give to the holder's ServiceAccounts, and to people.
-#[derive(Default)]
-struct Roles {
-    of_accounts: BTreeSet<Name>,
-    of_people: BTreeSet<Name>,
-}
-
-impl Roles {
-    fn only_for_accounts(&self, resource: &Resource) -> BTreeSet<Name> {
-        let all = self.of_accounts.difference(&self.of_people);
-        all.filter(|(home, _)| home.is_empty() != resource.namespaced).cloned().collect()
-    }
 }
 
 impl Labeller {
@@ -100,13 +86,12 @@ impl Labeller {
         {
             parts.push(self.label_bindings(resource, namespace, &accounts));
         }
-        let (mut all, mut result) = (Roles::default(), Ok(()));
-        for (roles, labelled) in join_all(parts).await {
-            all.of_accounts.extend(roles.of_accounts);
-            all.of_people.extend(roles.of_people);
+        let (mut all, mut result) = (Grants::default(), Ok(()));
+        for (grants, labelled) in join_all(parts).await {
+            all.merge(grants);
             result = result.and(labelled);
         }
-        self.label_all(&CLUSTER_ROLES, all.only_for_accounts(&CLUSTER_ROLES)).await.and(result)
+        self.label_all(&CLUSTER_ROLES, all.roles(&CLUSTER_ROLES)).await.and(result)
     }
 
     async fn label_bindings(
@@ -114,27 +99,21 @@ impl Labeller {
         resource: &'static Resource,
         namespace: &str,
         accounts: &[Account],
-    ) -> (Roles, Result<()>) {
-        let (cluster, mut found, mut roles) = (&self.context.background.cluster, BTreeSet::new(), Roles::default());
-        let list = bindings(cluster, resource, namespace);
+    ) -> (Grants, Result<()>) {
+        let list = bindings(&self.context.background.cluster, resource, namespace);
         let listed = match self.context.listed.bindings.read((resource, namespace.to_owned()), list).await {
             Ok(listed) => listed,
-            Err(error) => return (roles, Err(error)),
+            Err(error) => return (Grants::default(), Err(error)),
         };
         let is_listed_apart = |home: &str| home != namespace && home == self.needs.holder.namespace;
-        for binding in listed.iter().filter(|binding| !is_listed_apart(&binding.metadata.namespace)) {
-            let (home, role) = binding.role();
-            if binding.binds_people() {
-                roles.of_people.insert((home.to_owned(), role.to_owned()));
-            } else if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
-                roles.of_accounts.insert((home.to_owned(), role.to_owned()));
-                found.insert((binding.metadata.namespace.clone(), binding.metadata.name.clone()));
-            }
-        }
+        let grants =
+            Grants::of(accounts, listed.iter().filter(|binding| !is_listed_apart(&binding.metadata.namespace)));
         drop(listed);
-        let labelled =
-            tokio::join!(self.label_all(resource, found), self.label_all(&ROLES, roles.only_for_accounts(&ROLES)));
-        (roles, labelled.0.and(labelled.1))
+        let labelled = tokio::join!(
+            self.label_all(resource, grants.bindings.clone()),
+            self.label_all(&ROLES, grants.roles(&ROLES))
+        );
+        (grants, labelled.0.and(labelled.1))
     }
 
     async fn label_all(&self, resource: &Resource, names: BTreeSet<Name>) -> Result<()> {
