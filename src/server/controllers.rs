@@ -15,7 +15,7 @@ use crate::{drain, holds, ownership};
 pub struct Controllers {
     pub registrar: Registrar,
     pub ownership: ownership::Context,
-    pub teardown: drain::Context,
+    pub drain: drain::Context,
     pub prober: Arc<Prober>,
 }
 
@@ -23,7 +23,7 @@ impl Controllers {
     /// Runs until it is dropped, which stops all that it started. All write through `cluster`.
     pub async fn run(&self, cluster: Cluster, last_led: Option<Timestamp>) {
         let ownership = ownership::Context { cluster: cluster.clone(), ..self.ownership.clone() };
-        let teardown = self.teardown.with_cluster(cluster.clone());
+        let drain = self.drain.with_cluster(cluster.clone());
         let (registering, mut registered) = watch::channel(None);
         let ownership::Context { rule_set, discovery, .. } = &self.ownership;
         let changed = [changes(rule_set), changes(&discovery.subscribe())];
@@ -31,8 +31,8 @@ impl Controllers {
         tokio::join!(
             endless("registration", self.registrar.run(&cluster, changed, inputs, registering)),
             endless("ownership", Box::pin(ownership::controller::run(ownership, last_led, registered.clone()))),
-            endless("teardown", Box::pin(drain::controller::run(teardown.clone()))),
-            endless("holds", Box::pin(holds::controller::run(&teardown))),
+            endless("teardown", Box::pin(drain::controller::run(drain.clone()))),
+            endless("holds", Box::pin(holds::controller::run(&drain))),
             endless("probe", self.prober.monitor(&cluster, registered.wait_for(Option::is_some))),
         );
     }

@@ -33,7 +33,7 @@ use self::startup::retry_transient;
 use crate::admission::registration::Registrar;
 use crate::admission::{self, AdmissionPhase, Background, Gate, Signer};
 use crate::api::keys;
-use crate::inventory::{Discovery, Scope};
+use crate::inventory::{Changes, Discovery, Scope};
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, RULES};
 use crate::runtime::leader_election::Elector;
@@ -131,11 +131,11 @@ async fn prepare(
         rule_set: rule_set.clone(),
     });
     let signer = Signer(secret_paths.clone());
-    let teardown = drain::Context {
+    let drain = drain::Context {
         reader: drain::Reader {
             cluster: cluster.clone(),
             discovery: discovery.clone(),
-            changes: crate::inventory::Changes::cluster_wide(cluster),
+            changes: Changes::cluster_wide(cluster),
             own_namespace: own_namespace.clone(),
             mode,
             uninstalls: options.uninstalls_mode(),
@@ -146,8 +146,7 @@ async fn prepare(
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
         held_deletions: cluster.reflect(&HELD_DELETIONS, &Scope::all()),
     };
-    let drains =
-        drain::admit::Context::new(teardown.with_cluster(review_cluster), background, own_user, stopping.clone());
+    let drains = drain::admit::Context::new(drain.with_cluster(review_cluster), background, own_user, stopping.clone());
     let (drains, checks) = (Arc::new(drains), Arc::new(validation::Context::new(discovery, rule_set)));
     let holds = Arc::new(holds::admit::Context::new(drains.clone()));
     let prober = Arc::new(Prober { callers: Arc::default(), signer, own_namespace });
@@ -157,7 +156,7 @@ async fn prepare(
     webhooks.retain(|webhook| configurations.iter().any(|(phase, _)| *phase == webhook.route.phase));
     let registrar =
         Registrar { webhooks: webhooks.into(), address: options.address(), ca_bundle, secret_paths, configurations };
-    Ok((tls, Controllers { registrar, ownership, teardown, prober }))
+    Ok((tls, Controllers { registrar, ownership, drain, prober }))
 }
 
 fn stop_signal() -> std::io::Result<CancellationToken> {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 
 use super::Context;
 use super::preflight::{Preflight, preflight};
 use crate::admission::{AdmissionResponse, Request, Review};
 use crate::api::{Meta, Teardown, keys};
-use crate::drain::admit::{not_yet, record};
+use crate::drain::admit::{NO_LEADER, not_yet, record};
 use crate::drain::decide::mode::requires_drain;
 use crate::drain::decide::waiting::{is_control_plane, waiting_message};
 use crate::drain::decide::{protect, webhooks};
@@ -29,18 +30,13 @@ const MAX_STAGES_SHOWN: usize = 10;
 
 /// For a dry run, and for a server that only observes. Starts nothing.
 pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionResponse {
-    let name = &namespace.name;
-    let Ok(Some(Ok(preflight))) = tokio::time::timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await
-    else {
-        return AdmissionResponse::allow()
-            .warning([format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}")]);
+    let (name, warn) = (&namespace.name, |warning| AdmissionResponse::allow().warning([warning]));
+    let Ok(Some(Ok(preflight))) = timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await else {
+        return warn(format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}"));
     };
     let would = match protect::of_namespace(namespace).or(preflight.refusal) {
         Some(why) if context.mode.drains() => return refuse(namespace, why),
-        Some(why) => {
-            return AdmissionResponse::allow()
-                .warning([format!("Orderly only observes; it would have refused: {why}")]);
-        }
+        Some(why) => return warn(format!("Orderly only observes; it would have refused: {why}")),
         None if context.mode.drains() => "Orderly would first have",
         None => "Orderly only observes; it would have",
     };
@@ -70,7 +66,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
     let again = |seconds: u32, why: &str| not_yet(user, seconds, untouched(why));
     let left = review.deadline.saturating_duration_since(Instant::now());
     let limit = left.saturating_sub(TIME_TO_LATCH).max(left / 2);
-    let result = tokio::time::timeout(limit, preflight(context, namespace, true)).await;
+    let result = timeout(limit, preflight(context, namespace, true)).await;
     let Preflight { objects, first_stage, warnings, obstacle, refusal, is_delayed, .. } = match result {
         Ok(Some(Ok(preflight))) => preflight,
         Ok(Some(Err(error))) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string())),
@@ -132,7 +128,7 @@ async fn reason_to_leave(context: &Context, request: &Request, namespace: &Meta)
     let (validating, has_leader) =
         tokio::try_join!(rehearsal::validating(cluster), wait_for_leader(cluster, &context.own_namespace))?;
     if !has_leader {
-        return Ok(Some("no replica holds its Lease".to_owned()));
+        return Ok(Some(NO_LEADER.to_owned()));
     }
     let Some(other) = webhooks::first_matching(&validating, namespace) else { return Ok(None) };
     if !context.may_impersonate {

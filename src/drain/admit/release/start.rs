@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::outcome::{Deleted, Outcome, undrained};
 use crate::api::{Item, Meta, Propagation, Teardown, keys};
-use crate::drain::admit::{Context, record};
+use crate::drain::admit::{Context, NO_LEADER, record};
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::waiting::client_deadline;
@@ -55,9 +55,8 @@ impl Uninstall<'_> {
 
     /// Gives the record of the drain, or why there is none.
     pub async fn start(&self, deleted: &Deleted) -> Result<std::result::Result<Teardown, Outcome>> {
-        let (own_namespace, uninstalls) = (&self.context.own_namespace, self.context.uninstalls);
-        let (cluster, leave) =
-            (&self.context.background.cluster, |why: &str| Ok(Err(undrained(&deleted.release, why))));
+        let (context, subject) = (self.context, self.subject());
+        let leave = |why: &str| Ok(Err(undrained(&deleted.release, why)));
         // A namespace's drain has its own order, and must never wait for this one.
         if !self.manifest.is_being_deleted(deleted.at) || is_going(self.namespace) {
             return Ok(Err(Outcome::Plain));
@@ -68,24 +67,16 @@ impl Uninstall<'_> {
         }
         let (plan, refusal) = (Plan::new(&contents.inventory, self.policies), self.refusal_of(&contents).await?);
         let observes = |what: String| Ok(Err(Outcome::Undrained(format!("Orderly only observes; it would {what}"))));
+        let drains = context.uninstalls.drains();
         match refusal {
-            Some(lines) if uninstalls.drains() => return Ok(Err(Outcome::Refused { lines, is_told: false })),
-            Some(_) => {
-                return observes(format!(
-                    "have refused to uninstall {}, whose cleanups reach beyond it",
-                    self.subject()
-                ));
-            }
+            Some(lines) if drains => return Ok(Err(Outcome::Refused { lines, is_told: false })),
+            Some(_) => return observes(format!("have refused to uninstall {subject}, whose cleanups reach beyond it")),
             None if !contents.is_worth_draining(&plan) => return Ok(Err(Outcome::Plain)),
-            None if !uninstalls.drains() => {
+            None if !drains => {
                 let all = contents.stages(&plan).concat();
-                return observes(format!(
-                    "first have drained {} of {}",
-                    text::some_of(&all, 3, all.len()),
-                    self.subject()
-                ));
+                return observes(format!("first have drained {} of {subject}", text::some_of(&all, 3, all.len())));
             }
-            None if !wait_for_leader(cluster, own_namespace).await? => return leave("no replica holds its Lease"),
+            None if !wait_for_leader(&context.lists.cluster, &context.own_namespace).await? => return leave(NO_LEADER),
             None => {}
         }
         match self.obstacle(deleted, &contents, &plan).await? {
@@ -102,9 +93,7 @@ impl Uninstall<'_> {
         teardown.metadata.annotations = Some([(keys::CLIENT_EXPECTED.to_owned(), deadline)].into());
         match record::create(cluster, &teardown).await? {
             Some(created) => Ok(created),
-            None => {
-                cluster.release_teardown_of(record).await?.ok_or(Error::Impossible("its record has another's name"))
-            }
+            None => cluster.release_teardown_of(record).await?.ok_or(Error::Impossible("its record's name is taken")),
         }
     }
 
