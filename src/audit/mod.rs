@@ -2,7 +2,7 @@
 
 mod families;
 mod html;
-mod leaks;
+pub mod leaks;
 mod references;
 mod report;
 mod rules;

@@ -10,7 +10,7 @@ use crate::api::teardown::Action;
 use crate::api::{Abandon, Deleted, Teardown, TeardownSpec};
 use crate::cmdutil::output::{Output, Page, Report};
 use crate::cmdutil::target;
-use crate::drain::decide::record;
+use crate::drain::decide::step::record;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error};
 use crate::util::text::counted;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::action::add_abandon;
 use crate::api::{Abandon, Blocked, Item, Meta, Phase, Teardown, keys};
-use crate::drain::decide::abandon::AbandonRequest;
+use crate::drain::decide::step::abandon::AbandonRequest;
 use crate::inventory::{Changes, Interest};
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS};
 use crate::k8s::write::retry_on_conflict;

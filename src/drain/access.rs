@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::decide::access::{self, Revocation};
+use super::decide::step::access::{self, Revocation};
 use crate::api::{Item, User};
 use crate::k8s::kinds::ROLE_BINDINGS;
 use crate::k8s::{Cluster, Result};

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::decide::{Policies, TeardownMode};
+use super::decide::TeardownMode;
 use crate::api::{Item, Meta, keys};
 use crate::inventory::{Changes, Discovery};
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
 use crate::k8s::{Cluster, Error, Result};
+use crate::relations::Policies;
 
 #[derive(Clone)]
 pub struct Reader {

@@ -12,11 +12,12 @@ use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
 use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
 use crate::drain::Context;
-use crate::drain::decide::{Policies, TeardownMode};
+use crate::drain::decide::TeardownMode;
 use crate::inventory::helm::newest_record;
 use crate::inventory::{Interest, Scope, SharedReads};
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
 use crate::k8s::{Cluster, Error, Result};
+use crate::relations::Policies;
 use crate::relations::helm::{Release, Status};
 use crate::util::{duration, text};
 

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::api::{FieldErrors, Meta, keys};
-use crate::drain::decide::Policy;
 use crate::ownership::decide::Rule;
+use crate::relations::Policy;
 use crate::util::text;
 
 /// What a document turned out to be.

@@ -5,8 +5,6 @@ pub mod field_path;
 #[cfg(test)]
 pub mod fuzz;
 pub mod pem;
-#[cfg(test)]
-pub mod simulation;
 pub mod text;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};

@@ -5,14 +5,12 @@
 
 mod family;
 #[cfg(test)]
-mod fixtures;
+pub mod fixtures;
 mod links;
 mod names;
 pub mod object;
 pub mod presets;
 mod search;
-#[cfg(test)]
-mod simulation;
 pub mod suggestion;
 pub mod survey;
 #[cfg(test)]

@@ -16,7 +16,7 @@ use crate::cmdutil::target;
 use crate::drain::Reader;
 use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{self, Cascade, Guard};
-use crate::drain::decide::plan::Planned;
+use crate::drain::decide::order::plan::Planned;
 use crate::drain::decide::widen::forecast::MAX_STAGES;
 use crate::drain::hosting::hosting_warnings;
 use crate::drain::subject::{Depth, Members, Snapshot, Subject};

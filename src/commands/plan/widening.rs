@@ -5,10 +5,11 @@ use serde::Serialize;
 use crate::api::teardown::Escalation;
 use crate::api::{ObjectReference, Propagation};
 use crate::cmdutil::output::Page;
+use crate::drain::decide::Inventory;
 use crate::drain::decide::widen::forecast::{Forecast, forecast};
-use crate::drain::decide::{Inventory, Operators, Policies};
 use crate::drain::operators::review_access;
 use crate::k8s::Cluster;
+use crate::relations::{Operators, Policies};
 use crate::util::duration;
 use crate::util::text::some_of;
 

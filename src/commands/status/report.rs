@@ -1,16 +1,16 @@
 //! What `status` says of a namespace or a release.
 
 use crate::api::teardown::{NextStep, Widened};
+use crate::api::{Abandoned, Blocked, Deleted, Meta, Phase, Teardown, TeardownStatus};
+use crate::drain::decide::Finding;
+use crate::drain::decide::step::record;
+use crate::inventory::Interest;
+use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
+use crate::util::count;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::Serialize;
-
-use crate::api::{Abandoned, Blocked, Deleted, Meta, Phase, Teardown, TeardownStatus};
-use crate::drain::decide::{Finding, record};
-use crate::inventory::Interest;
-use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
-use crate::util::count;
 
 /// A Teardown's phases, and the two states that need none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use self::stuck::StuckNamespaces;
 use super::Context;
 use super::decide::TeardownMode;
-use super::decide::drain::expires_at;
+use super::decide::step::expires_at;
 use super::driver::{Driver, Server};
 use super::subject::Subject;
 use crate::api::{Meta, Phase, Resource, Teardown};

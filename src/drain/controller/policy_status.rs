@@ -8,10 +8,10 @@ use serde_json::Value;
 use crate::api::builtin::status_of;
 use crate::api::policy::PolicyStatus;
 use crate::api::{Meta, Readiness};
-use crate::drain::decide::Policy;
 use crate::inventory::Store;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::POLICIES;
+use crate::relations::Policy;
 use crate::runtime::Backoff;
 use crate::runtime::queue::{changes, run_single};
 

@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use crate::api::{Meta, PartialObjectMetadata, Teardown, keys};
 use crate::drain::Context;
-use crate::drain::decide::{Policies, Treatment};
+use crate::drain::decide::Treatment;
 use crate::inventory::{Event, Scope, Store};
 use crate::k8s::Result;
 use crate::k8s::kinds::{NAMESPACES, TEARDOWNS};
+use crate::relations::Policies;
 use crate::runtime::queue::{Backoff, WorkQueue, changes};
 use crate::util::duration;
 

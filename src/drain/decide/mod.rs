@@ -1,46 +1,36 @@
-//! In which order a namespace is drained, and what to do next.
+//! What a drain does next, and what its webhooks answer. It is pure.
 //!
 //! ```text
-//! Inventory + Policies ─→ Plan ─┐
-//! Teardown, namespace, time ────┴→ drain::step ─→ a status to store, then writes to make
+//! Inventory + Policies ─→ relations::Graph ─→ order ─→ Plan ─┐
+//! Teardown, namespace, time ─────────────────────────────────┴→ step ─→ a status to store, then writes to make
 //! ```
+//!
+//! A step asks `widen` what else to delete once the drain has stalled, and `diagnosis` what it waits for.
 
-pub mod abandon;
-pub mod access;
 pub mod cascade;
 pub mod creation;
 pub mod diagnosis;
-pub mod drain;
-pub mod failures;
 pub mod hosting;
-pub mod inventory;
+mod inventory;
 pub mod mode;
-pub mod observed;
-mod order;
-pub mod plan;
+pub mod order;
 pub mod protect;
 pub mod reasons;
-pub mod record;
-#[cfg(test)]
-mod simulation;
-mod summary;
-mod targets;
+pub mod step;
 #[cfg(test)]
 pub mod tests;
-mod tier;
 pub mod uninstall;
 pub mod update;
 pub mod waiting;
 pub mod webhooks;
 pub mod widen;
 
-pub use self::abandon::RemoveFinalizers;
 pub use self::diagnosis::Finding;
-pub use self::drain::Step;
-pub use self::failures::Failures;
 pub use self::inventory::Inventory;
 pub use self::mode::{TeardownMode, Treatment};
-pub use self::observed::Observed;
-pub use self::plan::Plan;
+pub use self::order::plan::Plan;
 pub use self::reasons::Evidence;
-pub use crate::relations::{Operators, Policies, Policy, finalizers, transform};
+pub use self::step::Step;
+pub use self::step::abandon::RemoveFinalizers;
+pub use self::step::failures::Failures;
+pub use self::step::observed::Observed;

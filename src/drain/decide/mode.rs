@@ -2,7 +2,6 @@
 
 use crate::api::Meta;
 use crate::api::keys::{self, is_protected};
-pub use crate::relations::marks::is_skipped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TeardownMode {

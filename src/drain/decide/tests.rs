@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::creation;
-use super::drain::step;
+use super::step::namespace::step;
+use super::step::record;
 use super::update::validate_update;
-use super::{Evidence, Failures, Inventory, Observed, Plan, Policies, Policy, record, transform};
+use super::{Evidence, Failures, Inventory, Observed, Plan, creation};
 use crate::api::fixtures::{at, parse};
 use crate::api::{Abandoned, GroupKind, Item, Labels, Meta, Phase, Resource, Teardown, TeardownStatus, Unlisted, User};
+use crate::relations::{Policies, Policy, transform};
 
 /// `Kind/name`, then words: `!` has a finalizer, `!NAME` this one, `<name` is owned, `@N` is in a wave; then `{spec}`.
 /// The kind may be `Kind.group`. `-` marks it as being deleted, and `+` as created after the drain began.
@@ -76,7 +77,7 @@ fn order(lines: &str, specs: &[&str]) -> String {
     let policies = policies(specs);
     let inventory = inventory_under(lines, &policies);
     let plan = Plan::new(&inventory, &policies);
-    let names = |stage: &[super::plan::Planned<'_>]| {
+    let names = |stage: &[super::order::plan::Planned<'_>]| {
         stage.iter().map(|place| place.item.meta.name.clone()).collect::<Vec<_>>().join(" ")
     };
     plan.stages().map(names).collect::<Vec<_>>().join(" > ")

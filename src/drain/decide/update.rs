@@ -1,8 +1,8 @@
 //! What a person may change in a Teardown, and the stamps that say who did.
 
-use super::finalizers;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Phase, Teardown, TeardownSpec, keys};
+use crate::relations::finalizers;
 use crate::util::text;
 
 const MAX_ENTRIES: usize = 100;

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use super::Driver;
 use crate::api::Phase;
-use crate::drain::decide::{Inventory, Operators, Step};
+use crate::drain::decide::{Inventory, Step};
 use crate::drain::evidence::evidence;
 use crate::drain::operators::review_access;
 use crate::drain::subject::{Depth, Snapshot};
+use crate::relations::Operators;
 
 /// Between two looks for the cause of a blocked drain, which may be in any Event or Pod.
 const EVIDENCE: (Duration, Duration) = (Duration::from_secs(10), Duration::from_mins(1));

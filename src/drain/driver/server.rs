@@ -13,7 +13,7 @@ use crate::api::{Item, Teardown, keys};
 use crate::drain::Context;
 use crate::drain::access::revocations;
 use crate::drain::decide::Step;
-use crate::drain::decide::access::{self, Revocation};
+use crate::drain::decide::step::access::{self, Revocation};
 use crate::drain::requester::only_kubernetes_may_delete;
 use crate::drain::subject::{Depth, Snapshot};
 use crate::inventory::{Interest, Subscription};

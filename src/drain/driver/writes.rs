@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Driver;
 use super::server::Server;
 use crate::api::{Item, Propagation};
-use crate::drain::decide::access::Revocation;
+use crate::drain::decide::step::access::Revocation;
 use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::{RemoveFinalizers, Step, webhooks};
 use crate::drain::requester::Requester;

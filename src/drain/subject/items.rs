@@ -2,10 +2,10 @@
 
 use crate::api::{Item, Meta, Resource, Unlisted};
 use crate::drain::Reader;
-use crate::drain::decide::{Policies, transform};
 use crate::inventory::Read;
 use crate::k8s::kinds::NAMESPACES;
 use crate::relations::kinds::is_workload;
+use crate::relations::{Policies, transform};
 
 pub fn is_read_for_widening(resource: &Resource) -> bool {
     resource.is_custom() || is_workload(&resource.kind) || resource.kind.is("", "Service")

@@ -8,20 +8,19 @@ use super::namespace::Lister;
 use crate::api::resource::is_built_in;
 use crate::api::rest_mapper::NotServed;
 use crate::api::{Item, Meta, OwnerRef, Propagation, Resource, RestMapper, Unlisted, keys};
-use crate::drain::Reader;
-use crate::drain::cascade;
+use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{Cascade, Guard};
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
-use crate::drain::decide::{Policies, Treatment};
+use crate::drain::{Reader, cascade};
 use crate::inventory::{Read, Scope};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
+use crate::relations::Policies;
 use crate::relations::finalizers::has_third_party;
 use crate::relations::helm::agrees;
 use crate::relations::helm::manifest::{Listed, Manifest};
-use crate::relations::kinds::is_workload;
-use crate::relations::kinds::vendor_of_group;
+use crate::relations::kinds::{is_workload, vendor_of_group};
 
 #[derive(Clone, Copy)]
 pub struct MemberLister<'a> {

@@ -9,10 +9,11 @@ use super::snapshot::{Depth, Members, Snapshot};
 use crate::api::builtin::Crd;
 use crate::api::{Resource, RestMapper, Teardown, Unlisted, keys};
 use crate::drain::Reader;
-use crate::drain::decide::{Inventory, Policies};
+use crate::drain::decide::Inventory;
 use crate::inventory::{Read, Scope};
 use crate::k8s::kinds::CRDS;
 use crate::k8s::{Error, Result};
+use crate::relations::Policies;
 
 /// Lists nothing if the step needs no inventory. A command always gets one.
 pub(super) async fn read(

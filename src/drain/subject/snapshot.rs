@@ -9,11 +9,13 @@ use jiff::Timestamp;
 
 use crate::api::teardown::Action;
 use crate::api::{Item, ObjectReference, Resource, Teardown, Unlisted};
+use crate::drain::decide::step::namespace;
 use crate::drain::decide::uninstall::{self, Contents};
-use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Operators, Plan, Policies, Step, drain};
+use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Plan, Step};
 use crate::inventory::Interest;
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
 use crate::relations::helm::State;
+use crate::relations::{Operators, Policies};
 
 /// How much of a subject was read. Each includes the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,7 +104,7 @@ impl Snapshot {
 
     pub fn step(&self, teardown: &Teardown, known: &Known) -> Step<'_> {
         let Members::Uninstall { contents, state, is_overtaken, .. } = &self.members else {
-            return drain::step(&self.observed(teardown, known));
+            return namespace::step(&self.observed(teardown, known));
         };
         let mut teardown = Cow::Borrowed(teardown);
         if *is_overtaken {

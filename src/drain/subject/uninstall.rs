@@ -9,7 +9,7 @@ use crate::api::teardown::ReleaseRef;
 use crate::api::{Item, Meta, Teardown};
 use crate::drain::Reader;
 use crate::drain::decide::cascade::Cascade;
-use crate::drain::decide::record;
+use crate::drain::decide::step::record;
 use crate::inventory::helm::{manifest, records};
 use crate::k8s::Result;
 use crate::relations::helm::manifest::Manifest;

@@ -12,10 +12,11 @@ use super::labeller::Labeller;
 use super::{Context, config};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::Meta;
+use crate::drain::decide::TeardownMode;
 use crate::drain::decide::waiting::is_control_plane;
-use crate::drain::decide::{TeardownMode, finalizers};
 use crate::holds::decide::needs::{self, Needs};
 use crate::k8s::{Error, Result};
+use crate::relations::finalizers;
 use crate::relations::helm::Release;
 
 /// The garbage collector has 20 workers, and sends about as many requests a second.

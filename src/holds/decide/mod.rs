@@ -11,9 +11,7 @@
 pub mod needs;
 pub mod record;
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod verdict;
 
 pub use self::record::{Holder, Record};

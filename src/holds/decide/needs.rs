@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::record::Holder;
 use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys};
-use crate::drain::decide::mode::is_skipped;
 use crate::drain::decide::{TeardownMode, Treatment};
 use crate::relations::finalizers::{FOREGROUND, has_third_party};
 use crate::relations::installers::is_hook;
+use crate::relations::marks::is_skipped;
 use crate::relations::names::credentials::{self, Kind};
 use crate::util::text::some_of;
 

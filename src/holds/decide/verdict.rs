@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::needs::can_be_held;
 use super::record::{Holder, OPERATION, Record};
 use crate::api::{HeldDeletionSpec, Meta, ObjectReference, Propagation, Resource, User, keys};
-use crate::drain::decide::mode::is_skipped;
 use crate::drain::decide::waiting::{LATENESS, is_control_plane};
 use crate::relations::finalizers::{FOREGROUND, has_third_party, third_party};
 use crate::relations::helm::Status;
+use crate::relations::marks::is_skipped;
 use crate::util::{duration, text};
 
 /// The label is set while the holder's DELETE is still in admission. A pruner that deletes in parallel can arrive

@@ -30,8 +30,6 @@ pub mod reference;
 mod rules;
 pub mod saved;
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;
 mod tracking;
 

@@ -9,9 +9,9 @@ use super::{Context, config, preflight};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::builtin::{spec_of, view};
 use crate::api::{Meta, Selector};
-use crate::drain::decide::finalizers;
 use crate::drain::decide::waiting::{CONTROLLER_MANAGER, NAMESPACE_CONTROLLER};
 use crate::k8s::Result;
+use crate::relations::finalizers;
 use crate::util::text::{counted, is_namespace_name};
 
 pub fn matches(context: &Context) -> Option<WebhookConfig> {

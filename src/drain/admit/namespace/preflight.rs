@@ -11,12 +11,13 @@ use super::Context;
 use crate::api::Meta;
 use crate::drain::admit::looks::AllLooks;
 use crate::drain::cascade::of_namespace;
-use crate::drain::decide::{Inventory, Plan, Policies, cascade, protect};
+use crate::drain::decide::{Inventory, Plan, cascade, protect};
 use crate::drain::hosting::hosting_warnings;
 use crate::drain::obstacle::{Deleter, Obstacle, undeletable, unlisted};
 use crate::drain::requester::only_kubernetes_may_delete;
 use crate::drain::subject::namespace::Lister;
 use crate::k8s::Result;
+use crate::relations::Policies;
 use crate::util::text;
 
 /// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.

@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 
 use crate::api::{GroupKind, Meta, Propagation, Teardown, User};
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
+use crate::drain::decide::uninstall::{self};
 use crate::drain::decide::waiting::stored_client_deadline;
-use crate::drain::decide::{Policies, uninstall};
+use crate::relations::Policies;
 use crate::relations::helm::Release;
 use crate::relations::helm::manifest::Manifest;
 use crate::util::text;

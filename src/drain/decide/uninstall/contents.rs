@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::drain::decide::cascade::{self, Cascade, Guard, Place};
 use crate::drain::decide::mode::is_going;
-use crate::drain::decide::{Inventory, Operators, Plan};
+use crate::drain::decide::{Inventory, Plan};
 use crate::relations::finalizers::{has_third_party, is_only_in_use};
 use crate::relations::helm::is_kept;
 use crate::relations::kinds::{is_credential, is_workload};
-use crate::relations::{Graph, Policies};
+use crate::relations::{Graph, Operators, Policies};
 
 /// Any object that is not a member goes because its carrier does: its owner, its CRD or its Namespace.
 /// Only members and the instances of CRDs are ever deleted. The CRDs themselves are left to Helm.

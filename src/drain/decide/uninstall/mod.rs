@@ -3,8 +3,6 @@
 
 pub mod contents;
 #[cfg(test)]
-mod simulation;
-#[cfg(test)]
 mod tests;
 pub mod waiting;
 
@@ -13,10 +11,12 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 pub use self::contents::Contents;
+use super::step::{abandon, close, delete, diagnose, note_inventory, record, report, summary, unfinished};
 use super::widen::Widening;
-use super::{Observed, Plan, Policies, Step, abandon, diagnosis, drain, record, summary};
+use super::{Observed, Plan, Step, diagnosis};
 use crate::api::teardown::Action;
 use crate::api::{GroupKind, Item, Phase, Teardown, TeardownStatus};
+use crate::relations::Policies;
 use crate::relations::helm::State;
 use crate::relations::kinds::{is_credential, is_workload};
 use crate::util::duration;
@@ -49,13 +49,13 @@ pub fn step<'a>(observed: &Observed<'a, '_>, contents: Option<&'a Contents>, sta
             if step.status.released_at.is_none() {
                 step.status.unfinished = step.status.remaining.max(1);
             }
-            drain::close(&mut step.status, now);
+            close(&mut step.status, now);
         }
         (State::Superseded, _) => {
             step.status.completed_at = Some(now);
-            drain::report(&mut step, Phase::Cancelled, Vec::new(), 0);
+            report(&mut step, Phase::Cancelled, Vec::new(), 0);
         }
-        _ if teardown.is_cancelled() => drain::report(&mut step, Phase::Cancelled, Vec::new(), 0),
+        _ if teardown.is_cancelled() => report(&mut step, Phase::Cancelled, Vec::new(), 0),
         (_, Some(contents)) if is_draining => advance(&mut step, contents, observed, state),
         _ => return step,
     }
@@ -71,7 +71,7 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
     let (Observed { teardown, policies, now, .. }, inventory) = (*observed, &contents.inventory);
     let plan = Plan::new(inventory, policies);
     let remaining = step.status.remaining;
-    drain::note_inventory(&mut step.status, &plan, inventory, observed);
+    note_inventory(&mut step.status, &plan, inventory, observed);
     let widening = Widening::new(&step.status, &plan, observed).only(contents.dispensable());
     let awaited = diagnosis::awaited_in_drain(&plan, observed);
 
@@ -84,9 +84,9 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
         && (plan.is_empty() || widening.is_futile(&step.status));
     let is_out_of_time = is_release && now >= ends_at(teardown, policies);
     if is_done || is_unneeded || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
-        step.status.unfinished = drain::unfinished(&plan, inventory);
+        step.status.unfinished = unfinished(&plan, inventory);
         (step.status.released_at, step.status.paused_at) = (Some(now), None);
-        return drain::report(step, Phase::Terminating, Vec::new(), 0);
+        return report(step, Phase::Terminating, Vec::new(), 0);
     }
 
     step.removal = abandon::record(&mut step.status, &awaited, inventory, observed);
@@ -95,10 +95,10 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
     } else if inventory.is_complete() && teardown.spec.abandon.len() <= step.status.abandon_entries_applied as usize {
         step.status.resumed_at = step.status.paused_at.take().map(|_| now).or(step.status.resumed_at);
         let front = front(contents, &plan, &step.status, observed);
-        drain::delete(step, front.into_iter(), &widening, observed);
+        delete(step, front.into_iter(), &widening, observed);
     }
     step.needs_operators |= would_fail && (teardown.phase() != Phase::Blocked || remaining != step.status.remaining);
-    drain::diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
+    diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 
 /// What to delete for the first stage. Namespaces wait for the others, unless those may be waiting for them.

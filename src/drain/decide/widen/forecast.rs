@@ -6,8 +6,9 @@ use super::history::History;
 use super::spared::Stall;
 use crate::api::teardown::Escalation;
 use crate::api::{ObjectReference, Propagation};
-use crate::drain::decide::{Inventory, Operators, Plan, Policies};
+use crate::drain::decide::{Inventory, Plan};
 use crate::relations::kinds::is_credential;
+use crate::relations::{Operators, Policies};
 
 /// Each stage needs a plan of its own.
 pub const MAX_STAGES: usize = 20;

@@ -18,9 +18,11 @@ use jiff::Timestamp;
 
 use self::history::History;
 use self::spared::Stall;
-use super::{Observed, Operators, Plan, record};
+use super::step::record;
+use super::{Observed, Plan};
 use crate::api::teardown::{Escalation, NextStep};
 use crate::api::{Item, Propagation, TeardownStatus};
+use crate::relations::Operators;
 use crate::relations::finalizers::is_only_in_use;
 use crate::relations::kinds::is_credential;
 use crate::util::{count, duration};

@@ -6,7 +6,7 @@ use super::history::History;
 use crate::api::details::Pods;
 use crate::api::{Item, keys};
 use crate::drain::decide::Plan;
-use crate::drain::decide::targets::left_to_kubernetes;
+use crate::drain::decide::order::targets::left_to_kubernetes;
 use crate::relations::installers::is_part_of_installer;
 use crate::relations::kinds::{can_run, is_claim, is_credential, is_workload};
 use crate::relations::{Graph, Operators};

@@ -4,10 +4,11 @@ use super::forecast::forecast;
 use crate::api::fixtures::at;
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Meta, Propagation, Teardown, TeardownStatus, User, keys};
-use crate::drain::decide::drain::step;
+use crate::drain::decide::step::namespace::step;
 use crate::drain::decide::tests::{inventory_under, item, policies};
-use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Operators, Policies};
+use crate::drain::decide::{Evidence, Failures, Inventory, Observed};
 use crate::relations::kinds::vendor;
+use crate::relations::{Operators, Policies};
 
 const OPERATOR: &str = "{template: {metadata: {labels: {app: op}}, spec: {serviceAccountName: operator}}}";
 const DATABASE: &str =

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use super::super::steps::owned_by;
 use crate::support::*;
 
-const SAMPLE: &str = "src/teardown/decide/simulation/difference/snapshots/sample.snap";
+const SAMPLE: &str = "src/sim/drain/difference/snapshots/sample.snap";
 const KINDS: &str = "widget gadget iamserviceaccountkey secret configmap persistentvolumeclaim deployment service";
 
 // The default timers and a slow cleanup, shortened in the same order.

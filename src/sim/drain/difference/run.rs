@@ -10,9 +10,11 @@ use super::scenario::{Cleanup, Object, Trait};
 use crate::api::fixtures::at;
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Propagation, Teardown, User, keys};
+use crate::drain::decide::step::namespace;
 use crate::drain::decide::tests::item;
-use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Operators, Policies, drain};
-use crate::util::simulation::{Checked, require};
+use crate::drain::decide::{Evidence, Failures, Inventory, Observed};
+use crate::relations::{Operators, Policies};
+use crate::sim::play::{Checked, require};
 
 const SLOW_SECONDS: i64 = 100;
 /// Longer than twice the default `evictAfter`.
@@ -124,7 +126,7 @@ impl<'a> Run<'a> {
             operators.insert(account, item.kind(), account == "operator");
         }
         let namespace = self.namespace.clone();
-        let step = drain::step(&Observed {
+        let step = namespace::step(&Observed {
             teardown: &self.teardown,
             namespace: Some(&namespace),
             inventory: Some(&inventory),

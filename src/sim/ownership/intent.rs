@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::world::{ELSEWHERE, KEEP, Place, RESTORED, Secret, World, reference, serial_of, text};
-use crate::util::simulation::{Checked, require};
+use crate::sim::play::{Checked, require};
 
 pub const OWNER_GONE_FOR: i64 = 60;
 /// The time that `kubectl replace --force` or a rename may take.

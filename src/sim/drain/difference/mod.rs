@@ -11,8 +11,8 @@ use serde_json::json;
 use self::run::{Outcome, Run};
 use self::scenario::{Object, Trait};
 use crate::api::teardown::Escalation;
-use crate::drain::decide::Policies;
-use crate::util::simulation::{Checked, Tally, play};
+use crate::relations::Policies;
+use crate::sim::play::{Checked, Tally, play};
 
 /// How many namespaces are also deleted on a real control plane, and under how many timings each is simulated for that.
 const SAMPLE: u64 = 64;

@@ -6,14 +6,14 @@ mod world;
 use fastrand::Rng;
 
 use self::world::{BLOCKED_AFTER, Object, Parts, World};
-use super::creation::{self, Verdict};
-use super::drain::step;
-use super::update::validate_update;
-use super::{Evidence, Failures, Inventory, Observed};
+use super::play::{Checked, Tally, one_in, play, require};
 use crate::api::fixtures::at;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Phase, Teardown, TeardownStatus, keys};
-use crate::util::simulation::{Checked, Tally, one_in, play, require};
+use crate::drain::decide::creation::{self, Verdict};
+use crate::drain::decide::step::namespace::step;
+use crate::drain::decide::update::validate_update;
+use crate::drain::decide::{Evidence, Failures, Inventory, Observed};
 
 const EVENTS: usize = 90;
 const CALM_ROUNDS: usize = 400;

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::util::simulation::one_in;
+use crate::sim::play::one_in;
 
 /// Two kinds of one vendor, and one of another.
 const CUSTOM: [&str; 3] =

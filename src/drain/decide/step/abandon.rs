@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::diagnosis::Awaited;
-use super::update::MAX_REASON_BYTES;
-use super::{Inventory, Observed, record};
+use super::record;
 use crate::api::{Abandon, Abandoned, Item, Meta, ObjectReference, Teardown, TeardownStatus, keys};
+use crate::drain::decide::diagnosis::Awaited;
+use crate::drain::decide::update::MAX_REASON_BYTES;
+use crate::drain::decide::{Inventory, Observed};
 use crate::relations::finalizers::third_party;
 use crate::util::{count, text};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::util::simulation::one_in;
+use crate::sim::play::one_in;
 
 pub const KEEP: &str = "orderly.dev/keep";
 pub const RESTORED: &str = "velero.io/restore-name";

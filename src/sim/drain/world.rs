@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use crate::api::fixtures::at;
 use crate::api::{Item, Meta, OwnerRef, Resource, Teardown, Unlisted, User};
+use crate::drain::decide::Inventory;
 use crate::drain::decide::tests::{item, policies};
-use crate::drain::decide::{Inventory, Policies};
-use crate::util::simulation::one_in;
+use crate::relations::Policies;
+use crate::sim::play::one_in;
 
 const KINDS: [&str; 4] = ["A", "B", "C", "Secret"];
 pub const BLOCKED_AFTER: i64 = 120;

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::inventory::Inventory;
-use super::order::Order;
+use super::constraints::Order;
 use super::targets::Targets;
 use super::tier::Tier;
 use crate::api::{Item, keys};
+use crate::drain::decide::inventory::Inventory;
 use crate::relations::finalizers::has_third_party;
 use crate::relations::graph::{Evidence, Link, reachable};
 use crate::relations::names::Certainty;
@@ -14,7 +14,7 @@ use crate::relations::{Graph, Policies, Policy};
 use crate::util::text;
 
 pub struct Plan<'a> {
-    pub(super) graph: Graph<'a>,
+    pub graph: Graph<'a>,
     /// By stage, then by kind and name.
     pub planned: Vec<Planned<'a>>,
     /// Cycles, broken policies and unreadable annotations.
@@ -31,9 +31,9 @@ pub struct Planned<'a> {
     pub after: Option<&'a Item>,
     pub why: String,
     /// An annotation or a policy puts it after an object that is still there.
-    pub(super) is_ordered_later: bool,
+    pub is_ordered_later: bool,
     /// Its place in the inventory.
-    pub(super) index: usize,
+    pub index: usize,
     node: usize,
     rank: (i64, Tier),
 }
@@ -134,14 +134,14 @@ impl<'a> Plan<'a> {
     }
 
     /// Those objects, by their place in the inventory.
-    pub(super) fn to_go(&self) -> BTreeSet<usize> {
+    pub fn to_go(&self) -> BTreeSet<usize> {
         let planned = || self.planned.iter().map(|place| place.index);
         let owned = planned().flat_map(|index| self.graph.descendants(index));
         planned().chain(owned.filter(|index| has_third_party(&self.graph[*index].meta))).collect()
     }
 
     /// Whether the object's annotation puts it in a later wave than the first stage.
-    pub(super) fn is_in_later_wave(&self, item: &Item) -> bool {
+    pub fn is_in_later_wave(&self, item: &Item) -> bool {
         annotated_wave(item).and_then(Result::ok) > self.planned.first().map(|place| place.rank.0)
     }
 

@@ -10,7 +10,7 @@ use super::draw::Event;
 use super::intent::{Meaning, NEVER_OWNED_FOR, OWNER_GONE_FOR};
 use super::orderly::{Act, Orderly, Reader};
 use super::world::{Read, Reply, World, reference, text};
-use crate::util::simulation::{Checked, Tally, one_in, require};
+use crate::sim::play::{Checked, Tally, one_in, require};
 
 /// One reconcile of one object. The world goes on between its reads.
 pub struct Pass {

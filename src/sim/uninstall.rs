@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
-use super::contents::is_crd;
-use super::*;
+use super::play::{Checked, Tally, one_in, play, require};
 use crate::api::fixtures::at;
-use crate::api::{Meta, User, keys};
+use crate::api::{Item, Meta, Phase, Teardown, User, keys};
 use crate::drain::decide::cascade::{self, Guard};
 use crate::drain::decide::tests::item;
-use crate::drain::decide::{Evidence, Failures, Operators};
+use crate::drain::decide::uninstall::contents::is_crd;
+use crate::drain::decide::uninstall::{self, Contents};
+use crate::drain::decide::{Evidence, Failures, Observed, Plan};
 use crate::relations::helm::State;
-use crate::util::simulation::{Checked, Tally, one_in, play, require};
+use crate::relations::{Operators, Policies};
 
 const TICK: i64 = 10;
 const HOLD_FOR: i64 = 1800;
@@ -194,7 +195,7 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         let mut step = step(&observed, Some(&contents), state);
         if away.contains(&world.now) && !step.delete.is_empty() {
             tally.note("paused");
-            step = super::step(&observed, Some(&contents), State::Unattended);
+            step = uninstall::step(&observed, Some(&contents), State::Unattended);
             require(step.delete.is_empty(), "a drain went on after its client had gone")?;
         }
         require(

@@ -5,11 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1;
 
-use super::mode::is_skipped;
-use super::{Policies, Step, record};
+use super::record;
 use crate::api::teardown::Escalation;
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus, User};
+use crate::drain::decide::Step;
+use crate::relations::Policies;
 use crate::relations::finalizers::has_third_party;
+use crate::relations::marks::is_skipped;
 use crate::relations::operators::is_operators_role;
 use crate::relations::rbac::{Binding, Role};
 use crate::util::duration;

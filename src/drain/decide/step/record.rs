@@ -3,10 +3,10 @@
 
 use std::collections::HashSet;
 
-use super::inventory::Inventory;
 use crate::api::resource::is_built_in;
 use crate::api::teardown::{AbandonedGroup, Escalation, Widened};
 use crate::api::{Abandoned, Deleted, GroupKind, Item, ObjectReference, TeardownStatus};
+use crate::drain::decide::inventory::Inventory;
 
 /// How many deletions are announced at once.
 pub const MAX_DELETING: usize = 500;

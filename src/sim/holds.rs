@@ -8,14 +8,14 @@ use std::time::Duration;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::needs::{Need, Needs, can_be_held};
-use super::record::{Record, is_labelled};
-use super::tests::{COLLECTOR, secrets, store, user, verified};
-use super::verdict::{Attempt, Fate, Sighting, Verdict, fate, still_needed};
+use super::play::{Checked, Tally, one_in, play, require};
 use crate::api::fixtures::at;
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, keys};
+use crate::holds::decide::needs::{Need, Needs, can_be_held};
+use crate::holds::decide::record::{Record, is_labelled};
+use crate::holds::decide::tests::{COLLECTOR, secrets, store, user, verified};
+use crate::holds::decide::verdict::{Attempt, Fate, Sighting, Verdict, fate, still_needed};
 use crate::relations::helm::Status;
-use crate::util::simulation::{Checked, Tally, one_in, play, require};
 use crate::util::text::digest;
 
 const HOLD_FOR: i64 = 150;
@@ -119,7 +119,7 @@ impl<'a> World<'a> {
 
     fn look(&mut self, index: usize) -> Vec<Sighting> {
         let holders = verified(&self.secrets[index].meta).holders;
-        let sighting = |holder: super::Holder| {
+        let sighting = |holder: crate::holds::decide::Holder| {
             let fails = !self.is_calm && one_in(self.rng, 10);
             self.had_failures |= fails;
             let live = self.apps.iter().filter(|app| !app.is_gone).map(|app| app.meta.clone());

@@ -3,7 +3,7 @@
 use super::orderly::Act;
 use super::state::History;
 use super::world::{reference, text};
-use crate::util::simulation::{Checked, one_in, require};
+use crate::sim::play::{Checked, one_in, require};
 
 impl History<'_> {
     /// Kubernetes' own collector. It reads an object in one step, and sends the DELETE in a later one.

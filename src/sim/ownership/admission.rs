@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::orderly::Act;
 use super::state::History;
 use super::world::{self, OwnerWrite, own_record, reference, text};
-use crate::util::simulation::{Checked, one_in};
+use crate::sim::play::{Checked, one_in};
 
 impl History<'_> {
     pub fn create(&mut self) -> Checked {

@@ -2,8 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::{Evidence, Failures, Inventory, Operators, Policies, record};
+use super::record;
 use crate::api::{Item, Phase, Teardown};
+use crate::drain::decide::{Evidence, Failures, Inventory};
+use crate::relations::{Operators, Policies};
 use crate::util::duration;
 
 /// A step borrows only from what was read of the namespace (`'a`).
@@ -24,7 +26,7 @@ pub struct Observed<'a, 'b> {
 
 impl<'a> Observed<'a, '_> {
     /// The namespace that the record is about, if it still exists.
-    pub(super) fn own_namespace(&self) -> Option<&'a Item> {
+    pub fn own_namespace(&self) -> Option<&'a Item> {
         self.namespace.filter(|namespace| namespace.meta.uid == self.teardown.spec.namespace.uid)
     }
 
@@ -44,18 +46,18 @@ impl<'a> Observed<'a, '_> {
     }
 
     /// The item's namespace, if it has one that is not the record's.
-    pub(super) fn other_namespace(&self, item: &Item) -> Option<String> {
+    pub fn other_namespace(&self, item: &Item) -> Option<String> {
         Some(&item.meta.namespace)
             .filter(|name| !name.is_empty() && **name != self.teardown.spec.namespace.name)
             .cloned()
     }
 
-    pub(super) fn is_overdue(&self, since: Timestamp) -> bool {
+    pub fn is_overdue(&self, since: Timestamp) -> bool {
         duration::between(since, self.now) >= self.policies.blocked_after()
     }
 
     /// The earlier of `since` and the time in the status, which survives a change of leader as `Failures` does not.
-    pub(super) fn first_reported(&self, kind: &str, name: &str, since: Timestamp) -> Timestamp {
+    pub fn first_reported(&self, kind: &str, name: &str, since: Timestamp) -> Timestamp {
         let mut reported = self.teardown.status.iter().flat_map(|status| &status.blocked_resources);
         reported.find(|entry| entry.kind == kind && entry.name == name).map_or(since, |entry| entry.since.min(since))
     }

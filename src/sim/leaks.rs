@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::families;
-use super::fixtures::{World, id};
+use super::play::one_in;
 use crate::api::fixtures::at;
-use crate::util::simulation::one_in;
+use crate::audit::leaks::families;
+use crate::audit::leaks::fixtures::{World, id};
 
 const WORDS: &str = "api web shop cart mail auth search blog orders users billing ledger media chat feed maps docs wiki \
     admin portal gateway worker router cache queue index stats alerts audit backup export import notify payments pricing \

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::orderly::Act;
 use super::state::{History, Pass};
 use super::world::{Read, Reply, reference, text};
-use crate::util::simulation::{Checked, one_in, require};
+use crate::sim::play::{Checked, one_in, require};
 
 impl History<'_> {
     /// While Orderly runs, it sees each change before much time passes. Its reads can fail even then.

@@ -21,7 +21,7 @@ use self::draw::{Event, draw_events, draw_rules};
 use self::orderly::Orderly;
 use self::state::History;
 use self::world::{World, is_deleting};
-use crate::util::simulation::{Checked, Tally, one_in, play};
+use super::play::{Checked, Tally, one_in, play};
 
 const EVENTS: usize = 100;
 
