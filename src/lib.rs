@@ -7,7 +7,6 @@ mod admission;
 mod api;
 mod audit;
 mod cli;
-mod cmdutil;
 mod commands;
 mod drain;
 mod holds;

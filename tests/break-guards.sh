@@ -60,7 +60,7 @@ break_guard "the stop of an unwatched clock" $in/tracking.rs '.filter(|record| r
 break_guard "the wait for an unknown owner" $in/tracking.rs '!is_irrelevant(matched, failure.not_installed)' 'false'
 break_guard "the check of the owner's namespace" $in/dependent/search.rs '&& is_referable' '&& true'
 
-in=teardown/decide
+in=drain/decide
 break_guard "the limit of a hold to its requester" holds/decide/verdict.rs ' && holder.by == self.user.username' '' holds_delay
 break_guard "the limit of a hold to one operation" holds/decide/verdict.rs '(holder.is_within(OPERATION, self.now) ||' '(true ||' holds_delay
 break_guard "the limit of a hold to the collector's own work" holds/decide/verdict.rs 'return is_owner(found' 'return true || is_owner(found' holds_delay
@@ -72,5 +72,5 @@ break_guard "protect in a cascade" $in/cascade.rs 'it.guard == Guard::Protected'
 break_guard "skip in a cascade" $in/uninstall/contents.rs 'let is_left = guard != Guard::None ||' 'let is_left =' an_uninstall_cleans
 break_guard "the pause for a client that has gone" $in/uninstall/mod.rs 'if state == State::Unattended {' 'if false {' an_uninstall_cleans
 break_guard "the milder step after a pause" $in/widen/mod.rs 'if was_paused &&' 'if false && was_paused &&' an_uninstall_cleans
-break_guard "the wait for every list" $in/drain.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
+break_guard "the wait for every list" $in/step/namespace.rs 'plan.is_empty() && inventory.is_complete()' 'plan.is_empty()' drains_keep
 echo "The simulation caught each of them."

@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Top first. Modules of one layer do not know each other.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
-    &["server", "commands"],
+    &["server", "audit"],
+    &["commands"],
     &["ownership", "holds"],
     &["drain"],
-    &["admission", "cmdutil"],
+    &["admission"],
     &["inventory"],
     &["runtime"],
     &["k8s", "relations"],
@@ -22,11 +23,13 @@ const LAYERS: [&[&str]; 10] = [
     &["util"],
 ];
 
+const PURE: [&str; 7] = ["audit/leaks", "ownership/decide", "holds/decide", "drain/decide", "relations", "api", "util"];
+
 /// The code of each Rust file under the folder, without comments and unit tests.
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {
     let (mut pending, mut found) = (vec![Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)], Vec::new());
     while let Some(path) = pending.pop() {
-        if ["simulation", "tests.rs", "fixtures.rs", "fuzz.rs", "stored.rs"].iter().any(|name| path.ends_with(name)) {
+        if ["sim", "tests.rs", "fixtures.rs", "fuzz.rs", "stored.rs"].iter().any(|name| path.ends_with(name)) {
             continue;
         }
         if path.is_dir() {
@@ -67,14 +70,53 @@ fn imports_point_only_down() {
 }
 
 #[test]
+fn every_module_is_in_a_layer() {
+    let lib = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("src/lib.rs")).unwrap();
+    let declared: BTreeSet<&str> =
+        lib.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
+    assert_eq!(declared, LAYERS.concat().into_iter().chain(["sim"]).collect());
+}
+
+#[test]
 fn decisions_have_no_client_clock_or_async() {
-    for folder in
-        ["src/ownership/decide", "src/holds/decide", "src/drain/decide", "src/relations", "src/api", "src/util"]
-    {
-        assert_absent(folder, r"\b(tokio|hyper)::|\bkube::(Client|api|runtime)|\basync\b|::now\(\)|std::(fs|net)\b");
-        assert_absent(folder, &import_of(&["admission", "cmdutil", "runtime", "k8s"]));
-        assert_absent(folder, r"super::super|crate::(ownership|holds|drain)::([^d]|d[^e])");
+    for folder in PURE.map(|folder| format!("src/{folder}")) {
+        assert_absent(&folder, r"\b(tokio|hyper)::|\bkube::(Client|api|runtime)|\basync\b|::now\(\)|std::(fs|net)\b");
+        assert_absent(&folder, &import_of(&["commands", "admission", "inventory", "runtime", "k8s"]));
+        assert_absent(&folder, r"super::super|crate::(ownership|holds|drain)::([^d]|d[^e]|de[^c])");
     }
+}
+
+/// Fails if a file outside these matches.
+#[track_caller]
+fn assert_only_in(homes: &[&str], pattern: &str) {
+    let (pattern, src) = (Regex::new(pattern).unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let matching = sources("src").into_iter().filter(|(_, code)| pattern.is_match(code)).map(|(path, _)| path);
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        matching.partition(|path| homes.iter().any(|home| path.starts_with(src.join(home))));
+    assert_eq!(outside, Vec::<PathBuf>::new(), "{pattern}");
+    assert!(!inside.is_empty(), "{pattern} matches nothing");
+}
+
+#[test]
+fn only_the_inventory_lists_or_watches() {
+    assert_only_in(&["inventory"], r"limit=|\bwatcher::|\bApi<|ListParams|WatchParams");
+    assert_only_in(&["inventory", "k8s"], r"\bCall::new|cluster\.client\b");
+}
+
+#[test]
+fn what_is_known_of_other_software_has_one_home() {
+    assert_only_in(&["relations/helm"], r#"owner=helm|"uninstalling"|sh\.helm\.release"#);
+    assert_only_in(&["relations/installers.rs"], r#"toolkit\.fluxcd\.io"|"argoproj\.io|kappctrl|kustomize-controller"#);
+    assert_only_in(
+        &["relations/names"],
+        r#""(\*secret|secretName|secretRef|secretKeyRef|imagePullSecrets|claimName)""#,
+    );
+}
+
+#[test]
+fn one_table_has_the_routes_and_one_driver_takes_the_steps() {
+    assert_only_in(&["server/routes.rs"], r"\bWebhook::new\(");
+    assert_only_in(&["drain/subject/snapshot.rs"], r"\b(namespace|uninstall)::step\(");
 }
 
 #[test]

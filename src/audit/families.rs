@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::leaks::object::Object;
 use super::leaks::{Basis, Family};
-use crate::cmdutil::output::Page;
+use crate::commands::common::output::Page;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
 

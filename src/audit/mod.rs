@@ -20,13 +20,14 @@ use self::leaks::survey::OFTEN_LEAKED;
 use self::references::{ReferenceRow, References};
 use self::report::Audit;
 use self::rules::{Matched, RuleSummary};
-use crate::api::{Item, Resource, RestMapper};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Format, Output, print};
-use crate::cmdutil::waiting::{StuckAfter, Waiting};
+use crate::api::{Item, Resource};
+use crate::commands::common::args::{AllNamespaces, RuleArgs};
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::{Format, Output, print};
+use crate::commands::common::preview::Preview;
+use crate::commands::common::waiting::StuckAfter;
+use crate::commands::status;
 use crate::k8s::Cluster;
-use crate::ownership::commands::args::{AllNamespaces, RuleArgs};
-use crate::ownership::commands::preview::Preview;
 use crate::ownership::decide::{Dependent, State};
 use crate::util::text::counted;
 
@@ -74,13 +75,7 @@ enum FailOn {
 #[error("found {0}")]
 pub struct Found(String);
 
-/// `diagnose` gives the deletions that have not ended, with their causes. Those belong to the other feature.
-pub async fn run(
-    cluster: &Cluster,
-    namespace: Option<&str>,
-    args: Args,
-    diagnose: impl AsyncFn(&Cluster, &RestMapper, Option<&str>, &[Item], StuckAfter) -> Vec<Waiting>,
-) -> anyhow::Result<()> {
+pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let (preview, namespace) = (Preview::open(cluster, args.rules).await?, args.all_namespaces.or(namespace));
     let (mut found, mut references, mut matched) = (Survey::default(), References::default(), Matched::new());
     let (mut deleting, mut left_by_deleted_rules) = (Vec::new(), Vec::new());
@@ -112,7 +107,7 @@ pub async fn run(
     let (objects, not_judged) = rules::judge(&matched, &dangling_references, &preview, &owners).await?;
     unmatched.extend(not_judged);
     let rules = preview.rules.entries().iter().map(|(name, rule)| RuleSummary::new(name, rule, &objects, &preview));
-    let mut stuck = diagnose(cluster, &preview.mapper, namespace, &deleting, args.stuck_after).await;
+    let mut stuck = status::all::deletions(cluster, &preview.mapper, namespace, &deleting, args.stuck_after).await;
     stuck.retain(|deletion| deletion.stuck);
     let audit = Audit {
         namespace: namespace.map(str::to_owned),

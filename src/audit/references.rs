@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::CONCURRENT_LOOKUPS;
 use crate::api::{Meta, OwnerRef, Resource};
-use crate::cmdutil::located::ObjectId;
+use crate::commands::common::located::ObjectId;
 use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState};
 use crate::ownership::lookup::OwnerLookup;
 use crate::util::hash;

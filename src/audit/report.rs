@@ -8,10 +8,10 @@ use super::families::{FamilyRow, Reason};
 use super::references::ReferenceRow;
 use super::rules::{Row, RuleSummary};
 use crate::api::Unlisted;
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Page, Report};
-use crate::cmdutil::scan::write_unlisted;
-use crate::cmdutil::waiting::Waiting;
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::{Page, Report};
+use crate::commands::common::scan::write_unlisted;
+use crate::commands::common::waiting::Waiting;
 use crate::util::text::counted;
 
 /// Without `--all`.

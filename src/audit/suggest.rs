@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::leaks::{self, Basis, Family, Survey, presets, suggestion};
 use super::survey;
-use crate::cmdutil::output::{Page, print, yaml};
-use crate::cmdutil::scan::write_unlisted;
+use crate::commands::common::args::{AllNamespaces, RuleArgs};
+use crate::commands::common::output::{Page, print, yaml};
+use crate::commands::common::preview::Preview;
+use crate::commands::common::scan::write_unlisted;
 use crate::k8s::Cluster;
-use crate::ownership::commands::args::{AllNamespaces, RuleArgs};
-use crate::ownership::commands::preview::Preview;
 use crate::util::text::{counted, quoted};
 
 const INTRODUCTION: &str = "\

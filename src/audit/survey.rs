@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::leaks::survey::{Survey, is_unmanaged, reads_whole};
 use crate::api::{Meta, Resource, Unlisted, keys};
-use crate::cmdutil::scan::{self, scan_some_whole};
+use crate::commands::common::preview::Preview;
+use crate::commands::common::scan::{self, scan_some_whole};
 use crate::k8s::Result;
-use crate::ownership::commands::preview::Preview;
 use crate::ownership::decide::Dependent;
 
 /// Fills the survey. `visit` sees each object too.

@@ -6,9 +6,8 @@ use clap::{Args, Parser, Subcommand};
 
 use super::{check, doctor, reference, uninstall};
 use crate::audit::{self, suggest};
-use crate::cmdutil::target;
-use crate::commands::{abandon, action, delete, plan, status};
-use crate::ownership::commands::{explain, release, restore};
+use crate::commands::common::target;
+use crate::commands::{abandon, action, delete, explain, plan, release, restore, status};
 use crate::server::options::Options;
 
 const EXIT_CODES: &str = "Exit codes:

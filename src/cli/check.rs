@@ -13,7 +13,7 @@ use super::files::{self, Search};
 use crate::api::builtin::{TypeMeta, view};
 use crate::api::validation::FieldError;
 use crate::api::{FieldErrors, Meta};
-use crate::cmdutil::output::{Output, Page, Report};
+use crate::commands::common::output::{Output, Page, Report};
 use crate::ownership::decide::Rule;
 use crate::server::check::{Checked, check};
 use crate::util::text::{counted, excerpt};

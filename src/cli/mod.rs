@@ -21,10 +21,9 @@ use clap::{CommandFactory, FromArgMatches};
 use self::args::{Cli, Command, Connection, Offline};
 use crate::api::teardown::Action;
 use crate::audit::{self, suggest};
-use crate::cmdutil::output;
-use crate::commands::{abandon, action, delete, plan, status};
+use crate::commands::common::output;
+use crate::commands::{abandon, action, delete, explain, plan, release, restore, status};
 use crate::k8s::{Cluster, Error};
-use crate::ownership::commands::{explain, release, restore};
 use crate::util::text;
 use crate::{api, server};
 
@@ -75,7 +74,7 @@ async fn execute(connection: &Connection, mut command: Command) -> anyhow::Resul
             namespace.unwrap_or(api::keys::DEFAULT_NAMESPACE).clone_into(&mut options.namespace);
             Box::pin(server::run(cluster.await?, *options)).await
         }
-        Command::Audit(args) => Box::pin(audit::run(&cluster.await?, namespace, args, status::all::deletions)).await,
+        Command::Audit(args) => Box::pin(audit::run(&cluster.await?, namespace, args)).await,
         Command::Suggest(args) => suggest::run(&cluster.await?, namespace, args).await,
         Command::Restore(args) => restore::run(&cluster.await?, namespace, args).await,
         Command::Explain(args) => explain::run(&cluster.await?, namespace, args).await,

@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
 
 use crate::api::crds;
-use crate::cmdutil::output::Page as Text;
+use crate::commands::common::output::Page as Text;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Page {

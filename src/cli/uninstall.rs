@@ -4,16 +4,17 @@ use anyhow::Context;
 use serde::Serialize;
 
 use crate::api::{Propagation, Resource, Unlisted, keys};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::scan::write_unlisted;
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::{Output, Page, Report};
+use crate::commands::common::scan::write_unlisted;
+use crate::commands::unlink;
+use crate::holds;
 use crate::inventory::Scope;
 use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Result};
 use crate::runtime::leader_election::has_leader;
 use crate::util::text::counted;
-use crate::{holds, ownership};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +43,7 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
     // Without this one nothing is linked any more, and no webhook puts the draining label back.
     removal.webhook_configurations.extend(unregister(cluster, &MUTATING).await?);
     if !args.keep_references {
-        let (unlinked, unlisted) = ownership::uninstall::remove_references(cluster)
+        let (unlinked, unlisted) = unlink::remove_references(cluster)
             .await
             .context("some owner references are left; run this again, or with --keep-references")?;
         (removal.removed_references, removal.unlisted) = (Some(unlinked), unlisted);

@@ -5,13 +5,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::action::add_abandon;
-use super::named::ReleaseArg;
+use super::common::named::ReleaseArg;
+use super::common::output::{Output, Page, Report, confirm};
+use super::common::target::{ObjectName, Target};
 use super::on_record::{Record, abandon_on_record};
-use crate::api::RestMapper;
 use crate::api::release_teardown::argument;
-use crate::api::{Abandon, Item, ObjectReference, Teardown};
-use crate::cmdutil::output::{Output, Page, Report, confirm};
-use crate::cmdutil::target::{ObjectName, Target};
+use crate::api::{Abandon, Item, ObjectReference, RestMapper, Teardown};
 use crate::drain::Reader;
 use crate::drain::subject::{Depth, Known, Snapshot};
 use crate::k8s::Cluster;

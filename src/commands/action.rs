@@ -4,12 +4,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::named::ReleaseArg;
+use super::common::named::ReleaseArg;
+use super::common::output::{Output, Page, Report};
+use super::common::target;
 use super::status::text::write_deletions;
 use crate::api::teardown::Action;
 use crate::api::{Abandon, Deleted, Teardown, TeardownSpec};
-use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::target;
 use crate::drain::decide::step::record;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error};

@@ -1,12 +1,16 @@
-//! The commands about the deletion of a namespace, a release or a file's objects.
+//! The commands that read or change what is in a cluster. Each has its `Args` and its `run`.
 
 pub mod abandon;
 pub mod action;
+pub mod common;
 pub mod delete;
-mod named;
+pub mod explain;
 mod on_record;
 pub mod plan;
+pub mod release;
+pub mod restore;
 pub mod status;
+pub mod unlink;
 
 use crate::drain::decide::update::check_reason;
 

@@ -166,8 +166,8 @@ impl Controller<'_> {
 
     /// Gives the time until the next look, if nothing changes first. None if there is nothing more to do.
     async fn reconcile(&self, uid: &str, retry: Duration) -> Result<Option<Duration>> {
-        let (cluster, mapper) = (&self.context.cluster, self.context.discovery.cached());
-        let holds = Holds::new(self.context, &mapper, &self.lists);
+        let cluster = &self.context.cluster;
+        let holds = Holds::new(self.context, &self.lists);
         let Some(record) = cluster.held_deletion_of(uid).await? else {
             return self.reconcile_label(&holds, uid, retry).await;
         };

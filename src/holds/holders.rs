@@ -10,9 +10,8 @@ use serde_json::Value;
 use super::decide::verdict::{Attempt, next_deadline};
 use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
-use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
-use crate::drain::Context;
-use crate::drain::decide::TeardownMode;
+use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User};
+use crate::drain::{Context, Reader};
 use crate::inventory::helm::newest_record;
 use crate::inventory::{Interest, Scope, SharedReads};
 use crate::k8s::kinds::{NAMESPACES, POLICIES};
@@ -28,10 +27,8 @@ const READ_LIMIT: Duration = Duration::from_secs(2);
 pub type HolderLists = SharedReads<(Arc<Resource>, String), Result<Vec<Meta>>>;
 
 pub struct Holds<'a> {
-    pub(super) cluster: &'a Cluster,
-    mapper: &'a RestMapper,
-    mode: TeardownMode,
-    own_namespace: &'a str,
+    reader: &'a Reader,
+    mapper: Arc<RestMapper>,
     /// A command has none, and takes the annotation at its word.
     signer: Option<&'a Signer>,
     lists: Option<&'a HolderLists>,
@@ -68,22 +65,13 @@ impl Look {
 }
 
 impl<'a> Holds<'a> {
-    pub(super) fn new(context: &'a Context, mapper: &'a RestMapper, lists: &'a HolderLists) -> Self {
-        let (cluster, own_namespace) = (&context.cluster, &context.own_namespace);
-        Self {
-            cluster,
-            mapper,
-            mode: context.uninstalls,
-            own_namespace,
-            signer: Some(&context.signer),
-            lists: Some(lists),
-        }
+    pub(super) fn new(context: &'a Context, lists: &'a HolderLists) -> Self {
+        Self { signer: Some(&context.signer), lists: Some(lists), ..Self::unverified(context) }
     }
 
     /// A command does not know the server's mode, but the server labels nothing outside its reach.
-    pub fn for_commands(cluster: &'a Cluster, mapper: &'a RestMapper) -> Self {
-        let (mode, own_namespace) = (TeardownMode::All, keys::DEFAULT_NAMESPACE);
-        Self { cluster, mapper, mode, own_namespace, signer: None, lists: None }
+    pub fn unverified(reader: &'a Reader) -> Self {
+        Self { reader, mapper: reader.discovery.cached(), signer: None, lists: None }
     }
 
     /// The hold on the object, whomever it binds.
@@ -101,7 +89,7 @@ impl<'a> Holds<'a> {
     }
 
     pub async fn look_for_delete(&self, held: &Meta) -> Look {
-        let (mut look, release) = tokio::join!(self.look(held), limited(release_record(self.cluster, held)));
+        let (mut look, release) = tokio::join!(self.look(held), limited(release_record(&self.reader.cluster, held)));
         match release {
             Ok(Some(Item { resource, meta, .. })) => {
                 // The release's next record has another name.
@@ -140,7 +128,7 @@ impl<'a> Holds<'a> {
         names.sort_unstable();
         names.dedup();
         let (policies, namespaces, objects) = tokio::join!(
-            limited(self.cluster.all_of(&POLICIES)),
+            limited(self.reader.cluster.all_of(&POLICIES)),
             join_all(names.iter().map(|name| limited(self.reach(name)))),
             join_all(holders.iter().map(|(holder, _)| limited(self.objects_of(holder)))),
         );
@@ -173,12 +161,13 @@ impl<'a> Holds<'a> {
         if !text::is_namespace_name(name) {
             return Ok(name.is_empty().then(Labels::new));
         }
-        let namespace = self.cluster.meta(NAMESPACES.named(name)).await?;
-        let namespace = namespace.filter(|namespace| needs::is_in_reach(namespace, self.mode, self.own_namespace));
+        let namespace = self.reader.cluster.meta(NAMESPACES.named(name)).await?;
+        let namespace = namespace
+            .filter(|namespace| needs::is_in_reach(namespace, self.reader.uninstalls, &self.reader.own_namespace));
         Ok(namespace.map(|namespace| namespace.labels))
     }
 
-    fn resource_of(&self, holder: &Holder) -> Option<&'a Arc<Resource>> {
+    fn resource_of(&self, holder: &Holder) -> Option<&Arc<Resource>> {
         let resource = self.mapper.resolve(&TypeRef::new(&holder.api_version, &holder.kind)).ok()?;
         (needs::can_be_holder(&resource.kind) && resource.namespaced != holder.namespace.is_empty()).then_some(resource)
     }
@@ -187,13 +176,13 @@ impl<'a> Holds<'a> {
         let Some(resource) = self.resource_of(holder) else { return Ok(Vec::new()) };
         let read = if holder.name.is_empty() {
             let (key, scope) = ((resource.clone(), holder.namespace.clone()), Scope::within(&holder.namespace));
-            self.lists.unwrap_or(&HolderLists::default()).read(key, self.cluster.metas(resource, &scope)).await
+            self.lists.unwrap_or(&HolderLists::default()).read(key, self.reader.cluster.metas(resource, &scope)).await
         } else if text::is_object_name(&holder.name) {
-            self.cluster.meta(resource.at(&holder.namespace, &holder.name)).await.map(Vec::from_iter)
+            self.reader.cluster.meta(resource.at(&holder.namespace, &holder.name)).await.map(Vec::from_iter)
         } else {
             Ok(Vec::new())
         };
-        self.cluster.or_not_installed(resource, read).await
+        self.reader.cluster.or_not_installed(resource, read).await
     }
 }
 

@@ -1,6 +1,5 @@
 //! Gives generated objects an owner, and collects those whose owner is gone.
 
-pub mod commands;
 mod context;
 pub mod controller;
 pub mod copies;
@@ -8,7 +7,6 @@ pub mod decide;
 pub mod last_check;
 pub mod lookup;
 pub mod rules;
-pub mod uninstall;
 pub mod webhook;
 
 use std::sync::Arc;

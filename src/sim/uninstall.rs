@@ -192,7 +192,7 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         let (inventory, operators) = (Some(&contents.inventory), Some(&operators));
         let observed =
             Observed { teardown: &teardown, namespace: None, inventory, policies, failures, evidence, operators, now };
-        let mut step = step(&observed, Some(&contents), state);
+        let mut step = uninstall::step(&observed, Some(&contents), state);
         if away.contains(&world.now) && !step.delete.is_empty() {
             tally.note("paused");
             step = uninstall::step(&observed, Some(&contents), State::Unattended);

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use self::installation::Installation;
 use crate::api::keys;
-use crate::cmdutil::output::{Output, Page, Report};
+use crate::commands::common::output::{Output, Page, Report};
 use crate::inventory::Discovery;
 use crate::k8s::{Cluster, Error, Result};
 use crate::util::text::counted;

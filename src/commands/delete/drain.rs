@@ -8,8 +8,8 @@ use indicatif::ProgressBar;
 
 use super::{Args, Receipt};
 use crate::api::{Item, Meta, Phase, Propagation, Teardown, TeardownStatus};
-use crate::cmdutil::output::{Page, confirm, progress};
-use crate::commands::named::unstored;
+use crate::commands::common::named::unstored;
+use crate::commands::common::output::{Page, confirm, progress};
 use crate::commands::plan::Outline;
 use crate::commands::status::text::write_entry;
 use crate::drain::decide::step::record;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::drain::Drain;
 use super::{Args, Receipt, namespace};
 use crate::api::{GroupKind, Item, Meta, NotServed};
-use crate::commands::named::Named;
+use crate::commands::common::named::Named;
 use crate::commands::plan::Outline;
 use crate::drain::decide::cascade;
 use crate::drain::decide::uninstall::contents::{Contents, is_crd, is_namespace};

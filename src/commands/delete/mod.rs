@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::drain::Drain;
+use super::common::output::{Output, Page, Report};
+use super::common::target;
 use crate::api::{Deleted, Propagation};
-use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::target;
 use crate::drain::Reader;
 use crate::k8s::Cluster;
 use crate::util::duration;

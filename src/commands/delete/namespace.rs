@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::drain::Drain;
 use super::{Args, Receipt};
 use crate::api::{Item, keys};
-use crate::commands::named::Named;
+use crate::commands::common::named::Named;
 use crate::commands::plan::Outline;
 use crate::drain::cascade::of_installers;
 use crate::drain::decide::cascade::{self, Cascade};

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Entry, Outline};
 use crate::api::Item;
-use crate::cmdutil::located::ObjectId;
+use crate::commands::common::located::ObjectId;
 use crate::drain::decide::Plan;
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::contents::is_namespace;

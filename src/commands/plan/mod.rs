@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::named::{Named, ReleaseArg};
+use super::common::located::ObjectId;
+use super::common::named::{Named, ReleaseArg};
+use super::common::output::{Format, Output, print};
+use super::common::target;
 use crate::api::{Item, ObjectReference, Unlisted};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Format, Output, print};
-use crate::cmdutil::target;
 use crate::drain::Reader;
 use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{self, Cascade, Guard};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Destroyed, Outline, widening};
-use crate::cmdutil::output::{Page, Report};
+use crate::commands::common::output::{Page, Report};
 use crate::util::text::counted;
 
 impl Outline {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::api::teardown::Escalation;
 use crate::api::{ObjectReference, Propagation};
-use crate::cmdutil::output::Page;
+use crate::commands::common::output::Page;
 use crate::drain::decide::Inventory;
 use crate::drain::decide::widen::forecast::{Forecast, forecast};
 use crate::drain::operators::review_access;

@@ -8,13 +8,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::causes::causes;
-use crate::api::Blocked;
-use crate::api::{Item, Meta, Phase, Resource, RestMapper, Teardown, Unlisted, keys};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Output, Page, Report, progress};
-use crate::cmdutil::scan::{scan, write_unlisted};
-use crate::cmdutil::target::spelled;
-use crate::cmdutil::waiting::{StuckAfter, Waiting};
+use crate::api::{Blocked, Item, Meta, Phase, Resource, RestMapper, Teardown, Unlisted, keys};
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::{Output, Page, Report, progress};
+use crate::commands::common::scan::{scan, write_unlisted};
+use crate::commands::common::target::spelled;
+use crate::commands::common::waiting::{StuckAfter, Waiting};
 use crate::drain::Reader;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::holds::decide::record::is_labelled;
@@ -33,8 +32,9 @@ struct Overview {
     unlisted: Vec<Unlisted>,
 }
 
-pub async fn run(Reader { cluster, discovery, .. }: &Reader, after: StuckAfter, output: Output) -> anyhow::Result<()> {
-    let (mapper, mut stuck, mut labelled) = (discovery.cached(), Vec::new(), Vec::new());
+pub async fn run(reader: &Reader, after: StuckAfter, output: Output) -> anyhow::Result<()> {
+    let (cluster, mapper, mut stuck, mut labelled) =
+        (&reader.cluster, reader.discovery.cached(), Vec::new(), Vec::new());
     let visit = |resource: &Arc<Resource>, meta: Meta| {
         if after.covers(&meta) {
             stuck.push(Item::new(resource.clone(), meta, Value::Null));
@@ -44,7 +44,7 @@ pub async fn run(Reader { cluster, discovery, .. }: &Reader, after: StuckAfter, 
     };
     let unlisted = scan(cluster, &mapper, None, visit).await?;
     let mut items = deletions(cluster, &mapper, None, &stuck, after).await;
-    items.extend(holds(cluster, &mapper, &labelled).await);
+    items.extend(holds(reader, &labelled).await);
     output.show(&Overview { items, unlisted })
 }
 
@@ -169,8 +169,8 @@ async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
     stream::iter(by_namespace.into_values().enumerate()).map(examine).buffered(CONCURRENT_READS).concat().await
 }
 
-async fn holds(cluster: &Cluster, mapper: &RestMapper, labelled: &[Item]) -> Vec<Waiting> {
-    let holds = Holds::for_commands(cluster, mapper);
+async fn holds(reader: &Reader, labelled: &[Item]) -> Vec<Waiting> {
+    let holds = Holds::unverified(reader);
     let held = async |item: &Item| {
         let hold = holds.hold_on(&item.meta).await?;
         Some(Waiting { since: Some(hold.since), ..row(item, "Held", hold.explain()) })

@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use crate::api::{Item, RestMapper};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::Page;
+use crate::api::Item;
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::Page;
+use crate::drain::Reader;
 use crate::holds::decide::record::Refusal;
 use crate::holds::decide::verdict::lift_command;
 use crate::holds::decide::{Hold, Record};
 use crate::holds::{Holds, labels};
-use crate::k8s::Cluster;
 
 #[derive(Default, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -27,8 +27,8 @@ pub struct HoldReport {
 }
 
 impl HoldReport {
-    pub async fn read(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Self {
-        let holds = Holds::for_commands(cluster, mapper);
+    pub async fn read(reader: &Reader, item: &Item) -> Self {
+        let (cluster, holds) = (&reader.cluster, Holds::unverified(reader));
         let mut report = Self::default();
         if labels::kinds().iter().any(|resource| resource.kind == *item.kind()) {
             report.hold = holds.hold_on(&item.meta).await;

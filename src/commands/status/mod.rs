@@ -14,10 +14,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use self::report::{NamespaceReport, Stage};
-use super::named::ReleaseArg;
-use crate::cmdutil::output::{Format, Output, print, progress};
-use crate::cmdutil::target::Target;
-use crate::cmdutil::waiting::StuckAfter;
+use super::common::named::ReleaseArg;
+use super::common::output::{Format, Output, print, progress};
+use super::common::target::Target;
+use super::common::waiting::StuckAfter;
 use crate::drain::Reader;
 use crate::inventory::Subscription;
 use crate::k8s::Cluster;

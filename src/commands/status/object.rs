@@ -1,19 +1,17 @@
 //! What `status` says of one object.
 
-use super::held::HoldReport;
-use serde::Serialize;
-
 use super::causes::causes;
+use super::held::HoldReport;
 use super::text::write_entry;
 use super::{Args, LONG_PAUSE, wait};
-use crate::api::{Blocked, Item, RestMapper};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Page, Report};
-use crate::cmdutil::target::{ObjectName, spelled};
+use crate::api::{Blocked, Item};
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::{Page, Report};
+use crate::commands::common::target::{ObjectName, spelled};
 use crate::drain::Reader;
 use crate::inventory::Interest;
-use crate::k8s::Cluster;
 use crate::relations::finalizers::has_third_party;
+use serde::Serialize;
 
 #[derive(Debug, Serialize, PartialEq)]
 enum State {
@@ -37,14 +35,14 @@ struct ObjectReport {
 pub async fn run(reader: &Reader, namespace: Option<&str>, name: &ObjectName, args: &Args) -> anyhow::Result<()> {
     let (cluster, mapper) = (&reader.cluster, &reader.discovery.cached());
     let first = name.require(cluster, mapper, namespace).await?;
-    let mut shown = describe(cluster, mapper, &first).await;
+    let mut shown = describe(reader, &first).await;
     args.output.show(&shown)?;
     let interest = Interest::new(&first.resource, &first.meta.namespace, &first.meta.name);
     let changes = reader.changes.of(args.watch.then_some(interest));
     while args.watch && shown.phase != State::Gone {
         wait(&changes, LONG_PAUSE / 3).await;
         let report = match name.read(cluster, mapper, namespace).await?.filter(|item| item.meta.uid == first.meta.uid) {
-            Some(item) => describe(cluster, mapper, &item).await,
+            Some(item) => describe(reader, &item).await,
             None => ObjectReport {
                 object: shown.object.clone(),
                 phase: State::Gone,
@@ -61,13 +59,13 @@ pub async fn run(reader: &Reader, namespace: Option<&str>, name: &ObjectName, ar
     Ok(())
 }
 
-async fn describe(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> ObjectReport {
+async fn describe(reader: &Reader, item: &Item) -> ObjectReport {
     let object = ObjectId::new(&item.resource, &item.meta);
-    let holds = HoldReport::read(cluster, mapper, item).await;
+    let holds = HoldReport::read(reader, item).await;
     if !item.meta.is_deleting() {
         return ObjectReport { object, phase: State::Active, blocked: None, holds, can_be_abandoned: false };
     }
-    let blocked = causes(cluster, &[item], 1).await.pop();
+    let blocked = causes(&reader.cluster, &[item], 1).await.pop();
     ObjectReport { object, phase: State::Terminating, blocked, holds, can_be_abandoned: has_third_party(&item.meta) }
 }
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::causes::causes;
 use super::report::{NamespaceReport, Stage};
 use crate::api::{Blocked, Item, Meta, Phase, Teardown, keys};
-use crate::commands::named::{Named, unstored_release};
+use crate::commands::common::named::{Named, unstored_release};
 use crate::drain::Reader;
 use crate::drain::decide::Finding;
 use crate::drain::decide::diagnosis::MAX_LISTED;

@@ -1,16 +1,15 @@
 //! A namespace's status for people: what is awaited, why, what waits behind it, and the next command.
 
-use crate::api::teardown::{Escalation, NextStep, Widened};
-use jiff::Timestamp;
-
 use super::report::{NamespaceReport, Stage};
 use crate::api::release_teardown::argument;
+use crate::api::teardown::{Escalation, NextStep, Widened};
 use crate::api::{Blocked, Deleted, Phase};
-use crate::cmdutil::output::{Page, Report};
-use crate::cmdutil::target::spelled;
+use crate::commands::common::output::{Page, Report};
+use crate::commands::common::target::spelled;
 use crate::relations::finalizers::is_kubernetes;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
+use jiff::Timestamp;
 
 const MAX_SHOWN: usize = 10;
 

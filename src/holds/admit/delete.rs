@@ -70,8 +70,8 @@ fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
 }
 
 async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let (request, mapper) = (&review.request, context.discovery.cached());
-    let (user, holds) = (&request.user_info, Holds::new(context, &mapper, &context.holders));
+    let request = &review.request;
+    let (user, holds) = (&request.user_info, Holds::new(context, &context.holders));
     let resource = labels::resource_of(&request.kind);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
     let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };

@@ -123,10 +123,7 @@ impl Labeller {
     }
 
     async fn is_in_reach(&self, namespace: &str) -> Result<bool> {
-        let (context, mapper) = (&self.context, self.context.discovery.cached());
-        let mut holds = Holds::new(context, &mapper, &context.holders);
-        holds.cluster = &context.background.cluster;
-        Ok(holds.reach(namespace).await?.is_some())
+        Ok(Holds::unverified(&self.context.lists).reach(namespace).await?.is_some())
     }
 
     /// Tries until the review's deadline: many holders may be writing to one Secret at once.

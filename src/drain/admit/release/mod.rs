@@ -93,7 +93,7 @@ pub async fn delete(context: Arc<Context>, review: Review<Member>) -> Result<Adm
         at: review.arrived,
     });
 
-    let look = match looks.last().filter(|look| still_holds(&context, look, &deleted)) {
+    let look = match looks.last().filter(|look| is_still_true(&context, look, &deleted)) {
         None => fresh_look(&context, &looks, &deleted).await,
         remembered => remembered,
     };
@@ -129,7 +129,7 @@ async fn fresh_look(context: &Arc<Context>, looks: &Looks<Look>, deleted: &Arc<D
 
 /// Whether the watch shows the drain that this look found still running, or just ended. Any other answer takes a read,
 /// since the release may have been rolled back or installed again.
-fn still_holds(context: &Context, look: &Look, deleted: &Deleted) -> bool {
+fn is_still_true(context: &Context, look: &Look, deleted: &Deleted) -> bool {
     let Outcome::Drain(drain) = &look.outcome else { return false };
     let is_running = |teardown: &Teardown| {
         drain.is_attended(teardown, deleted.at)

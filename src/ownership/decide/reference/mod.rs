@@ -5,4 +5,4 @@ pub mod orphan;
 mod upkeep;
 mod validity;
 
-pub use self::upkeep::{carry_over, disown, follow, repair, withdraw};
+pub use self::upkeep::{carry_over, follow, repair, unlink, withdraw};

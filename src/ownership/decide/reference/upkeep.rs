@@ -120,7 +120,7 @@ pub fn carry_over(old: &Meta, new: &Meta, rules: &RuleSet) -> Option<Edit> {
 }
 
 /// What `orderly release` removes from the object for this rule, if anything.
-pub fn disown(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
+pub fn unlink(dependent: &Dependent<'_>, rule: &str) -> Option<Edit> {
     let (object, stored) = (dependent.object, &dependent.stored);
     if let Some(recorded) = &stored.rule {
         // An orphan keeps its record, which is what protects it from every rule.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
-use super::decide::{Edit, OwnershipAnnotations};
+use super::common::located::ObjectId;
+use super::common::scan::scan;
 use crate::api::{Meta, Resource, Unlisted};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::scan::scan;
 use crate::inventory::Discovery;
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Error, Result};
+use crate::ownership::decide::{Edit, OwnershipAnnotations};
 
 const CONCURRENT_WRITES: usize = 8;
 

@@ -7,14 +7,14 @@ mod lookup;
 use serde::Serialize;
 
 use self::lookup::Lookup;
-use super::args::RuleArgs;
-use super::finding::Findings;
-use super::preview::Preview;
+use super::common::args::RuleArgs;
+use super::common::finding::Findings;
+use super::common::located::ObjectId;
+use super::common::output::{Output, Page, Report};
+use super::common::preview::Preview;
+use super::common::scan::write_unlisted;
+use super::common::target::ObjectName;
 use crate::api::Unlisted;
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Output, Page, Report};
-use crate::cmdutil::scan::write_unlisted;
-use crate::cmdutil::target::ObjectName;
 use crate::k8s::Cluster;
 use crate::ownership::decide::OwnerQuery;
 

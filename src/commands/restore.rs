@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde::Serialize;
 
-use super::args::OwnNamespace;
+use super::common::args::OwnNamespace;
+use super::common::output::{Output, Page, Report, confirm, progress};
+use super::common::target::ObjectName;
 use crate::api::{GroupKind, PartialObjectMetadata, RestMapper, TypeRef};
-use crate::cmdutil::output::{Output, Page, Report, confirm, progress};
-use crate::cmdutil::target::ObjectName;
 use crate::inventory::Discovery;
 use crate::k8s::kinds::SECRETS;
 use crate::k8s::{Cluster, Error};

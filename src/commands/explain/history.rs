@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Event;
 use serde::Serialize;
 
 use crate::api::{Resource, keys};
-use crate::cmdutil::output::Page;
+use crate::commands::common::output::Page;
 use crate::inventory::Scope;
 use crate::k8s::Cluster;
 use crate::k8s::kinds::EVENTS;

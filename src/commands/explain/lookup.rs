@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::api::TypeRef;
+use crate::commands::common::preview::Preview;
 use crate::inventory::Scope;
-use crate::ownership::commands::preview::Preview;
 use crate::ownership::decide::{OwnerQuery, OwnerState, State};
 use crate::util::text;
 

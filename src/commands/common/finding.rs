@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::output::Page;
 use super::preview::Preview;
 use crate::api::{Meta, Mode};
-use crate::cmdutil::output::Page;
 use crate::ownership::decide::{Action, Decision, Dependent, OwnershipAnnotations, Rule, State, evaluate, guard};
 use crate::ownership::lookup::LookupBatch;
 

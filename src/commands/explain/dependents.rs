@@ -7,11 +7,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::api::{Item, Meta, Resource, RestMapper, Unlisted};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::Page;
-use crate::cmdutil::scan::scan;
+use crate::commands::common::located::ObjectId;
+use crate::commands::common::output::Page;
+use crate::commands::common::preview::Preview;
+use crate::commands::common::scan::scan;
 use crate::k8s::Result;
-use crate::ownership::commands::preview::Preview;
 use crate::ownership::decide::{Dependent, OwnerQuery, OwnerState, OwnershipAnnotations, Rule, Target, left_alone};
 use crate::ownership::lookup::LookupBatch;
 use crate::relations::usage;

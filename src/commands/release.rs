@@ -1,4 +1,4 @@
-//! `orderly release`, which disowns the objects of one rule: it removes Orderly's references and annotations.
+//! `orderly release`, which removes Orderly's references and annotations from the objects of one rule.
 
 use std::sync::Arc;
 
@@ -6,17 +6,17 @@ use anyhow::ensure;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
-use super::args::AllNamespaces;
-use super::preview::namespaces;
+use super::common::args::AllNamespaces;
+use super::common::located::ObjectId;
+use super::common::output::{Output, Page, Report, progress};
+use super::common::preview::namespaces;
+use super::common::scan::{scan, write_unlisted};
+use super::unlink::edit_scanned;
 use crate::api::{Meta, Mode, OwnerRef, Resource, Unlisted, keys};
-use crate::cmdutil::located::ObjectId;
-use crate::cmdutil::output::{Output, Page, Report, progress};
-use crate::cmdutil::scan::{scan, write_unlisted};
 use crate::inventory::Discovery;
 use crate::k8s::kinds::RULES;
 use crate::k8s::{Cluster, Error};
 use crate::ownership::decide::{Environment, OwnershipAnnotations, RuleSet, reference};
-use crate::ownership::uninstall::edit_scanned;
 use crate::util::text::counted;
 
 const CONCURRENT_WRITES: usize = 8;
@@ -66,12 +66,12 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     let namespace = args.all_namespaces.or(namespace);
     let namespaces = namespaces(cluster, rules.get(Some(rule)).into_iter(), namespace).await?;
     let env = Environment::new(keys::DEFAULT_NAMESPACE, &rules, &mapper);
-    let disown = |resource: &Resource, object: &Meta| {
+    let unlink = |resource: &Resource, object: &Meta| {
         let env = Environment { namespace: namespaces.get(&object.namespace), ..env };
-        reference::disown(&env.dependent(&resource.kind, object), rule)
+        reference::unlink(&env.dependent(&resource.kind, object), rule)
     };
     let (mut found, mut unattributed) = (Vec::new(), 0);
-    let visit = |resource: &Arc<Resource>, meta: Meta| match disown(resource, &meta) {
+    let visit = |resource: &Arc<Resource>, meta: Meta| match unlink(resource, &meta) {
         Some(edit) => found.push((resource.clone(), meta, edit)),
         None => unattributed += usize::from(is_unattributed(&meta)),
     };
@@ -79,7 +79,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
 
     let bar = progress(found.len());
     let rows = stream::iter(&found).map(async |(resource, meta, edit)| {
-        let write = edit_scanned(cluster, resource, meta, |object| disown(resource, object));
+        let write = edit_scanned(cluster, resource, meta, |object| unlink(resource, object));
         let error = if args.dry_run { None } else { write.await.err() };
         bar.inc(1);
         let owner = meta.owner_references.iter().find(|owner| Some(&owner.uid) == edit.unlink.as_ref()).cloned();

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::target;
 use crate::api::keys;
-use crate::cmdutil::target;
 use crate::ownership::decide::Rule;
 
 #[derive(clap::Args)]
