@@ -1,4 +1,4 @@
-//! Every name that Orderly reads or writes. Users store these, so none may change.
+//! Orderly's label and annotation keys, and those of other tools that several modules read. Users store these, so none may change.
 
 pub const GROUP: &str = "orderly.dev";
 pub const API_VERSION: &str = "orderly.dev/v1alpha1";

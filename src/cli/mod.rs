@@ -1,4 +1,4 @@
-//! The commands.
+//! The command line: arguments, files, dispatch and exit codes.
 
 mod args;
 mod check;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::decide::TeardownMode;
 use crate::api::{Item, Meta, keys};
@@ -22,6 +23,8 @@ pub struct Reader {
     /// In which namespaces releases are drained, and DELETEs are held.
     pub uninstalls: TeardownMode,
     pub is_command: bool,
+    /// Limits how many drains list all their members at once.
+    pub turns: Option<Arc<Semaphore>>,
 }
 
 impl Reader {
@@ -35,7 +38,12 @@ impl Reader {
             mode: TeardownMode::All,
             uninstalls: TeardownMode::All,
             is_command: true,
+            turns: None,
         })
+    }
+
+    pub async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        self.turns.as_ref()?.acquire().await.ok()
     }
 
     /// None for what the caller of a command may not read. A tenant must be able to run the commands.

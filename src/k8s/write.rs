@@ -1,4 +1,4 @@
-//! Writes. Each is bound to the object that was read, by its UID or its resource version.
+//! Writes. Each DELETE and each patch is bound to the object that was read, by its UID or its resource version.
 
 use http::Method;
 use json_patch::Patch;

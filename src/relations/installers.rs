@@ -31,6 +31,9 @@ pub struct InstallerKind {
     pub removal: fn(&Value) -> Option<Removal>,
 }
 
+/// It runs Helm, so it can have hooks as a release does.
+pub const FLUX_HELM_RELEASE: (&str, &str) = ("helm.toolkit.fluxcd.io", "HelmRelease");
+
 pub static INSTALLERS: &[Installer] = &[
     // Helm has no objects but its records, which `helm` knows.
     Installer { field_managers: &["helm"], hook: Some(keys::HELM_HOOK), ..NONE },
@@ -38,7 +41,7 @@ pub static INSTALLERS: &[Installer] = &[
     Installer {
         kinds: &[
             kind("kustomize.toolkit.fluxcd.io", "Kustomization", "kustomize-controller", kustomization),
-            kind("helm.toolkit.fluxcd.io", "HelmRelease", "helm-controller", helm_release),
+            kind(FLUX_HELM_RELEASE.0, FLUX_HELM_RELEASE.1, "helm-controller", helm_release),
             kind("fluxcd.controlplane.io", "ResourceSet", "flux-operator", flux_operator),
             kind("fluxcd.controlplane.io", "FluxInstance", "flux-operator", flux_operator),
         ],

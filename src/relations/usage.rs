@@ -66,7 +66,7 @@ pub fn home<'a>((kind, _): &Name, namespace: &'a str) -> &'a str {
 pub fn names_in(kind: &GroupKind, user: &Value) -> BTreeSet<Name> {
     let named = |found: Reference<'_>| {
         // Kubernetes goes by the field, whatever `kind` is written in it.
-        let known = found.known.or_else(|| Some(Nameable::by_field(found.field)?.0))?;
+        let known = Nameable::by_field(found.field).map(|(known, _)| known).or(found.known)?;
         text::is_object_name(found.name).then(|| (known.kind, found.name.to_owned()))
     };
     let mut names: BTreeSet<Name> =

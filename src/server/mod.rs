@@ -140,6 +140,7 @@ async fn prepare(
             mode,
             uninstalls: options.uninstalls_mode(),
             is_command: false,
+            turns: None,
         },
         may_impersonate: options.impersonate,
         signer: signer.clone(),

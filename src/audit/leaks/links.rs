@@ -7,6 +7,7 @@ use super::object::{HELM_RELEASES, Key, Object};
 use super::survey::Survey;
 use crate::api::keys::INSTANCE;
 use crate::api::{Resource, keys};
+use crate::relations::installers::FLUX_HELM_RELEASE;
 use crate::util::text;
 
 /// The built-in kinds that things are made for, likeliest first.
@@ -79,8 +80,7 @@ pub fn rank(kind: &Resource, is_owned: bool) -> (bool, usize) {
 fn may_own(owner: &Object, link: Link<'_>, object: &Object) -> bool {
     let (kind, of_owner) = (&object.resource.kind, &owner.resource.kind);
     if owner.resource == *HELM_RELEASES || link == Link::Hook {
-        return link == Link::Hook
-            && (owner.resource == *HELM_RELEASES || of_owner.is("helm.toolkit.fluxcd.io", "HelmRelease"));
+        return link == Link::Hook && (owner.resource == *HELM_RELEASES || of_owner.is_any(&[FLUX_HELM_RELEASE]));
     }
     if owner.resource.is_custom() {
         return of_owner.group != keys::GROUP;

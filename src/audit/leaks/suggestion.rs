@@ -8,8 +8,9 @@ use super::family::{Basis, Family};
 use super::links::Link;
 use super::names::{self, Wildcard};
 use super::object::{HELM_RELEASES, Key, Object};
-use crate::api::keys::{API_VERSION, FLUX_KUSTOMIZATION, INSTANCE, MANAGED_BY};
+use crate::api::keys::{API_VERSION, INSTANCE, MANAGED_BY};
 use crate::api::{Resource, keys};
+use crate::relations::installers::INSTALLERS;
 use crate::util::text::{counted, printable, some_of};
 
 const EXAMPLES: usize = 3;
@@ -85,13 +86,15 @@ fn selector(family: &Family<'_>) -> String {
     let heading = if family.labels.is_empty() { "" } else { "\n      matchLabels:" };
     let labels = family.labels.iter().map(|(key, value)| format!("\n        {}: {}", json!(key.text()), json!(value)));
     let labels = labels.fold(heading.to_owned(), |all, label| all + &label);
+    let marks = INSTALLERS.iter().flat_map(|installer| installer.labels);
+    let unmarked =
+        marks.map(|key| format!("\n        - {{key: {key}, operator: DoesNotExist}}")).collect::<Vec<_>>().concat();
     format!(
         "
     objectSelector:{labels}
-      # Not what Helm or Flux installed.
+      # Not what an installer applied.
       matchExpressions:
-        - {{key: {MANAGED_BY}, operator: NotIn, values: [Helm]}}
-        - {{key: {FLUX_KUSTOMIZATION}, operator: DoesNotExist}}"
+        - {{key: {MANAGED_BY}, operator: NotIn, values: [Helm]}}{unmarked}"
     )
 }
 

@@ -16,13 +16,13 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::stuck::StuckNamespaces;
-use super::Context;
 use super::decide::TeardownMode;
 use super::decide::step::expires_at;
-use super::driver::{Driver, Server};
+use super::driver::{Driver, RETRY, Server};
 use super::subject::Subject;
+use super::{Context, Reader};
 use crate::api::{Meta, Phase, Resource, Teardown};
-use crate::inventory::{Event, Scope};
+use crate::inventory::{Event, Scope, Store};
 use crate::k8s::kinds::{POLICIES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::k8s::{Deletion, Result};
 use crate::runtime::metrics::METRICS;
@@ -32,7 +32,6 @@ use crate::util::{count, duration};
 /// How many drains may list all their members at once. Hundreds of them must leave the API server to others too.
 const MAX_NAMESPACES_LISTED: usize = 2;
 const MAX_RELEASES_LISTED: usize = 8;
-const BACKOFF: Backoff = Backoff(Duration::from_millis(100), Duration::from_secs(10));
 
 type Gauges = Family<[(&'static str, String); 1], Gauge>;
 
@@ -44,7 +43,8 @@ struct Controller {
     queue: Arc<WorkQueue<String>>,
     phases: Mutex<HashMap<String, Phase>>,
     open: Mutex<HashMap<String, Open>>,
-    turns: Arc<Semaphore>,
+    policies: Store,
+    reader: Reader,
 }
 
 struct Open {
@@ -60,7 +60,7 @@ pub async fn run(context: Context) {
     let (policies, context) = (context.cluster.reflect(&POLICIES, &Scope::all()), Arc::new(context));
     let namespaces = async {
         if context.mode != TeardownMode::Off {
-            let controller = Controller::new(&context, &TEARDOWNS, MAX_NAMESPACES_LISTED);
+            let controller = Controller::new(&context, &policies, &TEARDOWNS, MAX_NAMESPACES_LISTED);
             let has_record = |name: &str| controller.phases.lock().contains_key(name);
             let stuck = StuckNamespaces::new(&context, policies.clone(), &has_record);
             tokio::join!(controller.run(&METRICS.teardowns, || stuck.enqueue_all()), stuck.run());
@@ -68,7 +68,7 @@ pub async fn run(context: Context) {
     };
     let releases = async {
         if context.uninstalls != TeardownMode::Off {
-            let controller = Controller::new(&context, &RELEASE_TEARDOWNS, MAX_RELEASES_LISTED);
+            let controller = Controller::new(&context, &policies, &RELEASE_TEARDOWNS, MAX_RELEASES_LISTED);
             controller.run(&METRICS.release_teardowns, || {}).await;
         }
     };
@@ -76,9 +76,10 @@ pub async fn run(context: Context) {
 }
 
 impl Controller {
-    fn new(context: &Arc<Context>, resource: &'static Resource, turns: usize) -> Self {
-        let (queue, turns) = (Arc::new(WorkQueue::new(BACKOFF)), Arc::new(Semaphore::new(turns)));
-        Self { context: context.clone(), resource, queue, phases: Mutex::default(), open: Mutex::default(), turns }
+    fn new(context: &Arc<Context>, policies: &Store, resource: &'static Resource, turns: usize) -> Self {
+        let reader = Reader { turns: Some(Arc::new(Semaphore::new(turns))), ..context.reader.clone() };
+        let (queue, (phases, open)) = (Arc::new(WorkQueue::new(Backoff(RETRY.0, RETRY.1))), Default::default());
+        Self { context: context.clone(), resource, queue, phases, open, policies: policies.clone(), reader }
     }
 
     /// `on_removal` is called whenever a record may have gone.
@@ -141,9 +142,9 @@ impl Controller {
     fn open(&self, record: Teardown) -> Open {
         let ((interrupt, interrupts), queue, name) = (watch::channel(()), self.queue.clone(), record.name().to_owned());
         let server =
-            Server::new(self.context.clone(), move || queue.enqueue(name.clone()), interrupts, self.turns.clone());
+            Server::new(self.context.clone(), move || queue.enqueue(name.clone()), interrupts, self.policies.clone());
         let (uid, generation) = (record.metadata.uid.clone(), record.metadata.generation);
-        let driver = Driver::new(self.context.reader.clone(), Subject::of(&record), record, Some(server));
+        let driver = Driver::new(self.reader.clone(), Subject::of(&record), record, Some(server));
         Open {
             uid,
             generation,

@@ -17,11 +17,13 @@ use crate::relations::Operators;
 const EVIDENCE: (Duration, Duration) = (Duration::from_secs(10), Duration::from_mins(1));
 /// How long access reviews are reused to say what the next step is. A deletion always rests on new ones.
 const REVIEWS_LAST: Duration = Duration::from_mins(5);
+const REVIEW_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Gathered {
     /// The answers so far, and when the first was given.
     reviews: Option<(Operators, Instant)>,
+    review_failed: Option<Instant>,
     /// The UIDs that the evidence is about, and when it was read.
     evidence: Option<(Vec<String>, Instant)>,
     /// The resources whose last list failed.
@@ -38,7 +40,7 @@ impl Driver {
         self.known.is_unattended = false;
         let mut step = snapshot.step(&self.record, &self.known);
         let is_resync = asked > Depth::Awaited && self.record.is_stalled();
-        if snapshot.depth == Depth::Thorough && (step.needs_operators || is_resync) {
+        if snapshot.depth == Depth::Thorough && (self.needs_operators(&step) || is_resync) {
             let mut earlier = self.gathered.reviews.take().filter(|(_, at)| at.elapsed() < REVIEWS_LAST);
             loop {
                 let is_reused = earlier.is_some();
@@ -61,11 +63,19 @@ impl Driver {
 
     async fn review(&mut self, snapshot: &Snapshot, earlier: Option<(Operators, Instant)>) {
         let (mut operators, since) = earlier.unwrap_or_else(|| (Operators::default(), Instant::now()));
-        // An account that could not be asked about counts as an operator's.
         if let Err(error) = review_access(&self.reader.cluster, snapshot.items(), &mut operators).await {
-            tracing::warn!(%error, teardown = self.record.name(), "cannot tell which workloads are operators, so all are spared");
+            tracing::warn!(%error, teardown = self.record.name(), "cannot tell which workloads are operators");
+            // A namespace's drain can wait for the answers. Helm and a command cannot, so they spare every workload.
+            if self.server.is_some() && snapshot.contents().is_none() {
+                (self.known.operators, self.gathered.review_failed) = (None, Some(Instant::now()));
+                return;
+            }
         }
         (self.known.operators, self.gathered.reviews) = (Some(operators.clone()), Some((operators, since)));
+    }
+
+    pub(super) fn needs_operators(&self, step: &Step<'_>) -> bool {
+        step.needs_operators && self.gathered.review_failed.is_none_or(|at| at.elapsed() > REVIEW_RETRY)
     }
 
     pub(super) fn needs_evidence(&self, step: &Step<'_>) -> bool {

@@ -22,6 +22,7 @@ use super::subject::{Depth, Known, Snapshot, Subject};
 use crate::api::{Item, Teardown};
 use crate::inventory::Subscription;
 use crate::k8s::Result;
+use crate::util::duration::backoff;
 
 // Intervals are a quarter of the time since the status last changed, within these bounds.
 /// Between two reads, so that an operator that keeps writing an awaited object cannot make the drain keep listing.
@@ -30,6 +31,8 @@ const PAUSE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_s
 const RESYNC: (Duration, Duration) = (Duration::from_secs(30), Duration::from_mins(5));
 /// How soon a kind that could not be listed is tried again.
 const RELIST: Duration = Duration::from_secs(5);
+/// After a step that failed, at first and at most.
+pub const RETRY: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(10));
 
 pub struct Driver {
     reader: Reader,
@@ -51,6 +54,8 @@ pub struct Driver {
     depth: Depth,
     read_at: Instant,
     changed_at: Instant,
+    /// How many steps in a row have failed, and when to try again. A change does not bring that forward.
+    failed: Option<(u32, Instant)>,
 }
 
 /// What a command shows of a step.
@@ -79,6 +84,7 @@ impl Driver {
             depth: Depth::Every,
             read_at: Instant::now(),
             changed_at: Instant::now(),
+            failed: None,
         }
     }
 
@@ -97,7 +103,7 @@ impl Driver {
     /// The longest wait before the next call of `step`. A change ends it sooner.
     pub fn pause(&self) -> Duration {
         match &self.last {
-            None => Duration::ZERO,
+            None => self.failed.map_or(Duration::ZERO, |(_, retry_at)| retry_at - Instant::now()),
             Some(_) if self.changes.has_changed() => self.interval(PAUSE).saturating_sub(self.read_at.elapsed()),
             Some(_) => self.interval(PAUSE),
         }
@@ -117,8 +123,17 @@ impl Driver {
         if self.server.as_mut().is_some_and(Server::take_interrupt) {
             // A person has edited the record, and expects to see something happen.
             self.known.failures.retry_all();
-            (self.last, self.changed_at) = (None, Instant::now());
+            (self.last, self.failed, self.changed_at) = (None, None, Instant::now());
+        } else if self.failed.is_some() && !self.pause().is_zero() {
+            return Ok(None);
         }
+        let result = self.try_step().await;
+        let failures = self.failed.map_or(1, |(count, _)| count + 1);
+        self.failed = result.is_err().then(|| (failures, Instant::now() + backoff(failures, RETRY.0, RETRY.1)));
+        result
+    }
+
+    async fn try_step(&mut self) -> Result<Option<Progress>> {
         let Some(depth) = self.due() else { return Ok(None) };
         let Some(snapshot) = self.read(depth).await? else { return Ok(None) };
 
@@ -163,7 +178,7 @@ impl Driver {
 
     /// What the step must rest on.
     fn depth_for(&self, snapshot: &Snapshot, step: &Step<'_>) -> Depth {
-        if step.needs_operators {
+        if self.needs_operators(step) {
             Depth::Thorough
         } else if step.is_irreversible(&self.record) || self.must_revoke(snapshot, step) {
             Depth::Every
@@ -176,20 +191,18 @@ impl Driver {
     async fn read(&mut self, depth: Depth) -> Result<Option<Snapshot>> {
         let last = self.last.take();
         self.changes.mark_seen();
-        let mut turn = None;
-        if let Some(server) = &self.server {
+        if let Some(server) = &mut self.server {
+            if server.take_policy_change() {
+                self.known.failures.retry_all();
+            }
             let live = server.read(&self.record).await?;
             self.is_gone = live.is_none();
             let Some(record) = live else { return Ok(None) };
             self.record = record;
-            if depth > Depth::Awaited || self.record.spec.release.is_some() {
-                turn = server.turn().await;
-            }
         }
         // A stalled drain keeps its next step up to date.
         let depth = if depth == Depth::Every && self.record.is_stalled() { Depth::Thorough } else { depth };
         let mut snapshot = self.subject.read(&self.reader, &self.record, depth, last).await?;
-        drop(turn);
         self.read_at = Instant::now();
         if self.reader.is_command {
             // Kubernetes deletes what the caller may not list, so waiting to see it would never end.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 
 use super::Driver;
 use super::client_check::Client;
@@ -16,7 +16,7 @@ use crate::drain::decide::Step;
 use crate::drain::decide::step::access::{self, Revocation};
 use crate::drain::requester::only_kubernetes_may_delete;
 use crate::drain::subject::{Depth, Snapshot};
-use crate::inventory::{Interest, Subscription};
+use crate::inventory::{Interest, Store, Subscription};
 use crate::k8s::Result;
 use crate::k8s::kinds::ROLE_BINDINGS;
 
@@ -29,8 +29,8 @@ pub struct Server {
     wake: Arc<dyn Fn() + Send + Sync>,
     /// Tells a running step that the record's spec has been edited, which may be a Cancel.
     interrupts: watch::Receiver<()>,
-    /// Limits how many drains list all their members at once.
-    turns: Arc<Semaphore>,
+    /// The same for the policies, under which the step may no longer be right.
+    policies: Store,
     pub(super) client: Client,
     /// Since people's access was first taken away: the namespace's RoleBindings, and when they were last read.
     revoked: Option<(Subscription, Instant)>,
@@ -43,10 +43,10 @@ impl Server {
         context: Arc<Context>,
         wake: impl Fn() + Send + Sync + 'static,
         interrupts: watch::Receiver<()>,
-        turns: Arc<Semaphore>,
+        policies: Store,
     ) -> Self {
         let (client, revoked, is_for_kubernetes) = Default::default();
-        Self { context, wake: Arc::new(wake), interrupts, turns, client, revoked, is_for_kubernetes }
+        Self { context, wake: Arc::new(wake), interrupts, policies, client, revoked, is_for_kubernetes }
     }
 
     pub(super) fn subscribe(&self) -> Subscription {
@@ -59,11 +59,11 @@ impl Server {
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
-        self.interrupts.has_changed().unwrap_or(true)
+        self.interrupts.has_changed().unwrap_or(true) || self.policies.has_changed().unwrap_or(true)
     }
 
-    pub(super) async fn turn(&self) -> Option<OwnedSemaphorePermit> {
-        self.turns.clone().acquire_owned().await.ok()
+    pub(super) fn take_policy_change(&mut self) -> bool {
+        self.policies.borrow_and_update().has_changed()
     }
 
     /// The record as it is now, unless it is closed.

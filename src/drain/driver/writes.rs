@@ -106,7 +106,7 @@ impl Driver {
         Ok(())
     }
 
-    /// Starts no more once the record has been edited, since that may be a Cancel. Gives the UIDs that failed.
+    /// Starts no more once the record or a policy has been edited, since that may be a Cancel. Gives the UIDs that failed.
     async fn write_all(&mut self, writes: Vec<Write<'_>>, failure: &str) -> Vec<String> {
         let server = self.server.as_ref();
         let writes = stream::iter(writes).take_while(|_| ready(!server.is_some_and(Server::is_interrupted))).boxed();

@@ -11,7 +11,7 @@ pub fn is_read_for_widening(resource: &Resource) -> bool {
     resource.is_custom() || is_workload(&resource.kind) || resource.kind.is("", "Service")
 }
 
-/// Gives the objects that are wanted, in no order. A kind that fails gives none, and is added to `failures`.
+/// Gives the objects that are wanted, in no order. A read that fails is added to `failures`.
 pub async fn read_items(
     reader: &Reader,
     reads: Vec<Read>,
@@ -30,8 +30,6 @@ pub async fn read_items(
             items.push(item);
         }
     };
-    let failed = reader.cluster.read_many(reads, keep).await;
-    items.retain(|item| failed.iter().all(|failure| failure.resource != item.resource));
-    failures.extend(failed);
+    failures.extend(reader.cluster.read_many(reads, keep).await);
     items
 }

@@ -1,6 +1,6 @@
 //! What a drain is about: a namespace, a Helm release, or the objects of a file. A subject lists its members.
 //!
-//! The driver and every command read a deletion through `Subject::read`, and decide through `Snapshot::step`.
+//! The driver and the commands read a deletion through `Subject::read`. `Snapshot::step` says what comes next.
 
 mod items;
 pub mod members;

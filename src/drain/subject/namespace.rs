@@ -48,8 +48,10 @@ pub(super) async fn read(
         (snapshot.depth, snapshot.listed_at) = (Depth::Awaited, listed_at);
         lister.again(inventory, awaited).await
     } else {
-        snapshot.depth = depth.max(Depth::Every);
-        lister.list_all().await?
+        let _turn = reader.turn().await;
+        let inventory = lister.list_all().await?;
+        (snapshot.depth, snapshot.listed_at) = (depth.max(Depth::Every), Instant::now());
+        inventory
     };
     snapshot.members = Members::Namespace(Some(inventory));
     // Read again after listing, to be sure that the objects are not those of a new namespace of the same name.
@@ -131,7 +133,8 @@ impl<'a> Lister<'a> {
         let mut missing = Vec::new();
         for name in self.expected.iter().filter(|name| !served.contains(*name)) {
             let (plural, group) = name.split_once('.').unwrap_or((name, ""));
-            let crd: Option<Crd> = self.reader.cluster.get(CRDS.named(name)).await?;
+            let crd: Option<Crd> =
+                self.reader.unless_hidden(self.reader.cluster.get(CRDS.named(name)).await)?.flatten();
             let stale = mapper.stale.iter().find(|(stale, _)| stale == group);
             if crd.is_some() || stale.is_some() {
                 let kind = crd.as_ref().map_or(plural, |crd| &crd.spec.names.kind);

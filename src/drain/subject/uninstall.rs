@@ -51,6 +51,7 @@ impl Uninstall {
         {
             let (record, propagation) = (record.as_ref().map(|it| &it.meta), teardown.spec.propagation_policy);
             let lister = MemberLister { reader, policies: &policies, manifest, record, propagation };
+            let _turn = reader.turn().await;
             contents = Some(lister.list_again(self.only.as_ref(), &mut self.seen).await?);
             // Again after listing, so that nothing that a rollback has made is deleted.
             state = state_of(reader, teardown).await?.0;

@@ -8,14 +8,14 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use serde_json::Value;
 
-use crate::api::{Meta, Resource, RestMapper};
+use crate::api::{GroupKind, Meta, Resource, RestMapper};
 use crate::inventory::{Event, Scope};
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::ownership::decide::{OwnerQuery, Target};
 use crate::ownership::lookup::is_running_hook;
 use crate::relations::helm::{self, Status};
-use crate::relations::usage;
+use crate::relations::{kinds, usage};
 use crate::util::hash;
 
 /// A set of watches, started when a query first needs it.
@@ -27,6 +27,8 @@ pub enum Source {
     Helm,
     /// One watch for each of `usage::users`.
     Usage,
+    /// The Jobs and Pods that are running Helm hooks.
+    Hooks,
 }
 
 /// Which edits count, besides those that change an object's subjects.
@@ -71,7 +73,7 @@ pub fn of_query(query: &OwnerQuery, mapper: &RestMapper) -> Option<(Source, Vec<
             (Source::Helm, vec![hash((namespace, name, with_history))])
         }
         OwnerQuery::UsedBy(object) | OwnerQuery::InUse(object, _) => (Source::Usage, uses_of(object)),
-        OwnerQuery::HookRunning(namespace) => (Source::Usage, vec![hooks_in(namespace)]),
+        OwnerQuery::HookRunning(namespace) => (Source::Hooks, vec![hash(namespace)]),
         OwnerQuery::Exact { .. }
         | OwnerQuery::Requester { .. }
         | OwnerQuery::External { .. }
@@ -90,10 +92,6 @@ pub fn of_user(user: &Target, mapper: &RestMapper) -> Option<(Source, Vec<u64>)>
 
 pub fn uses_of(object: &Target) -> Vec<u64> {
     usage::spellings(&object.kind, &object.name).iter().map(|name| hash((&object.namespace, name))).collect()
-}
-
-fn hooks_in(namespace: &str) -> u64 {
-    hash(namespace)
 }
 
 fn named(resource: &Arc<Resource>, namespace: &str, name: &str, edits: Edits) -> (Source, Vec<u64>) {
@@ -130,7 +128,11 @@ impl Source {
                     |resource: &Resource| owners(cluster, resource, helm::RECORD_SELECTOR, Edits::None, subjects);
                 vec![watch(&SECRETS), watch(&CONFIG_MAPS)]
             }
-            Self::Usage => usage::users().map(|resource| users(cluster, resource)).into(),
+            Self::Usage => usage::users().map(|resource| users(cluster, resource, uses)).into(),
+            Self::Hooks => {
+                let runners = usage::users().into_iter().filter(|resource| kinds::can_run(&resource.kind));
+                runners.map(|resource| users(cluster, resource, hooks)).collect()
+            }
         }
     }
 }
@@ -153,13 +155,21 @@ fn owners(
     cluster.watch_metas(resource, &Scope::all().labelled(labels)).map(move |event| event.map(&entry)).boxed()
 }
 
-fn users(cluster: &Cluster, resource: Resource) -> Events {
+fn uses(kind: &GroupKind, meta: &Meta, user: &Value) -> Box<[u64]> {
+    usage::names_in(kind, user).iter().map(|name| hash((usage::home(name, &meta.namespace), name))).collect()
+}
+
+/// A cluster-scoped object waits for the hooks of every namespace.
+fn hooks(kind: &GroupKind, meta: &Meta, runner: &Value) -> Box<[u64]> {
+    if is_running_hook(kind, meta, runner) { [hash(&meta.namespace), hash("")].into() } else { [].into() }
+}
+
+fn users(cluster: &Cluster, resource: Resource, subjects: fn(&GroupKind, &Meta, &Value) -> Box<[u64]>) -> Events {
     let events = cluster.watch_objects(&resource, &Scope::all());
     let entry = move |user: Value| {
-        let (meta, names) = (Meta::of(&user).unwrap_or_default(), usage::names_in(&resource.kind, &user));
-        let uses = names.iter().map(|name| hash((usage::home(name, &meta.namespace), name)));
-        let hook = is_running_hook(&resource.kind, &meta, &user).then(|| hooks_in(&meta.namespace));
-        let watched = Watched { subjects: uses.chain(hook).collect(), name: meta.name.as_str().into(), version: 0 };
+        let meta = Meta::of(&user).unwrap_or_default();
+        let (subjects, name) = (subjects(&resource.kind, &meta, &user), meta.name.as_str().into());
+        let watched = Watched { subjects, name, version: 0 };
         (id(&meta), Some(watched).filter(|watched| !watched.subjects.is_empty()))
     };
     events.map(move |event| event.map(&entry)).boxed()

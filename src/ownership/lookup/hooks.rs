@@ -36,17 +36,18 @@ impl OwnerLookup {
 }
 
 impl LookupBatch<'_> {
-    async fn bindings(&self, namespace: Option<&str>) -> Result<Arc<[Binding]>> {
-        let read = async { self.owners.cluster.bindings(namespace.unwrap_or_default()).await.map(Arc::from) };
-        self.memos.bindings.once(namespace.map(str::to_owned), read).await
+    /// Not kept for the batch: they must be newer than the other reads that the deletion rests on.
+    async fn bindings(&self, namespace: &str) -> Result<Arc<[Binding]>> {
+        let read = async { self.owners.cluster.bindings(namespace).await.map(Arc::from) };
+        self.owners.shared.bindings.read(namespace.to_owned(), read).await
     }
 
     /// A binding stays if it is not a hook of this release, if a workload still runs as one of its accounts, or if
     /// it binds users or groups, of whom nothing shows whether they still need it.
     pub(super) async fn granted(&self, object: &Target, release: &str) -> Found<OwnerState> {
-        let mut bindings = vec![self.bindings(Some(&object.namespace)).await?];
+        let mut bindings = vec![self.bindings(&object.namespace).await?];
         if object.kind == SERVICE_ACCOUNTS.kind {
-            bindings.push(self.bindings(None).await?);
+            bindings.push(self.bindings("").await?);
         }
         let itself = Subject::Account(Account { namespace: object.namespace.clone(), name: object.name.clone() });
         let is_part = |binding: &&Binding| match object.kind.kind.as_str() {

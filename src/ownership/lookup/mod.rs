@@ -59,6 +59,8 @@ struct Shared {
     /// The namespaces that wait for the next search.
     unsearched: Mutex<HashSet<String>>,
     releases: SharedReads<(), Listed<Vec<releases::Release>>>,
+    /// By namespace, which is empty for the cluster-scoped ones.
+    bindings: SharedReads<String, Result<Arc<[Binding]>>>,
     decoded: releases::Decoded,
     clients: external::Clients,
 }
@@ -80,8 +82,6 @@ struct Memos {
     answers: Memo<OwnerQuery, Found<OwnerState>>,
     /// The owners of users, by UID.
     ancestors: Memo<String, Found<Arc<Meta>>>,
-    /// By namespace. None is for the cluster-scoped ones.
-    bindings: Memo<Option<String>, Result<Arc<[Binding]>>>,
 
     // These last as their `Listing` says. The first two are by namespace.
     usage: Memo<String, Listed<usage::Usage>>,
@@ -114,7 +114,7 @@ impl LookupBatch<'_> {
     pub fn refresh(&mut self) {
         let memos = &mut self.memos;
         if self.begun.elapsed() > BATCH_LASTS {
-            (memos.namespaces, memos.answers, memos.ancestors, memos.bindings) = Default::default();
+            (memos.namespaces, memos.answers, memos.ancestors) = Default::default();
             self.begun = Instant::now();
         }
         memos.usage.forget_expired();

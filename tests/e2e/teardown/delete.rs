@@ -102,6 +102,25 @@ fn nothing_is_deleted_without_a_yes_the_rights_and_a_file_that_is_right() {
 }
 
 #[test]
+fn a_kind_that_is_hidden_in_one_namespace_is_still_drained_in_another() {
+    let (open, closed, user) = (bare().namespace("open"), bare().namespace("closed"), unique("user"));
+    open.grant(&user, "get,list,watch,delete", "*");
+    closed.grant(&user, "get,list,delete", "widgets");
+    let listed = [open.make("secret/key"), open.make("widget/db"), closed.make("widget/db")];
+    let dependent = json!({"metadata": {"ownerReferences": [listed[1].reference()]}});
+    open.finalized_with("gadget/disk", dependent);
+    let deleted = Instant::now();
+    let operator = open.operator("gadget", move |api, _| {
+        if deleted.elapsed() > secs(3) { alive(api, "secret/key") } else { Err("not yet".into()) }
+    });
+
+    open.as_user(&user).orderly("delete -f - --yes").stdin(documents(&listed)).ok();
+
+    assert_eq!(operator.cleaned(), ["Gadget/disk"]);
+    assert!(!open.exists("secret/key") && !closed.exists("widget/db"));
+}
+
+#[test]
 fn a_cleanup_that_does_not_end_in_time_keeps_what_it_needs() {
     let ns = bare().namespace("file");
     let file = secret_first(&ns);
