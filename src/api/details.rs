@@ -12,6 +12,8 @@ pub struct Details {
     pub selector: Labels,
     /// Its operator says that it is paused, or is waiting for a hook.
     pub waits_on_purpose: bool,
+    /// It is an installer whose cleanup ends only once the DELETE of its own namespace has been accepted.
+    pub removes_own_namespace: bool,
 }
 
 /// A field or a label that holds the name of another object.

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::helm::manifest::Listed;
-use crate::api::{GroupKind, Meta, keys};
+use super::rbac::Account;
+use crate::api::{GroupKind, Meta, User, keys};
 
 pub struct Installer {
     /// Its kinds whose finalizers remove what they installed.
@@ -18,6 +19,10 @@ pub struct Installer {
     pub hook: Option<&'static str>,
     /// The prefix of the labels by which it finds its own configuration, which nothing else names.
     pub configuration_label: Option<&'static str>,
+    /// How the names of the ServiceAccounts end with which it deletes. It has few workers, and comes back after a refusal.
+    reconcilers: &'static [&'static str],
+    /// The label on the objects that it may delete by impersonating a tenant's ServiceAccount instead.
+    impersonates_for: Option<&'static str>,
     /// Why an object that it applied must not be given an owner.
     refuses_owner: fn(&Self, &GroupKind, &Meta) -> Option<&'static str>,
 }
@@ -48,6 +53,9 @@ pub static INSTALLERS: &[Installer] = &[
         companions: &[("*.toolkit.fluxcd.io", "*")],
         field_managers: &["helm-controller", "kustomize-controller"],
         labels: &[keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE],
+        // Not helm-controller: a refusal fails its uninstall.
+        reconcilers: &["kustomize-controller"],
+        impersonates_for: Some(keys::FLUX_KUSTOMIZATION),
         ..NONE
     },
     // Argo CD. Argo's Workflows and Rollouts share its group, and install nothing.
@@ -57,6 +65,7 @@ pub static INSTALLERS: &[Installer] = &[
         field_managers: &["argocd-controller"],
         hook: Some("argocd.argoproj.io/hook"),
         configuration_label: Some("argocd.argoproj.io/"),
+        reconcilers: &["application-controller", "argocd-manager"],
         refuses_owner: applied_by_argo,
         ..NONE
     },
@@ -77,6 +86,8 @@ const NONE: Installer = Installer {
     labels: &[],
     hook: None,
     configuration_label: None,
+    reconcilers: &[],
+    impersonates_for: None,
     refuses_owner: |_, _, _| None,
 };
 
@@ -112,6 +123,24 @@ pub fn is_part_of_installer(kind: &GroupKind) -> bool {
     let mut companions = INSTALLERS.iter().flat_map(|installer| installer.companions);
     InstallerKind::of(kind).is_some()
         || companions.any(|(group, name)| fits(group, &kind.group) && fits(name, &kind.kind))
+}
+
+/// Whether deleting the object makes its controller delete the namespace that it is in.
+pub fn removes_own_namespace(kind: &GroupKind, object: &Value, namespace: &str) -> bool {
+    let removal = InstallerKind::of(kind).and_then(|known| (known.removal)(object)).filter(|it| !it.is_remote);
+    removal
+        .is_some_and(|it| it.objects.iter().any(|listed| listed.kind.is("", "Namespace") && listed.name == namespace))
+}
+
+/// Whether this DELETE of the object is a reconciler's.
+pub fn is_reconciler(user: &User, object: &Meta) -> bool {
+    let Some(account) = Account::of_user(&user.username) else { return false };
+    // A token always gives the account's UID.
+    let is_impersonated = user.uid.is_empty();
+    INSTALLERS.iter().any(|installer| {
+        installer.reconcilers.iter().any(|end| account.name.ends_with(end))
+            || installer.impersonates_for.is_some_and(|label| is_impersonated && object.labels.contains_key(label))
+    })
 }
 
 pub fn is_field_manager(name: &str) -> bool {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::installers::removes_own_namespace;
 use super::kinds::{can_run, has_finished, is_workload};
 use super::names::{self, Certainty, Form, Reference};
 use super::policy::Policies;
@@ -38,6 +39,7 @@ pub fn whole(resource: &Arc<Resource>, mut object: Value, policies: &Policies) -
         pods: is_workload(kind).then(|| Box::new(pods(kind, &object))),
         selector: selector.map(view).unwrap_or_default(),
         waits_on_purpose: resource.is_custom() && waits_on_purpose(&object, &meta),
+        removes_own_namespace: removes_own_namespace(kind, &object, &meta.namespace),
     };
     let paths = policies.paths_in(kind);
     field_path::retain(&mut object, &paths);

@@ -6,6 +6,7 @@
 
 mod cozystack;
 mod deletes_nothing;
+mod gitops;
 mod harness;
 mod operations;
 mod ownership;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::api::{Phase, Teardown, User, keys};
+use crate::api::{Meta, Phase, Teardown, User, keys};
+use crate::relations::installers::is_reconciler;
 use crate::util::{duration, text};
 
 // If the Namespace changes during a DELETE, the API server runs admission again within the same 34 s.
@@ -68,6 +69,11 @@ pub fn is_control_plane(user: &User) -> bool {
         ["generic-garbage-collector", "namespace-controller", "token-cleaner", "legacy-service-account-token-cleaner"];
     let account = user.username.strip_prefix("system:serviceaccount:kube-system:");
     user.username == CONTROLLER_MANAGER || account.is_some_and(|name| ACCOUNTS.contains(&name))
+}
+
+/// Whether the client has few workers, and comes back by itself. One that waited for a deletion would deploy nothing else.
+pub fn comes_back(user: &User, object: &Meta) -> bool {
+    is_control_plane(user) || is_reconciler(user, object)
 }
 
 /// With `detailed`, it names objects, so only a caller known to be the API server may see it.
@@ -136,6 +142,25 @@ mod tests {
             assert_eq!(awaits_client(&teardown, at(100)), awaits, "{deadline}");
         }
         assert_eq!(client_deadline(SHORT_RETRY_SECONDS, at(0)), None);
+    }
+
+    #[test]
+    fn reconcilers_come_back_and_a_pipeline_that_deletes_their_objects_does_not() {
+        let applied =
+            Meta { labels: [(keys::FLUX_KUSTOMIZATION.to_owned(), "apps".to_owned())].into(), ..Meta::default() };
+        for (username, uid, object, expected) in [
+            ("system:serviceaccount:flux-system:kustomize-controller", "1", &Meta::default(), true),
+            ("system:serviceaccount:cd:prod-argocd-application-controller", "1", &Meta::default(), true),
+            ("system:serviceaccount:kube-system:argocd-manager", "1", &Meta::default(), true),
+            ("system:serviceaccount:team:tenant", "", &applied, true),
+            ("system:serviceaccount:team:tenant", "", &Meta::default(), false),
+            ("system:serviceaccount:ci:runner", "1", &applied, false),
+            ("system:serviceaccount:flux-system:helm-controller", "1", &applied, false),
+            ("kustomize-controller", "", &applied, false),
+        ] {
+            let user = User { username: username.to_owned(), uid: uid.to_owned(), ..User::default() };
+            assert_eq!(comes_back(&user, object), expected, "{username}");
+        }
     }
 
     #[test]

@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use self::server::Server;
 use super::Reader;
+use super::decide::step::record::MAX_DELETING;
 use super::decide::{Finding, Step};
 use super::subject::{Depth, Known, Snapshot, Subject};
 use crate::api::{Item, Teardown};
@@ -150,10 +151,11 @@ impl Driver {
         let namespaces = self.write(&snapshot, &step, &edits).await?;
 
         let widened = step.widened().map(ToString::to_string).collect();
-        // If the stage has ended already, the next step needs a list of every kind anyway.
-        let has_ended = snapshot.contents().is_none() && self.go_promptly(&step.delete).await;
+        // If the stage has more than a step can delete, or has ended already, the next one needs every kind anyway.
+        let is_due = step.delete.len() == MAX_DELETING
+            || (snapshot.contents().is_none() && self.go_promptly(&step.delete).await);
         let progress = Progress { findings: step.findings, widened, namespaces };
-        self.last = Some(snapshot).filter(|_| !has_ended);
+        self.last = Some(snapshot).filter(|_| !is_due);
         Ok(Some(progress))
     }
 

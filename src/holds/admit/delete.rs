@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{Context, config};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
-use crate::drain::admit::not_yet;
-use crate::drain::decide::waiting::is_control_plane;
+use crate::drain::admit::{not_yet, put_off};
+use crate::drain::decide::waiting::{comes_back, is_control_plane};
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::verdict::{self, Attempt};
 use crate::holds::decide::{Hold, Verdict};
@@ -92,7 +92,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
 
     let attempt = Attempt { held: object, user, earlier, release_status: None, now: Timestamp::now() };
     let is_first = attempt.repeated().is_none();
-    let seat = context.seat(user).filter(|_| is_first);
+    let seat = context.seat(user).filter(|_| is_first && !comes_back(user, object));
     let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
     let wait = if seat.is_some() { hold.wait(attempt.now).min(left) } else { Duration::ZERO };
     let (end, refused_at) = (Instant::now() + wait, duration::after(attempt.now, wait));
@@ -135,7 +135,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
     let message = hold.message(kind, object);
     // Helm hides a refusal's message, and prints warnings.
     let warning = verdict::release_of(object).filter(|_| is_first).map(|_| message.clone());
-    Ok(not_yet(user, hold.retry_seconds(refused_at), message).warning(warning))
+    Ok(put_off(user, object, hold.retry_seconds(refused_at), message).warning(warning))
 }
 
 fn report(context: &Context, resource: &'static Resource, object: &Meta, user: &User, hold: &Hold) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::needs::can_be_held;
 use super::record::{Holder, OPERATION, Record};
 use crate::api::{HeldDeletionSpec, Meta, ObjectReference, Propagation, Resource, User, keys};
-use crate::drain::decide::waiting::{LATENESS, is_control_plane};
+use crate::drain::decide::waiting::{LATENESS, comes_back, is_control_plane};
 use crate::relations::finalizers::{FOREGROUND, has_third_party, third_party};
 use crate::relations::helm::Status;
 use crate::relations::marks::is_skipped;
@@ -201,7 +201,7 @@ impl Attempt<'_> {
             needed_since: hold.asked_at,
             requested_at: self.repeated().map_or(self.now, |earlier| earlier.requested_at),
             refused_at,
-            client_expected_until: if is_control_plane(self.user) {
+            client_expected_until: if comes_back(self.user, self.held) {
                 self.now
             } else {
                 duration::after(refused_at, pause + LATENESS)

@@ -173,22 +173,6 @@ fn a_file_that_lists_what_was_drained_needs_ignore_not_found() {
 }
 
 #[test]
-fn argo_cds_account_in_kube_system_is_held_as_any_client_is() {
-    let ns = shared().namespace("argo");
-    let name = "system:serviceaccount:kube-system:argocd-manager";
-    ns.grant(name, "delete", "namespaces");
-    ns.finalized("widget/a");
-    let operator = needing_a_token(&ns);
-
-    let reply = eventually("Orderly is not busy", || {
-        Some(ns.as_user(name).try_delete(&ns.target())).filter(|reply| !reply.message().contains("busy"))
-    });
-
-    reply.ok();
-    assert_eq!(operator.cleaned(), ["Widget/a"]);
-}
-
-#[test]
 fn twenty_by_the_garbage_collector_which_meanwhile_collects_elsewhere() {
     let cluster = private();
     let tenant = cluster.make("clusterwidget/tenant");

@@ -27,6 +27,7 @@ mod plan;
 mod propagation;
 mod quiet;
 mod reach;
+mod reconcilers;
 mod record;
 mod rehearsal;
 mod releases;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Context, config, deleted_namespace, waiting};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::keys;
-use crate::drain::admit::not_yet;
+use crate::drain::admit::put_off;
 use crate::drain::decide::waiting::{WAITED_RETRY_SECONDS, waiting_message};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
@@ -28,7 +28,7 @@ pub async fn refuse(context: Arc<Context>, review: Review) -> Result<AdmissionRe
         None => AdmissionResponse::allow(),
         Some(teardown) if teardown.is_released() => AdmissionResponse::allow(),
         Some(teardown) => waiting::settled(&teardown).unwrap_or_else(|| {
-            not_yet(&review.request.user_info, WAITED_RETRY_SECONDS, waiting_message(&teardown, false))
+            put_off(&review.request.user_info, namespace, WAITED_RETRY_SECONDS, waiting_message(&teardown, false))
         }),
     })
 }

@@ -10,7 +10,7 @@ use super::Context;
 use super::preflight::{Preflight, preflight};
 use crate::admission::{AdmissionResponse, Request, Review};
 use crate::api::{Meta, Teardown, keys};
-use crate::drain::admit::{NO_LEADER, not_yet, record};
+use crate::drain::admit::{NO_LEADER, not_yet, put_off, record};
 use crate::drain::decide::mode::requires_drain;
 use crate::drain::decide::waiting::{is_control_plane, waiting_message};
 use crate::drain::decide::{protect, webhooks};
@@ -111,7 +111,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
     }
     tracing::info!(namespace = name, requester = user.username, objects, "began a teardown");
     // Respond at once: the label makes the API server run admission again, and that run waits.
-    Ok(not_yet(user, 1, waiting_message(&teardown, true)).warning(warnings))
+    Ok(put_off(user, namespace, 1, waiting_message(&teardown, true)).warning(warnings))
 }
 
 /// Why no drain may start, although there is something to drain.

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Context;
 use crate::admission::{AdmissionResponse, Review};
 use crate::api::{Meta, Teardown, keys};
-use crate::drain::admit::not_yet;
-use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, is_control_plane, waiting_message};
+use crate::drain::admit::put_off;
+use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, waiting_message};
 use crate::inventory::Interest;
 use crate::k8s::kinds::TEARDOWNS;
 
@@ -34,7 +34,8 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
         let warning = (!teardown.is_released()).then(|| waiting_message(&teardown, true));
         return AdmissionResponse::allow().warning(warning);
     }
-    let permit = context.seat(&request.user_info);
+    let comes_back = waiting::comes_back(&request.user_info, namespace);
+    let permit = context.seat(&request.user_info).filter(|_| !comes_back);
     let wanted = if permit.is_some() { waiting::wait_for(&teardown, Timestamp::now()) } else { Duration::ZERO };
     let end = (Instant::now() + wanted).min(review.lookup_deadline(TIME_TO_ANSWER));
     let mut changes = None;
@@ -63,12 +64,13 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
             }
         }
     }
-    let seconds = if context.stopping.is_cancelled() || is_control_plane(&request.user_info) {
+    let seconds = if context.stopping.is_cancelled() || comes_back {
         waiting::WAITED_RETRY_SECONDS
     } else {
         announce_retry(context, &teardown, waiting::retry_seconds(&teardown, permit.is_some(), Timestamp::now())).await
     };
-    not_yet(&request.user_info, seconds, waiting_message(&teardown, true)).warning(teardown.spec.warnings.clone())
+    put_off(&request.user_info, namespace, seconds, waiting_message(&teardown, true))
+        .warning(teardown.spec.warnings.clone())
 }
 
 /// Tells the controller to leave the final DELETE to this client. If that fails, the client gets a short pause instead.

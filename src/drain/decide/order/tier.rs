@@ -15,6 +15,7 @@ pub enum Tier {
     InUse,
     Installer,
     BuiltIn,
+    RemovesNamespace,
     Credential,
 }
 
@@ -26,6 +27,8 @@ impl Tier {
             Self::Credential
         } else if !item.resource.is_custom() {
             Self::BuiltIn
+        } else if item.details.removes_own_namespace {
+            Self::RemovesNamespace
         } else if is_part_of_installer(item.kind()) {
             Self::Installer
         } else if item.is_in_use() || is_only_in_use(&item.meta) {
@@ -47,6 +50,7 @@ impl Tier {
             Self::InUse => "its finalizer or a label says that it is in use",
             Self::Installer => "an installer, which may have installed an operator",
             Self::BuiltIn => "a built-in kind",
+            Self::RemovesNamespace => "an installer that deletes this namespace too",
             Self::Credential => "credentials and configuration go last",
         }
     }

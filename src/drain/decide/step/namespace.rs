@@ -65,7 +65,11 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
     let is_out_of_time = time_limit.is_some_and(|limit| duration::between(starts_at, now) >= limit);
     let is_drained = plan.is_empty() && inventory.is_complete();
     let is_futile = !plan.is_empty() && inventory.is_complete() && widening.is_futile(&step.status);
-    if is_drained || is_futile || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
+    if inventory.is_complete() && widening.is_circular(&step.status) {
+        // Letting go is what ends these cleanups.
+        step.status.unfinished = 0;
+        return let_go(step, namespace, inventory, observed);
+    } else if is_drained || is_futile || is_out_of_time || teardown.spec.action == Some(Action::HandOver) {
         step.status.unfinished = unfinished(&plan, inventory);
         return let_go(step, namespace, inventory, observed);
     }

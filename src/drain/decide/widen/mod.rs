@@ -24,6 +24,7 @@ use crate::api::teardown::{Escalation, NextStep};
 use crate::api::{Item, Propagation, TeardownStatus};
 use crate::relations::Operators;
 use crate::relations::finalizers::is_only_in_use;
+use crate::relations::installers::{InstallerKind, is_part_of_installer};
 use crate::relations::kinds::is_credential;
 use crate::util::{count, duration};
 
@@ -89,6 +90,18 @@ impl<'a, 'b> Widening<'a, 'b> {
             status.next_step.as_ref().is_some_and(|next| next.step == Escalation::Evict)
                 && is_past(self.observed.policies.widen_after())
         }
+    }
+
+    /// Whether all that is left is an installer that waits for this namespace to go, and what it needs.
+    /// It first has `widenAfter` to remove everything else that it installed.
+    pub fn is_circular(&self, status: &TeardownStatus) -> bool {
+        let graph = &self.plan.graph;
+        let is_needed = |kind| is_credential(kind) || (is_part_of_installer(kind) && InstallerKind::of(kind).is_none());
+        let may_stay = |index: &usize| graph[*index].details.removes_own_namespace || is_needed(graph[*index].kind());
+        let Observed { policies, now, .. } = *self.observed;
+        self.awaited.keys().any(|index| graph[*index].details.removes_own_namespace)
+            && self.plan.to_go().iter().all(may_stay)
+            && self.due(status, None, policies.widen_after()).is_some_and(|due| due <= now)
     }
 
     /// Announces the first stage's deletions, and returns those that may be sent.
