@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::decide::verdict::{Attempt, next_deadline};
 use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
-use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User};
+use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
 use crate::drain::{Context, Reader};
 use crate::inventory::helm::newest_record;
 use crate::inventory::{Interest, Scope, SharedReads};
@@ -44,6 +44,8 @@ pub struct Look {
     pub release: Option<Meta>,
     /// Why that, the policies or a namespace could not be read. The defaults then stand in for them.
     pub failure: Option<Error>,
+    /// The object's namespace is being drained.
+    is_draining: bool,
     /// All that was read. Until some of it changes, only time can change what follows from the look.
     pub interests: Vec<Interest>,
 }
@@ -52,7 +54,12 @@ impl Look {
     /// What a DELETE of the object meets. `earlier` are the user's DELETEs that have been held lately.
     pub fn verdict(&self, held: &Meta, user: &User, earlier: &[HeldDeletionSpec]) -> Verdict {
         let release_status = self.release.as_ref().map(Status::of);
-        Attempt { held, user, earlier, release_status, now: self.at }.verdict(&self.sightings)
+        let attempt = Attempt { held, user, earlier, release_status, now: self.at };
+        match attempt.verdict(&self.sightings) {
+            // A cleanup may delete its own credentials in a drain. Only what was held before it began stays so.
+            Verdict::Hold(_) | Verdict::Warn(_) if self.is_draining && attempt.repeated().is_none() => Verdict::Pass,
+            verdict => verdict,
+        }
     }
 
     /// How long it stays true if nothing changes. That is at most `retry` if a read failed.
@@ -153,7 +160,8 @@ impl<'a> Holds<'a> {
         let mut interests: Vec<Interest> = holders.iter().filter_map(of_holder).collect();
         interests.extend(names.iter().filter(|name| !name.is_empty()).map(|name| Interest::new(&NAMESPACES, "", name)));
         interests.push(Interest::new(&POLICIES, "", ""));
-        Look { at, sightings, release: None, failure, interests }
+        let is_draining = labels_of(&held.namespace).is_some_and(|labels| labels.contains_key(keys::DRAINING));
+        Look { at, sightings, release: None, failure, is_draining, interests }
     }
 
     /// The namespace's labels, or None if nothing is held there. An empty name stands for the cluster scope.

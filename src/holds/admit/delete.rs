@@ -31,7 +31,9 @@ const TIME_TO_RECORD: Duration = Duration::from_secs(2);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 pub fn matches(context: &Context) -> Option<WebhookConfig> {
-    let config = config(context, "hold").kinds(&["DELETE", "UPDATE"], labels::kinds()).objects_labelled(keys::HELD);
+    let config = config(context, "hold", context.uninstalls_reach())
+        .kinds(&["DELETE", "UPDATE"], labels::kinds())
+        .objects_labelled(keys::HELD);
     context.unless_own(config).only_if(context.uninstalls.drains())
 }
 
@@ -100,7 +102,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
     // make the API server ask again, and a server that is stopping would miss that call.
     let conditional = request.has_version_precondition() && !is_control_plane(user);
     let asked = HeldDeletionSpec { conditional, ..attempt.record(resource, &hold, request.propagation(), refused_at) };
-    let record = json!(HeldDeletion::new(&object.uid, asked));
+    let record = json!(HeldDeletion::new(&object.uid, asked.clone()));
     let written =
         tokio::time::timeout(TIME_TO_RECORD, context.cluster.apply(HELD_DELETIONS.named(&object.uid), &record));
     match written.await.unwrap_or(Err(Error::TimedOut)) {
@@ -114,6 +116,7 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
     }
 
     let hold_ends = async {
+        let earlier = &[&earlier[..], &[asked]].concat();
         let (mut look, mut changes) = (look, context.changes.of([]));
         for looks in 1.. {
             let gap = backoff(looks, FIRST_GAP, LONGEST_GAP);

@@ -11,7 +11,7 @@ use self::labeller::Lists;
 use super::holders::HolderLists;
 use super::labels;
 use crate::admission::WebhookConfig;
-use crate::api::{Operator, Requirement, keys};
+use crate::api::{Selector, keys};
 use crate::drain::admit::{self, rehearsal};
 use crate::drain::decide::waiting::NAMESPACE_CONTROLLER;
 
@@ -39,12 +39,8 @@ pub fn rehearsals(context: &admit::Context) -> Option<WebhookConfig> {
     Some(rehearsal::config(context, "held-rehearsal")?.kinds(&["DELETE"], labels::kinds()).objects_labelled(keys::HELD))
 }
 
-/// Leaves out the namespaces in which nothing is held, as far as the API server can tell them.
-fn config(context: &Context, name: &str) -> WebhookConfig {
-    let mut selector = context.uninstalls_reach();
-    let (key, values) = (keys::DRAINING.to_owned(), vec!["true".to_owned()]);
-    selector.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
-    let config = WebhookConfig::new(name).unprotected_namespaces(selector, &context.own_namespace);
+fn config(context: &Context, name: &str, namespaces: Selector) -> WebhookConfig {
+    let config = WebhookConfig::new(name).unprotected_namespaces(namespaces, &context.own_namespace);
     // It deletes only in Terminating namespaces.
     config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER])
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::labeller::Labeller;
 use super::{Context, config};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::Meta;
+use crate::api::{Meta, Operator, Requirement, keys};
 use crate::drain::decide::TeardownMode;
 use crate::drain::decide::waiting::is_control_plane;
 use crate::holds::decide::needs::{self, Needs};
@@ -31,7 +31,11 @@ pub fn matches(context: &Context) -> Option<WebhookConfig> {
     let is_new =
         "!has(oldObject.metadata.deletionTimestamp) || request.?options.?propagationPolicy.orValue('') == 'Foreground'";
     let mapper = context.discovery.cached();
-    config(context, "needs")
+    // A drain keeps credentials by itself.
+    let mut namespaces = context.uninstalls_reach();
+    let (key, values) = (keys::DRAINING.to_owned(), vec!["true".to_owned()]);
+    namespaces.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
+    config(context, "needs", namespaces)
         .groups_of(&["DELETE"], mapper.content().filter(|resource| needs::can_be_holder(&resource.kind)))
         .when("finalized", is_finalized)
         .when("not-repeated", is_new)

@@ -72,6 +72,23 @@ fn a_hold_does_not_block_a_drain() {
 }
 
 #[test]
+fn a_held_secret_still_outlasts_the_cleanup_when_its_namespace_is_deleted() {
+    beside_plain(|ns, has_orderly| {
+        needed_secret(ns, "key");
+        assert_eq!(ns.try_delete("secret/key").code, if has_orderly { 429 } else { 200 });
+        let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
+        ns.wait_for(&ns.target(), |it| it.is_deleting() || it.label("orderly.dev/draining") == "true");
+
+        // The client comes back, as client-go does after a 429.
+        assert_eq!(ns.try_delete("secret/key").code, if has_orderly { 429 } else { 404 });
+        assert_eq!(ns.exists("secret/key"), has_orderly);
+
+        finish(ns, "widget/key");
+        kubectl.wait().ok();
+    });
+}
+
+#[test]
 fn a_delete_that_another_webhook_refuses_leaves_no_hold() {
     let ns = shared().namespace("holds");
     ns.make("secret/key");
