@@ -13,7 +13,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -517,7 +517,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -733,7 +733,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1289,7 +1289,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1863,7 +1863,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: helddeletions.orderly.dev
 spec:
   group: orderly.dev
@@ -1909,6 +1909,12 @@ spec:
               conditional:
                 description: The DELETE itself had that version as a precondition.
                 type: boolean
+              generation:
+                description: >-
+                  Given if the object has one. A change of its status or its finalizers then does
+                  not call the DELETE off.
+                format: int64
+                type: integer
               namespace:
                 description: The object's namespace, if it has one.
                 type: string
@@ -1972,7 +1978,9 @@ spec:
                     type: string
                 type: object
               resourceVersion:
-                description: The object is deleted only if it still has this resource version.
+                description: >-
+                  The object is deleted only if it still has this resource version, or that
+                  generation.
                 type: string
             required:
             - clientExpectedUntil

@@ -87,8 +87,12 @@ impl WebhookConfig {
     }
 
     /// The selected namespaces, less the system's and Orderly's own.
-    pub fn unprotected_namespaces(self, mut selector: Selector, own_namespace: &str) -> Self {
-        let values = keys::SYSTEM_NAMESPACES.into_iter().chain([own_namespace]).map(str::to_owned).collect();
+    pub fn unprotected_namespaces(self, selector: Selector, own_namespace: &str) -> Self {
+        self.namespaces_but(selector, &[&keys::SYSTEM_NAMESPACES[..], &[own_namespace]].concat())
+    }
+
+    pub fn namespaces_but(self, mut selector: Selector, exempt: &[&str]) -> Self {
+        let values = exempt.iter().map(|name| (*name).to_owned()).collect();
         let key = "kubernetes.io/metadata.name".to_owned();
         selector.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
         Self { namespace_selector: Some(selector), ..self }

@@ -14,6 +14,15 @@ pub struct Details {
     pub waits_on_purpose: bool,
     /// It is an installer whose cleanup ends only once the DELETE of its own namespace has been accepted.
     pub removes_own_namespace: bool,
+    /// It is a claim whose disk cannot be deleted without its namespace, or the volume of such a claim that has gone.
+    pub is_disk: bool,
+}
+
+impl Details {
+    /// Whether it is a Service in front of Pods with these labels.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        !self.selector.is_empty() && self.selector.iter().all(|(key, value)| labels.get(key) == Some(value))
+    }
 }
 
 /// A field or a label that holds the name of another object.
@@ -46,6 +55,9 @@ pub struct Pods {
     pub service_account: String,
     /// Those of a StatefulSet's own templates end in `*`.
     pub claims: Vec<String>,
+    /// The last part of each container's command and image.
+    pub programs: Vec<String>,
+    pub config_maps: Vec<String>,
     /// False if it has finished, or is scaled to zero.
     pub is_running: bool,
 }

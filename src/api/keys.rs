@@ -61,9 +61,14 @@ pub const POD_NAME_EXTRA: &str = "authentication.kubernetes.io/pod-name";
 pub const POD_UID_EXTRA: &str = "authentication.kubernetes.io/pod-uid";
 pub const AKS_ENFORCER: &str = "admissions.enforcer/disabled";
 
-/// Namespaces in which Orderly changes nothing, besides its own.
+/// Orderly neither drains these nor gives their objects an owner. The same goes for its own namespace.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
 
 pub fn is_protected(namespace: &str, own_namespace: &str) -> bool {
     namespace == own_namespace || SYSTEM_NAMESPACES.contains(&namespace)
+}
+
+/// Whether Kubernetes refuses to delete the namespace, or makes it again.
+pub fn is_permanent(namespace: &str) -> bool {
+    namespace == "default" || SYSTEM_NAMESPACES.contains(&namespace)
 }

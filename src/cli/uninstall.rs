@@ -9,7 +9,7 @@ use crate::commands::common::output::{Output, Page, Report};
 use crate::commands::common::scan::write_unlisted;
 use crate::commands::unlink;
 use crate::holds;
-use crate::inventory::Scope;
+use crate::inventory::{Discovery, Scope};
 use crate::k8s::kinds::{MUTATING, NAMESPACES, VALIDATING};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Deletion, Result};
@@ -54,7 +54,7 @@ pub async fn run(cluster: &Cluster, own_namespace: Option<&str>, args: Args) -> 
         unlatch(cluster, &namespace.name).await?;
         removal.unlatched_namespaces.push(namespace.name);
     }
-    let lifted = match holds::lift_all(cluster).await {
+    let lifted = match holds::lift_all(cluster, &Discovery::start(cluster).await?.cached()).await {
         // The chart's hook has only the rights of the installation, and a narrow one holds nothing.
         Err(error) if error.is_forbidden() => {
             eprintln!("warning: cannot look for held objects: {error}");

@@ -109,7 +109,7 @@ async fn operators(
         (previous.accounts.clone(), previous.read_at)
     } else {
         let rbac = cluster.rbac(namespace).await.ok();
-        let of = |resource| by_roles(resource, rbac.as_ref()?);
+        let of = |resource| by_roles(resource, namespace, rbac.as_ref()?);
         (resources.iter().map(|resource| (resource.kind.clone(), of(resource))).collect(), Some(now))
     };
     let all: BTreeSet<&Account> = accounts.values().flatten().flatten().collect();

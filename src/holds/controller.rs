@@ -2,16 +2,15 @@
 //!
 //! The labels and the `HeldDeletion`s are the only state, so a new leader finds all that an earlier one left.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
-use futures::stream::select_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::decide::Record;
+use super::decide::needs::holdable;
 use super::decide::record::is_labelled;
 use super::decide::verdict::{Fate, end_of_operation, fate, still_needed};
 use super::holders::{HolderLists, Holds, Look};
@@ -19,7 +18,8 @@ use super::{deletions, labels, lift};
 use crate::api::{HeldDeletion, Item, Meta, Resource, keys};
 use crate::drain::Context;
 use crate::drain::requester::Requester;
-use crate::inventory::{Event, Subscription};
+use crate::inventory::{Event, KindWatches, Subscription};
+use crate::k8s::kinds::CRDS;
 use crate::k8s::{Error, Result};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::{Backoff, WorkQueue};
@@ -35,7 +35,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(10);
 /// An object that has the label, or a `HeldDeletion`.
 struct Held {
     /// Its kind, namespace and name, once it has been seen with the label.
-    place: Option<(&'static Arc<Resource>, String, String)>,
+    place: Option<(Arc<Resource>, String, String)>,
     is_labelled: bool,
     changes: Subscription,
     first_seen: Instant,
@@ -56,7 +56,11 @@ struct Controller<'a> {
 pub async fn run(context: &Context) {
     if !context.uninstalls.drains() {
         // With holds turned off, the chart may have taken away the rights for this. The labels then stay, and do nothing.
-        if let Some(error) = lift::lift_all(&context.cluster).await.err().filter(|error| !error.is_forbidden()) {
+        if let Some(error) = lift::lift_all(&context.cluster, &context.discovery.cached())
+            .await
+            .err()
+            .filter(|error| !error.is_forbidden())
+        {
             tracing::warn!(%error, "cannot remove the label {}", keys::HELD);
         }
         return std::future::pending().await;
@@ -85,12 +89,23 @@ impl Controller<'_> {
         }))
     }
 
+    /// A custom kind is watched once its CRD has had the label, so that hundreds of kinds cost no watch each.
     async fn watch_labels(&self) {
-        let watch = |resource: &'static Arc<Resource>| {
-            self.context.cluster.watch_metas(resource, &labels::labelled("")).map(move |event| (resource, event))
-        };
-        let mut events = select_all(labels::kinds().map(watch));
-        while let Some((resource, event)) = events.next().await {
+        let mut watches = KindWatches::new(&self.context.cluster, labels::labelled(""));
+        let (mut mapper, mut crds) = (self.context.discovery.subscribe(), HashSet::new());
+        mapper.mark_changed();
+        loop {
+            let (resource, event) = tokio::select! {
+                event = watches.next() => event,
+                Ok(()) = mapper.changed() => {
+                    let is_watched = |it: &&Arc<Resource>| !it.is_custom() || crds.contains(&it.qualified());
+                    watches.set(&holdable(&self.context.discovery.cached()).filter(is_watched).cloned().collect());
+                    continue;
+                }
+            };
+            if matches!(&event, Event::Apply(crd) if resource.kind == CRDS.kind && crds.insert(crd.name.clone())) {
+                mapper.mark_changed();
+            }
             let is_labelled = matches!(event, Event::Apply(_));
             match event {
                 Event::Init => {
@@ -171,7 +186,7 @@ impl Controller<'_> {
         let Some(record) = cluster.held_deletion_of(uid).await? else {
             return self.reconcile_label(&holds, uid, retry).await;
         };
-        let Some(item) = deletions::object_of(cluster, &record.spec).await? else {
+        let Some(item) = self.object_of(&record).await? else {
             let left = duration::between(Timestamp::now(), end_of_operation(&record.spec));
             return if left.is_zero() {
                 deletions::forget(cluster, record).await.map(|()| None)
@@ -182,6 +197,8 @@ impl Controller<'_> {
         let (look, asked) = (self.follow(uid, holds.look_for_delete(&item.meta).await)?, record.spec.clone());
         match self.advance(&record, &item, &look).await {
             Ok(Fate::Wait) => return Ok(Some(look.lasts(&[asked], retry))),
+            // The DELETE of a Namespace is refused when it has started a drain.
+            Err(_) if self.object_of(&record).await?.is_none() => {}
             Err(error) if matches!(error, Error::Impossible(_)) || (error.is_refusal() && !error.is_stale_write()) => {
                 deletions::forget(cluster, record).await?;
                 deletions::report_end(cluster, &asked, &item, &format!("is not carried out: {error}")).await;
@@ -192,8 +209,12 @@ impl Controller<'_> {
         Ok(Some(SHORTEST_GAP))
     }
 
+    async fn object_of(&self, record: &HeldDeletion) -> Result<Option<Item>> {
+        deletions::object_of(&self.context.cluster, &self.context.discovery.cached(), &record.spec).await
+    }
+
     async fn advance(&self, record: &HeldDeletion, item: &Item, look: &Look) -> Result<Fate> {
-        let (cluster, Meta { uid, annotations, resource_version, .. }) = (&self.context.cluster, &item.meta);
+        let (cluster, Meta { uid, annotations, .. }) = (&self.context.cluster, &item.meta);
         let (asked, this) = (&record.spec, &record.metadata.uid);
         let requester =
             || Requester::new(cluster, &asked.requester, asked.propagation_policy, self.context.may_impersonate);
@@ -205,7 +226,7 @@ impl Controller<'_> {
                     requester().await?.rehearse(item).await?;
                     self.with(uid, |held| held.rehearsed.clone_from(this));
                 }
-                let is_as_asked = *resource_version == asked.resource_version && !asked.conditional;
+                let is_as_asked = asked.is_for(&item.meta) && !asked.conditional;
                 if is_as_asked
                     && annotations.contains_key(keys::LAST_APPLIED)
                     && self.with(uid, |held| held.dropped_last_apply != *this)
@@ -227,8 +248,13 @@ impl Controller<'_> {
     async fn reconcile_label(&self, holds: &Holds<'_>, uid: &str, retry: Duration) -> Result<Option<Duration>> {
         let cluster = &self.context.cluster;
         let Some((resource, namespace, name)) = self.with(uid, |held| held.place.clone()) else { return Ok(None) };
-        let object = cluster.meta(resource.at(&namespace, &name)).await?;
-        let Some(object) = object.filter(|object| object.uid == uid) else { return Ok(None) };
+        let resource = &resource;
+        let object = cluster.or_not_installed(resource, cluster.meta(resource.at(&namespace, &name)).await).await?;
+        let Some(object) = object.filter(|object| object.uid == uid) else {
+            // The watch of a kind that was uninstalled may not have said so.
+            self.with(uid, |held| held.is_labelled = false);
+            return Ok(None);
+        };
         if !is_labelled(&object) {
             if object.annotations.contains_key(keys::HELD_FOR) {
                 labels::store(cluster, resource, &object, None).await?;

@@ -2,19 +2,19 @@
 
 use serde_json::Value;
 
-use super::labels::resource_of;
-use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, RestMapper};
+use crate::drain::decide::mode::is_going;
 use crate::k8s::events::Event;
-use crate::k8s::kinds::HELD_DELETIONS;
+use crate::k8s::kinds::{HELD_DELETIONS, NAMESPACES};
 use crate::k8s::{Cluster, Deletion, Result};
 
 /// The object of a held DELETE, unless it has gone or is going.
-pub async fn object_of(cluster: &Cluster, asked: &HeldDeletionSpec) -> Result<Option<Item>> {
-    let Some(resource) = resource_of(&asked.object.group_kind()) else {
-        return Ok(None);
-    };
-    let live = cluster.meta(resource.at(&asked.namespace, &asked.object.name)).await?;
-    let live = live.filter(|live| live.uid == asked.object.uid && !live.is_deleting());
+pub async fn object_of(cluster: &Cluster, mapper: &RestMapper, asked: &HeldDeletionSpec) -> Result<Option<Item>> {
+    let Ok(resource) = mapper.preferred(&asked.object.group_kind()) else { return Ok(None) };
+    let live = cluster.meta(resource.at(&asked.namespace, &asked.object.name)).await;
+    let has_begun = |live: &Meta| live.is_deleting() || (resource.kind == NAMESPACES.kind && is_going(live));
+    let live =
+        cluster.or_not_installed(resource, live).await?.filter(|it| it.uid == asked.object.uid && !has_begun(it));
     Ok(live.map(|live| Item::new(resource.clone(), live, Value::Null)))
 }
 

@@ -1,5 +1,6 @@
 //! Live reads of the objects whose cleanups need a held one, for the webhook, the controller and the commands.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +11,15 @@ use serde_json::Value;
 use super::decide::verdict::{Attempt, next_deadline};
 use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
-use crate::api::{HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User, keys};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, RestMapper, TypeRef, User};
 use crate::drain::{Context, Reader};
 use crate::inventory::helm::newest_record;
-use crate::inventory::{Interest, Scope, SharedReads};
-use crate::k8s::kinds::{NAMESPACES, POLICIES};
+use crate::inventory::{Interest, Scope, SharedReads, Store};
+use crate::k8s::kinds::{CLAIMS, HELD_DELETIONS, NAMESPACES, POLICIES};
 use crate::k8s::{Cluster, Error, Result};
 use crate::relations::Policies;
 use crate::relations::helm::{Release, Status};
+use crate::relations::volumes::is_volume;
 use crate::util::{duration, text};
 
 /// A conversion webhook can hang a read, and the garbage collector's worker waits for the answer.
@@ -32,6 +34,7 @@ pub struct Holds<'a> {
     /// A command has none, and takes the annotation at its word.
     signer: Option<&'a Signer>,
     lists: Option<&'a HolderLists>,
+    held_deletions: Option<&'a Store<Option<HeldDeletion>>>,
 }
 
 /// What a look at an object's holders found.
@@ -44,8 +47,6 @@ pub struct Look {
     pub release: Option<Meta>,
     /// Why that, the policies or a namespace could not be read. The defaults then stand in for them.
     pub failure: Option<Error>,
-    /// The object's namespace is being drained.
-    is_draining: bool,
     /// All that was read. Until some of it changes, only time can change what follows from the look.
     pub interests: Vec<Interest>,
 }
@@ -54,12 +55,7 @@ impl Look {
     /// What a DELETE of the object meets. `earlier` are the user's DELETEs that have been held lately.
     pub fn verdict(&self, held: &Meta, user: &User, earlier: &[HeldDeletionSpec]) -> Verdict {
         let release_status = self.release.as_ref().map(Status::of);
-        let attempt = Attempt { held, user, earlier, release_status, now: self.at };
-        match attempt.verdict(&self.sightings) {
-            // A cleanup may delete its own credentials in a drain. Only what was held before it began stays so.
-            Verdict::Hold(_) | Verdict::Warn(_) if self.is_draining && attempt.repeated().is_none() => Verdict::Pass,
-            verdict => verdict,
-        }
+        Attempt { held, user, earlier, release_status, now: self.at }.verdict(&self.sightings)
     }
 
     /// How long it stays true if nothing changes. That is at most `retry` if a read failed.
@@ -73,12 +69,13 @@ impl Look {
 
 impl<'a> Holds<'a> {
     pub(super) fn new(context: &'a Context, lists: &'a HolderLists) -> Self {
-        Self { signer: Some(&context.signer), lists: Some(lists), ..Self::unverified(context) }
+        let held_deletions = Some(&context.held_deletions);
+        Self { signer: Some(&context.signer), lists: Some(lists), held_deletions, ..Self::unverified(context) }
     }
 
     /// A command does not know the server's mode, but the server labels nothing outside its reach.
     pub fn unverified(reader: &'a Reader) -> Self {
-        Self { reader, mapper: reader.discovery.cached(), signer: None, lists: None }
+        Self { reader, mapper: reader.discovery.cached(), signer: None, lists: None, held_deletions: None }
     }
 
     /// The hold on the object, whomever it binds.
@@ -159,9 +156,10 @@ impl<'a> Holds<'a> {
         let of_holder = |(it, _): &(Holder, bool)| Some(Interest::new(self.resource_of(it)?, &it.namespace, &it.name));
         let mut interests: Vec<Interest> = holders.iter().filter_map(of_holder).collect();
         interests.extend(names.iter().filter(|name| !name.is_empty()).map(|name| Interest::new(&NAMESPACES, "", name)));
+        let uids = holders.iter().map(|(holder, _)| &holder.uid).filter(|uid| self.held_since(uid).is_some());
+        interests.extend(uids.map(|uid| Interest::new(&HELD_DELETIONS, "", uid)));
         interests.push(Interest::new(&POLICIES, "", ""));
-        let is_draining = labels_of(&held.namespace).is_some_and(|labels| labels.contains_key(keys::DRAINING));
-        Look { at, sightings, release: None, failure, is_draining, interests }
+        Look { at, sightings, release: None, failure, interests }
     }
 
     /// The namespace's labels, or None if nothing is held there. An empty name stands for the cluster scope.
@@ -182,7 +180,9 @@ impl<'a> Holds<'a> {
 
     async fn objects_of(&self, holder: &Holder) -> Result<Vec<Meta>> {
         let Some(resource) = self.resource_of(holder) else { return Ok(Vec::new()) };
-        let read = if holder.name.is_empty() {
+        let read = if is_volume(&resource.kind) {
+            self.volumes(holder).await
+        } else if holder.name.is_empty() {
             let (key, scope) = ((resource.clone(), holder.namespace.clone()), Scope::within(&holder.namespace));
             self.lists.unwrap_or(&HolderLists::default()).read(key, self.reader.cluster.metas(resource, &scope)).await
         } else if text::is_object_name(&holder.name) {
@@ -190,7 +190,29 @@ impl<'a> Holds<'a> {
         } else {
             Ok(Vec::new())
         };
-        self.reader.cluster.or_not_installed(resource, read).await
+        let mut all = self.reader.cluster.or_not_installed(resource, read).await?;
+        for object in &mut all {
+            object.deletion_timestamp = object.deletion_timestamp.or_else(|| self.held_since(&object.uid));
+        }
+        Ok(all)
+    }
+
+    /// A holder whose own DELETE is held has its cleanup still to come.
+    fn held_since(&self, uid: &str) -> Option<Timestamp> {
+        Some(self.held_deletions?.borrow().as_ref()?.get(uid)?.as_ref()?.spec.requested_at)
+    }
+
+    async fn volumes(&self, holder: &Holder) -> Result<Vec<Meta>> {
+        let cluster = &self.reader.cluster;
+        let disks = cluster.disks(&holder.name).await?;
+        let claims = match &disks[..] {
+            [] => Vec::new(),
+            [disk] => Vec::from_iter(cluster.meta(CLAIMS.at(&disk.claim.namespace, &disk.claim.name)).await?),
+            _ => cluster.metas(&CLAIMS, &Scope::all()).await?,
+        };
+        let claims: HashMap<&String, &Meta> = claims.iter().map(|claim| (&claim.uid, claim)).collect();
+        let with_claims = disks.into_iter().map(|disk| (claims.get(&disk.claim.uid).copied(), disk));
+        Ok(with_claims.map(|(claim, disk)| disk.into_finalized(claim, holder.at)).collect())
     }
 }
 

@@ -1,26 +1,13 @@
 //! The label and the annotation on an object that a cleanup needs.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::decide::{Record, record};
-use crate::api::{GroupKind, Item, Meta, Resource, keys};
+use crate::api::{Item, Meta, Resource, keys};
 use crate::inventory::Scope;
-use crate::k8s::kinds::{
-    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, HELD_DELETIONS, ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS,
-};
+use crate::k8s::kinds::{DEPLOYMENTS, HELD_DELETIONS, REPLICA_SETS};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Result};
-
-/// The kinds that can be held.
-pub fn kinds() -> [&'static Arc<Resource>; 6] {
-    [&SECRETS, &SERVICE_ACCOUNTS, &ROLES, &ROLE_BINDINGS, &CLUSTER_ROLES, &CLUSTER_ROLE_BINDINGS]
-}
-
-pub fn resource_of(kind: &GroupKind) -> Option<&'static Arc<Resource>> {
-    kinds().into_iter().find(|resource| resource.kind == *kind)
-}
 
 /// The labelled objects of a namespace, or with an empty name of all.
 pub fn labelled(namespace: &str) -> Scope {
@@ -29,7 +16,26 @@ pub fn labelled(namespace: &str) -> Scope {
 
 /// Stores a record with its label, or removes both. It fails with a conflict if the object has changed.
 pub async fn store(cluster: &Cluster, resource: &Resource, object: &Meta, record: Option<&Record>) -> Result<()> {
-    write(cluster, resource, object, record::patch(record)).await
+    write(cluster, resource, object, record::patch(record)).await?;
+    if record.is_none() && resource.kind == DEPLOYMENTS.kind {
+        clear_replica_sets(cluster, object).await?;
+    }
+    Ok(())
+}
+
+/// Kubernetes copies a Deployment's annotations to its ReplicaSet, and removes none from there.
+async fn clear_replica_sets(cluster: &Cluster, deployment: &Meta) -> Result<()> {
+    let has_copy = |it: &&Meta| {
+        it.annotations.contains_key(keys::HELD_FOR) && it.controller().is_some_and(|owner| owner.uid == deployment.uid)
+    };
+    retry_on_conflict(async |_| {
+        for copy in cluster.metas(&REPLICA_SETS, &Scope::within(&deployment.namespace)).await?.iter().filter(has_copy) {
+            let at = REPLICA_SETS.at(&copy.namespace, &copy.name);
+            cluster.merge_metadata(at, &copy.resource_version, record::patch(None)).await?;
+        }
+        Ok(())
+    })
+    .await
 }
 
 /// `kubectl apply` sends nothing for an object that is as it was last applied, and so could not call off its DELETE.
@@ -47,12 +53,12 @@ async fn write(cluster: &Cluster, resource: &Resource, object: &Meta, patch: Val
     let stored = cluster.merged_metadata(at, &object.resource_version, patch).await?;
     let carry_over = async |_| {
         let asked = cluster.held_deletion_of(&object.uid).await?;
-        let Some(asked) =
-            asked.filter(|it| it.spec.resource_version == object.resource_version && !it.spec.conditional)
-        else {
+        let Some(asked) = asked.filter(|it| it.spec.is_for(object) && !it.spec.conditional) else {
             return Ok(());
         };
-        let patch = json!({"spec": {"resourceVersion": stored.resource_version}});
+        // A Deployment's generation counts changes of its annotations too.
+        let generation = asked.spec.generation.map(|_| stored.generation);
+        let patch = json!({"spec": {"resourceVersion": stored.resource_version, "generation": generation}});
         cluster
             .merge_metadata(HELD_DELETIONS.named(&object.uid), &Meta::from(asked.metadata).resource_version, patch)
             .await

@@ -1,7 +1,6 @@
 //! Puts off the DELETE of what a cleanup needs, and carries it out later. `decide` has the outline.
 //!
-//! A new kind of need is a variant of `decide::needs::Need`, and its objects are found in `admit::labeller`.
-//! Their kinds must be in `labels::kinds`.
+//! A new kind of need is a variant of `decide::needs::Need`, and its objects are found in `admit::finder`.
 
 pub mod admit;
 pub mod controller;

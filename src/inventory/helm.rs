@@ -12,6 +12,8 @@ use crate::k8s::kinds::{CONFIG_MAPS, SECRETS};
 use crate::k8s::{Cluster, Error, Result};
 use crate::relations::helm::manifest::{self, Listed, Manifest};
 use crate::relations::helm::{Presence, RECORD_SELECTOR, Release, release_name, revision};
+use crate::relations::installers::storage_namespace;
+use crate::util::text;
 
 /// Helm keeps its records in Secrets, unless it is told to use ConfigMaps. Each of these counts its own revisions.
 pub fn stores() -> [&'static Arc<Resource>; 2] {
@@ -26,9 +28,20 @@ pub async fn records_in(cluster: &Cluster, store: &Arc<Resource>, namespace: &st
 
 /// From the first place that has any.
 pub async fn records(cluster: &Cluster, release: &Release) -> Result<Vec<Item>> {
+    let found = first_records(cluster, &release.namespaces, &release.name).await?;
+    let Some((resource, namespace, name)) = release.installer.as_ref().filter(|_| found.is_empty()) else {
+        return Ok(found);
+    };
+    let installer: Option<Value> =
+        cluster.or_not_installed(resource, cluster.get(resource.at(namespace, name)).await).await?;
+    let storage = installer.as_ref().and_then(storage_namespace).filter(|it| text::is_namespace_name(it));
+    first_records(cluster, storage.map(str::to_owned).as_slice(), &release.name).await
+}
+
+async fn first_records(cluster: &Cluster, namespaces: &[String], name: &str) -> Result<Vec<Item>> {
     for store in stores() {
-        for namespace in &release.namespaces {
-            let found = records_in(cluster, store, namespace, &format!("name={}", release.name)).await?;
+        for namespace in namespaces {
+            let found = records_in(cluster, store, namespace, &format!("name={name}")).await?;
             if !found.is_empty() {
                 return Ok(found);
             }

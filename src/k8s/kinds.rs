@@ -18,6 +18,13 @@ kinds! {
     CONFIG_MAPS = "v1", "ConfigMap", "configmaps", true;
     EVENTS = "v1", "Event", "events", true;
     PODS = "v1", "Pod", "pods", true;
+    SERVICES = "v1", "Service", "services", true;
+    CLAIMS = "v1", "PersistentVolumeClaim", "persistentvolumeclaims", true;
+    VOLUMES = "v1", "PersistentVolume", "persistentvolumes", false;
+    DEPLOYMENTS = "apps/v1", "Deployment", "deployments", true;
+    STATEFUL_SETS = "apps/v1", "StatefulSet", "statefulsets", true;
+    DAEMON_SETS = "apps/v1", "DaemonSet", "daemonsets", true;
+    REPLICA_SETS = "apps/v1", "ReplicaSet", "replicasets", true;
     SERVICE_ACCOUNTS = "v1", "ServiceAccount", "serviceaccounts", true;
     ROLES = "rbac.authorization.k8s.io/v1", "Role", "roles", true;
     ROLE_BINDINGS = "rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", true;

@@ -6,7 +6,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use super::kinds::{is_claim, is_workload, vendor};
-use super::names::{self, Certainty, Nameable};
+use super::names::{self, Certainty};
 use super::policy::Policies;
 use crate::api::Item;
 use crate::api::details::{Mention, Pods};
@@ -150,8 +150,7 @@ impl<'a> Graph<'a> {
 
     /// Whether the object is a Service in front of these Pods.
     pub fn selects(&self, service: usize, pods: &Pods) -> bool {
-        let selector = &self[service].details.selector;
-        !selector.is_empty() && selector.iter().all(|(key, value)| pods.labels.get(key) == Some(value))
+        self[service].details.selects(&pods.labels)
     }
 
     /// The claims that any of these Pods mount.
@@ -179,8 +178,7 @@ fn by_policy<'a>(items: &[Item], policies: &Policies) -> Vec<Link<'a>> {
             let evidence = Evidence::Policy(format!("{} (policy {})", reference.field, policy.name).into());
             let mut named: HashMap<&str, Vec<usize>> = HashMap::new();
             for (index, item) in items.iter().enumerate().filter(|(_, item)| reference.to.matches(item.kind())) {
-                let names = reference.to_path.as_ref().map(|path| path.strings(&item.body));
-                for name in names.filter(|names| !names.is_empty()).unwrap_or_else(|| vec![&item.meta.name]) {
+                for name in reference.names_of(&item.body, &item.meta.name) {
                     named.entry(name).or_default().push(index);
                 }
             }
@@ -203,30 +201,10 @@ fn by_fields(items: &[Item]) -> Vec<Link<'_>> {
         for mention in &item.details.mentions {
             let Some(namesakes) = named.get(&*mention.name) else { continue };
             let is_there = |to: &usize| mention.namespace.as_ref().is_none_or(|it| **it == items[*to].meta.namespace);
-            let (targets, fits) = meant(items, namesakes.iter().copied().filter(is_there).collect(), mention);
+            let namesakes = namesakes.iter().copied().filter(is_there).map(|to| (to, items[to].kind())).collect();
+            let (targets, fits) = names::meant(namesakes, &mention.field, mention.kind.as_deref());
             links.extend(targets.into_iter().map(|to| Link { from, to, evidence: Evidence::Field { mention, fits } }));
         }
     }
     links
-}
-
-/// Objects of several kinds often share a name. The reference's `kind` tells them apart, or else its field's name.
-fn meant(items: &[Item], namesakes: Vec<usize>, mention: &Mention) -> (Vec<usize>, bool) {
-    let of_kind = |fits: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        namesakes.iter().copied().filter(|index| fits(&items[*index].kind().kind.to_lowercase())).collect()
-    };
-    if let Some(kind) = &mention.kind {
-        return (of_kind(&|candidate| candidate.eq_ignore_ascii_case(kind)), true);
-    }
-    let stem = ["Ref", "Refs", "Name", "Names", "-name"].iter().find_map(|suffix| mention.field.strip_suffix(suffix));
-    let (has_suffix, stem) = (stem.is_some(), stem.unwrap_or(&mention.field).to_lowercase().replace('-', ""));
-    let stem = stem.replace("pvc", "persistentvolumeclaim");
-    // The table does not have the last word: an `externalSecretRef` names an ExternalSecret.
-    let known = Nameable::by_field(&mention.field).map_or("", |(known, _)| known.kind);
-    let exact = of_kind(&|kind| stem.ends_with(kind) || kind.eq_ignore_ascii_case(known));
-    if !exact.is_empty() {
-        return (exact, true);
-    }
-    let hinted = of_kind(&|kind| stem.contains(kind) || kind.ends_with(&stem));
-    if hinted.is_empty() && has_suffix && !Nameable::is_hinted_by(&stem) { (namesakes, false) } else { (hinted, true) }
 }

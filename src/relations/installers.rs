@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::helm::manifest::Listed;
+use super::names::objects::Place;
 use super::rbac::Account;
-use crate::api::{GroupKind, Meta, User, keys};
+use crate::api::{GroupKind, Meta, Resource, User, keys};
 
 pub struct Installer {
     /// Its kinds whose finalizers remove what they installed.
@@ -21,8 +22,12 @@ pub struct Installer {
     pub configuration_label: Option<&'static str>,
     /// How the names of the ServiceAccounts end with which it deletes. It has few workers, and comes back after a refusal.
     reconcilers: &'static [&'static str],
-    /// The label on the objects that it may delete by impersonating a tenant's ServiceAccount instead.
-    impersonates_for: Option<&'static str>,
+    /// The labels on the objects that it may delete by impersonating a tenant's ServiceAccount instead.
+    impersonates_for: &'static [&'static str],
+    /// It sends all the DELETEs of a wave at once.
+    is_parallel: bool,
+    /// The name of the application as part of which it installed an object.
+    application: fn(&Meta) -> Option<&str>,
     /// Why an object that it applied must not be given an owner.
     refuses_owner: fn(&Self, &GroupKind, &Meta) -> Option<&'static str>,
 }
@@ -34,10 +39,20 @@ pub struct InstallerKind {
     pub controller: &'static str,
     /// None if the object's deletion removes nothing.
     pub removal: fn(&Value) -> Option<Removal>,
+    /// What its cleanup needs, although no field's name says so.
+    pub needs: fn(&Value) -> Vec<Wanted>,
+}
+
+pub enum Wanted {
+    Object(Place),
+    /// The Secrets beside it that fit this label selector.
+    Secrets(&'static str),
 }
 
 /// It runs Helm, so it can have hooks as a release does.
 pub const FLUX_HELM_RELEASE: (&str, &str) = ("helm.toolkit.fluxcd.io", "HelmRelease");
+
+const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 
 pub static INSTALLERS: &[Installer] = &[
     // Helm has no objects but its records, which `helm` knows.
@@ -53,19 +68,25 @@ pub static INSTALLERS: &[Installer] = &[
         companions: &[("*.toolkit.fluxcd.io", "*")],
         field_managers: &["helm-controller", "kustomize-controller"],
         labels: &[keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE],
-        // Not helm-controller: a refusal fails its uninstall.
-        reconcilers: &["kustomize-controller"],
-        impersonates_for: Some(keys::FLUX_KUSTOMIZATION),
+        reconcilers: &["kustomize-controller", "helm-controller"],
+        impersonates_for: &[keys::FLUX_KUSTOMIZATION, keys::FLUX_RELEASE_NAMESPACE],
         ..NONE
     },
     // Argo CD. Argo's Workflows and Rollouts share its group, and install nothing.
     Installer {
-        kinds: &[kind("argoproj.io", "Application", "application-controller", application)],
+        kinds: &[InstallerKind {
+            needs: project_and_cluster,
+            ..kind("argoproj.io", "Application", "application-controller", application)
+        }],
         companions: &[("argoproj.io", "ApplicationSet"), ("argoproj.io", "AppProject")],
         field_managers: &["argocd-controller"],
         hook: Some("argocd.argoproj.io/hook"),
         configuration_label: Some("argocd.argoproj.io/"),
         reconcilers: &["application-controller", "argocd-manager"],
+        is_parallel: true,
+        application: |object| {
+            object.annotation(TRACKING_ID).and_then(|id| id.split(':').next()).or(object.label(keys::INSTANCE))
+        },
         refuses_owner: applied_by_argo,
         ..NONE
     },
@@ -87,7 +108,9 @@ const NONE: Installer = Installer {
     hook: None,
     configuration_label: None,
     reconcilers: &[],
-    impersonates_for: None,
+    impersonates_for: &[],
+    is_parallel: false,
+    application: |_| None,
     refuses_owner: |_, _, _| None,
 };
 
@@ -97,7 +120,7 @@ const fn kind(
     controller: &'static str,
     removal: fn(&Value) -> Option<Removal>,
 ) -> InstallerKind {
-    InstallerKind { group, kind, controller, removal }
+    InstallerKind { group, kind, controller, removal, needs: |_| Vec::new() }
 }
 
 /// What an installer's finalizer deletes.
@@ -139,8 +162,35 @@ pub fn is_reconciler(user: &User, object: &Meta) -> bool {
     let is_impersonated = user.uid.is_empty();
     INSTALLERS.iter().any(|installer| {
         installer.reconcilers.iter().any(|end| account.name.ends_with(end))
-            || installer.impersonates_for.is_some_and(|label| is_impersonated && object.labels.contains_key(label))
+            || (is_impersonated && installer.impersonates_for.iter().any(|label| object.labels.contains_key(*label)))
     })
+}
+
+/// How the names of the ServiceAccounts end that send many DELETEs at once.
+pub fn parallel_reconcilers() -> Vec<&'static str> {
+    INSTALLERS.iter().filter(|it| it.is_parallel).flat_map(|it| it.reconcilers).copied().collect()
+}
+
+/// The application that the object is part of, if its installer deletes in parallel.
+pub fn application_of(object: &Meta) -> Option<&str> {
+    INSTALLERS.iter().find_map(|installer| (installer.application)(object))
+}
+
+/// Whether a workload or a ServiceAccount of this name is that of an installer's controller.
+pub fn is_controller(name: &str) -> bool {
+    INSTALLERS.iter().flat_map(|installer| installer.kinds).any(|known| name.contains(known.controller))
+}
+
+/// The HelmRelease that installed an object: its kind, its namespace and its name.
+pub fn helm_release_of(object: &Meta) -> Option<(Resource, &str, &str)> {
+    let (group, kind) = FLUX_HELM_RELEASE;
+    let resource = Resource::new(&format!("{group}/v2"), kind, "helmreleases", true);
+    Some((resource, object.label(keys::FLUX_RELEASE_NAMESPACE)?, object.label(&format!("{group}/name"))?))
+}
+
+/// Where a HelmRelease keeps Helm's records, if it says.
+pub fn storage_namespace(helm_release: &Value) -> Option<&str> {
+    text(helm_release, "/status/storageNamespace").or(text(helm_release, "/spec/storageNamespace"))
 }
 
 pub fn is_field_manager(name: &str) -> bool {
@@ -170,7 +220,7 @@ pub fn refuses_owner(kind: &GroupKind, object: &Meta) -> Option<&'static str> {
 
 /// Argo CD's label, or the mere presence of its annotation, proves nothing: child objects inherit both.
 fn applied_by_argo(argo: &Installer, kind: &GroupKind, object: &Meta) -> Option<&'static str> {
-    let names_it = object.annotation("argocd.argoproj.io/tracking-id").is_some_and(|id| {
+    let names_it = object.annotation(TRACKING_ID).is_some_and(|id| {
         let Some((_, place)) = id.split_once(&format!(":{}/{}:", kind.group, kind.kind)) else { return false };
         // A cluster-scoped object's id carries the application's destination namespace.
         place.split_once('/').is_some_and(|(namespace, name)| {
@@ -229,7 +279,7 @@ fn helm_release(object: &Value) -> Option<Removal> {
     if removal.objects.is_empty() {
         let named = text(object, "/status/history/0/name").or(text(object, "/spec/releaseName")).map(str::to_owned);
         let name = named.or(target.map(|target| format!("{target}-{}", meta.name))).unwrap_or(meta.name);
-        let storage = text(object, "/status/storageNamespace").or(text(object, "/spec/storageNamespace"));
+        let storage = storage_namespace(object);
         removal.objects.push(anything_in(target.unwrap_or(&meta.namespace)));
         removal.release = Some((storage.unwrap_or(&meta.namespace).to_owned(), name)).filter(|_| !removal.is_remote);
     }
@@ -253,6 +303,15 @@ fn application(object: &Value) -> Option<Removal> {
         || text(object, "/spec/destination/server")
             .is_some_and(|url| !url.starts_with("https://kubernetes.default.svc"));
     Some(Removal { is_remote, objects, release: None })
+}
+
+/// To tell which cluster's Secret it is would take reading them.
+fn project_and_cluster(object: &Value) -> Vec<Wanted> {
+    let (kind, home) = (GroupKind::new("argoproj.io", "AppProject"), text(object, "/metadata/namespace"));
+    let project = home.zip(text(object, "/spec/project")).map(|(home, name)| Place::new(&kind, home, name));
+    let is_remote = application(object).is_some_and(|removal| removal.is_remote);
+    let cluster = is_remote.then_some(Wanted::Secrets("argocd.argoproj.io/secret-type=cluster"));
+    project.map(Wanted::Object).into_iter().chain(cluster).collect()
 }
 
 fn kapp(object: &Value) -> Option<Removal> {

@@ -22,6 +22,7 @@ pub mod rbac;
 pub mod tests;
 pub mod transform;
 pub mod usage;
+pub mod volumes;
 
 pub use self::graph::Graph;
 pub use self::operators::Operators;

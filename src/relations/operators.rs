@@ -4,13 +4,18 @@
 //! |---|---|---|
 //! | an access review: `Operators` | including pipelines and administrators | which workloads must stay |
 //! | a role that names the kind: `by_roles` | missing operators with wildcard roles | whom a diagnosis names |
+//! | such a role, or any other and a field manager: `Suspects` | missing operators that are named unlike their managers | what is held |
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use serde_json::Value;
+
 use super::finalizers::has_third_party;
-use super::rbac::{Account, Rbac, Role, Subject};
+use super::installers;
+use super::rbac::{Account, Binding, Rbac, Role, Subject};
+use super::volumes::is_volume;
 use crate::api::details::Pods;
-use crate::api::{GroupKind, Item, Resource};
+use crate::api::{GroupKind, Item, Meta, Resource};
 use crate::util::text;
 
 /// Either removes a finalizer.
@@ -21,23 +26,64 @@ const MAX_ACCOUNTS: usize = 8;
 
 /// An operator's role nearly always names the API group. Wildcards and roles such as `edit` are for people and pipelines.
 pub fn is_operators_role(role: &Role, resource: &Resource) -> bool {
-    role.names(resource, &VERBS)
+    // A volume's provisioner deletes it, and many other controllers update it.
+    role.names(resource, if is_volume(&resource.kind) { &["delete"] } else { &VERBS })
 }
 
 /// The ServiceAccounts that are bound to such a role. None if they are too many to say anything.
-pub fn by_roles(resource: &Resource, rbac: &Rbac) -> Option<BTreeSet<Account>> {
-    let mut accounts = BTreeSet::new();
-    for subject in rbac.subjects_with(|role| is_operators_role(role, resource)) {
-        match subject {
-            // RBAC takes nearly any text as a name, and these go into a field selector.
-            Subject::Account(it) if text::is_namespace_name(&it.namespace) && text::is_domain(&it.name) => {
-                accounts.insert(it);
-            }
-            Subject::AccountsOf(_) | Subject::AllAccounts(_) => return None,
-            _ => {}
-        }
+pub fn by_roles(resource: &Resource, namespace: &str, rbac: &Rbac) -> Option<BTreeSet<Account>> {
+    let bindings = || rbac.bindings_with(namespace, |role| is_operators_role(role, resource));
+    let is_wide = |subject| matches!(subject, Subject::AccountsOf(_) | Subject::AllAccounts(_));
+    let accounts = bound_accounts(bindings());
+    (accounts.len() <= MAX_ACCOUNTS && !bindings().flat_map(Binding::subjects).any(is_wide)).then_some(accounts)
+}
+
+/// Kubernetes' own controllers are bound by `system:…`, and run in no workload.
+fn bound_accounts<'a>(bindings: impl Iterator<Item = &'a Binding>) -> BTreeSet<Account> {
+    let subjects =
+        bindings.filter(|it| !it.metadata.name.starts_with("system:controller:")).flat_map(Binding::subjects);
+    let accounts = subjects.filter_map(|subject| if let Subject::Account(it) = subject { Some(it) } else { None });
+    // RBAC takes nearly any text as a name, and these go into a field selector.
+    accounts.filter(|it| text::is_namespace_name(&it.namespace) && text::is_domain(&it.name)).collect()
+}
+
+/// The ServiceAccounts among whose workloads an object's operator is to be found.
+pub struct Suspects {
+    pub accounts: BTreeSet<Account>,
+    /// If given, the operator writes under one of these names.
+    managers: Option<Vec<String>>,
+}
+
+impl Suspects {
+    /// The better evidence first. The second counts only if no workload fits the first.
+    pub fn of(resource: &Resource, namespace: &str, object: &Value, rbac: &Rbac) -> [Self; 2] {
+        let named = by_roles(resource, namespace, rbac).unwrap_or_default();
+        let (managers, able) = (managers(object), rbac.bindings_with(namespace, |it| it.allows(resource, &VERBS)));
+        let others =
+            if managers.is_empty() || !resource.is_custom() { BTreeSet::new() } else { &bound_accounts(able) - &named };
+        [Self { accounts: named, managers: None }, Self { accounts: others, managers: Some(managers) }]
     }
-    (accounts.len() <= MAX_ACCOUNTS).then_some(accounts)
+
+    /// An installer's controller never counts: kept alive, it would remove what it installed.
+    pub fn includes(&self, workload: &Item) -> bool {
+        let (Some(pods), Meta { namespace, name, .. }) = (&workload.details.pods, &workload.meta) else { return false };
+        let names = || [name, &pods.service_account].into_iter().chain(&pods.programs);
+        let is_alike = |manager: &String| names().any(|name| name.contains(manager) || manager.ends_with(name));
+        pods.is_running
+            && self.accounts.contains(&Account { namespace: namespace.clone(), name: pods.service_account.clone() })
+            && self.managers.as_ref().is_none_or(|managers| managers.iter().any(is_alike))
+            && !names().any(|name| installers::is_controller(name))
+    }
+}
+
+/// Who wrote the object's status or its finalizers. Its author may have written the finalizer.
+fn managers(object: &Value) -> Vec<String> {
+    let entries = object.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
+    let fields = ["/fieldsV1/f:status", "/fieldsV1/f:metadata/f:finalizers"];
+    let entries = entries.filter(|entry| fields.iter().any(|field| entry.pointer(field).is_some()));
+    let names = entries.filter_map(|entry| entry.get("manager")?.as_str());
+    let is_author = |name: &str| name.is_empty() || name.starts_with("kubectl") || installers::is_field_manager(name);
+    names.filter(|name| !is_author(name)).map(str::to_lowercase).collect()
 }
 
 /// For a ServiceAccount of the namespace and a kind, whether the account may update that kind.

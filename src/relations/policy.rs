@@ -46,6 +46,14 @@ pub struct Reference {
     pub to_path: Option<FieldPath>,
 }
 
+impl Reference {
+    /// The names by which it can refer to this object.
+    pub fn names_of<'a>(&self, object: &'a Value, own_name: &'a str) -> Vec<&'a str> {
+        let names = self.to_path.as_ref().map(|path| path.strings(object));
+        names.filter(|names| !names.is_empty()).unwrap_or_else(|| vec![own_name])
+    }
+}
+
 impl KindPattern {
     pub fn matches(&self, kind: &GroupKind) -> bool {
         (self.group == ANY || self.group == kind.group) && (self.kind == ANY || self.kind == kind.kind)

@@ -1,6 +1,7 @@
 //! Whom a binding binds, and what a role allows.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use k8s_openapi::api::rbac::v1::{self, PolicyRule, RoleRef};
 use serde::Deserialize;
@@ -131,12 +132,6 @@ impl Grants {
         grants
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.bindings.extend(other.bindings);
-        self.roles.extend(other.roles);
-        self.roles_of_people.extend(other.roles_of_people);
-    }
-
     /// Those of one kind: Role or ClusterRole.
     pub fn roles(&self, resource: &Resource) -> BTreeSet<(String, String)> {
         let all = self.roles.difference(&self.roles_of_people);
@@ -157,29 +152,36 @@ pub struct Role {
 impl Role {
     /// Whether it allows one of the verbs on the kind, and names its API group. An aggregated role names nothing itself.
     pub fn names(&self, resource: &Resource, verbs: &[&str]) -> bool {
+        self.aggregation_rule.is_none() && self.has_rule(&[&resource.kind.group], resource, verbs)
+    }
+
+    pub fn allows(&self, resource: &Resource, verbs: &[&str]) -> bool {
+        self.has_rule(&[&resource.kind.group, "*"], resource, verbs)
+    }
+
+    fn has_rule(&self, groups: &[&str], resource: &Resource, verbs: &[&str]) -> bool {
         let has = |list: &[String], wanted: &[&str]| list.iter().any(|entry| wanted.contains(&entry.as_str()));
-        self.aggregation_rule.is_none()
-            && self.rules.iter().any(|rule| {
-                has(rule.api_groups.as_deref().unwrap_or_default(), &[&resource.kind.group])
-                    && has(rule.resources.as_deref().unwrap_or_default(), &[&resource.plural, "*"])
-                    && (has(&rule.verbs, verbs) || has(&rule.verbs, &["*"]))
-            })
+        self.rules.iter().any(|rule| {
+            has(rule.api_groups.as_deref().unwrap_or_default(), groups)
+                && has(rule.resources.as_deref().unwrap_or_default(), &[&resource.plural, "*"])
+                && (has(&rule.verbs, verbs) || has(&rule.verbs, &["*"]))
+        })
     }
 }
 
-/// The roles and bindings that apply in one namespace.
 pub struct Rbac {
-    pub roles: Vec<Role>,
-    pub bindings: Vec<Binding>,
+    pub roles: Vec<Arc<Role>>,
+    pub bindings: Vec<Arc<Binding>>,
 }
 
 impl Rbac {
-    /// Who is bound to a role that passes the test.
-    pub fn subjects_with(&self, test: impl Fn(&Role) -> bool) -> impl Iterator<Item = Subject> {
-        let roles = self.roles.iter().filter(|role| test(role));
+    /// The bindings that apply in this namespace, and whose roles pass the test.
+    pub fn bindings_with(&self, namespace: &str, test: impl Fn(&Role) -> bool) -> impl Iterator<Item = &Binding> {
+        let applies = move |meta: &Meta| meta.namespace.is_empty() || meta.namespace == namespace;
+        let roles = self.roles.iter().filter(|role| applies(&role.metadata) && test(role));
         let roles: BTreeSet<(&str, &str)> =
             roles.map(|role| (&*role.metadata.namespace, &*role.metadata.name)).collect();
-        self.bindings.iter().filter(move |binding| roles.contains(&binding.role())).flat_map(Binding::subjects)
+        self.bindings.iter().map(|it| &**it).filter(move |it| applies(&it.metadata) && roles.contains(&it.role()))
     }
 }
 

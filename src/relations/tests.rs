@@ -8,12 +8,11 @@ use super::installers::{self, INSTALLERS};
 use super::names::credentials::MAX_NAMED;
 use super::names::fields::{NAMEABLE, Nameable};
 use super::{Graph, Policies, transform, usage};
-use crate::api::fixtures::at;
 use crate::api::{GroupKind, Item, Meta, Resource, User};
 use crate::drain::decide::reasons::Symptoms;
 use crate::drain::decide::tests::item;
 use crate::drain::decide::{Inventory, Plan, creation};
-use crate::holds::decide::needs::{Need, Needs, can_be_held};
+use crate::holds::decide::needs::{self, Need, can_be_held, is_holdable};
 
 /// For each spelling of each field in the table: the kind, and a spec that names its object `it`.
 pub fn examples() -> impl Iterator<Item = (Arc<Resource>, Value)> {
@@ -40,13 +39,16 @@ pub fn user(spec: &Value) -> Value {
 /// The names that a hold keeps, and those that diagnosis looks for.
 fn held_and_diagnosed(spec: &Value) -> (Vec<String>, Vec<String>) {
     let (kind, object) = (GroupKind::new("x.io", "User"), user(spec));
-    let needs = Needs::of(&kind, &object, None, &User::default(), at(0));
-    let held = needs.into_iter().flat_map(|needs| needs.all).flat_map(|need| match need {
-        Need::Named(_, names) | Need::Accounts(names) => names,
-        Need::OwnedSecrets => [].into(),
-    });
+    let resource = |it: &Nameable| Resource {
+        kind: GroupKind::new(it.group, it.kind),
+        namespaced: it.is_namespaced,
+        ..Resource::default()
+    };
+    let kinds: Vec<_> = NAMEABLE.iter().map(resource).filter(|it| is_holdable(&it.kind)).map(Arc::new).collect();
+    let held = needs::named_by(&kind, &object, "team", &kinds);
+    let held = held.into_iter().filter_map(|need| if let Need::Object(place) = need { Some(place.name) } else { None });
     let named = Symptoms::of(&kind, &Meta::of(&object).unwrap(), &object).named;
-    (held.map(|(_, name)| name).collect(), named.into_iter().map(|named| named.credential.name).collect())
+    (held.collect(), named.into_iter().map(|named| named.credential.name).collect())
 }
 
 #[test]
@@ -63,11 +65,15 @@ fn a_known_field_orders_a_drain_and_is_spared_by_widening() {
 }
 
 #[test]
-fn a_known_field_that_names_a_credential_is_held_and_diagnosed() {
+fn a_known_field_is_held_and_a_credential_is_diagnosed_too() {
     for (resource, spec) in examples() {
         let is_credential = resource.kind.is_any(&[("", "Secret"), ("", "ServiceAccount")]);
-        let expected = Vec::from_iter(is_credential.then(|| "it".to_owned()));
-        assert_eq!(held_and_diagnosed(&spec), (expected.clone(), expected), "{spec}");
+        let expected = |is_found: bool| Vec::from_iter(is_found.then(|| "it".to_owned()));
+        assert_eq!(
+            held_and_diagnosed(&spec),
+            (expected(is_holdable(&resource.kind)), expected(is_credential)),
+            "{spec}"
+        );
     }
 }
 

@@ -40,6 +40,7 @@ pub fn whole(resource: &Arc<Resource>, mut object: Value, policies: &Policies) -
         selector: selector.map(view).unwrap_or_default(),
         waits_on_purpose: resource.is_custom() && waits_on_purpose(&object, &meta),
         removes_own_namespace: removes_own_namespace(kind, &object, &meta.namespace),
+        is_disk: false,
     };
     let paths = policies.paths_in(kind);
     field_path::retain(&mut object, &paths);
@@ -84,16 +85,23 @@ fn mentions(kind: &GroupKind, object: &Value, meta: &Meta) -> Box<[Mention]> {
     best(Certainty::Ref).chain(others).cloned().collect()
 }
 
-fn pods(kind: &GroupKind, object: &Value) -> Pods {
+pub fn pods(kind: &GroupKind, object: &Value) -> Pods {
     let templates = ["/spec/jobTemplate/spec/template", "/spec/template"];
     let template = templates.iter().find_map(|pointer| object.pointer(pointer)).unwrap_or(object);
     let is_idle = kind.kind == "CronJob" || spec_of(object).get("replicas").is_some_and(|replicas| replicas == 0);
     let account = spec_of(template).get("serviceAccountName").and_then(Value::as_str).filter(|name| !name.is_empty());
-    let claims = usage::names_in(kind, object).into_iter().filter(|(kind, _)| *kind == "PersistentVolumeClaim");
+    let names = usage::names_in(kind, object);
+    let named = |wanted: &str| names.iter().filter(|(kind, _)| *kind == wanted).map(|(_, name)| name.clone()).collect();
+    let containers = spec_of(template).get("containers").and_then(Value::as_array).into_iter().flatten();
+    let paths = containers.flat_map(|it| ["/command/0", "/image"].map(|field| it.pointer(field)?.as_str())).flatten();
+    let programs = paths.filter_map(|path| path.rsplit('/').next()?.split([':', '@']).next());
     Pods {
         labels: template.pointer("/metadata/labels").map(view).unwrap_or_default(),
         service_account: account.unwrap_or("default").to_owned(),
-        claims: claims.map(|(_, name)| name).collect(),
+        claims: named("PersistentVolumeClaim"),
+        // A shorter one, such as `sh`, would fit anything.
+        programs: programs.filter(|name| name.len() > 3).map(str::to_owned).collect(),
+        config_maps: named("ConfigMap"),
         is_running: !if can_run(kind) { has_finished(object) } else { is_idle },
     }
 }

@@ -57,7 +57,7 @@ pub fn all(
         Validating "/disown"              Secret     10 Retry    owners orphan::updates => orphan::update;
         Validating "/teardowns/protect"   FailClosed  5 Fail     drains record::writes => record::protect;
         // Validating, so that authorization, mutating webhooks and admission policies have passed as the requester.
-        Validating "/namespaces/start"    Secret     30 Retry    drains delete::of_any => delete::start_or_wait;
+        Validating "/namespaces/start"    Secret     30 Retry    holds  hold::namespaces => hold::then_drain;
         Validating "/namespaces/required" FailClosed 10 Retry    drains delete::of_required => delete::require_drain;
         Validating "/namespaces/create"   FailOpen    5 Fail     drains create::matches => create::review;
         Validating "/namespaces/finalize" FailOpen   10 Fail     drains finalize::matches => finalize::warn;

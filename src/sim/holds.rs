@@ -3,6 +3,7 @@
 //! Admission and storage are separate steps, and so are the controller's reads and its write. Orderly is away at
 //! times, its reads fail, clients do not come back, and tenants edit the annotation. Every check uses the model's own knowledge.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -11,7 +12,7 @@ use serde_json::json;
 use super::play::{Checked, Tally, one_in, play, require};
 use crate::api::fixtures::at;
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, keys};
-use crate::holds::decide::needs::{Need, Needs, can_be_held};
+use crate::holds::decide::needs::{Deleted, Need, Needs, can_be_held};
 use crate::holds::decide::record::{Record, is_labelled};
 use crate::holds::decide::tests::{COLLECTOR, secrets, store, user, verified};
 use crate::holds::decide::verdict::{Attempt, Fate, Sighting, Verdict, fate, still_needed};
@@ -77,8 +78,9 @@ struct World<'a> {
 impl<'a> World<'a> {
     fn new(rng: &'a mut Rng, tally: &'a mut Tally) -> Self {
         let meta = |name: String| Meta { uid: name.clone(), name, namespace: "team".into(), ..Meta::default() };
-        let secrets =
-            (0..SECRETS).map(|index| Secret { meta: meta(format!("s{index}")), ..Secret::default() }).collect();
+        // Every other one has a generation and a status, as a Deployment or a store has.
+        let needed = |index: usize| Meta { generation: (index % 2 == 1).into(), ..meta(format!("s{index}")) };
+        let secrets = (0..SECRETS).map(|index| Secret { meta: needed(index), ..Secret::default() }).collect();
         let count = if one_in(rng, 4) { 50 } else { 5 };
         let app = |index: usize| App {
             meta: Meta { finalizers: vec!["example.com/cleanup".into()], ..meta(format!("a{index}")) },
@@ -95,7 +97,7 @@ impl<'a> World<'a> {
     /// Orderly's own write, which a held DELETE survives.
     fn write(&mut self, index: usize, record: Option<&Record>) {
         let secret = &mut self.secrets[index];
-        let asked = secret.record.as_mut().filter(|asked| asked.resource_version == secret.meta.resource_version);
+        let asked = secret.record.as_mut().filter(|asked| asked.is_for(&secret.meta));
         store(&mut secret.meta, record);
         secret.meta.resource_version.push('+');
         if let Some(asked) = asked {
@@ -114,7 +116,17 @@ impl<'a> World<'a> {
             _ => {}
         }
         secret.meta.resource_version.push('+');
+        secret.meta.generation += secret.meta.generation.signum();
         secret.owed = None;
+    }
+
+    /// Its controller's write, which is no sign that anybody wants it.
+    fn write_status(&mut self, index: usize) {
+        let secret = &mut self.secrets[index];
+        if secret.meta.generation > 0 {
+            secret.meta.resource_version.push('+');
+            self.tally.note(if secret.owed.is_some() { "status written while held" } else { "status written" });
+        }
     }
 
     fn look(&mut self, index: usize) -> Vec<Sighting> {
@@ -142,9 +154,10 @@ impl<'a> World<'a> {
         let metadata = json!({"name": name, "namespace": namespace, "uid": uid, "finalizers": finalizers});
         let object =
             json!({"apiVersion": "example.com/v1", "metadata": metadata, "spec": {"secretName": secret.meta.name}});
-        let needs = Needs::of(&GroupKind::new("example.com", "App"), &object, None, &user(by), at(self.now));
+        let deleted = Deleted { requester: &user(by), propagation: None, at: at(self.now) };
+        let needs = Needs::of(&GroupKind::new("example.com", "App"), &object, deleted, &[Arc::new(secrets())]);
         let needs =
-            needs.filter(|needs| app.was_seen && matches!(needs.all[0], Need::Named(..)) && can_be_held(&secret.meta));
+            needs.filter(|it| app.was_seen && matches!(it.all[0], Need::Object(_)) && can_be_held(&secret.meta));
         if let Some(record) = needs.and_then(|needs| verified(&secret.meta).with_holder(needs.holder, digest)) {
             if record.holders.iter().any(|holder| holder.name.is_empty()) {
                 self.tally.note("one entry for many");
@@ -289,7 +302,8 @@ impl<'a> World<'a> {
             64 if one_in(self.rng, 3) => return self.delete(secret, anyone, true),
             65..67 => self.edit(secret),
             67..70 => self.is_up = self.is_calm || one_in(self.rng, 2),
-            70..90 => self.now += 1,
+            70..73 => self.write_status(secret),
+            73..90 => self.now += 1,
             _ => self.now += self.rng.i64(0..24),
         }
         Ok(())
@@ -323,6 +337,7 @@ fn holds_delay_only_their_own_client_and_are_carried_out() {
         "deleted at once, although another's cleanup ran",
         "carried out",
         "called off",
+        "status written while held",
     ];
     play(history, &[&["refused", "label removed", "one entry for many"][..], &outcomes].concat());
 }

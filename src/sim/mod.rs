@@ -3,6 +3,7 @@
 mod drain;
 mod holds;
 mod leaks;
+mod needs;
 mod ownership;
 mod play;
 mod uninstall;

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -507,7 +507,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -723,7 +723,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1279,7 +1279,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1853,7 +1853,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "6"
+    orderly.dev/schema-revision: "7"
   name: helddeletions.orderly.dev
 spec:
   group: orderly.dev
@@ -1899,6 +1899,12 @@ spec:
               conditional:
                 description: The DELETE itself had that version as a precondition.
                 type: boolean
+              generation:
+                description: >-
+                  Given if the object has one. A change of its status or its finalizers then does
+                  not call the DELETE off.
+                format: int64
+                type: integer
               namespace:
                 description: The object's namespace, if it has one.
                 type: string
@@ -1962,7 +1968,9 @@ spec:
                     type: string
                 type: object
               resourceVersion:
-                description: The object is deleted only if it still has this resource version.
+                description: >-
+                  The object is deleted only if it still has this resource version, or that
+                  generation.
                 type: string
             required:
             - clientExpectedUntil

@@ -42,6 +42,15 @@ spec:
         'orderly.dev/held' in oldObject.metadata.?labels.orValue({})
         && ['labels', 'annotations'].all(field,
           !('kubectl.kubernetes.io/last-applied-configuration' in dyn(object.metadata)[?field].orValue({})))
+    # Such as the label on a controller in kube-system that a cleanup needs.
+    - name: holds
+      expression: >-
+        variables.isEdit && [object, oldObject].exists(it, 'orderly.dev/held-for' in it.metadata.?annotations.orValue({}))
+        && ['finalizers', 'ownerReferences'].all(field, dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
+        && [[object, oldObject], [oldObject, object]].all(pair, ['labels', 'annotations'].all(field,
+          dyn(pair[0].metadata)[?field].orValue({}).all(key,
+            key.startsWith('orderly.dev/held') || key == 'kubectl.kubernetes.io/last-applied-configuration'
+            || dyn(pair[1].metadata)[?field][?key] == dyn(pair[0].metadata)[?field][?key])))
   validations:
     - message: Orderly may not connect to Pods, Services or nodes
       reason: Forbidden
@@ -52,11 +61,11 @@ spec:
         request.operation != 'CREATE' || variables.isOwn || request.resource.resource == 'events'
         || request.resource.group in ['authentication.k8s.io', 'authorization.k8s.io']
     # An owner reference that points at nothing deletes an object too.
-    - message: Orderly may not change or delete anything in a system namespace
+    - message: Orderly may only hold objects in a system namespace
       reason: Forbidden
       expression: >-
         request.operation == 'CREATE' || request.?dryRun.orValue(false)
-        || !(variables.home in ['kube-system', 'kube-public', 'kube-node-lease'])
+        || !(variables.home in ['kube-system', 'kube-public', 'kube-node-lease']) || variables.holds
     - message: Orderly may change only an object's metadata
       reason: Forbidden
       expression: >-

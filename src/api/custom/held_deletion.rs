@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::teardown::{ObjectReference, Propagation};
+use crate::api::meta::Meta;
 use crate::api::user::User;
 
 /// A DELETE that Orderly refused for now.
@@ -29,8 +30,11 @@ pub struct HeldDeletionSpec {
     /// The object's namespace, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// The object is deleted only if it still has this resource version.
+    /// The object is deleted only if it still has this resource version, or that generation.
     pub resource_version: String,
+    /// Given if the object has one. A change of its status or its finalizers then does not call the DELETE off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
     /// The DELETE itself had that version as a precondition.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub conditional: bool,
@@ -51,4 +55,12 @@ pub struct HeldDeletionSpec {
     /// Until then the DELETE is left to their next try, which would otherwise find the object gone.
     #[schemars(with = "String")]
     pub client_expected_until: Timestamp,
+}
+
+impl HeldDeletionSpec {
+    /// Whether it is about this object, and nobody has written that since.
+    pub fn is_for(&self, object: &Meta) -> bool {
+        let is_same_generation = self.generation == Some(object.generation) && !self.conditional;
+        self.object.uid == object.uid && (self.resource_version == object.resource_version || is_same_generation)
+    }
 }

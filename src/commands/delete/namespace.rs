@@ -34,7 +34,7 @@ pub async fn run(mut drain: Drain<'_>, name: &str, args: &Args) -> Result<Option
 pub async fn check(drain: &Drain<'_>, namespace: &Item, args: &Args) -> Result<(Snapshot, Vec<Cascade>)> {
     let (cluster, meta, name) = (drain.cluster, &namespace.meta, &namespace.meta.name);
     let untouched = || format!("namespace {name} was not deleted, and nothing in it was");
-    let is_permanent = name == "default" || keys::SYSTEM_NAMESPACES.contains(&&**name);
+    let is_permanent = keys::is_permanent(name);
     ensure!(!is_permanent, "{}: it is one of Kubernetes' own", untouched());
     ensure!(!namespace.is_in_use(), "{}: it is labelled {}", untouched(), keys::CROSSPLANE_IN_USE);
     let snapshot = Snapshot::take(drain.reader, &drain.record(meta), Depth::Thorough).await?;

@@ -16,8 +16,9 @@ use crate::commands::common::target::spelled;
 use crate::commands::common::waiting::{StuckAfter, Waiting};
 use crate::drain::Reader;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
+use crate::holds::Holds;
+use crate::holds::decide::needs::is_holdable;
 use crate::holds::decide::record::is_labelled;
-use crate::holds::{Holds, labels};
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::text::{counted, some_of};
@@ -38,7 +39,7 @@ pub async fn run(reader: &Reader, after: StuckAfter, output: Output) -> anyhow::
     let visit = |resource: &Arc<Resource>, meta: Meta| {
         if after.covers(&meta) {
             stuck.push(Item::new(resource.clone(), meta, Value::Null));
-        } else if is_labelled(&meta) && labels::kinds().iter().any(|held| held.kind == resource.kind) {
+        } else if is_labelled(&meta) && is_holdable(&resource.kind) {
             labelled.push(Item::new(resource.clone(), meta, Value::Null));
         }
     };

@@ -1,15 +1,19 @@
 //! What `status` says of holds: the one on this object, and those for its cleanup.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
-use crate::api::Item;
+use crate::api::{Item, Meta, Resource};
 use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::Page;
 use crate::drain::Reader;
+use crate::holds::decide::needs::{holdable, is_holdable};
 use crate::holds::decide::record::Refusal;
 use crate::holds::decide::verdict::lift_command;
 use crate::holds::decide::{Hold, Record};
 use crate::holds::{Holds, labels};
+use crate::inventory::Read;
 
 #[derive(Default, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -30,7 +34,7 @@ impl HoldReport {
     pub async fn read(reader: &Reader, item: &Item) -> Self {
         let (cluster, holds) = (&reader.cluster, Holds::unverified(reader));
         let mut report = Self::default();
-        if labels::kinds().iter().any(|resource| resource.kind == *item.kind()) {
+        if is_holdable(item.kind()) && !item.meta.is_deleting() {
             report.hold = holds.hold_on(&item.meta).await;
             let asked = cluster.held_deletion_of(&item.meta.uid).await.ok().flatten();
             report.will_be_deleted = asked.is_some();
@@ -38,20 +42,15 @@ impl HoldReport {
             report.refused = refused.or(Record::of(&item.meta).refused).filter(|_| report.hold.is_some());
             report.lift = lift_command(&item.kind().kind, &item.meta);
         } else if item.meta.is_deleting() {
-            for resource in labels::kinds() {
-                let listed = match cluster.metas(resource, &labels::labelled("")).await {
-                    Err(_) => cluster.metas(resource, &labels::labelled(&item.meta.namespace)).await,
-                    listed => listed,
-                };
-                for object in listed.unwrap_or_default() {
-                    let holders = Record::of(&object).holders;
-                    let is_for_it =
-                        holders.iter().any(|holder| holder.kind == item.kind().kind && holder.covers(&item.meta));
-                    if is_for_it && holds.hold_on(&object).await.is_some() {
-                        report.held_for_it.push(ObjectId::new(resource, &object));
-                    }
+            for (resource, object) in labelled(reader, &item.meta.namespace).await {
+                let holders = Record::of(&object).holders;
+                let is_for_it =
+                    holders.iter().any(|holder| holder.kind == item.kind().kind && holder.covers(&item.meta));
+                if is_for_it && holds.hold_on(&object).await.is_some() {
+                    report.held_for_it.push(ObjectId::new(&resource, &object));
                 }
             }
+            report.held_for_it.sort();
         }
         report
     }
@@ -80,4 +79,14 @@ impl HoldReport {
             );
         }
     }
+}
+
+/// Of a kind that the caller may not list everywhere, those in this namespace.
+async fn labelled(reader: &Reader, namespace: &str) -> Vec<(Arc<Resource>, Meta)> {
+    let (mapper, mut all) = (reader.discovery.cached(), Vec::new());
+    let mut keep = |read: &Read, meta, _| all.push((read.resource.clone(), meta));
+    let reads = holdable(&mapper).map(|resource| Read::metadata(resource, labels::labelled("")));
+    let hidden = reader.cluster.read_many(reads, &mut keep).await.into_iter().filter(|it| it.resource.namespaced);
+    reader.cluster.read_many(hidden.map(|it| Read::metadata(&it.resource, labels::labelled(namespace))), keep).await;
+    all
 }

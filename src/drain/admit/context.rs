@@ -75,7 +75,7 @@ impl Context {
     }
 
     /// The namespaces in which uninstalls are protected.
-    pub fn uninstalls_reach(&self) -> Selector {
+    fn uninstalls_reach(&self) -> Selector {
         let (operator, values) = match self.uninstalls {
             TeardownMode::OptIn => (Operator::In, vec!["enabled".to_owned(), "required".to_owned()]),
             _ => (Operator::NotIn, vec!["skip".to_owned()]),
@@ -85,8 +85,8 @@ impl Context {
     }
 
     /// It matches only in those namespaces.
-    pub(super) fn config_in_reach(&self, name: &str) -> WebhookConfig {
-        WebhookConfig::new(name).unprotected_namespaces(self.uninstalls_reach(), &self.own_namespace)
+    pub fn config_in_reach(&self, name: &str) -> WebhookConfig {
+        WebhookConfig::new(name).namespaces_but(self.uninstalls_reach(), &[&self.own_namespace])
     }
 
     pub fn unless_own(&self, config: WebhookConfig) -> WebhookConfig {

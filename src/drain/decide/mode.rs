@@ -1,7 +1,7 @@
 //! Which namespaces Orderly tears down.
 
 use crate::api::Meta;
-use crate::api::keys::{self, is_protected};
+use crate::api::keys::{self, is_permanent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TeardownMode {
@@ -37,13 +37,13 @@ impl TeardownMode {
     }
 
     pub fn treatment(self, namespace: &Meta, own_namespace: &str) -> Treatment {
-        if namespace.name == "default" { Treatment::Ignore } else { self.treatment_within(namespace, own_namespace) }
+        if is_permanent(&namespace.name) { Treatment::Ignore } else { self.treatment_within(namespace, own_namespace) }
     }
 
-    /// For uninstalls. `default` cannot be deleted, but what is in it can.
+    /// For uninstalls. `default` and `kube-system` cannot be deleted, but what is in them can.
     pub fn treatment_within(self, namespace: &Meta, own_namespace: &str) -> Treatment {
         match (self, namespace.label(keys::TEARDOWN)) {
-            _ if is_protected(&namespace.name, own_namespace) => Treatment::Ignore,
+            _ if namespace.name == own_namespace => Treatment::Ignore,
             (_, Some("skip")) | (Self::Off, _) => Treatment::Ignore,
             (Self::Observe, _) => Treatment::Warn,
             (Self::All, _) | (Self::OptIn, Some("enabled" | "required")) => Treatment::Drain,

@@ -155,7 +155,7 @@ mod tests {
             ("system:serviceaccount:team:tenant", "", &applied, true),
             ("system:serviceaccount:team:tenant", "", &Meta::default(), false),
             ("system:serviceaccount:ci:runner", "1", &applied, false),
-            ("system:serviceaccount:flux-system:helm-controller", "1", &applied, false),
+            ("system:serviceaccount:flux-system:helm-controller", "1", &applied, true),
             ("kustomize-controller", "", &applied, false),
         ] {
             let user = User { username: username.to_owned(), uid: uid.to_owned(), ..User::default() };

@@ -20,7 +20,7 @@ use crate::relations::Policies;
 use crate::relations::finalizers::has_third_party;
 use crate::relations::helm::agrees;
 use crate::relations::helm::manifest::{Listed, Manifest};
-use crate::relations::kinds::{is_workload, vendor_of_group};
+use crate::relations::kinds::{is_claim, is_workload, vendor_of_group};
 
 #[derive(Clone, Copy)]
 pub struct MemberLister<'a> {
@@ -48,13 +48,15 @@ impl<'a> MemberLister<'a> {
         let covered = covered?;
         members
             .retain(|it| covered.contains(&*it.meta.namespace) && only.is_none_or(|uids| uids.contains(&it.meta.uid)));
-        let mut contents = Contents::of(members);
+        let (mut contents, mut claims) = (Contents::of(members), Vec::new());
 
         if self.propagation != Some(Propagation::Orphan) {
             let related = self.related(&mapper, &groups, &contents, &mut failures).await;
+            claims.extend(related.iter().filter(|it| is_claim(it.kind()) && it.meta.is_deleting()).cloned());
             contents.add_dependents(related, |owner, it| seen.contains(&owner.uid) || self.lists(owner, it));
             seen.extend(contents.others().map(|item| item.meta.uid.clone()));
         }
+        contents.add_claims(claims);
         self.add_instances(&mapper, &mut contents, &mut failures).await?;
 
         let mut held = Vec::new();
@@ -166,12 +168,16 @@ impl<'a> MemberLister<'a> {
                     *vendor == vendor_of_group(&resource.kind.group) && resource.namespaced != place.is_empty()
                 };
                 reads.extend(vendors.iter().filter(fits).map(|(_, place)| read(place)));
-            } else if is_whole || resource.kind.is("", "Secret") {
+            } else if is_whole || is_claim(&resource.kind) || resource.kind.is("", "Secret") {
                 reads.extend(homes.iter().map(|place| read(place)));
             }
         }
-        let (is_wanted, mut failed) =
-            (|read: &Read, meta: &Meta| read.resource.is_custom() || !meta.owner_references.is_empty(), Vec::new());
+        let (is_wanted, mut failed) = (
+            |read: &Read, meta: &Meta| {
+                read.resource.is_custom() || !meta.owner_references.is_empty() || meta.is_deleting()
+            },
+            Vec::new(),
+        );
         let mut related = read_items(self.reader, reads, self.policies, is_wanted, &mut failed).await;
         related.sort_by(|a, b| (a.kind(), &a.meta.name).cmp(&(b.kind(), &b.meta.name)));
         // Whoever deletes a file's objects need not be able to see all that they own.

@@ -2,6 +2,7 @@
 //!
 //! The driver and the commands read a deletion through `Subject::read`. `Snapshot::step` says what comes next.
 
+mod disks;
 mod items;
 pub mod members;
 pub mod namespace;

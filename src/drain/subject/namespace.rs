@@ -4,6 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
+use jiff::Timestamp;
+
+use super::disks;
 use super::items::{is_read_for_widening, read_items};
 use super::snapshot::{Depth, Members, Snapshot};
 use crate::api::builtin::Crd;
@@ -11,9 +14,11 @@ use crate::api::{Resource, RestMapper, Teardown, Unlisted, keys};
 use crate::drain::Reader;
 use crate::drain::decide::Inventory;
 use crate::inventory::{Read, Scope};
-use crate::k8s::kinds::CRDS;
+use crate::k8s::kinds::{CLAIMS, CRDS, VOLUMES};
 use crate::k8s::{Error, Result};
 use crate::relations::Policies;
+use crate::relations::kinds::{is_claim, is_workload};
+use crate::relations::volumes::Disk;
 
 /// Lists nothing if the step needs no inventory. A command always gets one.
 pub(super) async fn read(
@@ -41,7 +46,12 @@ pub(super) async fn read(
     }
 
     let (thorough, expected) = (depth == Depth::Thorough, teardown.resources());
-    let lister = Lister { thorough, expected, ..Lister::new(reader, name, &snapshot.policies) };
+    let lister = Lister {
+        thorough,
+        expected,
+        began: Some(teardown.spec.requested_at),
+        ..Lister::new(reader, name, &snapshot.policies)
+    };
     let last = last.filter(|last| depth == Depth::Awaited && last.is_active() == snapshot.is_active());
     let awaited = last.iter().flat_map(|last| last.awaited(teardown)).map(|item| item.resource.clone()).collect();
     let inventory = if let Some(Snapshot { members: Members::Namespace(Some(inventory)), listed_at, .. }) = last {
@@ -72,11 +82,13 @@ pub struct Lister<'a> {
     pub thorough: bool,
     /// Resources, as `plural.group`, that are known to have had objects here.
     pub expected: &'a [String],
+    /// When the drain began, if it has.
+    pub began: Option<Timestamp>,
 }
 
 impl<'a> Lister<'a> {
     pub fn new(reader: &'a Reader, namespace: &'a str, policies: &'a Policies) -> Self {
-        Self { reader, namespace, policies, thorough: false, expected: &[] }
+        Self { reader, namespace, policies, thorough: false, expected: &[], began: None }
     }
 
     /// Every kind, by fresh discovery.
@@ -85,14 +97,49 @@ impl<'a> Lister<'a> {
         let stale = mapper.stale.iter().map(|(group, version)| format!("{version}.{group}")).collect();
         let inventory = Inventory { stale, failures: self.missing(&mapper).await?, items: Vec::new() };
         let reads = mapper.namespace_content().map(|it| self.read(it, self.expected.contains(&it.qualified())));
-        Ok(self.add(inventory, reads.collect()).await)
+        Ok(self.with_disks(self.add(inventory, reads.collect()).await).await)
     }
 
     /// Lists only these kinds again, and those that failed.
     async fn again(&self, mut inventory: Inventory, mut resources: HashSet<Arc<Resource>>) -> Inventory {
         resources.extend(inventory.failures.drain(..).map(|failure| failure.resource));
+        let has_disks = resources.remove(&*VOLUMES) || resources.contains(&*CLAIMS);
         inventory.items.retain(|item| !resources.contains(&item.resource));
-        self.add(inventory, resources.iter().map(|resource| self.read(resource, true)).collect()).await
+        let inventory = self.add(inventory, resources.iter().map(|resource| self.read(resource, true)).collect()).await;
+        if has_disks { self.with_disks(inventory).await } else { inventory }
+    }
+
+    /// Volumes are listed after the claims, so that one whose claim is not listed is known to have lost it.
+    async fn with_disks(&self, mut inventory: Inventory) -> Inventory {
+        inventory.items.retain(|item| item.resource.namespaced);
+        let has_deleted_claims = self.expected.contains(&CLAIMS.qualified());
+        let claims = inventory.items.iter().filter(|item| is_claim(item.kind()));
+        let claims: HashSet<String> = claims.map(|item| item.meta.uid.clone()).collect();
+        if (claims.is_empty() && !has_deleted_claims) || !inventory.has_listed(&CLAIMS.kind) {
+            return inventory;
+        }
+        // A volume that was released before the drain may have been failing for months. Its time is in whole seconds.
+        let is_recent = |at: Timestamp| self.began.is_some_and(|began| at.as_second() >= began.as_second());
+        let is_awaited = |disk: &Disk| {
+            let has_gone = has_deleted_claims && disk.released_at.is_none_or(is_recent);
+            disk.claim.namespace == self.namespace && (has_gone || claims.contains(&disk.claim.uid))
+        };
+        let disks: Vec<Disk> = match self.reader.cluster.disks("").await {
+            Ok(all) => all.into_iter().filter(is_awaited).collect(),
+            Err(error) => {
+                inventory.failures.push(Unlisted { resource: VOLUMES.clone(), error });
+                return inventory;
+            }
+        };
+        if !disks.is_empty() {
+            let unread = inventory.items.iter().filter(|it| is_workload(it.kind()) && it.details.pods.is_none());
+            let unread: HashSet<Arc<Resource>> = unread.map(|item| item.resource.clone()).collect();
+            inventory.items.retain(|item| !unread.contains(&item.resource));
+            let reads = unread.iter().map(|resource| Read::whole(resource, Scope::within(self.namespace))).collect();
+            inventory = self.add(inventory, reads).await;
+        }
+        disks::add(&mut inventory.items, self.namespace, disks);
+        inventory
     }
 
     /// `is_finalized` is only a hint: it spares the list of metadata that would come before the one of whole objects.

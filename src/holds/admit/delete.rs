@@ -1,23 +1,25 @@
-//! The DELETE of a labelled credential: keep it waiting or put it off, while a cleanup that its sender began needs it.
+//! The DELETE of a labelled object: keep it waiting or put it off, while a cleanup that its sender began needs it.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Context, config};
+use super::{Context, labelled};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User, keys};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User};
+use crate::drain::admit::namespace::delete as namespace;
 use crate::drain::admit::{not_yet, put_off};
-use crate::drain::decide::waiting::{comes_back, is_control_plane};
+use crate::drain::decide::waiting::{NAMESPACE_CONTROLLER, comes_back, is_control_plane};
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::verdict::{self, Attempt};
 use crate::holds::decide::{Hold, Verdict};
-use crate::holds::{Holds, deletions, labels};
+use crate::holds::{Holds, deletions};
 use crate::inventory::Interest;
 use crate::k8s::events::Event;
-use crate::k8s::kinds::HELD_DELETIONS;
+use crate::k8s::kinds::{HELD_DELETIONS, NAMESPACES};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Error, Result};
 use crate::runtime::metrics::METRICS;
@@ -30,26 +32,43 @@ const LONGEST_GAP: Duration = Duration::from_millis(500);
 const TIME_TO_RECORD: Duration = Duration::from_secs(2);
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
+/// The DELETE of a Namespace comes to `then_drain` instead.
 pub fn matches(context: &Context) -> Option<WebhookConfig> {
-    let config = config(context, "hold", context.uninstalls_reach())
-        .kinds(&["DELETE", "UPDATE"], labels::kinds())
-        .objects_labelled(keys::HELD);
-    context.unless_own(config).only_if(context.uninstalls.drains())
+    // The namespace controller deletes only in Terminating namespaces.
+    let config = context.config_in_reach("hold").unless_by("not-own", &[NAMESPACE_CONTROLLER, &context.own_user]);
+    let config = labelled(context, config, &["DELETE", "UPDATE"], |resource| resource.kind != NAMESPACES.kind);
+    config.kinds(&["UPDATE"], [&*NAMESPACES]).only_if(context.uninstalls.drains())
 }
 
 pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     if review.request.operation == "UPDATE" {
-        update(&context, review).await
-    } else {
-        Box::pin(delete(&context, review)).await
+        return update(&context, review).await;
+    }
+    Ok(match Box::pin(delete(&context, &review)).await? {
+        Break(refusal) => refusal,
+        Continue(warning) => AdmissionResponse::allow().warning(warning),
+    })
+}
+
+pub fn namespaces(context: &Context) -> Option<WebhookConfig> {
+    namespace::of_any(context)
+}
+
+/// A Namespace that is held must not begin to drain, so the two cannot be asked side by side.
+pub async fn then_drain(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    let may_hold = context.uninstalls.drains() && review.request.operation == "DELETE";
+    match if may_hold { Box::pin(delete(&context, &review)).await? } else { Continue(None) } {
+        Break(refusal) => Ok(refusal),
+        Continue(warning) => Ok(namespace::start_or_wait(context.shared.clone(), review).await?.warning(warning)),
     }
 }
 
 /// An apply that changes nothing leaves the version as it is, but says all the same that the object is wanted.
 async fn update(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let (request, cluster) = (review.request, &context.cluster);
-    let resource = labels::resource_of(&request.kind);
-    let Some((resource, old)) = resource.zip(request.old_object).filter(|_| !request.dry_run) else {
+    let (request, cluster, mapper) = (review.request, &context.cluster, context.discovery.cached());
+    let is_wanted = request.updated().is_some_and(|(old, new)| verdict::calls_off(&old.metadata, &new.metadata));
+    let resource = mapper.preferred(&request.kind).ok();
+    let Some((resource, old)) = resource.zip(request.old_object).filter(|_| is_wanted) else {
         return Ok(AdmissionResponse::allow());
     };
     let item = Item::new(resource.clone(), old.metadata, Value::Null);
@@ -71,24 +90,20 @@ fn earlier(context: &Context, user: &User) -> Vec<HeldDeletionSpec> {
     all.filter(|asked| asked.requester.username == user.username).cloned().collect()
 }
 
-async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> {
-    let request = &review.request;
+/// Breaks with the refusal, or continues with a warning.
+async fn delete(context: &Context, review: &Review) -> Result<ControlFlow<AdmissionResponse, Option<String>>> {
+    let (request, mapper) = (&review.request, context.discovery.cached());
     let (user, holds) = (&request.user_info, Holds::new(context, &context.holders));
-    let resource = labels::resource_of(&request.kind);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
-    let Some((resource, object)) = resource.zip(object) else { return Ok(AdmissionResponse::allow()) };
+    let Some((resource, object)) = mapper.preferred(&request.kind).ok().zip(object) else { return Ok(Continue(None)) };
     let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
     let look = holds.look_if_labelled(object).await;
     let hold = match look.verdict(object, user, earlier) {
-        Verdict::Pass => return Ok(AdmissionResponse::allow()),
-        Verdict::Warn(hold) => return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)])),
-        Verdict::Hold(hold) if request.is_of_collection() => {
-            return Ok(AdmissionResponse::allow().warning([hold.warning(kind, object)]));
-        }
+        Verdict::Pass => return Ok(Continue(None)),
+        Verdict::Warn(hold) => return Ok(Continue(Some(hold.warning(kind, object)))),
+        Verdict::Hold(hold) if request.is_of_collection() => return Ok(Continue(Some(hold.warning(kind, object)))),
         // A drain begins with dry runs, and a refusal would stop it.
-        Verdict::Hold(hold) if request.dry_run => {
-            return Ok(AdmissionResponse::allow().warning([hold.message(kind, object)]));
-        }
+        Verdict::Hold(hold) if request.dry_run => return Ok(Continue(Some(hold.message(kind, object)))),
         Verdict::Hold(hold) => hold,
     };
 
@@ -107,7 +122,11 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
         tokio::time::timeout(TIME_TO_RECORD, context.cluster.apply(HELD_DELETIONS.named(&object.uid), &record));
     match written.await.unwrap_or(Err(Error::TimedOut)) {
         Err(error) if error.is_transient() => {
-            return Ok(not_yet(user, 1, format!("{kind}/{} is held {}. Try again", object.name, hold.explain())));
+            return Ok(Break(not_yet(
+                user,
+                1,
+                format!("{kind}/{} is held {}. Try again", object.name, hold.explain()),
+            )));
         }
         // Orderly holds no DELETE that it could not carry out.
         Err(error) => return Err(error),
@@ -133,22 +152,30 @@ async fn delete(context: &Context, review: Review) -> Result<AdmissionResponse> 
         }
     };
     if context.wait_until(end, Box::pin(hold_ends)).await.is_some() {
-        return Ok(AdmissionResponse::allow());
+        return Ok(Continue(None));
     }
     let message = hold.message(kind, object);
-    // Helm hides a refusal's message, and prints warnings.
-    let warning = verdict::release_of(object).filter(|_| is_first).map(|_| message.clone());
-    Ok(put_off(user, object, hold.retry_seconds(refused_at), message).warning(warning))
+    // Helm hides a refusal's message, and prints every warning, but only those of its last try at each object.
+    let is_first_of_all = earlier.iter().filter(|it| it.needed_since == hold.asked_at).min_by_key(|it| it.requested_at);
+    let is_told = is_first_of_all.is_some_and(|first| first.object.uid != object.uid);
+    let warning = verdict::release_of(object).filter(|_| !is_told).map(|_| message.clone());
+    Ok(Break(put_off(user, object, hold.retry_seconds(refused_at), message).warning(warning)))
 }
 
-fn report(context: &Context, resource: &'static Resource, object: &Meta, user: &User, hold: &Hold) {
+fn report(context: &Context, resource: &Arc<Resource>, object: &Meta, user: &User, hold: &Hold) {
     METRICS.holds.inc();
     let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, object);
     tracing::info!(kind, namespace, name, requester = user.username, needed_by = hold.needed_by, "held a deletion");
     let message = format!("The DELETE of {kind}/{name} by {} is held {}", user.username, hold.explain());
-    let (cluster, object) = (context.cluster.clone(), object.clone());
+    let (cluster, resource, object) = (context.cluster.clone(), resource.clone(), object.clone());
     tasks::spawn_finite("hold report", async move {
-        let event = Event { resource, object: &object, is_warning: false, reason: "DeletionHeld", message: &message };
+        let event = Event {
+            resource: &resource,
+            object: &object,
+            is_warning: false,
+            reason: "DeletionHeld",
+            message: &message,
+        };
         if let Err(error) = cluster.publish(event).await {
             tracing::warn!(%error, namespace = object.namespace, "cannot leave an Event");
         }

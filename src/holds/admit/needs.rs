@@ -1,4 +1,4 @@
-//! The DELETE of an object with a third-party finalizer: label what its cleanup needs.
+//! The DELETE of an object with a third-party finalizer, or of a claim: label what its cleanup needs.
 //!
 //! This happens before the DELETE is answered, because the pruner's next one follows within milliseconds, and the
 //! garbage collector's at once. No watch would be in time.
@@ -9,62 +9,103 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::labeller::Labeller;
-use super::{Context, config};
-use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::{Meta, Operator, Requirement, keys};
+use super::{Context, search, wave};
+use crate::admission::{AdmissionResponse, Request, Review, WebhookConfig};
+use crate::api::{Meta, Propagation};
 use crate::drain::decide::TeardownMode;
-use crate::drain::decide::waiting::is_control_plane;
-use crate::holds::decide::needs::{self, Needs};
+use crate::drain::decide::waiting::{NAMESPACE_CONTROLLER, is_control_plane};
+use crate::drain::rehearsal::is_rehearsal;
+use crate::holds::decide::needs::{self, Deleted, Needs};
+use crate::k8s::kinds::CLAIMS;
 use crate::k8s::{Error, Result};
 use crate::relations::finalizers;
 use crate::relations::helm::Release;
+use crate::relations::installers::parallel_reconcilers;
 
 /// The garbage collector has 20 workers, and sends about as many requests a second.
 const CONTROL_PLANE_LIMIT: Duration = Duration::from_secs(1);
 const TIME_TO_ANSWER: Duration = Duration::from_millis(100);
 
-pub fn matches(context: &Context) -> Option<WebhookConfig> {
+/// Each kind is in one entry, with one condition: the API server evaluates all of an entry's, for every DELETE.
+pub fn matches(context: &Context) -> Vec<WebhookConfig> {
     let is_finalized = format!(
         "oldObject.metadata.?finalizers.orValue([]).exists(name, !(name in {}))",
         json!(finalizers::KUBERNETES)
     );
-    let is_new =
-        "!has(oldObject.metadata.deletionTimestamp) || request.?options.?propagationPolicy.orValue('') == 'Foreground'";
+    let in_wave = if context.uninstalls.drains() { wave::condition() } else { "false".to_owned() };
     let mapper = context.discovery.cached();
-    // A drain keeps credentials by itself.
-    let mut namespaces = context.uninstalls_reach();
-    let (key, values) = (keys::DRAINING.to_owned(), vec!["true".to_owned()]);
-    namespaces.match_expressions.push(Requirement { key, operator: Operator::NotIn, values });
-    config(context, "needs", namespaces)
-        .groups_of(&["DELETE"], mapper.content().filter(|resource| needs::can_be_holder(&resource.kind)))
-        .when("finalized", is_finalized)
-        .when("not-repeated", is_new)
-        .unless_dry_run()
-        .only_if(context.uninstalls != TeardownMode::Off)
+    let (custom, built_in): (Vec<_>, Vec<_>) = needs::holdable(&mapper).partition(|resource| resource.is_custom());
+    // A drain keeps what its own DELETEs need, and the namespace controller deletes only in Terminating namespaces.
+    let entry = |name: &str, condition: &str| {
+        let others = json!([&context.own_user, NAMESPACE_CONTROLLER]);
+        let is_real =
+            format!("!request.?dryRun.orValue(false) && !(request.userInfo.?username.orValue('') in {others})");
+        context.config_in_reach(name).when("may-start-a-hold", format!("({condition}) && {is_real}"))
+    };
+    let all = [
+        entry("needs", &format!("{is_finalized} || {in_wave}"))
+            .groups_of(&["DELETE"], custom)
+            .only_if(context.uninstalls != TeardownMode::Off),
+        entry("claim", "has(oldObject.spec.volumeName)")
+            .kinds(&["DELETE"], [&*CLAIMS])
+            .only_if(context.uninstalls.drains()),
+        entry("wave", &in_wave).kinds(&["DELETE"], built_in).only_if(context.uninstalls.drains()),
+    ];
+    all.into_iter().flatten().collect()
 }
 
 /// It never refuses. If it fails, the DELETE goes on and what was not labelled is not held.
 pub async fn label(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
-    let request = &review.request;
-    let deleted = request.deleted();
-    let propagation = request.propagation();
-    let needs =
-        deleted.and_then(|object| Needs::of(&request.kind, object, propagation, &request.user_info, review.arrived));
-    let Some(needs) = needs else { return Ok(AdmissionResponse::allow()) };
-    if context.uninstalls == TeardownMode::Observe {
-        return Ok(AdmissionResponse::allow().warning(needs.observation()));
-    }
-    let mut deadline = review.lookup_deadline(TIME_TO_ANSWER);
-    if is_control_plane(&request.user_info) {
+    let (mut deadline, at) = (review.lookup_deadline(TIME_TO_ANSWER), review.arrived);
+    let request = review.request;
+    let (propagation, is_in_wave) = (request.propagation(), is_in_wave(&request));
+    let Some(meta) = request.deleted().and_then(Meta::of).filter(|_| !is_rehearsal(&request.user_info)) else {
+        return Ok(AdmissionResponse::allow());
+    };
+    let Request { kind, user_info: user, old_object, .. } = request;
+    let (object, deleted) = (old_object.unwrap_or_default(), Deleted { requester: &user, propagation, at });
+    if is_control_plane(&user) {
         deadline = deadline.min(Instant::now() + CONTROL_PLANE_LIMIT);
     }
-    let drained = deleted
-        .and_then(Meta::of)
-        .and_then(|meta| Release::of(&meta))
-        .filter(|it| context.is_draining(it, &request.user_info));
-    drop(review);
-    let labeller = Labeller { context: context.clone(), needs, drained };
-    let work = context.background.run(async move { labeller.run().await });
-    tokio::time::timeout_at(deadline.into(), work).await.unwrap_or(Err(Error::TimedOut))?;
-    Ok(AdmissionResponse::allow())
+    let needs = async {
+        // The garbage collector repeats its DELETEs for as long as a cleanup lasts.
+        if is_control_plane(&user)
+            && (kind == CLAIMS.kind || (meta.is_deleting() && propagation != Some(Propagation::Foreground)))
+        {
+            Ok(None)
+        } else if let Some(volume) =
+            object.pointer("/spec/volumeName").and_then(Value::as_str).filter(|_| kind == CLAIMS.kind)
+        {
+            let disk = context.cluster.disks(volume).await?.into_iter().find(|disk| disk.claim.uid == meta.uid);
+            Ok(disk.and_then(|disk| Needs::of_disk(disk, deleted)))
+        } else {
+            Ok::<_, Error>(Needs::of(&kind, &object, deleted, &needs::nameable(&context.discovery.cached())))
+        }
+    };
+    let needs = needs.await?;
+    if context.uninstalls == TeardownMode::Observe {
+        return Ok(AdmissionResponse::allow().warning(needs.and_then(|needs| needs.observation())));
+    }
+    let labelled = async {
+        let Some(needs) = needs.filter(|needs| !needs.all.is_empty()) else { return Ok(()) };
+        let drained = Release::of(&meta).filter(|release| context.is_draining(release, &user));
+        let (labeller, _searching) =
+            (Labeller::new(&context, needs, user.clone(), drained), context.waves.note_search());
+        let work = context.background.run(async move { Box::pin(search::run(&labeller, &object)).await });
+        tokio::time::timeout_at(deadline.into(), work).await.unwrap_or(Err(Error::TimedOut))
+    };
+    let waited = async {
+        if is_in_wave && needs::is_holdable(&kind) {
+            wave::wait(&context, &kind, &meta, &user, deadline).await;
+        }
+    };
+    tokio::join!(labelled, waited).0.map(|()| AdmissionResponse::allow())
+}
+
+/// As `wave::condition`. Orderly's own carrying out of a DELETE has a precondition.
+fn is_in_wave(request: &Request<Value>) -> bool {
+    let user = &request.user_info;
+    let is_parallel = request.propagation() == Some(Propagation::Foreground)
+        || parallel_reconcilers().iter().any(|end| user.username.ends_with(end));
+    is_parallel && !is_control_plane(user) && !request.is_of_collection() && !request.has_version_precondition()
 }

@@ -1,8 +1,8 @@
-//! Holds: while an object waits for a third-party finalizer, its requester's DELETE of a credential that it needs is put off.
+//! Holds: while an object waits for a third-party finalizer, its requester's DELETE of what it needs is put off.
 //!
 //! ```text
-//! DELETE of the finalized object ─→ needs ─→ a label and a Record on each credential
-//! DELETE of a labelled credential ─→ Record + live holders ─→ verdict ─→ let it go, or a HeldDeletion
+//! DELETE of the finalized object ─→ needs ─→ a label and a Record on each of them
+//! DELETE of a labelled object ─────→ Record + live holders ─→ verdict ─→ let it go, or a HeldDeletion
 //! HeldDeletion ─→ the same verdict, until the hold ends ─→ the DELETE is carried out
 //! ```
 //!
@@ -13,6 +13,8 @@ pub mod record;
 #[cfg(test)]
 pub mod tests;
 pub mod verdict;
+pub mod walk;
+pub mod wave;
 
 pub use self::record::{Holder, Record};
 pub use self::verdict::{Hold, Sighting, Verdict};

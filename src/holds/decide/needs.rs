@@ -1,54 +1,95 @@
-//! What the cleanup of an object needs, as its DELETE shows it.
+//! What the cleanup of an object needs, as far as its DELETE shows that, and what may be held for it.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::record::Holder;
-use crate::api::{GroupKind, Meta, Propagation, User, is_built_in, keys};
+use crate::api::{GroupKind, Labels, Meta, Propagation, Resource, RestMapper, User, is_built_in, keys};
+use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::decide::{TeardownMode, Treatment};
 use crate::relations::finalizers::{FOREGROUND, has_third_party};
-use crate::relations::installers::is_hook;
+use crate::relations::helm::manifest::Listed;
+use crate::relations::installers::{InstallerKind, Wanted, is_hook, is_part_of_installer};
+use crate::relations::kinds::is_credential;
 use crate::relations::marks::is_skipped;
-use crate::relations::names::credentials::{self, Kind};
+use crate::relations::names::objects::{self, Place};
+use crate::relations::rbac::Account;
+use crate::relations::volumes::{Disk, is_volume};
 use crate::util::text::some_of;
 
-/// A namespace and a name.
-pub type Name = (String, String);
+/// Besides credentials and custom kinds. Pods, ReplicaSets and Nodes are not among them, so no rollout, eviction or
+/// node drain is held. Nor are claims, which Kubernetes protects while they are mounted, and finalizers wait for.
+const NAMEABLE: [(&str, &str); 6] = [
+    ("", "Service"),
+    ("apps", "Deployment"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("networking.k8s.io", "IngressClass"),
+    ("storage.k8s.io", "StorageClass"),
+];
+
+/// These are held for what they would take with them. A cleanup that names one is more likely to delete it.
+const CARRIERS: [(&str, &str); 2] = [("", "Namespace"), ("apiextensions.k8s.io", "CustomResourceDefinition")];
 
 #[derive(Debug)]
 pub struct Needs {
     pub holder: Holder,
+    pub place: Place,
+    /// Each may lead to more.
     pub all: Vec<Need>,
+    /// What the cleanup itself deletes.
+    removed: Vec<Listed>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
-    /// Objects of one kind that its spec names.
-    Named(GroupKind, BTreeSet<Name>),
-    /// ServiceAccounts, with the bindings and roles that no person has too.
-    Accounts(BTreeSet<Name>),
+    Object(Place),
+    /// The bindings and roles of a ServiceAccount that no person has too.
+    Rights(Account),
+    /// In a namespace, those in front of Pods with these labels.
+    Services(String, Labels),
+    /// In a namespace, those that fit a label selector.
+    Secrets(String, &'static str),
     /// Under foreground deletion, the garbage collector takes the Secrets that it owns while its finalizer still runs.
     OwnedSecrets,
+    /// The operator's workloads, and the CRD, whose deletion would have that operator clean up every other instance.
+    Operator,
 }
 
 impl Need {
-    /// One for each object, as far as they are known without a read.
-    fn in_words(&self) -> Vec<String> {
+    /// As far as it is known without a read.
+    fn in_words(&self) -> Option<String> {
         match self {
-            Self::Named(kind, names) => names.iter().map(|(_, name)| format!("{}/{name}", kind.kind)).collect(),
-            Self::Accounts(names) => {
-                names.iter().map(|(_, name)| format!("ServiceAccount/{name} with its RBAC")).collect()
-            }
-            Self::OwnedSecrets => vec!["any Secret that it owns".to_owned()],
+            Self::Object(Place { kind, name, .. }) => Some(format!("{}/{name}", kind.kind)),
+            Self::OwnedSecrets => Some("any Secret that it owns".to_owned()),
+            Self::Operator => Some("its operator".to_owned()),
+            Self::Rights(_) | Self::Services(..) | Self::Secrets(..) => None,
         }
     }
 }
 
 /// A built-in object names Secrets and an account for its Pods or its traffic, and not for its finalizers.
 pub fn can_be_holder(kind: &GroupKind) -> bool {
+    is_foreign(kind) || is_volume(kind)
+}
+
+fn is_foreign(kind: &GroupKind) -> bool {
     !is_built_in(&kind.group) && kind.group != keys::GROUP
+}
+
+pub fn is_holdable(kind: &GroupKind) -> bool {
+    is_credential(kind) || is_foreign(kind) || kind.is_any(&NAMEABLE) || kind.is_any(&CARRIERS)
+}
+
+pub fn holdable(mapper: &RestMapper) -> impl Iterator<Item = &Arc<Resource>> {
+    mapper.content().filter(|resource| is_holdable(&resource.kind))
+}
+
+/// The kinds that a cleanup holds by naming them.
+pub fn nameable(mapper: &RestMapper) -> Vec<Arc<Resource>> {
+    holdable(mapper).filter(|resource| !resource.kind.is_any(&CARRIERS)).cloned().collect()
 }
 
 /// Hooks are deleted and made again by every upgrade. Kubernetes' default roles are not pruned.
@@ -56,53 +97,82 @@ pub fn can_be_held(object: &Meta) -> bool {
     !object.is_deleting() && !is_skipped(object) && !is_hook(object) && !object.labels.contains_key(keys::BOOTSTRAPPING)
 }
 
+/// What an object of a custom kind, or a workload, names. `kinds` are the `nameable` ones.
+pub fn named_by(kind: &GroupKind, object: &Value, home: &str, kinds: &[Arc<Resource>]) -> Vec<Need> {
+    let wanted = InstallerKind::of(kind).map(|known| (known.needs)(object)).unwrap_or_default();
+    let wanted = wanted.into_iter().map(|wanted| match wanted {
+        Wanted::Object(place) => Need::Object(place),
+        Wanted::Secrets(labels) => Need::Secrets(home.to_owned(), labels),
+    });
+    objects::named_by(kind, object, home, kinds).into_iter().map(Need::Object).chain(wanted).collect()
+}
+
+/// One DELETE.
+#[derive(Clone, Copy)]
+pub struct Deleted<'a> {
+    pub requester: &'a User,
+    pub propagation: Option<Propagation>,
+    pub at: Timestamp,
+}
+
 impl Needs {
-    /// None if it needs nothing.
-    pub fn of(
-        kind: &GroupKind,
-        object: &Value,
-        propagation: Option<Propagation>,
-        requester: &User,
-        now: Timestamp,
-    ) -> Option<Self> {
-        let meta = Meta::of(object).filter(|meta| can_be_holder(kind) && has_third_party(meta) && !is_skipped(meta))?;
-        let [secrets, accounts] = [Kind::Secret, Kind::ServiceAccount].map(|wanted| named(kind, object, &meta, wanted));
-        let owned_secrets =
-            propagation.map_or_else(|| meta.has_finalizer(FOREGROUND), |policy| policy == Propagation::Foreground);
+    /// None if it has no cleanup.
+    pub fn of(kind: &GroupKind, object: &Value, deleted: Deleted<'_>, kinds: &[Arc<Resource>]) -> Option<Self> {
+        let meta = Meta::of(object).filter(|meta| is_foreign(kind) && has_third_party(meta) && !is_skipped(meta))?;
+        let is_foreground =
+            deleted.propagation.map_or_else(|| meta.has_finalizer(FOREGROUND), |it| it == Propagation::Foreground);
+        let mut all = named_by(kind, object, &meta.namespace, kinds);
+        all.extend(is_foreground.then_some(Need::OwnedSecrets));
+        // An installer's controller that was kept alive would destroy what survives without Orderly.
+        all.extend((!is_part_of_installer(kind) && !is_control_plane(deleted.requester)).then_some(Need::Operator));
+        let removal = InstallerKind::of(kind).and_then(|known| (known.removal)(object)).filter(|it| !it.is_remote);
+        let needs = Self::new(object.get("apiVersion")?.as_str()?, kind, meta, deleted, all);
+        Some(Self { removed: removal.unwrap_or_default().objects, ..needs })
+    }
+
+    /// For the DELETE of its claim.
+    pub fn of_disk(disk: Disk, deleted: Deleted<'_>) -> Option<Self> {
+        let secret =
+            |(home, name): &(String, String)| Need::Object(Place::new(&GroupKind::new("", "Secret"), home, name));
+        let all = disk.secrets.iter().map(secret).chain([Need::Operator]).collect();
+        let kind = GroupKind::new("", "PersistentVolume");
+        (!is_skipped(&disk.volume)).then(|| Self::new("v1", &kind, disk.volume, deleted, all))
+    }
+
+    fn new(api_version: &str, kind: &GroupKind, meta: Meta, deleted: Deleted<'_>, all: Vec<Need>) -> Self {
+        let place = Place::new(kind, &meta.namespace, &meta.name);
         let holder = Holder {
-            api_version: object.get("apiVersion")?.as_str()?.to_owned(),
+            api_version: api_version.to_owned(),
             kind: kind.kind.clone(),
-            by: requester.username.clone(),
+            by: deleted.requester.username.clone(),
             namespace: meta.namespace,
             name: meta.name,
             uid: meta.uid,
-            at: now,
+            at: deleted.at,
             ..Holder::default()
         };
-        let all = [
-            (!secrets.is_empty()).then(|| Need::Named(GroupKind::new("", "Secret"), secrets)),
-            (!accounts.is_empty()).then_some(Need::Accounts(accounts)),
-            owned_secrets.then_some(Need::OwnedSecrets),
-        ];
-        let all: Vec<Need> = all.into_iter().flatten().collect();
-        (!all.is_empty()).then_some(Self { holder, all })
+        Self { holder, place, all, removed: Vec::new() }
+    }
+
+    pub fn owns(&self, object: &Meta) -> bool {
+        object.owner_references.iter().any(|owner| owner.uid == self.holder.uid)
+    }
+
+    /// Whether the cleanup is likely to wait for this object to go, so that to hold it would hold up both.
+    pub fn waits_for(&self, kind: &GroupKind, object: &Meta) -> bool {
+        let is_it = |it: &Listed| (&it.kind, &it.namespace, &it.name) == (kind, &object.namespace, &object.name);
+        self.removed.iter().any(is_it) || (self.owns(object) && !is_credential(kind))
     }
 
     /// The warning of a server that only observes.
     pub fn observation(&self) -> Option<String> {
-        let all: Vec<String> = self.all.iter().flat_map(Need::in_words).collect();
-        let (kind, name, all) = (&self.holder.kind, &self.holder.name, some_of(&all, 5, all.len()));
+        let all: Vec<String> = self.all.iter().filter_map(Need::in_words).collect();
         // The webhook's selector does not apply to a cluster-scoped object, so this is said only of namespaced ones.
-        (!self.holder.namespace.is_empty())
+        let is_worth_saying = !self.holder.namespace.is_empty() && self.all.iter().any(|it| *it != Need::Operator);
+        let (kind, name, all) = (&self.holder.kind, &self.holder.name, some_of(&all, 5, all.len()));
+        is_worth_saying
             .then(|| format!("Orderly only observes; during the cleanup of {kind}/{name} it would have held {all}"))
     }
-}
-
-/// A namespaced object holds only what is beside it. Otherwise a tenant could hold any Secret by naming it.
-fn named(kind: &GroupKind, object: &Value, meta: &Meta, wanted: Kind) -> BTreeSet<Name> {
-    let all = credentials::named_by(kind, object, &meta.namespace).into_iter().map(|named| named.credential);
-    let near = all.filter(|it| it.kind == wanted && (meta.namespace.is_empty() || it.namespace == meta.namespace));
-    near.map(|credential| (credential.namespace, credential.name)).collect()
 }
 
 /// A Terminating namespace must be able to empty.

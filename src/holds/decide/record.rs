@@ -1,4 +1,4 @@
-//! The annotation that says for whom a credential is held.
+//! The annotation that says for whom an object is held.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub struct Record {
     pub refused: Option<Refusal>,
 }
 
-/// An object whose cleanup needs the credential. With no name, all of that kind and namespace that were deleted together.
+/// An object whose cleanup needs the annotated one. With no name, all of that kind and namespace that were deleted together.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Holder {
@@ -48,7 +48,7 @@ pub struct Holder {
     /// Who deleted it. Only their DELETEs are held.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub by: String,
-    /// Without it, whoever may edit the credential could hold up anyone's DELETE of it.
+    /// Without it, whoever may edit the object could hold up anyone's DELETE of it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub signature: String,
 }

@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::needs::{self, Need, Needs};
+use super::needs::{self, Deleted, Need, Needs};
 use super::record::{self, Holder, Record};
 use super::verdict::{Attempt, Fate, Hold, Sighting, Verdict, fate, next_deadline, still_needed};
-use crate::api::fixtures::{at, parse};
+use crate::api::fixtures::{at, mapper, parse};
 use crate::api::{GroupKind, HeldDeletionSpec, Meta, Propagation, Resource, User, keys};
 use crate::drain::decide::TeardownMode;
 use crate::relations::helm::Status;
+use crate::relations::names::objects::Place;
 use crate::util::text::digest;
 
 pub const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
@@ -271,20 +272,42 @@ fn nothing_changes_before_the_next_deadline() {
 }
 
 fn needs_of(metadata: &str, propagation: Option<Propagation>, requester: &str) -> Option<Needs> {
-    let spec = "{serviceAccountName: tenant, secretRef: {name: near}, adminSecretRef: {name: far, namespace: other}}";
+    let spec = "{secretRef: {name: near}, adminSecretRef: {name: far, namespace: other}}";
     let object: Value =
         parse(&format!("{{apiVersion: example.com/v1, metadata: {{name: a, {metadata}}}, spec: {spec}}}"));
-    Needs::of(&GroupKind::new("example.com", "App"), &object, propagation, &user(requester), at(0))
+    let deleted = Deleted { requester: &user(requester), propagation, at: at(0) };
+    Needs::of(&GroupKind::new("example.com", "App"), &object, deleted, &needs::nameable(&mapper()))
 }
 
 #[test]
-fn an_object_needs_what_it_names_in_its_own_namespace() {
-    let name = |namespace: &str, name: &str| (namespace.to_owned(), name.to_owned());
+fn an_installer_needs_its_project_but_neither_its_controller_nor_what_it_removes() {
+    let object = parse(
+        "{apiVersion: argoproj.io/v1alpha1, metadata: {name: a, namespace: cd, finalizers: [resources-finalizer.argocd.argoproj.io]},
+          spec: {project: shop}, status: {resources: [{kind: Secret, namespace: cd, name: own}]}}",
+    );
+    let deleted = Deleted { requester: &user("ann"), propagation: None, at: at(0) };
+    let needs = Needs::of(&GroupKind::new("argoproj.io", "Application"), &object, deleted, &[]).unwrap();
+    assert_eq!(needs.all, [Need::Object(Place::new(&GroupKind::new("argoproj.io", "AppProject"), "cd", "shop"))]);
+    let waits_for = |name| needs.waits_for(&secrets().kind, &parse(&format!("{{name: {name}, namespace: cd}}")));
+    assert_eq!(["own", "other"].map(waits_for), [true, false]);
+}
+
+#[test]
+fn no_pod_node_or_claim_can_be_held() {
+    for (group, kind) in
+        [("", "Pod"), ("", "Node"), ("", "PersistentVolumeClaim"), ("apps", "ReplicaSet"), ("batch", "Job")]
+    {
+        assert!(!needs::is_holdable(&GroupKind::new(group, kind)), "{kind}");
+    }
+}
+
+#[test]
+fn an_object_needs_what_it_names_and_its_operator() {
+    let secret = |namespace, name| Need::Object(Place::new(&secrets().kind, namespace, name));
     let needs = needs_of("namespace: team, finalizers: [x, orphan]", None, "ann").unwrap();
-    let secret = |name| Need::Named(GroupKind::new("", "Secret"), [name].into());
-    assert_eq!(needs.all, [secret(name("team", "near")), Need::Accounts([name("team", "tenant")].into())]);
+    assert_eq!(needs.all, [secret("other", "far"), secret("team", "near"), Need::Operator]);
     assert_eq!(needs.holder.by, "ann");
-    assert_eq!(needs_of("finalizers: [x]", None, "ann").unwrap().all[0], secret(name("other", "far")));
+    assert_eq!(needs_of("finalizers: [x]", None, COLLECTOR).unwrap().all, [secret("other", "far")]);
     assert!(needs_of("namespace: team, finalizers: [orphan]", None, "ann").is_none());
 
     for (finalizers, propagation, expected) in [
@@ -306,7 +329,7 @@ fn holds_reach_the_namespaces_that_are_chosen_and_not_terminating() {
         ("name: a, labels: {orderly.dev/teardown: skip}", [false; 4]),
         ("name: a, labels: {orderly.dev/draining: 'true'}", [true, false, false, false]),
         ("name: a, deletionTimestamp: '2026-01-01T00:00:00Z'", [false; 4]),
-        ("name: kube-system", [false; 4]),
+        ("name: kube-system", [true, false, false, false]),
         ("name: own", [false; 4]),
     ] {
         let modes = [TeardownMode::All, TeardownMode::OptIn, TeardownMode::Observe, TeardownMode::Off];

@@ -1,4 +1,4 @@
-//! Whether a labelled credential is held now, from whom, and when its label may go.
+//! Whether a labelled object is held now, from whom, and when its label may go.
 
 use std::time::Duration;
 
@@ -89,7 +89,7 @@ pub fn release_of(object: &Meta) -> Option<(&str, &str)> {
     object.annotation(keys::HELM_RELEASE_NAMESPACE).zip(object.annotation(keys::HELM_RELEASE_NAME))
 }
 
-/// One DELETE of a labelled credential.
+/// One DELETE of a labelled object.
 pub struct Attempt<'a> {
     pub held: &'a Meta,
     pub user: &'a User,
@@ -155,10 +155,7 @@ impl Attempt<'_> {
 
     /// The held DELETE that this one repeats. A reconciler can take minutes to come back.
     pub fn repeated(&self) -> Option<&HeldDeletionSpec> {
-        let is_same = |it: &&HeldDeletionSpec| {
-            it.object.uid == self.held.uid && it.resource_version == self.held.resource_version
-        };
-        self.earlier.iter().find(is_same)
+        self.earlier.iter().find(|earlier| earlier.is_for(self.held))
     }
 
     fn is_bound_by(&self, holder: &Holder, found: Option<&Meta>) -> bool {
@@ -185,7 +182,7 @@ impl Attempt<'_> {
         refused_at: Timestamp,
     ) -> HeldDeletionSpec {
         let pause = Duration::from_secs(hold.retry_seconds(refused_at).into());
-        let Meta { name, namespace, uid, resource_version, .. } = self.held.clone();
+        let Meta { name, namespace, uid, resource_version, generation, .. } = self.held.clone();
         HeldDeletionSpec {
             object: ObjectReference {
                 api_version: resource.api_version(),
@@ -195,6 +192,7 @@ impl Attempt<'_> {
             },
             namespace,
             resource_version,
+            generation: Some(generation).filter(|it| *it > 0),
             conditional: false,
             requester: self.user.for_record(),
             propagation_policy: propagation,
@@ -208,6 +206,11 @@ impl Attempt<'_> {
             },
         }
     }
+}
+
+/// Whether this write shows that the object is wanted. An operator sets and removes its finalizer either way.
+pub fn calls_off(old: &Meta, new: &Meta) -> bool {
+    old.generation == 0 || old.generation != new.generation || old.finalizers == new.finalizers
 }
 
 /// What becomes of a held DELETE.

@@ -5,8 +5,9 @@ pub mod manifest;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::installers::helm_release_of;
 use super::marks::is_skipped;
-use crate::api::{GroupKind, Meta, Teardown, keys};
+use crate::api::{GroupKind, Meta, Resource, Teardown, keys};
 use crate::util::text;
 
 pub const RECORD_SELECTOR: &str = "owner=helm";
@@ -67,6 +68,8 @@ pub struct Release {
     pub name: String,
     /// Where its records may be, the likeliest first.
     pub namespaces: Vec<String>,
+    /// The Flux `HelmRelease` that installed it, which can name any other namespace for them.
+    pub installer: Option<(Resource, String, String)>,
 }
 
 /// What has become of an uninstall.
@@ -82,7 +85,7 @@ pub enum State {
 
 impl Release {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { name: name.to_owned(), namespaces: vec![namespace.to_owned()] }
+        Self { name: name.to_owned(), namespaces: vec![namespace.to_owned()], installer: None }
     }
 
     /// The release that an object's annotations name.
@@ -98,11 +101,16 @@ impl Release {
         let places = places.into_iter().flatten().filter(|place| text::is_namespace_name(place));
         let mut namespaces: Vec<String> = places.map(str::to_owned).collect();
         namespaces.dedup();
-        Some(Self { name: name.to_owned(), namespaces })
+        let installer = helm_release_of(object).map(|(kind, home, name)| (kind, home.to_owned(), name.to_owned()));
+        Some(Self { name: name.to_owned(), namespaces, installer })
+    }
+
+    fn may_be_in(&self, namespace: &String) -> bool {
+        self.installer.is_some() || self.namespaces.contains(namespace)
     }
 
     pub fn is_of(&self, teardown: &Teardown) -> bool {
-        self.namespaces.contains(&teardown.spec.namespace.name)
+        self.may_be_in(&teardown.spec.namespace.name)
             && teardown.spec.release.as_ref().is_some_and(|release| release.name == self.name)
     }
 }
@@ -161,8 +169,7 @@ pub fn state(uid: &str, records: &[&Meta]) -> State {
 
 /// Whether the live object agrees that `record` is its release's. `namespace` is the one that the record states.
 pub fn agrees(object: &Meta, record: &Meta, namespace: &str) -> bool {
-    let is_its_record =
-        |release: Release| release.name == release_name(record) && release.namespaces.contains(&record.namespace);
+    let is_its_record = |release: Release| release.name == release_name(record) && release.may_be_in(&record.namespace);
     Release::of(object).is_some_and(is_its_record)
         && object.annotation(keys::HELM_RELEASE_NAMESPACE) == Some(namespace)
         && object.label(keys::MANAGED_BY) == Some("Helm")

@@ -2,6 +2,7 @@
 
 pub mod credentials;
 pub mod fields;
+pub mod objects;
 
 use std::rc::Rc;
 
@@ -152,6 +153,32 @@ impl<'a> Reference<'a> {
 
     pub fn is_optional(&self) -> bool {
         self.beside.get("optional") == Some(&Value::Bool(true))
+    }
+}
+
+/// Those of the candidates whose kind a reference means, by its `kind` or else by its field's name. False if it
+/// could mean any.
+pub fn meant<T: Copy>(candidates: Vec<(T, &GroupKind)>, field: &str, kind: Option<&str>) -> (Vec<T>, bool) {
+    let of_kind = |fits: &dyn Fn(&str) -> bool| -> Vec<T> {
+        candidates.iter().filter(|(_, kind)| fits(&kind.kind.to_lowercase())).map(|(it, _)| *it).collect()
+    };
+    if let Some(kind) = kind {
+        return (of_kind(&|candidate| candidate.eq_ignore_ascii_case(kind)), true);
+    }
+    let stem = ["Ref", "Refs", "Name", "Names", "-name"].iter().find_map(|suffix| field.strip_suffix(suffix));
+    let (has_suffix, stem) = (stem.is_some(), stem.unwrap_or(field).to_lowercase().replace('-', ""));
+    let stem = stem.replace("pvc", "persistentvolumeclaim");
+    // The table does not have the last word: an `externalSecretRef` names an ExternalSecret.
+    let known = Nameable::by_field(field).map_or("", |(known, _)| known.kind);
+    let exact = of_kind(&|kind| stem.ends_with(kind) || kind.eq_ignore_ascii_case(known));
+    if !exact.is_empty() {
+        return (exact, true);
+    }
+    let hinted = of_kind(&|kind| stem.contains(kind) || kind.ends_with(&stem));
+    if hinted.is_empty() && has_suffix && !Nameable::is_hinted_by(&stem) {
+        (candidates.into_iter().map(|(it, _)| it).collect(), false)
+    } else {
+        (hinted, true)
     }
 }
 

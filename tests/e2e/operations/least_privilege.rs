@@ -51,7 +51,9 @@ fn confined_it_changes_only_metadata_and_nothing_in_the_system_namespaces() {
     system.make(&target);
     assert_refused(&orderly.within("kube-system").try_delete(&target), "system namespace");
     assert_refused(
-        &orderly.within("kube-system").try_patch(&target, "metadata: {finalizers: [a.io/b]}"),
+        &orderly
+            .within("kube-system")
+            .try_patch(&target, "metadata: {finalizers: [a.io/b], annotations: {orderly.dev/held-for: '{}'}}"),
         "system namespace",
     );
     system.delete(&target);

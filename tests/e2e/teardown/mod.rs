@@ -10,6 +10,7 @@ mod crashes;
 mod creation;
 mod delete;
 mod diagnosis;
+mod disks;
 mod dry_runs;
 mod fail_open;
 mod hive;

@@ -40,6 +40,19 @@ pub fn alive(api: &Api, target: &str) -> Result<(), String> {
     if object.is_deleting() { Err(format!("{target} is being deleted")) } else { Ok(()) }
 }
 
+/// An operator whose cleanup deletes the claim `data`, and ends once that has gone and `deployment/app` with it.
+/// Kubernetes keeps a claim only for a Pod that is on a node, and there are none here.
+pub fn deleting_the_claim(ns: &Namespace) -> Operator {
+    ns.patch("persistentvolumeclaim/data", with_finalizers(&["test.orderly.dev/mounted"]));
+    ns.operator("widget", |api, _| {
+        let claim = api.try_delete("persistentvolumeclaim/data");
+        if !api.exists("deployment/app") {
+            api.try_patch("persistentvolumeclaim/data", with_finalizers(&[]));
+        }
+        if claim.code == 404 { Ok(()) } else { Err("the claim is in use".into()) }
+    })
+}
+
 /// `Kind/name` of each entry of a list in a Teardown's status.
 pub fn listed(teardown: &Value, list: &str) -> Vec<String> {
     let id = |entry: &Value| format!("{}/{}", entry.text("/kind"), entry.text("/name"));

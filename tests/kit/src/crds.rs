@@ -6,7 +6,7 @@ use crate::object::merged;
 
 const NAMESPACED: &[(&str, &str)] = &[
     ("test.orderly.dev/v1", "Widget Gadget Gizmo"),
-    ("argoproj.io/v1alpha1", "Application"),
+    ("argoproj.io/v1alpha1", "Application AppProject"),
     ("aws.m.upbound.io/v1beta1", "ProviderConfig ProviderConfigUsage"),
     ("cert-manager.io/v1", "Certificate"),
     ("cluster.x-k8s.io/v1beta1", "Cluster Machine"),

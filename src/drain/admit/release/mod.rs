@@ -24,19 +24,23 @@ use crate::api::builtin::view;
 use crate::api::{Meta, Teardown, keys};
 use crate::drain::decide::TeardownMode;
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
-use crate::drain::decide::waiting::is_control_plane;
+use crate::drain::decide::waiting::{comes_back, is_control_plane};
 use crate::drain::rehearsal::is_rehearsal;
 use crate::k8s::Result;
 use crate::k8s::kinds::{RELEASE_TEARDOWNS, ROLE_BINDINGS};
 use crate::relations::helm::Release;
 use crate::relations::rbac::Binding;
 use crate::runtime::tasks;
+use crate::util::duration;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
 
 /// Every review that waits holds a connection and a seat in the API server. So only a few wait for a slow look.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
 const LONG_WAIT: Duration = Duration::from_secs(8);
+
+/// A reconciler waits only for a drain that ends as soon as this, since it has few workers.
+const SHORT_DRAIN: Duration = Duration::from_secs(3);
 
 /// For how long a look speaks for a drain that has ended. Helm then sends all its remaining DELETEs at once.
 const ENDED_LOOK_LASTS: Duration = Duration::from_secs(3);
@@ -54,7 +58,7 @@ pub(super) type Uninstalls = AllLooks<(Release, String), Look>;
 
 pub fn matches(context: &Context) -> Option<WebhookConfig> {
     // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.
-    let exempt = json!([&keys::SYSTEM_NAMESPACES[..], &[&context.own_namespace, ""]].concat());
+    let exempt = json!([&context.own_namespace, ""]);
     let home = format!("oldObject.metadata.?annotations[?'{}'].orValue('')", keys::HELM_RELEASE_NAMESPACE);
     context
         .config_in_reach("release")
@@ -156,6 +160,10 @@ async fn wait(
     deadline: Instant,
 ) -> AdmissionResponse {
     let (mut changes, mut was_watched, mut seat) = (context.releases.clone(), false, None);
+    // Each new try of a reconciler's would run the hooks again.
+    let comes_back = comes_back(&deleted.user, &deleted.member) && drain.manifest.pre_delete_hooks.is_empty();
+    let short = duration::between(Timestamp::now(), duration::after(drain.teardown.spec.requested_at, SHORT_DRAIN));
+    let deadline = if comes_back { deadline.min(Instant::now() + short) } else { deadline };
     loop {
         changes.mark_unchanged();
         let judge = |teardown: &Teardown| {
@@ -186,7 +194,11 @@ async fn wait(
         }
         if seat.is_none() || !matches!(context.wait_until(deadline, changes.changed()).await, Some(Ok(()))) {
             let seconds = waiting::retry_seconds(drain.run_began, seat.is_some(), Timestamp::now());
-            return AdmissionResponse::retry(seconds, message);
+            return if comes_back {
+                AdmissionResponse::deny(409, message)
+            } else {
+                AdmissionResponse::retry(seconds, message)
+            };
         }
     }
 }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use crate::api::Item;
 use crate::relations::finalizers::has_third_party;
 use crate::relations::graph::Link;
+use crate::relations::kinds::is_credential;
 use crate::relations::marks::is_skipped;
+use crate::relations::volumes::disks_and_users;
 use crate::relations::{Graph, Policies};
 
 pub struct Targets<'a> {
@@ -27,6 +29,13 @@ impl<'a> Targets<'a> {
         let is_wanted = |index: usize| (needs_cleanup(&graph[index]) && is_top(index)) || is_listed(&graph[index]);
         let chosen = (0..graph.items.len()).map(|index| is_wanted(index) && !left.contains(&index));
         let mut targets = Self { graph, chosen: chosen.collect() };
+        // Data goes only once no other cleanup could need it.
+        let is_last = |item: &Item| is_credential(item.kind()) || item.details.removes_own_namespace;
+        if targets.indices().all(|index| is_last(&graph[index])) {
+            for index in disks_and_users(graph).into_iter().filter(|index| !left.contains(index)) {
+                targets.chosen[index] = true;
+            }
+        }
 
         // A policy's references can select owned objects too.
         let counts = |edge: &&Link<'_>| {

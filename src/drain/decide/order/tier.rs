@@ -15,6 +15,7 @@ pub enum Tier {
     InUse,
     Installer,
     BuiltIn,
+    Disk,
     RemovesNamespace,
     Credential,
 }
@@ -25,6 +26,8 @@ impl Tier {
         let owns = |test: fn(&GroupKind) -> bool| owned.iter().any(|child| test(graph[*child].kind()));
         if is_credential(item.kind()) {
             Self::Credential
+        } else if item.details.is_disk {
+            Self::Disk
         } else if !item.resource.is_custom() {
             Self::BuiltIn
         } else if item.details.removes_own_namespace {
@@ -50,6 +53,7 @@ impl Tier {
             Self::InUse => "its finalizer or a label says that it is in use",
             Self::Installer => "an installer, which may have installed an operator",
             Self::BuiltIn => "a built-in kind",
+            Self::Disk => "its disk cannot be deleted without this namespace",
             Self::RemovesNamespace => "an installer that deletes this namespace too",
             Self::Credential => "credentials and configuration go last",
         }

@@ -17,9 +17,11 @@ use self::conditions::Trouble;
 use self::events::Warning;
 use self::operator::OperatorHealth;
 use crate::api::builtin::{spec_of, view};
+use crate::api::keys;
 use crate::api::{GroupKind, Item, Meta};
 use crate::relations::finalizers::{self, has_third_party};
 use crate::relations::names::credentials::{self, Credential, Named};
+use crate::relations::volumes::is_volume;
 use crate::util::text;
 
 /// Of one message that an operator wrote.
@@ -79,6 +81,13 @@ pub fn reason(item: &Item, refusal: Option<&str>, evidence: &Evidence, namespace
     }
     if item.kind().is("", "Namespace") {
         return namespace_reason(item);
+    }
+    if is_volume(item.kind()) && item.details.is_disk {
+        let volume = format!("persistentvolume {}", text::shell_word(&item.meta.name));
+        return format!(
+            "its claim has gone, but its provisioner has not deleted the disk (kubectl describe {volume}). To leave the disk: kubectl label {volume} {}=skip",
+            keys::TEARDOWN
+        );
     }
     if !item.meta.is_deleting() {
         let failure = namespace.filter(|namespace| namespace.meta.is_deleting()).and_then(namespace_condition);

@@ -1,6 +1,7 @@
 //! Tables for the reasons that are given. The object was deleted at 08:00:00, which raised its generation to 2.
 
 use serde_json::{Value, json};
+use std::sync::Arc;
 
 use super::operator;
 use super::{Evidence, Symptoms, events, reason};
@@ -161,8 +162,9 @@ fn an_operator_is_a_service_account_whose_role_names_the_kind() {
         let binding = format!(
             "{{metadata: {{namespace: team}}, roleRef: {{apiGroup: '', kind: ClusterRole, name: r}}, subjects: [{subject}]}}"
         );
-        let rbac = Rbac { roles: vec![parse(&fields.to_string())], bindings: vec![parse(&binding)] };
-        let found = operators::by_roles(&item("A/a").resource, &rbac);
+        let rbac =
+            Rbac { roles: vec![Arc::new(parse(&fields.to_string()))], bindings: vec![Arc::new(parse(&binding))] };
+        let found = operators::by_roles(&item("A/a").resource, "team", &rbac);
         let names = found.map(|all| all.iter().map(|it| [&*it.namespace, &it.name].join("/")).collect::<String>());
         assert_eq!(names.as_deref(), expected, "{role} {subject}");
     }

@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use self::abandon::RemoveFinalizers;
 use super::diagnosis::{self, Awaited, Finding, MAX_LISTED};
-use super::widen::{self, Widening};
+use super::widen::{self, Taken, Widening};
 use super::{Inventory, Observed, Plan};
 use crate::api::{Item, Phase, Propagation, Teardown, TeardownStatus};
 use crate::relations::finalizers::is_only_in_use;
@@ -27,7 +27,7 @@ use crate::util::{count, duration};
 #[derive(Default)]
 pub struct Step<'a> {
     pub status: TeardownStatus,
-    /// Label the namespaceing.
+    /// Label the namespace as draining.
     pub latch: bool,
     pub delete: Vec<&'a Item>,
     /// By UID, for the objects that widening added to `delete`.
@@ -44,6 +44,12 @@ pub struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
+    pub(super) fn take(&mut self, all: &[Taken<'a>]) {
+        for Taken { item, propagation, .. } in all {
+            self.delete.extend(self.propagation.insert(&item.meta.uid, *propagation).is_none().then_some(*item));
+        }
+    }
+
     pub fn is_widened(&self, item: &Item) -> bool {
         self.propagation.contains_key(&*item.meta.uid)
     }
@@ -76,8 +82,7 @@ pub(super) fn delete<'a>(
     step.delete = widening.announce(&mut step.status, front.collect());
     let widened = widening.advance(&mut step.status);
     step.needs_operators = widened.needs_operators;
-    step.delete.extend(widened.taken.iter().map(|taken| taken.item));
-    step.propagation = widened.taken.iter().map(|taken| (&*taken.item.meta.uid, taken.propagation)).collect();
+    step.take(&widened.taken);
     widening.note_owners(&mut step.status, &step.delete);
 }
 

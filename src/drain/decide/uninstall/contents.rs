@@ -128,6 +128,18 @@ impl Contents {
         }
     }
 
+    /// Adds those of these deleted claims that a member's Pods keep from going, since a cleanup may be waiting for them.
+    pub fn add_claims(&mut self, mut claims: Vec<Item>) {
+        let mounts = |item: &Item, claim: &Meta| {
+            item.meta.namespace == claim.namespace && item.details.pods.iter().any(|pods| pods.mount(&claim.name))
+        };
+        claims.retain(|claim| self.members().iter().any(|member| mounts(member, &claim.meta)));
+        let mut known = self.uids();
+        for claim in claims {
+            self.add(claim, None, &mut known);
+        }
+    }
+
     /// `home` is the release's namespace. A file has none, and confirming its plan confirms every instance.
     pub fn add_instances(
         &mut self,

@@ -73,12 +73,14 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
     let remaining = step.status.remaining;
     note_inventory(&mut step.status, &plan, inventory, observed);
     let widening = Widening::new(&step.status, &plan, observed).only(contents.dispensable());
-    let awaited = diagnosis::awaited_in_drain(&plan, observed);
+    let mut awaited = diagnosis::awaited_in_drain(&plan, observed);
 
-    // Helm fails once the drain is blocked. That is worth it only for a cleanup that needs something of the release.
+    // Once a cleanup is overdue, only what it needs is worth keeping from Helm.
     let is_release = teardown.spec.release.is_some();
-    let would_fail = is_release && inventory.is_complete() && awaited.iter().any(|awaited| awaited.is_blocked);
-    let is_unneeded = would_fail && observed.operators.is_some_and(|operators| !contents.is_needed(&plan, operators));
+    let overdue = awaited.iter().filter(|it| it.is_blocked && is_release && inventory.is_complete());
+    let overdue_at = overdue.map(|it| duration::after(it.since, policies.blocked_after())).min();
+    let operators = observed.operators.filter(|_| overdue_at.is_some());
+    let is_unneeded = operators.is_some_and(|operators| !contents.is_needed(&plan, operators));
     let is_done = inventory.is_complete()
         && contents.later_namespaces().next().is_none()
         && (plan.is_empty() || widening.is_futile(&step.status));
@@ -96,8 +98,18 @@ fn advance<'a>(step: &mut Step<'a>, contents: &'a Contents, observed: &Observed<
         step.status.resumed_at = step.status.paused_at.take().map(|_| now).or(step.status.resumed_at);
         let front = front(contents, &plan, &step.status, observed);
         delete(step, front.into_iter(), &widening, observed);
+        if let Some(operators) = operators {
+            let is_due = step.status.widened_at < overdue_at;
+            let taken = widening.take_unneeded(&mut step.status, operators, is_due);
+            step.take(&taken);
+        }
     }
-    step.needs_operators |= would_fail && (teardown.phase() != Phase::Blocked || remaining != step.status.remaining);
+    step.needs_operators |=
+        overdue_at.is_some() && (step.status.widened_at < overdue_at || remaining != step.status.remaining);
+    // Helm fails once the drain is blocked, so a slow cleanup first gets about as long as Helm's retries last.
+    for it in awaited.iter_mut().filter(|_| is_release) {
+        it.is_blocked &= now >= duration::after(it.since, policies.blocked_after().saturating_mul(5) / 2);
+    }
     diagnose(step, Phase::Draining, &awaited, diagnosis::unlisted(inventory, observed), Some(&plan), observed);
 }
 

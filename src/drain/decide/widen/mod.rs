@@ -178,11 +178,29 @@ impl<'a, 'b> Widening<'a, 'b> {
         self.observed.now.checked_sub(self.wait(step)).unwrap_or(Timestamp::MIN)
     }
 
+    /// Announces the deletion of all that no unfinished cleanup is known to need. `is_due` is true the first time.
+    pub fn take_unneeded(&self, status: &mut TeardownStatus, operators: &Operators, is_due: bool) -> Vec<Taken<'a>> {
+        let announced = status.deleting.iter().map(|intent| intent.uid.clone()).collect();
+        let wanted = self.permitted(self.stall(operators, self.observed.now).unneeded());
+        let (total, taken) = (wanted.len(), self.record(status, wanted, &announced));
+        if is_due && taken.len() == total {
+            status.widened_at = Some(self.observed.now);
+        }
+        taken
+    }
+
     /// What a step takes for the objects that were deleted by this time.
     fn take(&self, step: Escalation, operators: &Operators, deleted_by: Timestamp) -> Vec<Taken<'a>> {
-        let Observed { failures, now, .. } = *self.observed;
+        self.permitted(self.stall(operators, deleted_by).take(step))
+    }
+
+    fn stall<'s>(&'s self, operators: &'s Operators, deleted_by: Timestamp) -> Stall<'a, 's> {
         let awaited = self.awaited.iter().filter(|(_, since)| **since <= deleted_by).map(|(index, _)| *index).collect();
-        let mut taken = Stall { plan: self.plan, awaited, operators, history: &self.history }.take(step);
+        Stall { plan: self.plan, awaited, operators, history: &self.history }
+    }
+
+    fn permitted(&self, mut taken: Vec<Taken<'a>>) -> Vec<Taken<'a>> {
+        let Observed { failures, now, .. } = *self.observed;
         taken.retain(|taken| failures.may_try(&taken.item.meta.uid, now));
         if let Some(only) = &self.only {
             taken.retain(|taken| only.contains(&*taken.item.meta.uid) && taken.propagation != Propagation::Orphan);

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::history::History;
 use crate::api::details::Pods;
-use crate::api::{Item, keys};
+use crate::api::{GroupKind, Item, keys};
 use crate::drain::decide::Plan;
 use crate::drain::decide::order::targets::left_to_kubernetes;
 use crate::relations::installers::is_part_of_installer;
 use crate::relations::kinds::{can_run, is_claim, is_credential, is_workload};
-use crate::relations::{Graph, Operators};
+use crate::relations::{Graph, Operators, volumes};
 
 /// A drain that makes no progress. Objects are named by their place in the inventory.
 pub struct Stall<'a, 'b> {
@@ -36,34 +36,56 @@ pub struct Spared<'a, 'b> {
 impl<'a, 'b> Spared<'a, 'b> {
     /// Credentials, operators and what they run on, the cleanups' own objects, and what a person ordered later.
     pub fn from_eviction(stall: &Stall<'a, 'b>) -> Self {
-        let (mut spared, graph) = (Self::always(stall), &stall.plan.graph);
-        let running: Vec<&Pods> = spared.pods().collect();
-        spared.spare(graph.claims(&running));
-        spared.spare((0..graph.items.len()).filter(|index| running.iter().any(|pods| graph.selects(*index, pods))));
+        let mut spared = Self::always(stall, is_credential);
+        spared.spare_surroundings();
+        spared
+    }
+
+    /// As `from_eviction`, with all that the cleanups name, and of the ConfigMaps only those that are named.
+    /// Every Secret stays, since many operators read theirs by a name that no spec shows.
+    pub fn as_needed(stall: &Stall<'a, 'b>) -> Self {
+        let graph = &stall.plan.graph;
+        let mut spared = Self::always(stall, |kind| is_credential(kind) && !kind.is("", "ConfigMap"));
+        let to_go = spared.to_go.clone();
+        let named = graph.uses().filter(|link| to_go.contains(&link.from)).map(|link| link.to);
+        for root in named.chain(graph.needed_by(to_go.iter().copied())).chain(to_go.iter().copied()) {
+            spared.spare(graph.descendants(root).into_iter().chain([root]));
+        }
+        // No finalizer can be removed while a conversion webhook is down. What is behind a Service with no selector is not known.
         spared.spare(graph.all_where(|item| {
-            let kind = item.kind();
-            !running.is_empty() && (kind.is("coordination.k8s.io", "Lease") || kind.kind.ends_with("NetworkPolicy"))
+            item.kind().is("", "Service") && (item.meta.name.contains("webhook") || item.details.selector.is_empty())
         }));
+        let services: Vec<usize> = (0..graph.items.len()).filter(|index| spared.contains(*index)).collect();
+        spared.spare_essential(|pods| services.iter().any(|service| graph.selects(*service, pods)));
+        spared.spare_surroundings();
+        let read: BTreeSet<&String> = spared.pods().flat_map(|pods| &pods.config_maps).collect();
+        spared.spare(graph.all_where(|item| item.kind().is("", "ConfigMap") && read.contains(&item.meta.name)));
         spared
     }
 
     /// All that a healthy cleanup may be using: its backend and its configuration too.
     pub fn from_widening(stall: &Stall<'a, 'b>) -> Self {
-        let (mut spared, graph) = (Self::always(stall), &stall.plan.graph);
+        let (mut spared, graph) = (Self::always(stall, is_credential), &stall.plan.graph);
         spared.spare(graph.all_where(|item| stall.history.is_new(item)));
+
+        // A cleanup that has deleted a claim is likely to wait for it, and it goes only after the Pods that mount it.
+        let deleted: Vec<usize> = graph.all_where(|item| is_claim(item.kind()) && item.meta.is_deleting()).collect();
+        let is_in_the_way = |pods: &Pods| deleted.iter().any(|claim| pods.mount(&graph[*claim].meta.name));
 
         // Only operators are essential so far. Their helpers are installed with them.
         let operators: Vec<&Pods> = spared.essential.iter().filter_map(|index| graph.pods(*index)).collect();
-        spared.spare_essential(|pods| operators.iter().any(|operator| are_installed_together(operator, pods)));
-
         let services: Vec<usize> = graph.all_where(|item| !item.details.selector.is_empty()).collect();
-        spared.spare_essential(|pods| services.iter().any(|service| graph.selects(*service, pods)));
+        spared.spare_essential(|pods| {
+            let is_helper = operators.iter().any(|operator| are_installed_together(operator, pods));
+            (is_helper || services.iter().any(|service| graph.selects(*service, pods))) && !is_in_the_way(pods)
+        });
 
         let needed = graph.needed_by(spared.to_go.iter().copied());
         for index in needed.iter().chain(&spared.to_go.clone()) {
             let is_kept_whole = !stall.awaited.contains(index);
             spared.spare(graph.descendants(*index).into_iter().filter(|owned| {
-                is_workload(graph[*owned].kind()) || (is_kept_whole && is_claim(graph[*owned].kind()))
+                graph.pods(*owned).is_some_and(|pods| !is_in_the_way(pods))
+                    || (is_kept_whole && is_claim(graph[*owned].kind()))
             }));
         }
         spared.spare(needed);
@@ -71,7 +93,21 @@ impl<'a, 'b> Spared<'a, 'b> {
         spared
     }
 
-    fn always(&Stall { plan, ref awaited, operators, history }: &Stall<'a, 'b>) -> Self {
+    /// What the Pods that are spared need to keep working.
+    fn spare_surroundings(&mut self) {
+        let (graph, running) = (self.graph, self.pods().collect::<Vec<_>>());
+        self.spare(graph.claims(&running));
+        self.spare((0..graph.items.len()).filter(|index| running.iter().any(|pods| graph.selects(*index, pods))));
+        self.spare(graph.all_where(|item| {
+            let kind = item.kind();
+            !running.is_empty() && (kind.is("coordination.k8s.io", "Lease") || kind.kind.ends_with("NetworkPolicy"))
+        }));
+    }
+
+    fn always(
+        &Stall { plan, ref awaited, operators, history }: &Stall<'a, 'b>,
+        is_kept: fn(&GroupKind) -> bool,
+    ) -> Self {
         let (graph, to_go) = (&plan.graph, plan.to_go());
         let named = graph.by_policy().filter(|link| to_go.contains(&link.from) && !to_go.contains(&link.to));
         let named: Vec<usize> = named.map(|link| link.to).collect();
@@ -81,9 +117,11 @@ impl<'a, 'b> Spared<'a, 'b> {
         let awaits_installer = awaited.iter().any(|index| is_part_of_installer(graph[*index].kind()));
         spared.spare(graph.all_where(|item| {
             let uninstalls = is_part_of_installer(item.kind()) && !item.meta.finalizers.is_empty();
-            is_credential(item.kind()) || item.is_in_use() || (uninstalls && !awaits_installer)
+            is_kept(item.kind()) || item.is_in_use() || (uninstalls && !awaits_installer)
         }));
         spared.spare_essential(operators.among(graph.items));
+        let has_disks = graph.items.iter().any(|item| item.details.is_disk);
+        spared.spare_essential(|pods| has_disks && volumes::is_provisioner(pods));
 
         let is_cleanup = |index: &usize| {
             let owners = graph.ancestors(*index);

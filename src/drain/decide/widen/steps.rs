@@ -15,6 +15,7 @@ const DEPENDENT: &str = "belongs to an awaited object whose operator deletes non
 const SIBLING: &str = "is from the same vendor as an awaited object";
 const WORKLOAD: &str = "is a workload behind no Service";
 const CLAIM: &str = "is a claim that no remaining workload mounts";
+const UNNEEDED: &str = "is needed by no unfinished cleanup";
 const REST: &str = "is neither a credential nor an operator";
 
 /// An object that is deleted ahead of the drain's order.
@@ -40,6 +41,13 @@ impl<'a> Stall<'a, '_> {
             Escalation::Widen => stall.widen(),
             Escalation::Evict => stall.evict(),
         }
+    }
+
+    /// For an uninstall whose client cannot wait much longer.
+    pub fn unneeded(&self) -> Vec<Taken<'a>> {
+        let graph = &self.plan.graph;
+        let chosen = graph.all_where(|item| !has_third_party(&item.meta)).map(|index| (index, UNNEEDED));
+        self.deletions(Escalation::Widen, &chosen.collect(), &Spared::as_needed(self))
     }
 
     /// Other vendors' cleanups that have not begun. Any workload could be a helper that their operators need.

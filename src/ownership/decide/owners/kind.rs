@@ -149,7 +149,7 @@ fn is_needed_by_rollback(kind: &GroupKind) -> bool {
 
 /// The Helm release that installed the object, in each place where its records may be.
 pub fn installing_release(object: &Meta) -> Vec<OwnerQuery> {
-    let Some(Release { name, namespaces }) = Release::installing(object) else { return Vec::new() };
+    let Some(Release { name, namespaces, .. }) = Release::installing(object) else { return Vec::new() };
     let release = |namespace| OwnerQuery::HelmRelease { namespace, name: name.clone(), with_history: true };
     namespaces.into_iter().map(release).collect()
 }

@@ -154,15 +154,19 @@ fn objects_that_are_deleted_together_all_hold_the_secret_that_they_share() {
 }
 
 #[test]
-fn only_a_cluster_scoped_object_holds_a_secret_in_another_namespace() {
+fn a_secret_in_another_namespace_is_held_only_for_somebody_who_may_delete_it() {
     let (ns, other) = (shared().namespace("holds"), shared().namespace("other"));
     other.make("secret/key");
     let spec = json!({"spec": {"secretRef": {"name": "key", "namespace": other.name}}});
-    let cluster_scoped = format!("clusterwidget/{ns}");
-    for (target, holds) in [("widget/a", false), (&cluster_scoped, true)] {
+    let (tenant, admin, cluster_scoped) =
+        (controller(&ns, "tenant"), administrator(&ns), format!("clusterwidget/{ns}"));
+    for (client, target, holds) in
+        [(&tenant, "widget/a", false), (&admin, "widget/b", true), (&admin, &cluster_scoped, true)]
+    {
         operated(&ns, target, &spec);
-        ns.delete(target);
-        assert_eq!(is_held(&other, "secret/key"), holds, "{target}");
+        client.delete(target);
+        assert_eq!(other.get("secret/key").label(HELD) == "true", holds, "{target}");
+        assert_eq!(is_held(&admin.within(&other.name), "secret/key"), holds, "{target}");
         finish(&ns, target);
     }
     wait_unlabelled(&other, "secret/key");

@@ -2,16 +2,21 @@
 
 mod cases;
 mod ends;
+mod karpenter;
+mod named;
 mod never;
+mod operators;
 mod others;
 mod outages;
+mod waves;
 
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
 };
 
-use super::steps::beside_plain;
+use super::steps::{Steps, beside_plain};
+use crate::support::cases::clickhouse;
 use crate::support::*;
 
 const HELD: &str = "orderly.dev/held";
@@ -88,4 +93,44 @@ fn wait_unlabelled(api: &Api, target: &str) {
 
 fn finish(api: &Api, target: &str) {
     api.patch(target, "metadata: {finalizers: []}");
+}
+
+/// Somebody who may do anything. Nobody else's DELETEs are held for them, nor theirs for anybody else.
+fn administrator(api: &Api) -> Api {
+    api.as_member(&unique("administrator"), &["system:masters"])
+}
+
+const OPERATOR: [&str; 6] = [
+    "deployment/operator",
+    "serviceaccount/operator",
+    "role/operator",
+    "rolebinding/operator",
+    "secret/operator",
+    "service/operator",
+];
+
+/// Makes the objects of `OPERATOR` in `home`. Its account may update the test kinds in `scope`.
+fn install_operator(home: &Namespace, scope: &Namespace) {
+    for object in clickhouse::operator_objects(home) {
+        let object = merged(
+            object.clone(),
+            match object.text("/kind") {
+                "Deployment" => "spec: {template: {spec: {imagePullSecrets: [{name: operator}]}}}",
+                "Service" => "spec: {selector: {app: operator}}",
+                _ => "{}",
+            },
+        );
+        if object.text("/kind").starts_with("Role") && home.name != scope.name {
+            let subjects = json!([{"kind": "ServiceAccount", "name": "operator", "namespace": home.name}]);
+            scope.create(merged(object.clone(), json!({"subjects": object.get("subjects").map(|_| subjects)})));
+        }
+        home.create(object);
+    }
+    let account = home.as_service_account("operator").within(&scope.name);
+    eventually("its rights are in force", || account.try_select("widget", ""));
+}
+
+/// Whether all of these exist, and none is being deleted.
+fn are_alive(api: &Api, targets: &[&str]) -> Result<(), String> {
+    targets.iter().try_for_each(|target| super::steps::alive(api, target))
 }

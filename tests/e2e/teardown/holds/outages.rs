@@ -11,7 +11,9 @@ fn ordinary_deletions_cost_no_call_and_with_orderly_away_all_is_plain() {
     let cluster = Setup::default().flags("--lease-duration=2s --log-level=trace").start();
     let (ns, doomed) = (cluster.namespace("holds"), cluster.namespace("doomed"));
     let skipped = cluster.namespace_named("skipped", SKIP);
-    for target in ["secret/a", "serviceaccount/a", "role/a", "configmap/a", "widget/a"] {
+    for target in
+        ["secret/a", "serviceaccount/a", "role/a", "configmap/a", "deployment/a", "persistentvolumeclaim/a", "widget/a"]
+    {
         ns.make(target);
         ns.delete(target);
     }
@@ -23,7 +25,6 @@ fn ordinary_deletions_cost_no_call_and_with_orderly_away_all_is_plain() {
     skipped.delete("secret/key");
     assert_eq!(calls(&cluster), [0, 0]);
     needed_secret(&ns, "during");
-    ns.delete("widget/during");
     assert_eq!(calls(&cluster), [1, 0]);
     let configuration = cluster.get("validatingwebhookconfiguration/orderly");
     let entry = configuration.items("/webhooks").iter().find(|entry| entry["name"] == "needs.orderly.dev").unwrap();
@@ -93,7 +94,7 @@ fn holds_follow_the_reach_of_teardown() {
     let warnings = other.try_delete("widget/observed").warnings();
     assert_eq!(
         warnings,
-        ["Orderly only observes; during the cleanup of Widget/observed it would have held Secret/key"]
+        ["Orderly only observes; during the cleanup of Widget/observed it would have held Secret/key and its operator"]
     );
     assert_eq!(other.get("secret/key"), secret);
 

@@ -3,6 +3,7 @@
 mod blocked;
 mod cascade;
 mod cases;
+mod ends;
 mod large;
 mod never;
 mod outages;

@@ -7,9 +7,10 @@ use crate::support::*;
 type Shape = fn(&Namespace) -> Vec<Operator>;
 
 /// Step 1 frees these.
-const WIDENED: [(&str, Shape); 9] = [
+const WIDENED: [(&str, Shape); 10] = [
     ("users", waits_for_users),
     ("claims", waits_for_claims),
+    ("served-claim", deletes_a_claim_behind_a_service),
     ("dependents", waits_for_its_dependents),
     ("config-connector", config_connector),
     ("percona-paused", |ns| percona(ns, 0)),
@@ -46,6 +47,14 @@ fn waits_for_claims(ns: &Namespace) -> Vec<Operator> {
     ns.make("persistentvolumeclaim/mounted");
     ns.make_with("deployment/app", mounting("mounted"));
     vec![waits_until_no(ns, "persistentvolumeclaim")]
+}
+
+fn deletes_a_claim_behind_a_service(ns: &Namespace) -> Vec<Operator> {
+    ns.finalized("widget/store");
+    ns.make("persistentvolumeclaim/data");
+    ns.make_with("deployment/app", mounting("data"));
+    serve(ns, "app");
+    vec![super::super::steps::deleting_the_claim(ns)]
 }
 
 fn waits_for_its_dependents(ns: &Namespace) -> Vec<Operator> {

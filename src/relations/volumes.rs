@@ -1,0 +1,113 @@
+//! The disk behind a PersistentVolume, which its provisioner deletes once the claim has gone.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PersistentVolumeStatus};
+use serde_json::Value;
+
+use super::Graph;
+use super::kinds::{is_claim, is_workload};
+use super::names::credentials::{self, Kind};
+use crate::api::builtin::{spec_of, status_of, view};
+use crate::api::details::Pods;
+use crate::api::{GroupKind, Meta};
+
+const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+const SECRET_NAME: &str = "volume.kubernetes.io/provisioner-deletion-secret-name";
+const SECRET_NAMESPACE: &str = "volume.kubernetes.io/provisioner-deletion-secret-namespace";
+
+/// Only newer provisioners set it, but every one deletes the volume only after its disk.
+const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+
+pub struct Disk {
+    pub volume: Meta,
+    /// Its namespace, name and UID.
+    pub claim: Meta,
+    /// The namespace and name of each Secret with which it is detached or deleted.
+    pub secrets: Vec<(String, String)>,
+    pub released_at: Option<Timestamp>,
+}
+
+pub fn is_volume(kind: &GroupKind) -> bool {
+    kind.is("", "PersistentVolume")
+}
+
+/// The namespace and name of the Secret with which a volume's provisioner deletes it.
+pub fn deletion_secret(volume: &Meta) -> Option<(&str, &str)> {
+    volume.annotation(SECRET_NAMESPACE).zip(volume.annotation(SECRET_NAME)).filter(|(_, name)| !name.is_empty())
+}
+
+pub fn is_provisioner(pods: &Pods) -> bool {
+    pods.programs.iter().any(|program| program.contains("provisioner"))
+}
+
+/// What is marked `is_disk`, and the workloads whose Pods keep those claims from going.
+pub fn disks_and_users(graph: &Graph<'_>) -> Vec<usize> {
+    let disks: Vec<usize> = graph.all_where(|item| item.details.is_disk).collect();
+    let claims = || disks.iter().copied().filter(|index| is_claim(graph[*index].kind()));
+    let mounts = |pods: &Pods| claims().any(|claim| pods.mount(&graph[claim].meta.name));
+    // A Pod owns the claim of its ephemeral volume.
+    let users = graph.all_where(|item| item.details.pods.as_deref().is_some_and(mounts)).chain(claims());
+    let top = |index: usize| {
+        [index].into_iter().chain(graph.ancestors(index)).rfind(|index| is_workload(graph[*index].kind()))
+    };
+    users.filter_map(top).chain(disks.iter().copied()).collect()
+}
+
+impl Disk {
+    /// None unless a provisioner is to delete it.
+    pub fn of(volume: &Value) -> Option<Self> {
+        let (meta, spec) = (Meta::of(volume)?, view::<PersistentVolumeSpec>(spec_of(volume)));
+        let is_provisioned = meta.annotations.contains_key(PROVISIONED_BY) || deletion_secret(&meta).is_some();
+        let is_deleted = is_provisioned && spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete");
+        let claim = spec.claim_ref.filter(|_| is_deleted)?;
+        let claim = Meta { namespace: claim.namespace?, name: claim.name?, uid: claim.uid?, ..Meta::default() };
+
+        let named = credentials::named_by(&GroupKind::new("", "PersistentVolume"), volume, &claim.namespace);
+        let named = named.into_iter().map(|it| it.credential).filter(|it| it.kind == Kind::Secret);
+        let annotated = deletion_secret(&meta).map(|(namespace, name)| (namespace.to_owned(), name.to_owned()));
+        let secrets = annotated.into_iter().chain(named.map(|it| (it.namespace, it.name))).collect();
+
+        let status: PersistentVolumeStatus = status_of(volume);
+        let changed_at = status.last_phase_transition_time.map(|time| time.0).or(meta.creation_timestamp);
+        let released_at = changed_at.filter(|_| matches!(status.phase.as_deref(), Some("Released" | "Failed")));
+        Some(Self { volume: meta, claim, secrets, released_at })
+    }
+
+    /// The volume as an object with a cleanup, which begins when its claim is deleted. `claim` is None if that has
+    /// gone, and `gone_by` then stands in for the time until Kubernetes has noticed.
+    pub fn into_finalized(self, claim: Option<&Meta>, gone_by: Timestamp) -> Meta {
+        let deletion_timestamp = claim.map_or(self.released_at.or(Some(gone_by)), |claim| claim.deletion_timestamp);
+        Meta { deletion_timestamp, finalizers: vec![FINALIZER.to_owned()], ..self.volume }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::fixtures::{at, parse};
+
+    fn disk(policy: &str, annotations: &str) -> Option<Disk> {
+        Disk::of(&parse(&format!(
+            "{{metadata: {{name: v, annotations: {{{annotations}}}}}, spec: {{persistentVolumeReclaimPolicy: {policy},
+              claimRef: {{namespace: team, name: data, uid: u}},
+              csi: {{driver: d, volumeHandle: h, controllerPublishSecretRef: {{namespace: csi, name: detach}}}}}}}}"
+        )))
+    }
+
+    #[test]
+    fn only_a_provisioned_volume_that_is_to_be_deleted_has_a_cleanup() {
+        let annotated = format!("{SECRET_NAME}: key, {SECRET_NAMESPACE}: team");
+        assert!(disk("Retain", &annotated).is_none() && disk("Delete", "").is_none());
+        let names = |disk: Disk| disk.secrets.iter().map(|(home, name)| format!("{home}/{name}")).collect::<Vec<_>>();
+        assert_eq!(names(disk("Delete", &annotated).unwrap()), ["team/key", "csi/detach"]);
+    }
+
+    #[test]
+    fn its_cleanup_begins_when_its_claim_is_deleted() {
+        let deleting = Meta { deletion_timestamp: Some(at(1)), ..Meta::default() };
+        for (claim, expected) in [(Some(&Meta::default()), None), (Some(&deleting), Some(at(1))), (None, Some(at(2)))] {
+            let disk = disk("Delete", &format!("{PROVISIONED_BY}: d")).unwrap();
+            assert_eq!(disk.into_finalized(claim, at(2)).deletion_timestamp, expected);
+        }
+    }
+}
