@@ -1,4 +1,4 @@
-//! Plays three real failures on a real control plane, without Orderly and then with it.
+//! Plays four real failures on a real control plane, without Orderly and then with it.
 
 #![allow(clippy::unwrap_used)]
 
@@ -22,7 +22,7 @@ use self::{
     support::{Cluster, Duration, Instant, Setup, Tool, cases::Vault, executable, preset},
 };
 
-/// Plays three real failures on a local control plane, without Orderly and then with it.
+/// Plays four real failures on a local control plane, without Orderly and then with it.
 #[derive(Parser)]
 #[command(name = "demo")]
 struct Options {
@@ -61,10 +61,15 @@ fn main() -> ExitCode {
     let after = Stage::new(&cluster, &vault, "after");
     let with = step("Playing the cases with Orderly", || after.play(scenes::LONG_WAIT));
 
-    let comparisons: [picture::Comparison<'_>; 3] = [
+    let comparisons: [picture::Comparison<'_>; 4] = [
         ("Vault: a namespace is deleted, and its cleanup needs a fresh token", &without.vault, &with.vault),
         ("Cozystack: a Helm release is uninstalled, then installed again", &without.cozystack, &with.cozystack),
         ("ClickHouse: a chart with an operator and its resource is uninstalled", &without.clickhouse, &with.clickhouse),
+        (
+            "Argo CD: an operator and its resource are deleted at the same instant",
+            &without.application,
+            &with.application,
+        ),
     ];
     for (title, without, with) in comparisons {
         print_comparison(title, without, with);
@@ -72,7 +77,7 @@ fn main() -> ExitCode {
     if let Some(file) = &options.picture {
         fs::write(file, picture::draw(&comparisons)).unwrap();
     }
-    println!("\netcd, Kubernetes, Helm and Vault are real; the operators are stand-ins.");
+    println!("\netcd, Kubernetes, Helm and Vault are real; the operators and Argo CD are stand-ins.");
     println!("Logs: {}", installation.logs().display());
 
     if options.keep {
@@ -82,7 +87,7 @@ fn main() -> ExitCode {
             thread::park();
         }
     }
-    if with.vault.iter().chain(&with.cozystack).chain(&with.clickhouse).all(|finding| finding.good) {
+    if comparisons.iter().flat_map(|(_, _, with)| *with).all(|finding| finding.good) {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE

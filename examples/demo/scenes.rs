@@ -1,4 +1,4 @@
-//! The three cases. Every finding is read back from the cluster or from Vault.
+//! The four cases. Every finding is read back from the cluster or from Vault.
 
 use std::thread;
 
@@ -22,6 +22,7 @@ pub struct Findings {
     pub vault: Vec<Finding>,
     pub cozystack: Vec<Finding>,
     pub clickhouse: Vec<Finding>,
+    pub application: Vec<Finding>,
 }
 
 /// A namespace for each case, with its operators running.
@@ -29,6 +30,7 @@ pub struct Stage<'a> {
     pub tenant: Namespace,
     pub release: Namespace,
     database: Namespace,
+    application: Namespace,
     vault: &'a Vault,
     vault_operator: Operator,
     cozystack: Cozystack,
@@ -36,8 +38,8 @@ pub struct Stage<'a> {
 
 impl<'a> Stage<'a> {
     pub fn new(cluster: &Cluster, vault: &'a Vault, name: &str) -> Self {
-        let [tenant, release, database] =
-            ["vault", "cozy", "clickhouse"].map(|case| cluster.namespace_named(&format!("{case}-{name}"), json!({})));
+        let [tenant, release, database, application] = ["vault", "cozy", "clickhouse", "argo"]
+            .map(|case| cluster.namespace_named(&format!("{case}-{name}"), json!({})));
         Self {
             vault,
             vault_operator: vault.operator(&tenant),
@@ -45,6 +47,7 @@ impl<'a> Stage<'a> {
             tenant,
             release,
             database,
+            application,
         }
     }
 
@@ -53,10 +56,12 @@ impl<'a> Stage<'a> {
         thread::scope(|scope| {
             let vault = scope.spawn(|| self.delete_namespace(patience));
             let clickhouse = scope.spawn(|| self.uninstall_operator());
+            let application = scope.spawn(|| self.delete_at_once(patience));
             Findings {
                 cozystack: self.reinstall_release(patience),
                 vault: vault.join().unwrap(),
                 clickhouse: clickhouse.join().unwrap(),
+                application: application.join().unwrap(),
             }
         })
     }
@@ -94,19 +99,36 @@ impl<'a> Stage<'a> {
 
         let helm = ns.helm("uninstall clickhouse").output();
 
-        let is_clean = !operator.cleaned().is_empty();
-        let stuck: Vec<String> =
-            ns.list("widget").iter().map(|object| format!("{}, Terminating", object.id())).collect();
-        let finalizer = if is_clean { "ran while the operator did" } else { "never ran: the operator went first" };
+        let exit = format!("exit {}", helm.code.unwrap_or(-1));
         vec![
-            Finding {
-                subject: "helm uninstall",
-                good: helm.code == Some(0),
-                seen: format!("exit {}", helm.code.unwrap_or(-1)),
-            },
-            Finding { subject: "The finalizer", good: is_clean, seen: finalizer.into() },
-            left("Left after uninstall", &stuck),
+            Finding { subject: "helm uninstall", good: helm.code == Some(0), seen: exit },
+            finalizer(&operator),
+            stuck(ns),
         ]
+    }
+
+    /// As Argo CD deletes an Application: all objects side by side, in the foreground, by its own account.
+    fn delete_at_once(&self, patience: Duration) -> Vec<Finding> {
+        let ns = &self.application;
+        let mut objects = clickhouse::operator_objects(ns);
+        objects.push(clickhouse::finalized(ns.object("widget/database"), "spec: {secretName: operator}"));
+        let targets: Vec<String> = objects.iter().map(|object| ns.create(object).id()).collect();
+        let operator = clickhouse::operator(ns, ns, "widget", secs(3));
+
+        let argo = &ns.as_member("system:serviceaccount:argocd:argocd-application-controller", &["system:masters"]);
+        thread::scope(|scope| {
+            for target in &targets {
+                scope.spawn(move || argo.try_delete_with(target, "propagationPolicy: Foreground"));
+            }
+        });
+
+        let deadline = Instant::now() + patience;
+        while targets.iter().any(|target| ns.exists(target)) && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(200));
+        }
+        let operator_left: Vec<String> =
+            targets[..targets.len() - 1].iter().filter(|it| ns.exists(it)).cloned().collect();
+        vec![finalizer(&operator), stuck(ns), left("Left of the operator", &operator_left)]
     }
 
     fn reinstall_release(&self, patience: Duration) -> Vec<Finding> {
@@ -137,6 +159,17 @@ impl<'a> Stage<'a> {
             },
         ]
     }
+}
+
+fn finalizer(operator: &Operator) -> Finding {
+    let good = !operator.cleaned().is_empty();
+    let seen = if good { "ran while the operator did" } else { "never ran: the operator went first" };
+    Finding { subject: "The finalizer", good, seen: seen.into() }
+}
+
+fn stuck(ns: &Namespace) -> Finding {
+    let all: Vec<String> = ns.list("widget").iter().map(|object| format!("{}, Terminating", object.id())).collect();
+    left("Stuck", &all)
 }
 
 fn left(subject: &'static str, things: &[String]) -> Finding {

@@ -26,6 +26,7 @@ pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
 pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
 pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
 pub const CLIENT_CHECK: &str = "orderly.dev/client-check";
+pub const RECONCILER_ASKED: &str = "orderly.dev/reconciler-asked-at";
 pub const UNINSTALLER: &str = "orderly.dev/uninstaller";
 pub const HELD_FOR: &str = "orderly.dev/held-for";
 pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";

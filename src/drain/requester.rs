@@ -7,7 +7,7 @@ use super::rehearsal;
 use crate::api::{Item, Propagation, Resource, User, WebhookConfiguration};
 use crate::inventory::Scope;
 use crate::k8s::access::service_account;
-use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING};
+use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING, NAMESPACES};
 use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::util::text;
 
@@ -84,7 +84,8 @@ impl<'a> Requester<'a> {
     /// By its resource version too. Rights were checked when the requester asked, and may have gone since with the
     /// same deletion. So unless other admission has a say, Orderly then deletes as itself.
     pub async fn delete_as_asked(&self, item: &Item) -> Result<()> {
-        let version = Some(&*item.meta.resource_version);
+        // With that precondition a namespace would not be drained.
+        let version = Some(&*item.meta.resource_version).filter(|_| item.resource.kind != NAMESPACES.kind);
         let as_requester = async { self.cluster.delete(self.deletion(item).await?.if_version(version)).await };
         match as_requester.await {
             Err(error) if error.is_forbidden() || matches!(error, Error::NotAllowed(_)) => {

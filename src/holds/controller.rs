@@ -194,7 +194,8 @@ impl Controller<'_> {
                 Ok(Some(left))
             };
         };
-        let (look, asked) = (self.follow(uid, holds.look_for_delete(&item.meta).await)?, record.spec.clone());
+        let (look, asked) =
+            (self.follow(uid, holds.look_for_delete(&item.resource, &item.meta).await)?, record.spec.clone());
         match self.advance(&record, &item, &look).await {
             Ok(Fate::Wait) => return Ok(Some(look.lasts(&[asked], retry))),
             // The DELETE of a Namespace is refused when it has started a drain.
@@ -234,6 +235,9 @@ impl Controller<'_> {
                     labels::forget_last_apply(cluster, item).await?;
                     self.with(uid, |held| held.dropped_last_apply.clone_from(this));
                 }
+            }
+            Fate::CarryOut if deletions::is_used_again(cluster, &self.context.discovery.cached(), asked).await? => {
+                return Err(Error::Impossible("something has been created in it since"));
             }
             Fate::CarryOut => {
                 requester().await?.delete_as_asked(item).await?;

@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, RestMapper};
+use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, RestMapper};
 use crate::drain::decide::mode::is_going;
+use crate::inventory::{Read, Scope};
 use crate::k8s::events::Event;
-use crate::k8s::kinds::{HELD_DELETIONS, NAMESPACES};
+use crate::k8s::kinds::{CRDS, HELD_DELETIONS, NAMESPACES};
 use crate::k8s::{Cluster, Deletion, Result};
 
 /// The object of a held DELETE, unless it has gone or is going.
@@ -16,6 +17,29 @@ pub async fn object_of(cluster: &Cluster, mapper: &RestMapper, asked: &HeldDelet
     let live =
         cluster.or_not_installed(resource, live).await?.filter(|it| it.uid == asked.object.uid && !has_begun(it));
     Ok(live.map(|live| Item::new(resource.clone(), live, Value::Null)))
+}
+
+/// Whether somebody has put something into a Namespace, or made an instance of a CRD, since its DELETE was held.
+/// Without Orderly they would have had to make it anew, and their object would stay.
+pub async fn is_used_again(cluster: &Cluster, mapper: &RestMapper, asked: &HeldDeletionSpec) -> Result<bool> {
+    let (kind, name) = (asked.object.group_kind(), &asked.object.name);
+    // Whatever runs in the namespace makes these by itself.
+    let is_derived = |it: &Resource| it.kind.is_any(&[("coordination.k8s.io", "Lease"), ("", "Endpoints")]);
+    let reads: Vec<Read> = if kind == NAMESPACES.kind {
+        mapper
+            .namespace_content()
+            .filter(|it| !is_derived(it))
+            .map(|it| Read::metadata(it, Scope::within(name)))
+            .collect()
+    } else {
+        mapper.spelled(name).iter().filter(|_| kind == CRDS.kind).map(|it| Read::metadata(it, Scope::all())).collect()
+    };
+    let mut found = false;
+    let note = |_: &Read, it: Meta, _| {
+        found |= it.owner_references.is_empty() && it.creation_timestamp > Some(asked.requested_at);
+    };
+    let unlisted = cluster.read_many(reads, note).await;
+    unlisted.into_iter().find(|it| !found && it.error.is_transient()).map_or(Ok(found), |failure| Err(failure.error))
 }
 
 /// Deletes the record, unless the client has asked again since it was read.

@@ -8,6 +8,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::cascade;
 use super::decide::verdict::{Attempt, next_deadline};
 use super::decide::{Hold, Holder, Record, Sighting, Verdict, needs, record};
 use crate::admission::Signer;
@@ -15,10 +16,11 @@ use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Labels, Meta, Resource, R
 use crate::drain::{Context, Reader};
 use crate::inventory::helm::newest_record;
 use crate::inventory::{Interest, Scope, SharedReads, Store};
-use crate::k8s::kinds::{CLAIMS, HELD_DELETIONS, NAMESPACES, POLICIES};
+use crate::k8s::kinds::{CLAIMS, CRDS, HELD_DELETIONS, NAMESPACES, POLICIES};
 use crate::k8s::{Cluster, Error, Result};
 use crate::relations::Policies;
 use crate::relations::helm::{Release, Status};
+use crate::relations::kinds::is_workload;
 use crate::relations::volumes::is_volume;
 use crate::util::{duration, text};
 
@@ -79,20 +81,20 @@ impl<'a> Holds<'a> {
     }
 
     /// The hold on the object, whomever it binds.
-    pub async fn hold_on(&self, held: &Meta) -> Option<Hold> {
-        self.look_if_labelled(held).await.verdict(held, &User::default(), &[]).into_hold()
+    pub async fn hold_on(&self, resource: &Arc<Resource>, held: &Meta) -> Option<Hold> {
+        self.look_if_labelled(resource, held).await.verdict(held, &User::default(), &[]).into_hold()
     }
 
     /// For a DELETE in admission. It reads nothing for an object that cannot be held.
-    pub async fn look_if_labelled(&self, held: &Meta) -> Look {
+    pub async fn look_if_labelled(&self, resource: &Arc<Resource>, held: &Meta) -> Look {
         if record::is_labelled(held) && needs::can_be_held(held) {
-            self.look_for_delete(held).await
+            self.look_for_delete(resource, held).await
         } else {
             Look::default()
         }
     }
 
-    pub async fn look_for_delete(&self, held: &Meta) -> Look {
+    pub async fn look_for_delete(&self, resource: &Arc<Resource>, held: &Meta) -> Look {
         let (mut look, release) = tokio::join!(self.look(held), limited(release_record(&self.reader.cluster, held)));
         match release {
             Ok(Some(Item { resource, meta, .. })) => {
@@ -102,6 +104,13 @@ impl<'a> Holds<'a> {
             }
             Ok(None) => {}
             Err(error) => look.failure = Some(error),
+        }
+        if is_workload(&resource.kind) {
+            look.interests.push(Interest::new(&CRDS, "", ""));
+            // If that cannot be read, the hold stays: it ends by itself.
+            if limited(cascade::is_under_way(self.reader, resource, held, &look.sightings)).await.unwrap_or(false) {
+                look.sightings.clear();
+            }
         }
         look
     }
@@ -180,11 +189,18 @@ impl<'a> Holds<'a> {
 
     async fn objects_of(&self, holder: &Holder) -> Result<Vec<Meta>> {
         let Some(resource) = self.resource_of(holder) else { return Ok(Vec::new()) };
-        let read = if is_volume(&resource.kind) {
+        let (cluster, scope) = (&self.reader.cluster, Scope::within(&holder.namespace));
+        let read = if holder.name.is_empty() {
+            let list = async {
+                if is_volume(&resource.kind) {
+                    self.volumes(holder).await
+                } else {
+                    cluster.metas(resource, &scope).await
+                }
+            };
+            self.lists.unwrap_or(&HolderLists::default()).read((resource.clone(), holder.namespace.clone()), list).await
+        } else if is_volume(&resource.kind) {
             self.volumes(holder).await
-        } else if holder.name.is_empty() {
-            let (key, scope) = ((resource.clone(), holder.namespace.clone()), Scope::within(&holder.namespace));
-            self.lists.unwrap_or(&HolderLists::default()).read(key, self.reader.cluster.metas(resource, &scope)).await
         } else if text::is_object_name(&holder.name) {
             self.reader.cluster.meta(resource.at(&holder.namespace, &holder.name)).await.map(Vec::from_iter)
         } else {

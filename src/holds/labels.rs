@@ -1,5 +1,7 @@
 //! The label and the annotation on an object that a cleanup needs.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::decide::{Record, record};
@@ -8,6 +10,8 @@ use crate::inventory::Scope;
 use crate::k8s::kinds::{DEPLOYMENTS, HELD_DELETIONS, REPLICA_SETS};
 use crate::k8s::write::retry_on_conflict;
 use crate::k8s::{Cluster, Result};
+
+const CARRY_OVER_TRIES: u32 = 6;
 
 /// The labelled objects of a namespace, or with an empty name of all.
 pub fn labelled(namespace: &str) -> Scope {
@@ -51,17 +55,26 @@ pub async fn forget_last_apply(cluster: &Cluster, Item { resource, meta, .. }: &
 async fn write(cluster: &Cluster, resource: &Resource, object: &Meta, patch: Value) -> Result<()> {
     let at = resource.at(&object.namespace, &object.name);
     let stored = cluster.merged_metadata(at, &object.resource_version, patch).await?;
-    let carry_over = async |_| {
-        let asked = cluster.held_deletion_of(&object.uid).await?;
-        let Some(asked) = asked.filter(|it| it.spec.is_for(object) && !it.spec.conditional) else {
-            return Ok(());
-        };
-        // A Deployment's generation counts changes of its annotations too.
-        let generation = asked.spec.generation.map(|_| stored.generation);
-        let patch = json!({"spec": {"resourceVersion": stored.resource_version, "generation": generation}});
-        cluster
-            .merge_metadata(HELD_DELETIONS.named(&object.uid), &Meta::from(asked.metadata).resource_version, patch)
-            .await
-    };
-    if record::is_labelled(object) { retry_on_conflict(carry_over).await } else { Ok(()) }
+    if record::is_labelled(object) { carry_over(cluster, object, &stored).await } else { Ok(()) }
+}
+
+/// Binds a held DELETE, if there is one, to the object's next version.
+pub async fn carry_over(cluster: &Cluster, before: &Meta, after: &Meta) -> Result<()> {
+    for tries in 1..=CARRY_OVER_TRIES {
+        let asked = cluster.held_deletion_of(&before.uid).await?;
+        let Some(asked) = asked.filter(|it| !it.spec.conditional && !it.spec.is_for(after)) else { break };
+        if asked.spec.is_for(before) {
+            // A Deployment's generation counts changes of its annotations too.
+            let generation = asked.spec.generation.map(|_| after.generation);
+            let patch = json!({"spec": {"resourceVersion": after.resource_version, "generation": generation}});
+            let version = Meta::from(asked.metadata).resource_version;
+            match cluster.merge_metadata(HELD_DELETIONS.named(&before.uid), &version, patch).await {
+                Err(error) if error.is_stale_write() => {}
+                result => return result,
+            }
+        }
+        // The write before this one may not have been carried over yet.
+        tokio::time::sleep(Duration::from_millis(10) * tries).await;
+    }
+    Ok(())
 }

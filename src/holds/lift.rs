@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::decide::needs::holdable;
 use super::decide::verdict::{self, Fate};
-use super::deletions::{forget, object_of};
+use super::deletions::{forget, is_used_again, object_of};
 use super::holders::release_record;
 use super::labels::{labelled, store};
 use crate::api::builtin::view;
@@ -21,7 +21,9 @@ pub async fn lift_all(cluster: &Cluster, mapper: &RestMapper) -> Result<Vec<Item
     for asked in cluster.all_of(&HELD_DELETIONS).await?.iter().filter_map(view::<Option<HeldDeletion>>) {
         if let Some(item) = object_of(cluster, mapper, &asked.spec).await? {
             let release = release_record(cluster, &item.meta).await?.map(|record| record.meta);
-            if verdict::fate(&asked.spec, &item.meta, &[], release.as_ref(), Timestamp::MAX) == Fate::CarryOut {
+            if verdict::fate(&asked.spec, &item.meta, &[], release.as_ref(), Timestamp::MAX) == Fate::CarryOut
+                && !is_used_again(cluster, mapper, &asked.spec).await?
+            {
                 let requester =
                     Requester::new(cluster, &asked.spec.requester, asked.spec.propagation_policy, true).await?;
                 // The object then stays, as after any DELETE that fails.

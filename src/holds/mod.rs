@@ -3,6 +3,7 @@
 //! A new kind of need is a variant of `decide::needs::Need`, and its objects are found in `admit::finder`.
 
 pub mod admit;
+mod cascade;
 pub mod controller;
 pub mod decide;
 mod deletions;

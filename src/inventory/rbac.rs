@@ -52,7 +52,7 @@ where
         let Meta { namespace, name, .. } = Meta::of(&object).unwrap_or_default();
         // The rest of the metadata is most of the size.
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.retain(|field, _| field == "namespace" || field == "name");
+            metadata.retain(|field, _| ["namespace", "name", "labels"].contains(&field.as_str()));
         }
         ((namespace, name), Some(Arc::new(view(&object))))
     };

@@ -45,3 +45,8 @@ kinds! {
     HELD_DELETIONS = API_VERSION, "HeldDeletion", "helddeletions", false;
     TEARDOWNS = API_VERSION, "Teardown", "teardowns", false;
 }
+
+/// Those that an operator runs as.
+pub fn workloads() -> [&'static Arc<Resource>; 3] {
+    [&DEPLOYMENTS, &STATEFUL_SETS, &DAEMON_SETS]
+}

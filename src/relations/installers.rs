@@ -84,9 +84,7 @@ pub static INSTALLERS: &[Installer] = &[
         configuration_label: Some("argocd.argoproj.io/"),
         reconcilers: &["application-controller", "argocd-manager"],
         is_parallel: true,
-        application: |object| {
-            object.annotation(TRACKING_ID).and_then(|id| id.split(':').next()).or(object.label(keys::INSTANCE))
-        },
+        application: |object| object.annotation(TRACKING_ID)?.split(':').next(),
         refuses_owner: applied_by_argo,
         ..NONE
     },

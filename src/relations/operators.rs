@@ -11,9 +11,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::finalizers::has_third_party;
-use super::installers;
 use super::rbac::{Account, Binding, Rbac, Role, Subject};
 use super::volumes::is_volume;
+use super::{installers, transform};
 use crate::api::details::Pods;
 use crate::api::{GroupKind, Item, Meta, Resource};
 use crate::util::text;
@@ -74,6 +74,14 @@ impl Suspects {
             && self.managers.as_ref().is_none_or(|managers| managers.iter().any(is_alike))
             && !names().any(|name| installers::is_controller(name))
     }
+}
+
+/// Whether a workload may remove finalizers from objects of this kind, in its own namespace at least.
+pub fn can_finalize(workload_kind: &GroupKind, workload: &Value, resource: &Resource, rbac: &Rbac) -> bool {
+    let namespace = Meta::of(workload).unwrap_or_default().namespace;
+    let account = Account { name: transform::pods(workload_kind, workload).service_account, namespace };
+    let bindings = rbac.bindings_with(&account.namespace, |role| role.allows(resource, &VERBS));
+    bindings.flat_map(Binding::subjects).any(|subject| subject.names(&account))
 }
 
 /// Who wrote the object's status or its finalizers. Its author may have written the finalizer.

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use k8s_openapi::api::rbac::v1::{self, PolicyRule, RoleRef};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
 use crate::api::meta::nullable;
-use crate::api::{Meta, Resource, User};
+use crate::api::{Meta, Resource, Selector, User};
 
 /// A ServiceAccount.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,33 +108,19 @@ impl Binding {
     }
 }
 
-/// The bindings and roles that give some ServiceAccounts their rights, and no person any. Each is a namespace and a name.
-#[derive(Default)]
+/// The bindings and roles that give a ServiceAccount its rights, and no person any. Each is a namespace and a name.
 pub struct Grants {
     pub bindings: BTreeSet<(String, String)>,
-    roles: BTreeSet<(String, String)>,
-    roles_of_people: BTreeSet<(String, String)>,
+    pub roles: BTreeSet<(String, String)>,
 }
 
 impl Grants {
-    pub fn of<'a>(accounts: &[Account], bindings: impl Iterator<Item = &'a Binding>) -> Self {
-        let mut grants = Self::default();
-        for binding in bindings {
-            let (home, role) = binding.role();
-            if binding.binds_people() {
-                grants.roles_of_people.insert((home.to_owned(), role.to_owned()));
-            } else if binding.subjects().any(|subject| accounts.iter().any(|account| subject.names(account))) {
-                grants.roles.insert((home.to_owned(), role.to_owned()));
-                grants.bindings.insert((binding.metadata.namespace.clone(), binding.metadata.name.clone()));
-            }
-        }
-        grants
-    }
-
-    /// Those of one kind: Role or ClusterRole.
-    pub fn roles(&self, resource: &Resource) -> BTreeSet<(String, String)> {
-        let all = self.roles.difference(&self.roles_of_people);
-        all.filter(|(home, _)| home.is_empty() != resource.namespaced).cloned().collect()
+    pub fn of(account: &Account, rbac: &Rbac) -> Self {
+        let (of_people, others): (Vec<_>, Vec<_>) = rbac.bindings.iter().partition(|binding| binding.binds_people());
+        let own: Vec<_> = others.into_iter().filter(|it| it.subjects().any(|subject| subject.names(account))).collect();
+        let roles = |bindings: &[&Arc<Binding>]| rbac.with_aggregated(&bindings.iter().map(|it| it.role()).collect());
+        let bindings = own.iter().map(|it| (it.metadata.namespace.clone(), it.metadata.name.clone())).collect();
+        Self { bindings, roles: &roles(&own) - &roles(&of_people) }
     }
 }
 
@@ -146,7 +131,14 @@ pub struct Role {
     pub metadata: Meta,
     #[serde(deserialize_with = "nullable")]
     rules: Vec<PolicyRule>,
-    aggregation_rule: Option<IgnoredAny>,
+    aggregation_rule: Option<AggregationRule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AggregationRule {
+    #[serde(deserialize_with = "nullable")]
+    cluster_role_selectors: Vec<Selector>,
 }
 
 impl Role {
@@ -175,6 +167,17 @@ pub struct Rbac {
 }
 
 impl Rbac {
+    /// These roles, and those whose rules Kubernetes copies into them.
+    fn with_aggregated(&self, named: &BTreeSet<(&str, &str)>) -> BTreeSet<(String, String)> {
+        let cluster_roles = || self.roles.iter().filter(|role| role.metadata.namespace.is_empty());
+        let aggregated = cluster_roles().filter(|role| named.contains(&("", &*role.metadata.name)));
+        let selectors: Vec<&Selector> =
+            aggregated.flat_map(|it| &it.aggregation_rule).flat_map(|it| &it.cluster_role_selectors).collect();
+        let parts = cluster_roles().filter(|role| selectors.iter().any(|it| it.matches(&role.metadata.labels)));
+        let all = named.iter().copied().chain(parts.map(|role| ("", &*role.metadata.name)));
+        all.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).collect()
+    }
+
     /// The bindings that apply in this namespace, and whose roles pass the test.
     pub fn bindings_with(&self, namespace: &str, test: impl Fn(&Role) -> bool) -> impl Iterator<Item = &Binding> {
         let applies = move |meta: &Meta| meta.namespace.is_empty() || meta.namespace == namespace;
@@ -189,6 +192,31 @@ impl Rbac {
 mod tests {
     use super::*;
     use crate::api::fixtures::parse;
+
+    #[test]
+    fn an_aggregated_role_brings_its_parts_unless_people_have_those_too() {
+        let aggregate = |name: &str| {
+            format!(
+                "metadata: {{name: {name}}}, aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{{name}: x}}}}]}}"
+            )
+        };
+        let roles = [
+            aggregate("manager"),
+            aggregate("edit"),
+            "metadata: {name: own, labels: {manager: x}}".into(),
+            "metadata: {name: both, labels: {manager: x, edit: x}}".into(),
+        ];
+        let bindings = [("manager", "kind: ServiceAccount, namespace: team"), ("edit", "kind: User")];
+        let binding = |(role, kind)| {
+            format!("{{roleRef: {{apiGroup: '', kind: ClusterRole, name: {role}}}, subjects: [{{{kind}, name: bot}}]}}")
+        };
+        let rbac = Rbac {
+            roles: roles.iter().map(|role| Arc::new(parse(&format!("{{{role}}}")))).collect(),
+            bindings: bindings.map(|it| Arc::new(parse(&binding(it)))).into(),
+        };
+        let grants = Grants::of(&Account { namespace: "team".to_owned(), name: "bot".to_owned() }, &rbac);
+        assert_eq!(grants.roles.iter().map(|(_, name)| name).collect::<Vec<_>>(), ["manager", "own"]);
+    }
 
     #[test]
     fn every_spelling_of_an_account_reads_the_same() {

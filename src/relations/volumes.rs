@@ -9,7 +9,7 @@ use super::kinds::{is_claim, is_workload};
 use super::names::credentials::{self, Kind};
 use crate::api::builtin::{spec_of, status_of, view};
 use crate::api::details::Pods;
-use crate::api::{GroupKind, Meta};
+use crate::api::{GroupKind, Item, Meta};
 
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const SECRET_NAME: &str = "volume.kubernetes.io/provisioner-deletion-secret-name";
@@ -18,6 +18,7 @@ const SECRET_NAMESPACE: &str = "volume.kubernetes.io/provisioner-deletion-secret
 /// Only newer provisioners set it, but every one deletes the volume only after its disk.
 const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 
+#[derive(Debug)]
 pub struct Disk {
     pub volume: Meta,
     /// Its namespace, name and UID.
@@ -37,7 +38,7 @@ pub fn deletion_secret(volume: &Meta) -> Option<(&str, &str)> {
 }
 
 pub fn is_provisioner(pods: &Pods) -> bool {
-    pods.programs.iter().any(|program| program.contains("provisioner"))
+    pods.is_running && pods.programs.iter().any(|program| program.contains("provisioner"))
 }
 
 /// What is marked `is_disk`, and the workloads whose Pods keep those claims from going.
@@ -73,6 +74,21 @@ impl Disk {
         Some(Self { volume: meta, claim, secrets, released_at })
     }
 
+    /// Of the workloads that may delete volumes, those that are named like its driver, or else all. One that mounts the
+    /// claim must go before the disk can.
+    pub fn provisioners<'a>(&self, mut all: Vec<&'a Item>) -> Vec<&'a Item> {
+        all.retain(|workload| !self.is_mounted_by(workload));
+        let driver = self.volume.annotation(PROVISIONED_BY).unwrap_or_default();
+        let is_telling = |word: &&str| word.len() > 2 && !["csi", "com", "k8s", "storage"].contains(word);
+        let is_alike = |it: &&Item| driver.split(['.', '/']).filter(is_telling).any(|word| it.meta.name.contains(word));
+        if all.iter().any(is_alike) { all.into_iter().filter(is_alike).collect() } else { all }
+    }
+
+    pub fn is_mounted_by(&self, workload: &Item) -> bool {
+        workload.meta.namespace == self.claim.namespace
+            && workload.details.pods.iter().any(|it| it.mount(&self.claim.name))
+    }
+
     /// The volume as an object with a cleanup, which begins when its claim is deleted. `claim` is None if that has
     /// gone, and `gone_by` then stands in for the time until Kubernetes has noticed.
     pub fn into_finalized(self, claim: Option<&Meta>, gone_by: Timestamp) -> Meta {
@@ -85,6 +101,7 @@ impl Disk {
 mod tests {
     use super::*;
     use crate::api::fixtures::{at, parse};
+    use crate::drain::decide::tests::item;
 
     fn disk(policy: &str, annotations: &str) -> Option<Disk> {
         Disk::of(&parse(&format!(
@@ -100,6 +117,21 @@ mod tests {
         assert!(disk("Retain", &annotated).is_none() && disk("Delete", "").is_none());
         let names = |disk: Disk| disk.secrets.iter().map(|(home, name)| format!("{home}/{name}")).collect::<Vec<_>>();
         assert_eq!(names(disk("Delete", &annotated).unwrap()), ["team/key", "csi/detach"]);
+    }
+
+    #[test]
+    fn its_provisioner_is_named_like_its_driver_and_does_not_mount_it() {
+        let mounts = "{template: {spec: {volumes: [{persistentVolumeClaim: {claimName: data}}]}}}";
+        let mut all =
+            ["Deployment/ebs-csi-controller", "Deployment/csi-rbd", &format!("Deployment/nfs {mounts}")].map(item);
+        all[2].meta.namespace = "team".to_owned();
+        for (driver, expected) in
+            [("ebs.csi.aws.com", "ebs-csi-controller"), ("x.io/nfs", "ebs-csi-controller csi-rbd")]
+        {
+            let found =
+                disk("Delete", &format!("{PROVISIONED_BY}: {driver}")).unwrap().provisioners(all.iter().collect());
+            assert_eq!(found.iter().map(|it| &*it.meta.name).collect::<Vec<_>>().join(" "), expected);
+        }
     }
 
     #[test]

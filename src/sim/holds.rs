@@ -25,7 +25,7 @@ const SECRETS: usize = 4;
 
 /// For how long an admitted DELETE that is not stored yet must protect, and after how long it must not.
 const PROTECTED_IN_ADMISSION: i64 = 2;
-const FORGOTTEN_IN_ADMISSION: i64 = 5;
+const FORGOTTEN_IN_ADMISSION: i64 = 10;
 
 /// Only the first two delete finalized objects.
 const USERS: [&str; 5] =

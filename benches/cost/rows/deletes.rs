@@ -88,17 +88,18 @@ pub fn measure(options: &Options) -> Vec<Row> {
 }
 
 /// Three applications of six objects each, with no finalizer.
-fn ordinary_chart(api: &Api) -> String {
+fn ordinary_objects(api: &Api) -> Vec<Value> {
     let renamed = |name: &str| {
         let rename = |object| merged(object, json!({"metadata": {"name": name}}));
         cases::clickhouse::operator_objects(api).into_iter().map(rename).collect::<Vec<_>>()
     };
-    cases::clickhouse::chart(&["web", "api", "worker"].map(renamed).concat())
+    ["web", "api", "worker"].map(renamed).concat()
 }
 
 pub fn measure_uninstall(options: &Options) -> Vec<Row> {
     let (plain, stage) = (prepare("uninstall-plain"), Stage::start(&prepare("uninstall"), &[]));
-    let (apis, chart) = ([plain.within("bench"), stage.within("bench")], ordinary_chart(&plain));
+    let (apis, chart) =
+        ([plain.within("bench"), stage.within("bench")], cases::clickhouse::chart(&ordinary_objects(&plain)));
     let (rounds, mut samples) = (options.count(31, 3), [Vec::new(), Vec::new()]);
     for round in 0..=rounds {
         for index in [round % 2, 1 - round % 2] {
@@ -118,4 +119,59 @@ pub fn measure_uninstall(options: &Options) -> Vec<Row> {
         figure(in_reviews / (rounds + 1) as f64)
     );
     vec![Row::new("An ordinary helm uninstall, against plain Kubernetes", detail, orderly / plain, 1.2, "×")]
+}
+
+/// Flux goes object by object, in the background. Argo CD sends all at once, in the foreground, and so calls Orderly.
+pub fn measure_prune(options: &Options) -> Vec<Row> {
+    let (plain, stage) = (prepare("prune-plain"), Stage::start(&prepare("prune"), &[]));
+    let apis = [plain.within("bench"), stage.within("bench")];
+    // Another application's cleanup, which is not being deleted.
+    let tracked =
+        |name: &str| json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": format!("{name}:")}}});
+    for api in &apis {
+        api.finalized_with(&format!("{KIND}/other"), tracked("other"));
+    }
+    let rounds = options.count(31, 3);
+    let row = |(tool, account, is_parallel): (&str, &str, bool)| {
+        let mut samples = [Vec::new(), Vec::new()];
+        for round in 0..=rounds {
+            for index in [round % 2, 1 - round % 2] {
+                let api = &apis[index];
+                let make = |object: Value| api.create(merged(object, tracked("app"))).id();
+                let targets: Vec<String> = ordinary_objects(api).into_iter().map(make).collect();
+                let client = api.as_member(&format!("system:serviceaccount:cd:{account}"), &["system:masters"]);
+                let time = timed(|| prune(&client, &targets, is_parallel));
+                samples[index].extend((round > 0).then_some(time));
+            }
+        }
+        let [plain, orderly] = samples.map(median);
+        let detail = format!(
+            "18 objects until all are gone, median of {rounds}: {} ms against {} ms",
+            figure(orderly),
+            figure(plain)
+        );
+        Row::new(
+            &format!("An ordinary prune as by {tool}, against plain Kubernetes"),
+            detail,
+            orderly / plain,
+            1.2,
+            "×",
+        )
+    };
+    [("Flux", "kustomize-controller", false), ("Argo CD", "argocd-application-controller", true)].map(row).into()
+}
+
+fn prune(client: &Api, targets: &[String], is_parallel: bool) {
+    std::thread::scope(|scope| {
+        for target in targets {
+            if is_parallel {
+                scope.spawn(move || client.try_delete_with(target, "propagationPolicy: Foreground").ok());
+            } else {
+                client.delete(target);
+            }
+        }
+    });
+    for target in targets {
+        while client.exists(target) {}
+    }
 }

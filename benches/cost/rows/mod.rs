@@ -18,12 +18,13 @@ use crate::{Options, report::Row};
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 15] = [
+pub const GROUPS: [(&str, Measure); 16] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
     ("deletes", deletes::measure),
     ("uninstall", deletes::measure_uninstall),
+    ("prune", deletes::measure_prune),
     ("empty", empty::measure),
     ("drain", drain::measure),
     ("large-1500", large::fifteen_hundred),

@@ -42,10 +42,10 @@ spec:
         'orderly.dev/held' in oldObject.metadata.?labels.orValue({})
         && ['labels', 'annotations'].all(field,
           !('kubectl.kubernetes.io/last-applied-configuration' in dyn(object.metadata)[?field].orValue({})))
-    # Such as the label on a controller in kube-system that a cleanup needs.
+    # Such as the label on a controller in kube-system that a cleanup needs. Only as the requester can Orderly delete it.
     - name: holds
       expression: >-
-        variables.isEdit && [object, oldObject].exists(it, 'orderly.dev/held-for' in it.metadata.?annotations.orValue({}))
+        {{ .Values.impersonate }} && variables.isEdit && [object, oldObject].exists(it, 'orderly.dev/held-for' in it.metadata.?annotations.orValue({}))
         && ['finalizers', 'ownerReferences'].all(field, dyn(object.metadata)[?field] == dyn(oldObject.metadata)[?field])
         && [[object, oldObject], [oldObject, object]].all(pair, ['labels', 'annotations'].all(field,
           dyn(pair[0].metadata)[?field].orValue({}).all(key,
@@ -64,7 +64,7 @@ spec:
     - message: Orderly may only hold objects in a system namespace
       reason: Forbidden
       expression: >-
-        request.operation == 'CREATE' || request.?dryRun.orValue(false)
+        request.operation == 'CREATE' || request.?dryRun.orValue(false) && request.operation != 'DELETE'
         || !(variables.home in ['kube-system', 'kube-public', 'kube-node-lease']) || variables.holds
     - message: Orderly may change only an object's metadata
       reason: Forbidden

@@ -173,7 +173,7 @@ async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
 async fn holds(reader: &Reader, labelled: &[Item]) -> Vec<Waiting> {
     let holds = Holds::unverified(reader);
     let held = async |item: &Item| {
-        let hold = holds.hold_on(&item.meta).await?;
+        let hold = holds.hold_on(&item.resource, &item.meta).await?;
         Some(Waiting { since: Some(hold.since), ..row(item, "Held", hold.explain()) })
     };
     let rows = stream::iter(labelled).map(held).buffered(CONCURRENT_READS).filter_map(std::future::ready);

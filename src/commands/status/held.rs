@@ -35,7 +35,7 @@ impl HoldReport {
         let (cluster, holds) = (&reader.cluster, Holds::unverified(reader));
         let mut report = Self::default();
         if is_holdable(item.kind()) && !item.meta.is_deleting() {
-            report.hold = holds.hold_on(&item.meta).await;
+            report.hold = holds.hold_on(&item.resource, &item.meta).await;
             let asked = cluster.held_deletion_of(&item.meta.uid).await.ok().flatten();
             report.will_be_deleted = asked.is_some();
             let refused = asked.map(|it| Refusal { at: it.spec.requested_at, by: it.spec.requester.username });
@@ -46,7 +46,7 @@ impl HoldReport {
                 let holders = Record::of(&object).holders;
                 let is_for_it =
                     holders.iter().any(|holder| holder.kind == item.kind().kind && holder.covers(&item.meta));
-                if is_for_it && holds.hold_on(&object).await.is_some() {
+                if is_for_it && holds.hold_on(&resource, &object).await.is_some() {
                     report.held_for_it.push(ObjectId::new(&resource, &object));
                 }
             }

@@ -14,8 +14,13 @@ use crate::relations::volumes::{Disk, is_provisioner};
 
 /// Marks their claims, and adds the volume of each claim that has gone. `items` must have the workloads' details.
 pub fn add(items: &mut Vec<Item>, namespace: &str, disks: Vec<Disk>) {
-    let has_provisioner = items.iter().filter_map(|item| item.details.pods.as_deref()).any(is_provisioner);
-    let is_at_risk = |disk: &Disk| has_provisioner || disk.secrets.iter().any(|(home, _)| home == namespace);
+    let provisioners: Vec<&Item> =
+        items.iter().filter(|it| it.details.pods.as_deref().is_some_and(is_provisioner)).collect();
+    // To free a provisioner's own claim would take it from all the others.
+    let is_at_risk = |disk: &Disk| {
+        (!provisioners.is_empty() || disk.secrets.iter().any(|(home, _)| home == namespace))
+            && !provisioners.iter().any(|it| disk.is_mounted_by(it))
+    };
     let mut disks: HashMap<String, Disk> = disks
         .into_iter()
         .filter(|it| is_at_risk(it) && !is_skipped(&it.volume))

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Context, labelled};
+use super::{Context, labelled, wave};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{HeldDeletion, HeldDeletionSpec, Item, Meta, Resource, User};
 use crate::drain::admit::namespace::delete as namespace;
@@ -16,7 +16,7 @@ use crate::drain::decide::waiting::{NAMESPACE_CONTROLLER, comes_back, is_control
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::verdict::{self, Attempt};
 use crate::holds::decide::{Hold, Verdict};
-use crate::holds::{Holds, deletions};
+use crate::holds::{Holds, deletions, labels};
 use crate::inventory::Interest;
 use crate::k8s::events::Event;
 use crate::k8s::kinds::{HELD_DELETIONS, NAMESPACES};
@@ -55,11 +55,23 @@ pub fn namespaces(context: &Context) -> Option<WebhookConfig> {
 }
 
 /// A Namespace that is held must not begin to drain, so the two cannot be asked side by side.
-pub async fn then_drain(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
-    let may_hold = context.uninstalls.drains() && review.request.operation == "DELETE";
+pub async fn then_drain(context: Arc<Context>, mut review: Review) -> Result<AdmissionResponse> {
+    let (request, deadline) = (&review.request, review.deadline);
+    let may_hold = context.uninstalls.drains() && request.operation == "DELETE";
+    if let Some(old) = request.deleted().filter(|_| may_hold && wave::includes(request)) {
+        wave::wait(&context, &request.kind, &old.metadata, &request.user_info, deadline).await;
+        let live = context.cluster.meta(NAMESPACES.named(&old.metadata.name)).await?;
+        if let Some((old, live)) =
+            review.request.old_object.as_mut().zip(live).filter(|(old, it)| old.metadata.uid == it.uid)
+        {
+            old.metadata = live;
+        }
+    }
     match if may_hold { Box::pin(delete(&context, &review)).await? } else { Continue(None) } {
         Break(refusal) => Ok(refusal),
-        Continue(warning) => Ok(namespace::start_or_wait(context.shared.clone(), review).await?.warning(warning)),
+        Continue(warning) => {
+            Ok(Box::pin(namespace::start_or_wait(context.shared.clone(), review)).await?.warning(warning))
+        }
     }
 }
 
@@ -97,7 +109,7 @@ async fn delete(context: &Context, review: &Review) -> Result<ControlFlow<Admiss
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|_| !is_rehearsal(user));
     let Some((resource, object)) = mapper.preferred(&request.kind).ok().zip(object) else { return Ok(Continue(None)) };
     let (kind, earlier) = (&resource.kind.kind, &earlier(context, user));
-    let look = holds.look_if_labelled(object).await;
+    let look = holds.look_if_labelled(resource, object).await;
     let hold = match look.verdict(object, user, earlier) {
         Verdict::Pass => return Ok(Continue(None)),
         Verdict::Warn(hold) => return Ok(Continue(Some(hold.warning(kind, object)))),
@@ -134,6 +146,16 @@ async fn delete(context: &Context, review: &Review) -> Result<ControlFlow<Admiss
         Ok(_) => {}
     }
 
+    // A write that came during this review, such as another holder's label, counts as earlier than the DELETE.
+    let catch_up = async {
+        let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await?;
+        match live.filter(|live| live.uid == object.uid && !asked.is_for(live)) {
+            Some(live) => labels::carry_over(&context.cluster, object, &live).await,
+            None => Ok(()),
+        }
+    };
+    drop(tokio::time::timeout(TIME_TO_ANSWER / 2, catch_up).await);
+
     let hold_ends = async {
         let earlier = &[&earlier[..], &[asked]].concat();
         let (mut look, mut changes) = (look, context.changes.of([]));
@@ -145,7 +167,7 @@ async fn delete(context: &Context, review: &Review) -> Result<ControlFlow<Admiss
             changes.mark_seen();
             let live = context.cluster.meta(resource.at(&object.namespace, &object.name)).await;
             let Some(live) = live.unwrap_or_else(|_| Some(object.clone())) else { return };
-            look = holds.look_if_labelled(&live).await;
+            look = holds.look_if_labelled(resource, &live).await;
             if !matches!(look.verdict(&live, user, earlier), Verdict::Hold(_)) {
                 return;
             }

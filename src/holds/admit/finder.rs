@@ -12,8 +12,7 @@ use crate::api::{Item, Labels, Meta, Resource, RestMapper};
 use crate::holds::decide::needs::{self, Need};
 use crate::inventory::{Scope, SharedReads, WatchedRbac};
 use crate::k8s::kinds::{
-    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, DAEMON_SETS, DEPLOYMENTS, POLICIES, ROLE_BINDINGS, ROLES, SECRETS,
-    SERVICES, STATEFUL_SETS,
+    CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS, SERVICES, workloads,
 };
 use crate::k8s::{Cluster, Result};
 use crate::relations::names::objects::Place;
@@ -54,9 +53,10 @@ pub struct Finder<'a> {
     operators: OnceCell<Vec<Item>>,
 }
 
-pub async fn crd_of(labeller: &Labeller, resource: &Resource) -> Result<Option<Item>> {
-    let crd = labeller.context.background.cluster.meta(CRDS.named(&resource.qualified())).await?;
-    Ok(crd.map(|meta| Item::new(CRDS.clone(), meta, Value::Null)))
+impl Lists {
+    pub async fn rbac(&self, cluster: &Cluster) -> Result<Rbac> {
+        self.rbac.get_or_init(|| WatchedRbac::start(cluster)).all().await
+    }
 }
 
 fn place(Item { resource, meta, .. }: &Item) -> Place {
@@ -81,7 +81,7 @@ impl<'a> Finder<'a> {
     }
 
     async fn rbac(&self) -> Result<Rbac> {
-        self.lists.rbac.get_or_init(|| WatchedRbac::start(self.cluster)).all().await
+        self.lists.rbac(self.cluster).await
     }
 
     async fn items(&self, resource: &Arc<Resource>, namespace: &str) -> Listed<Item> {
@@ -110,7 +110,7 @@ impl<'a> Finder<'a> {
                 let homes: BTreeSet<&str> = suspects.accounts.iter().map(|account| &*account.namespace).collect();
                 let mut lists = Vec::new();
                 for home in homes.into_iter().take(MAX_NAMESPACES) {
-                    lists.extend([&DEPLOYMENTS, &STATEFUL_SETS, &DAEMON_SETS].map(|kind| self.items(kind, home)));
+                    lists.extend(workloads().map(|kind| self.items(kind, home)));
                 }
                 let all = try_join_all(lists).await?;
                 let found: Vec<Item> =
@@ -134,27 +134,31 @@ impl<'a> Finder<'a> {
             && self.workloads().await.is_ok_and(|all| all.iter().any(runs_as_it))
     }
 
-    pub async fn operator(&self) -> Result<Vec<Place>> {
-        let mut all: Vec<Place> =
-            self.workloads().await?.iter().filter(|it| !self.labeller.is_member(&it.meta)).map(place).collect();
-        let kind = self.mapper.preferred(&self.labeller.needs.place.kind);
-        if let Some(resource) = kind.ok().filter(|it| it.is_custom() && !all.is_empty()) {
-            match crd_of(self.labeller, resource).await? {
-                // All other instances are being deleted too, and without Orderly their cleanups would not run.
-                Some(crd) if crd.meta.is_deleting() => all.clear(),
-                crd => all.extend(crd.as_ref().map(place)),
-            }
+    pub async fn operator(&self) -> Result<Vec<Need>> {
+        let mut all: Vec<&Item> = self.workloads().await?.iter().collect();
+        if let Some(disk) = &self.labeller.needs.disk {
+            all = disk.provisioners(all);
         }
-        Ok(all)
+        // Their own needs are known already, and a wave does not wait long.
+        let more = all.iter().filter_map(|it| Some(needs::of_pods(&it.meta.namespace, it.details.pods.as_ref()?)));
+        Ok(all.iter().map(|it| Need::Object(place(it))).chain(more.flatten()).collect())
+    }
+
+    pub async fn owns_workloads(&self, owner: &Meta) -> Result<bool> {
+        if owner.namespace.is_empty() {
+            return Ok(false);
+        }
+        let all = try_join_all(workloads().map(|kind| self.items(kind, &owner.namespace))).await?;
+        Ok(all.iter().flat_map(|it| it.iter()).flat_map(|it| &it.meta.owner_references).any(|it| it.uid == owner.uid))
     }
 
     pub async fn rights(&self, account: Account) -> Result<Vec<Place>> {
-        let grants = Grants::of(&[account], self.rbac().await?.bindings.iter().map(|binding| &**binding));
+        let grants = Grants::of(&account, &self.rbac().await?);
         let places = |all: BTreeSet<(String, String)>, local: &'static Resource, wide: &'static Resource| {
             all.into_iter()
                 .map(|(home, name)| Place::new(if home.is_empty() { &wide.kind } else { &local.kind }, &home, &name))
         };
-        let roles = places(&grants.roles(&ROLES) | &grants.roles(&CLUSTER_ROLES), &ROLES, &CLUSTER_ROLES);
+        let roles = places(grants.roles, &ROLES, &CLUSTER_ROLES);
         Ok(places(grants.bindings, &ROLE_BINDINGS, &CLUSTER_ROLE_BINDINGS).chain(roles).collect())
     }
 

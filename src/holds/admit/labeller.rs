@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Context;
 use crate::api::{Item, Labels, Meta, User, keys};
-use crate::holds::decide::Record;
 use crate::holds::decide::needs::{Needs, can_be_held};
+use crate::holds::decide::{Holder, Record};
 use crate::holds::{Holds, labels};
 use crate::inventory::Memo;
 use crate::k8s::Result;
@@ -46,29 +46,33 @@ impl Labeller {
             || self.needs.owns(meta)
             || cluster.is_allowed(&self.requester, "delete", resource, &meta.namespace, &meta.name).await?)
     }
+}
 
-    /// False if it cannot be held. Tries until the review's deadline: many holders may be writing to one Secret at once.
-    pub async fn label(&self, Item { resource, meta, .. }: &Item) -> Result<bool> {
-        let (cluster, signer) = (&self.context.background.cluster, &self.context.signer);
-        let (mut live, mut failures) = (Some(meta.clone()), 0);
-        while let Some(object) = live.filter(can_be_held) {
-            let known = Record::of(&object).verified(|text, signature| signer.has_signed(text, signature));
-            let Some(record) = known.with_holder(self.needs.holder.clone(), |text| signer.sign(text)) else {
-                return Ok(true);
-            };
-            match labels::store(cluster, resource, &object, Some(&record)).await {
-                Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
-                Err(error) => {
-                    let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, meta);
-                    tracing::warn!(%error, kind, namespace, name, "cannot set the label {}", keys::HELD);
-                    return Err(error);
-                }
-                Ok(()) => return Ok(true),
-            }
-            failures += 1;
-            tokio::time::sleep(backoff(failures, Duration::from_millis(2), Duration::from_millis(100))).await;
-            live = cluster.meta(resource.at(&meta.namespace, &meta.name)).await?;
+/// False if it cannot be held. Tries until the review's deadline: many holders may be writing to one Secret at once.
+pub async fn label(context: &Context, Item { resource, meta, .. }: &Item, holders: &[Holder]) -> Result<bool> {
+    let (cluster, signer) = (&context.background.cluster, &context.signer);
+    let (mut live, mut failures) = (Some(meta.clone()), 0);
+    while let Some(object) = live.filter(can_be_held) {
+        let known = Record::of(&object).verified(|text, signature| signer.has_signed(text, signature));
+        let add = |record: Record, holder: &Holder| {
+            record.with_holder(holder.clone(), |text| signer.sign(text)).unwrap_or(record)
+        };
+        let record = holders.iter().fold(known.clone(), add);
+        if record == known {
+            return Ok(true);
         }
-        Ok(false)
+        match labels::store(cluster, resource, &object, Some(&record)).await {
+            Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
+            Err(error) => {
+                let (kind, Meta { namespace, name, .. }) = (&resource.kind.kind, meta);
+                tracing::warn!(%error, kind, namespace, name, "cannot set the label {}", keys::HELD);
+                return Err(error);
+            }
+            Ok(()) => return Ok(true),
+        }
+        failures += 1;
+        tokio::time::sleep(backoff(failures, Duration::from_millis(2), Duration::from_millis(100))).await;
+        live = cluster.meta(resource.at(&meta.namespace, &meta.name)).await?;
     }
+    Ok(false)
 }

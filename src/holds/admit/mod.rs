@@ -1,5 +1,6 @@
 //! The webhooks that hold what a terminating object needs.
 
+mod crd;
 pub mod delete;
 mod finder;
 mod labeller;

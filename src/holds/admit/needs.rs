@@ -9,18 +9,19 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::labeller::Labeller;
-use super::{Context, search, wave};
+use super::{Context, crd, search, wave};
 use crate::admission::{AdmissionResponse, Request, Review, WebhookConfig};
+use crate::api::builtin::view;
 use crate::api::{Meta, Propagation};
 use crate::drain::decide::TeardownMode;
 use crate::drain::decide::waiting::{NAMESPACE_CONTROLLER, is_control_plane};
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::needs::{self, Deleted, Needs};
-use crate::k8s::kinds::CLAIMS;
+use crate::k8s::kinds::{CLAIMS, CRDS, NAMESPACES, ROLE_BINDINGS};
 use crate::k8s::{Error, Result};
 use crate::relations::finalizers;
 use crate::relations::helm::Release;
-use crate::relations::installers::parallel_reconcilers;
+use crate::relations::rbac::Binding;
 
 /// The garbage collector has 20 workers, and sends about as many requests a second.
 const CONTROL_PLANE_LIMIT: Duration = Duration::from_secs(1);
@@ -34,7 +35,8 @@ pub fn matches(context: &Context) -> Vec<WebhookConfig> {
     );
     let in_wave = if context.uninstalls.drains() { wave::condition() } else { "false".to_owned() };
     let mapper = context.discovery.cached();
-    let (custom, built_in): (Vec<_>, Vec<_>) = needs::holdable(&mapper).partition(|resource| resource.is_custom());
+    let kinds = needs::holdable(&mapper).filter(|it| it.kind != NAMESPACES.kind && it.kind != CRDS.kind);
+    let (custom, built_in): (Vec<_>, Vec<_>) = kinds.partition(|resource| resource.is_custom());
     // A drain keeps what its own DELETEs need, and the namespace controller deletes only in Terminating namespaces.
     let entry = |name: &str, condition: &str| {
         let others = json!([&context.own_user, NAMESPACE_CONTROLLER]);
@@ -49,6 +51,7 @@ pub fn matches(context: &Context) -> Vec<WebhookConfig> {
         entry("claim", "has(oldObject.spec.volumeName)")
             .kinds(&["DELETE"], [&*CLAIMS])
             .only_if(context.uninstalls.drains()),
+        entry("crd", "true").kinds(&["DELETE"], [&*CRDS]).only_if(context.uninstalls.drains()),
         entry("wave", &in_wave).kinds(&["DELETE"], built_in).only_if(context.uninstalls.drains()),
     ];
     all.into_iter().flatten().collect()
@@ -58,7 +61,7 @@ pub fn matches(context: &Context) -> Vec<WebhookConfig> {
 pub async fn label(context: Arc<Context>, review: Review<Value>) -> Result<AdmissionResponse> {
     let (mut deadline, at) = (review.lookup_deadline(TIME_TO_ANSWER), review.arrived);
     let request = review.request;
-    let (propagation, is_in_wave) = (request.propagation(), is_in_wave(&request));
+    let (propagation, is_in_wave) = (request.propagation(), wave::includes(&request));
     let Some(meta) = request.deleted().and_then(Meta::of).filter(|_| !is_rehearsal(&request.user_info)) else {
         return Ok(AdmissionResponse::allow());
     };
@@ -86,26 +89,32 @@ pub async fn label(context: Arc<Context>, review: Review<Value>) -> Result<Admis
     if context.uninstalls == TeardownMode::Observe {
         return Ok(AdmissionResponse::allow().warning(needs.and_then(|needs| needs.observation())));
     }
+    // Revoking somebody's access waits for nothing.
+    let is_revocation = kind.group == ROLE_BINDINGS.kind.group && view::<Binding>(&object).binds_people();
     let labelled = async {
         let Some(needs) = needs.filter(|needs| !needs.all.is_empty()) else { return Ok(()) };
         let drained = Release::of(&meta).filter(|release| context.is_draining(release, &user));
         let (labeller, _searching) =
-            (Labeller::new(&context, needs, user.clone(), drained), context.waves.note_search());
-        let work = context.background.run(async move { Box::pin(search::run(&labeller, &object)).await });
-        tokio::time::timeout_at(deadline.into(), work).await.unwrap_or(Err(Error::TimedOut))
+            (Labeller::new(&context, needs, user.clone(), drained), context.waves.note_search(&user));
+        until(deadline, &context, async move { Box::pin(search::run(&labeller, &object)).await }).await
     };
     let waited = async {
-        if is_in_wave && needs::is_holdable(&kind) {
+        if is_in_wave && needs::is_holdable(&kind) && !is_revocation {
             wave::wait(&context, &kind, &meta, &user, deadline).await;
         }
     };
-    tokio::join!(labelled, waited).0.map(|()| AdmissionResponse::allow())
+    tokio::join!(labelled, waited).0?;
+    if kind == CRDS.kind {
+        let shared = context.clone();
+        until(deadline, &context, async move { crd::hold_with_its_operator(&shared, meta, &user).await }).await?;
+    }
+    Ok(AdmissionResponse::allow())
 }
 
-/// As `wave::condition`. Orderly's own carrying out of a DELETE has a precondition.
-fn is_in_wave(request: &Request<Value>) -> bool {
-    let user = &request.user_info;
-    let is_parallel = request.propagation() == Some(Propagation::Foreground)
-        || parallel_reconcilers().iter().any(|end| user.username.ends_with(end));
-    is_parallel && !is_control_plane(user) && !request.is_of_collection() && !request.has_version_precondition()
+async fn until(
+    deadline: Instant,
+    context: &Context,
+    work: impl Future<Output = Result<()>> + Send + 'static,
+) -> Result<()> {
+    tokio::time::timeout_at(deadline.into(), context.background.run(work)).await.unwrap_or(Err(Error::TimedOut))
 }

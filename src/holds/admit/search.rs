@@ -2,44 +2,46 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::Value;
 
-use super::finder::{Finder, crd_of};
-use super::labeller::Labeller;
+use super::finder::Finder;
+use super::labeller::{self, Labeller};
 use crate::api::{Item, Meta, keys};
 use crate::holds::decide::needs::{self, Need};
+use crate::holds::decide::record::is_labelled;
 use crate::holds::decide::walk::Walk;
 use crate::k8s::Result;
-use crate::k8s::kinds::{NAMESPACES, SERVICE_ACCOUNTS};
+use crate::k8s::kinds::{CRDS, NAMESPACES, SERVICE_ACCOUNTS};
 use crate::relations::finalizers::has_third_party;
 use crate::relations::kinds::is_workload;
 use crate::relations::names::objects::Place;
 use crate::relations::rbac::Account;
 use crate::relations::transform;
 
-const CONCURRENT_NEEDS: usize = 8;
+const CONCURRENT_NEEDS: usize = 16;
 
 #[derive(Default)]
 struct Found {
     needs: Vec<Need>,
-    /// An object with a cleanup of its own, which may in turn need the holder.
-    finalized: Option<Item>,
+    /// It is to be labelled.
+    item: Option<Item>,
 }
 
-/// The needs are followed side by side, so that a slow list or a refused write costs only its own.
+/// The needs are followed side by side, and none waits for a label. So a slow list or a refused write costs only its own.
 pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
     let Labeller { needs, .. } = labeller;
     let Some(labels) = labeller.reach(&needs.holder.namespace).await? else { return Ok(()) };
     let finder = &Finder::new(labeller, holder, labels);
     // An operator that deletes an object also deletes what its cleanup is done with, and may wait for that.
-    if finder.is_requester_the_operator().await {
+    let (is_operator, by_policy) = tokio::join!(finder.is_requester_the_operator(), finder.by_policy(&needs.place, holder));
+    if is_operator {
         return Ok(());
     }
-    let first = [needs.all.clone(), finder.by_policy(&needs.place, holder).await].concat();
 
-    let (mut walk, mut running) = (Walk::new(&needs.place, first), FuturesUnordered::new());
+    let (mut walk, mut running) = (Walk::new(&needs.place, [needs.all.clone(), by_policy].concat()), FuturesUnordered::new());
     let (mut finalized, mut result) = (Vec::new(), Ok(()));
     loop {
         while running.len() < CONCURRENT_NEEDS
@@ -48,30 +50,35 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
             running.push(follow(finder, need).map(move |found| (number, found)).boxed());
         }
         match running.next().await {
-            Some((number, Ok(found))) => {
-                walk.add(number, found.needs);
-                finalized.extend(found.finalized.map(|item| (number, item)));
+            Some((number, Ok(Found { needs, item }))) => {
+                walk.add(number, needs);
+                match item {
+                    // Only the whole walk shows whether its own cleanup needs the holder.
+                    Some(item) if item.resource.is_custom() && has_third_party(&item.meta) => finalized.push((number, item)),
+                    Some(item) => running.push(label(labeller, item).map(move |done| (number, done.map(|()| Found::default()))).boxed()),
+                    None => {}
+                }
             }
             Some((_, Err(error))) => result = Err(error),
             None => break,
         }
     }
-    for (_, item) in finalized.iter().filter(|(number, _)| !walk.leads_back(*number)) {
-        result = result.and(label(labeller, item).await);
-    }
-    result
+    finalized.retain(|(number, _)| !walk.leads_back(*number));
+    let labels: Vec<_> = finalized.into_iter().map(|(_, item)| label(labeller, item)).collect();
+    join_all(labels).await.into_iter().chain([result]).collect()
 }
 
 async fn follow(finder: &Finder<'_>, need: Need) -> Result<Found> {
-    let places = match need {
+    let objects = |places: Vec<Place>| places.into_iter().map(Need::Object).collect();
+    let needs = match need {
         Need::Object(place) => return visit(finder, &place).await,
-        Need::Rights(account) => finder.rights(account).await?,
-        Need::Services(namespace, labels) => finder.services(&namespace, &labels).await?,
-        Need::Secrets(namespace, labels) => finder.secrets(&namespace, labels).await?,
-        Need::OwnedSecrets => finder.owned_secrets().await?,
+        Need::Rights(account) => objects(finder.rights(account).await?),
+        Need::Services(namespace, labels) => objects(finder.services(&namespace, &labels).await?),
+        Need::Secrets(namespace, labels) => objects(finder.secrets(&namespace, labels).await?),
+        Need::OwnedSecrets => objects(finder.owned_secrets().await?),
         Need::Operator => finder.operator().await?,
     };
-    Ok(Found { needs: places.into_iter().map(Need::Object).collect(), finalized: None })
+    Ok(Found { needs, item: None })
 }
 
 async fn visit(finder: &Finder<'_>, place: &Place) -> Result<Found> {
@@ -97,10 +104,7 @@ async fn visit(finder: &Finder<'_>, place: &Place) -> Result<Found> {
     let mut needs = needs::named_by(kind, &body, home, &finder.nameable);
     needs.extend(finder.by_policy(place, &body).await);
     if is_workload(kind) {
-        let pods = transform::pods(kind, &body);
-        needs.push(Need::Object(Place::new(&SERVICE_ACCOUNTS.kind, namespace, &pods.service_account)));
-        // An operator's webhook must answer, or its finalizer cannot be removed.
-        needs.push(Need::Services(namespace.clone(), pods.labels));
+        needs.extend(needs::of_pods(namespace, &transform::pods(kind, &body)));
     } else if *kind == SERVICE_ACCOUNTS.kind {
         needs.push(Need::Rights(Account { namespace: namespace.clone(), name: name.clone() }));
     }
@@ -109,25 +113,24 @@ async fn visit(finder: &Finder<'_>, place: &Place) -> Result<Found> {
         needs.push(Need::Object(Place::new(&NAMESPACES.kind, "", namespace)));
     }
 
-    let item = Item::new(resource, meta, Value::Null);
-    if item.resource.is_custom() && has_third_party(&item.meta) {
-        return Ok(Found { needs, finalized: Some(item) });
-    }
-    // A refusal has been logged, and what the object needs is worth holding all the same.
-    label(labeller, &item).await.or_else(|error| if error.is_refusal() { Ok(()) } else { Err(error) })?;
-    Ok(Found { needs, finalized: None })
+    // Some operators copy an object's labels to the Pods that they make for it, which restarts those.
+    let has_pods = resource.is_custom() && (needs::describes_pods(&body) || finder.owns_workloads(&meta).await?);
+    Ok(Found { needs, item: (!has_pods).then(|| Item::new(resource, meta, Value::Null)) })
 }
 
-/// The controller watches a custom kind for the label only once its CRD has had it.
-async fn label(labeller: &Labeller, item: &Item) -> Result<()> {
-    if !labeller.may_delete(item).await? {
+async fn label(labeller: &Labeller, item: Item) -> Result<()> {
+    let (context, holders) = (&labeller.context, std::slice::from_ref(&labeller.needs.holder));
+    if !labeller.may_delete(&item).await? {
         return Ok(());
     }
+    // The controller watches a custom kind for the label only once its CRD has had it.
     if item.resource.is_custom() {
-        let Some(crd) = crd_of(labeller, &item.resource).await? else { return Ok(()) };
-        if !labeller.label(&crd).await? {
+        let Some(crd) = context.background.cluster.meta(CRDS.named(&item.resource.qualified())).await? else {
+            return Ok(());
+        };
+        if !is_labelled(&crd) && !labeller::label(context, &Item::new(CRDS.clone(), crd, Value::Null), holders).await? {
             return Ok(());
         }
     }
-    labeller.label(item).await.map(drop)
+    labeller::label(context, &item, holders).await.map(drop)
 }

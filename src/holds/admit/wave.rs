@@ -11,7 +11,10 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::Context;
-use crate::api::{GroupKind, Meta, Resource, User};
+use crate::admission::Request;
+use crate::api::{GroupKind, Meta, Propagation, Resource, User};
+use crate::drain::decide::waiting::is_control_plane;
+use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::Record;
 use crate::holds::decide::needs::{can_be_held, can_be_holder};
 use crate::holds::decide::wave::Pending;
@@ -21,10 +24,14 @@ use crate::relations::helm::Release;
 use crate::relations::installers::parallel_reconcilers;
 use crate::runtime::tasks;
 
-/// Argo CD's DELETEs of one wave come within some tens of milliseconds.
+/// Argo CD's DELETEs of one wave come within some tens of milliseconds, but another replica may be slow to label.
 const WAIT: Duration = Duration::from_secs(2);
+/// For any other client, which may well go object by object, and so wait at each.
+const SHORT_WAIT: Duration = Duration::from_millis(300);
+/// A kind that has not been listed by then is left out.
+const FIRST_LISTS: Duration = Duration::from_secs(30);
 /// For labelling that has begun by then. The object's own cleanup counts as begun only for `IN_ADMISSION`.
-const LONGEST_WAIT: Duration = Duration::from_secs(4);
+const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// Longer than the API server spends on one DELETE.
 const REMEMBERED: Duration = Duration::from_secs(40);
 
@@ -34,11 +41,11 @@ type AllPending = BTreeMap<Arc<Resource>, Option<HashMap<String, Pending>>>;
 #[derive(Default)]
 pub struct Waves {
     /// Only spares the wait where it cannot help. The watches start with the first such DELETE.
-    pending: OnceLock<watch::Receiver<Option<AllPending>>>,
+    pending: OnceLock<(Instant, watch::Receiver<Option<AllPending>>)>,
     /// By UID. Any write to the object starts admission anew, which must not start the wait anew.
     first_seen: Mutex<HashMap<String, Instant>>,
-    /// Each search that is under way has a receiver.
-    searches: watch::Sender<()>,
+    /// By requester. Each search that is under way has a receiver.
+    searches: Mutex<HashMap<String, watch::Sender<()>>>,
 }
 
 /// In CEL. Clients that delete in parallel do so in the foreground by default, and few others do.
@@ -49,10 +56,26 @@ pub fn condition() -> String {
     )
 }
 
+fn is_parallel(user: &User) -> bool {
+    parallel_reconcilers().iter().any(|end| user.username.ends_with(end))
+}
+
+/// As `condition`. Orderly's own carrying out of a DELETE has a precondition.
+pub fn includes<O>(request: &Request<O>) -> bool {
+    let user = &request.user_info;
+    (request.propagation() == Some(Propagation::Foreground) || is_parallel(user))
+        && !(is_control_plane(user)
+            || is_rehearsal(user)
+            || request.is_of_collection()
+            || request.has_version_precondition())
+}
+
 impl Waves {
-    /// Waiting DELETEs wait a little longer for as long as this is kept.
-    pub fn note_search(&self) -> watch::Receiver<()> {
-        self.searches.subscribe()
+    /// The user's waiting DELETEs wait a little longer for as long as this is kept.
+    pub fn note_search(&self, user: &User) -> watch::Receiver<()> {
+        let mut all = self.searches.lock();
+        all.retain(|_, searches| !searches.is_closed());
+        all.entry(user.username.clone()).or_default().subscribe()
     }
 }
 
@@ -68,15 +91,17 @@ pub async fn wait(context: &Context, kind: &GroupKind, object: &Meta, user: &Use
         all.retain(|_, seen| now - *seen < REMEMBERED);
         *all.entry(object.uid.clone()).or_insert(now)
     };
-    let mut pending = waves.pending.get_or_init(|| start(context)).clone();
-    let is_alone = |all: &Option<AllPending>| {
-        let needs_it = |(uid, it): (&String, &Pending)| *uid != object.uid && it.may_need(kind, object);
-        all.as_ref().is_some_and(|all| all.values().all(|it| it.as_ref().is_some_and(|it| !it.iter().any(needs_it))))
-    };
+    let (started, mut pending) = waves.pending.get_or_init(|| (now, start(context))).clone();
+    let needs_it = |(uid, it): (&String, &Pending)| *uid != object.uid && it.may_need(kind, object);
+    let has_none =
+        |it: &Option<HashMap<_, _>>| it.as_ref().map_or(now - started > FIRST_LISTS, |it| !it.iter().any(needs_it));
     // A DELETE is stored only after its labels are, so those are in place by the time that the watch shows it.
-    let are_all_deleted = async { drop(pending.wait_for(is_alone).await) };
-    if context.wait_until(deadline.min(began + WAIT), are_all_deleted).await.is_none() {
-        context.wait_until(deadline.min(began + LONGEST_WAIT), waves.searches.closed()).await;
+    let are_all_deleted =
+        async { drop(pending.wait_for(|all| all.as_ref().is_some_and(|all| all.values().all(has_none))).await) };
+    let end = began + if is_parallel(user) { WAIT } else { SHORT_WAIT };
+    if context.wait_until(deadline.min(end), are_all_deleted).await.is_none() {
+        let searches = waves.searches.lock().get(&user.username).cloned().unwrap_or_default();
+        context.wait_until(deadline.min(began + LONGEST_WAIT), searches.closed()).await;
     }
 }
 

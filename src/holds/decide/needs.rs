@@ -6,17 +6,19 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::record::Holder;
-use crate::api::{GroupKind, Labels, Meta, Propagation, Resource, RestMapper, User, is_built_in, keys};
+use crate::api::details::Pods;
+use crate::api::{GroupKind, Labels, Meta, Propagation, Resource, RestMapper, User, is_built_in, keys, spec_of};
 use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::decide::{TeardownMode, Treatment};
 use crate::relations::finalizers::{FOREGROUND, has_third_party};
 use crate::relations::helm::manifest::Listed;
-use crate::relations::installers::{InstallerKind, Wanted, is_hook, is_part_of_installer};
+use crate::relations::installers::{InstallerKind, Wanted, helm_release_of, is_hook, is_part_of_installer};
 use crate::relations::kinds::is_credential;
 use crate::relations::marks::is_skipped;
 use crate::relations::names::objects::{self, Place};
 use crate::relations::rbac::Account;
 use crate::relations::volumes::{Disk, is_volume};
+use crate::util::field_path::each_field;
 use crate::util::text::some_of;
 
 /// Besides credentials and custom kinds. Pods, ReplicaSets and Nodes are not among them, so no rollout, eviction or
@@ -39,6 +41,8 @@ pub struct Needs {
     pub place: Place,
     /// Each may lead to more.
     pub all: Vec<Need>,
+    /// Given if the holder is a volume.
+    pub disk: Option<Disk>,
     /// What the cleanup itself deletes.
     removed: Vec<Listed>,
 }
@@ -54,7 +58,7 @@ pub enum Need {
     Secrets(String, &'static str),
     /// Under foreground deletion, the garbage collector takes the Secrets that it owns while its finalizer still runs.
     OwnedSecrets,
-    /// The operator's workloads, and the CRD, whose deletion would have that operator clean up every other instance.
+    /// Its workloads.
     Operator,
 }
 
@@ -107,6 +111,22 @@ pub fn named_by(kind: &GroupKind, object: &Value, home: &str, kinds: &[Arc<Resou
     objects::named_by(kind, object, home, kinds).into_iter().map(Need::Object).chain(wanted).collect()
 }
 
+/// What a workload needs to keep working. An operator's webhook must answer, or its finalizer cannot be removed.
+pub fn of_pods(namespace: &str, pods: &Pods) -> [Need; 3] {
+    let account = Account { namespace: namespace.to_owned(), name: pods.service_account.clone() };
+    let place = Place::new(&GroupKind::new("", "ServiceAccount"), namespace, &account.name);
+    [Need::Object(place), Need::Rights(account), Need::Services(namespace.to_owned(), pods.labels.clone())]
+}
+
+/// Whether an operator is likely to make Pods for this object.
+pub fn describes_pods(object: &Value) -> bool {
+    const FIELDS: [&str; 7] =
+        ["replicas", "replicasCount", "instances", "image", "containers", "podTemplate", "podTemplates"];
+    let mut found = false;
+    each_field(spec_of(object), &mut |field, _| found |= FIELDS.contains(&field));
+    found
+}
+
 /// One DELETE.
 #[derive(Clone, Copy)]
 pub struct Deleted<'a> {
@@ -136,7 +156,8 @@ impl Needs {
             |(home, name): &(String, String)| Need::Object(Place::new(&GroupKind::new("", "Secret"), home, name));
         let all = disk.secrets.iter().map(secret).chain([Need::Operator]).collect();
         let kind = GroupKind::new("", "PersistentVolume");
-        (!is_skipped(&disk.volume)).then(|| Self::new("v1", &kind, disk.volume, deleted, all))
+        let needs = Self::new("v1", &kind, disk.volume.clone(), deleted, all);
+        (!is_skipped(&disk.volume)).then_some(Self { disk: Some(disk), ..needs })
     }
 
     fn new(api_version: &str, kind: &GroupKind, meta: Meta, deleted: Deleted<'_>, all: Vec<Need>) -> Self {
@@ -151,7 +172,7 @@ impl Needs {
             at: deleted.at,
             ..Holder::default()
         };
-        Self { holder, place, all, removed: Vec::new() }
+        Self { holder, place, all, disk: None, removed: Vec::new() }
     }
 
     pub fn owns(&self, object: &Meta) -> bool {
@@ -161,7 +182,10 @@ impl Needs {
     /// Whether the cleanup is likely to wait for this object to go, so that to hold it would hold up both.
     pub fn waits_for(&self, kind: &GroupKind, object: &Meta) -> bool {
         let is_it = |it: &Listed| (&it.kind, &it.namespace, &it.name) == (kind, &object.namespace, &object.name);
-        self.removed.iter().any(is_it) || (self.owns(object) && !is_credential(kind))
+        let installer = helm_release_of(object).map(|(resource, home, name)| Place::new(&resource.kind, home, name));
+        self.removed.iter().any(is_it)
+            || installer.is_some_and(|it| it == self.place)
+            || (self.owns(object) && !is_credential(kind))
     }
 
     /// The warning of a server that only observes.

@@ -16,7 +16,7 @@ use crate::util::{duration, text};
 
 /// The label is set while the holder's DELETE is still in admission. A pruner that deletes in parallel can arrive
 /// before that DELETE is stored, so for this long the holder counts as being deleted.
-pub const IN_ADMISSION: SignedDuration = SignedDuration::from_secs(5);
+pub const IN_ADMISSION: SignedDuration = SignedDuration::from_secs(10);
 
 /// Longer than the API server spends on one DELETE. After this, a holder that is not being deleted was refused.
 pub const SETTLED: SignedDuration = SignedDuration::from_secs(40);
@@ -210,7 +210,7 @@ impl Attempt<'_> {
 
 /// Whether this write shows that the object is wanted. An operator sets and removes its finalizer either way.
 pub fn calls_off(old: &Meta, new: &Meta) -> bool {
-    old.generation == 0 || old.generation != new.generation || old.finalizers == new.finalizers
+    !old.is_deleting() && (old.generation == 0 || old.generation != new.generation || old.finalizers == new.finalizers)
 }
 
 /// What becomes of a held DELETE.

@@ -49,7 +49,7 @@ fn a_reconciler_gets_a_conflict_and_orderly_finishes_what_it_asked_for() {
 fn an_installer_that_deletes_its_own_namespace_goes_with_it_whichever_is_deleted_first() {
     for is_installer_first in [true, false] {
         beside_plain(|ns, has_orderly| {
-            ns.policy("widenAfter: 2s");
+            ns.policy("widenAfter: 1h");
             ns.finalized("widget/app");
             ns.finalized_with("kustomization/apps", "spec: {prune: true}");
             let entries = json!([{"id": format!("_{ns}__Namespace")}]);

@@ -44,10 +44,10 @@ pub fn alive(api: &Api, target: &str) -> Result<(), String> {
 /// Kubernetes keeps a claim only for a Pod that is on a node, and there are none here.
 pub fn deleting_the_claim(ns: &Namespace) -> Operator {
     ns.patch("persistentvolumeclaim/data", with_finalizers(&["test.orderly.dev/mounted"]));
-    ns.operator("widget", |api, _| {
+    ns.as_member("operator", &["system:masters"]).operator("widget", |api, _| {
         let claim = api.try_delete("persistentvolumeclaim/data");
         if !api.exists("deployment/app") {
-            api.try_patch("persistentvolumeclaim/data", with_finalizers(&[]));
+            drop(api.try_patch("persistentvolumeclaim/data", with_finalizers(&[])));
         }
         if claim.code == 404 { Ok(()) } else { Err("the claim is in use".into()) }
     })

@@ -30,7 +30,7 @@ static PRIVATE_CLUSTERS: Semaphore = Semaphore::new(3);
 
 /// Those that act on what tests create. The rest need nodes, or only cost time.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,namespace,\
-    pv-protection,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,\
+    persistentvolume-binder,pv-protection,pvc-protection,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,\
     serviceaccount-token,statefulset,ttl-after-finished";
 
 /// Kubernetes 1.34 cannot estimate sizes with conda-forge's old etcd. After three minutes it then charges every list,

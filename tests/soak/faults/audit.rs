@@ -33,7 +33,7 @@ impl Audit {
 
     /// The namespaces in which a hold's call failed.
     pub fn unheld(&self) -> HashSet<String> {
-        self.passed(&["needs", "hold"], "/objectRef/namespace")
+        self.passed(&["needs", "wave", "hold"], "/objectRef/namespace")
     }
 
     /// The namespaces in which Helm deleted a member with no answer from Orderly.

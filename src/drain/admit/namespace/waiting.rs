@@ -12,6 +12,7 @@ use crate::drain::admit::put_off;
 use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, waiting_message};
 use crate::inventory::Interest;
 use crate::k8s::kinds::TEARDOWNS;
+use crate::relations::installers::is_reconciler;
 
 const AFTER_FAILED_READ: Duration = Duration::from_millis(500);
 
@@ -64,6 +65,10 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
             }
         }
     }
+    if is_reconciler(&request.user_info, namespace) {
+        // An installer that deletes its own namespace does so last.
+        annotate(context, &teardown, keys::RECONCILER_ASKED, Some(review.arrived)).await;
+    }
     let seconds = if context.stopping.is_cancelled() || comes_back {
         waiting::WAITED_RETRY_SECONDS
     } else {
@@ -79,7 +84,12 @@ async fn announce_retry(context: &Context, teardown: &Teardown, seconds: u32) ->
     if deadline <= waiting::stored_client_deadline(teardown) {
         return seconds;
     }
-    let patch = json!({"metadata": {"annotations": {keys::CLIENT_EXPECTED: deadline}}});
+    if annotate(context, teardown, keys::CLIENT_EXPECTED, deadline).await { seconds } else { SHORT_RETRY_SECONDS }
+}
+
+/// False if that failed, as when the record has changed.
+async fn annotate(context: &Context, teardown: &Teardown, key: &str, time: Option<Timestamp>) -> bool {
+    let patch = json!({"metadata": {"annotations": {key: time}}});
     let write = context.cluster.merge_metadata(TEARDOWNS.named(teardown.name()), teardown.version(), patch);
-    if matches!(tokio::time::timeout(TIME_TO_ANSWER, write).await, Ok(Ok(()))) { seconds } else { SHORT_RETRY_SECONDS }
+    matches!(tokio::time::timeout(TIME_TO_ANSWER, write).await, Ok(Ok(())))
 }

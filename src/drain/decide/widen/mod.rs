@@ -21,7 +21,7 @@ use self::spared::Stall;
 use super::step::record;
 use super::{Observed, Plan};
 use crate::api::teardown::{Escalation, NextStep};
-use crate::api::{Item, Propagation, TeardownStatus};
+use crate::api::{Item, Propagation, TeardownStatus, keys};
 use crate::relations::Operators;
 use crate::relations::finalizers::is_only_in_use;
 use crate::relations::installers::{InstallerKind, is_part_of_installer};
@@ -93,15 +93,17 @@ impl<'a, 'b> Widening<'a, 'b> {
     }
 
     /// Whether all that is left is an installer that waits for this namespace to go, and what it needs.
-    /// It first has `widenAfter` to remove everything else that it installed.
+    /// It first removes everything else that it installed: until it asks for the namespace, or for `widenAfter`.
     pub fn is_circular(&self, status: &TeardownStatus) -> bool {
         let graph = &self.plan.graph;
         let is_needed = |kind| is_credential(kind) || (is_part_of_installer(kind) && InstallerKind::of(kind).is_none());
         let may_stay = |index: &usize| graph[*index].details.removes_own_namespace || is_needed(graph[*index].kind());
-        let Observed { policies, now, .. } = *self.observed;
-        self.awaited.keys().any(|index| graph[*index].details.removes_own_namespace)
-            && self.plan.to_go().iter().all(may_stay)
-            && self.due(status, None, policies.widen_after()).is_some_and(|due| due <= now)
+        let Observed { teardown, policies, now, .. } = *self.observed;
+        let asked_at = teardown.annotation(keys::RECONCILER_ASKED).and_then(|time| time.parse::<Timestamp>().ok());
+        let installers = self.awaited.iter().filter(|(index, _)| graph[**index].details.removes_own_namespace);
+        let Some(deleted_at) = installers.map(|(_, since)| *since).max() else { return false };
+        self.plan.to_go().iter().all(may_stay)
+            && (asked_at >= Some(deleted_at) || self.due(status, None, policies.widen_after()).is_some_and(|due| due <= now))
     }
 
     /// Announces the first stage's deletions, and returns those that may be sent.

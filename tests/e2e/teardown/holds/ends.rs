@@ -61,9 +61,8 @@ fn a_hold_does_not_block_a_drain() {
         let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
         ns.wait_for(&ns.target(), |it| it.is_deleting() || it.label("orderly.dev/draining") == "true");
 
-        // Nothing marks this DELETE as the operator's own.
         let _secrets = ns.operator("secret", |_, _| Ok(()));
-        let _widgets = ns.operator("widget", |api, _| {
+        let _widgets = administrator(ns).operator("widget", |api, _| {
             let reply = api.try_delete("secret/key");
             if reply.code == 404 { Ok(()) } else { Err(reply.to_string()) }
         });

@@ -85,19 +85,23 @@ fn the_instances_are_terminated_before_the_controller_goes() {
     let cluster = Setup::default().helm("--set confine=true").install(&cluster());
     assert_eq!(in_every_way(&cluster), [2; 3]);
 
-    // With the CRD, every other instance has been deleted too. Without Orderly their cleanups would not run.
+    // The deletion of a CRD deletes other people's instances, whose cleanups would not run without Orderly.
     let api = cluster.within("kube-system");
     for object in controller_objects(&api) {
         api.create(object);
     }
-    api.finalized("nodeclaim/own");
-    api.finalized("nodeclaim/somebody-elses");
-    api.delete("crd/nodeclaims.karpenter.sh");
-    api.delete("nodeclaim/own");
-    assert!(!is_held(&api, "deployment/karpenter"));
     api.finalized("ec2nodeclass/own");
+    let others = api.finalized("nodeclaim/somebody-elses");
     api.delete("ec2nodeclass/own");
-    assert!(is_held(&api, "deployment/karpenter") && is_held(&api, "crd/ec2nodeclasss.karpenter.k8s.aws"));
+    for target in ["crd/nodeclaims.karpenter.sh", "deployment/karpenter"] {
+        api.try_delete(target).refused(429, "EC2NodeClass/own");
+    }
+    assert_eq!(api.get("nodeclaim/somebody-elses"), others);
+
+    // Another's DELETE is not held, so the controller goes.
+    administrator(&api).delete("crd/nodeclaims.karpenter.sh");
+    api.wait_gone("deployment/karpenter");
+    assert!(api.exists("ec2nodeclass/own"));
 }
 
 #[test]

@@ -58,11 +58,37 @@ fn a_store_that_is_not_deleted_loses_its_label() {
     ns.make("gizmo/store");
     ns.finalized_with("widget/push", "spec: {gizmoRef: {name: store}}");
     ns.delete("widget/push");
-    assert_eq!(ns.orderly("status widget/push -o json").json()["heldForIt"][0]["kind"], "Gizmo");
+    assert!(ns.orderly("status widget/push -o json").json().items("/heldForIt").iter().any(|it| it["kind"] == "Gizmo"));
 
     finish(&ns, "widget/push");
 
     wait_unlabelled(&ns, "gizmo/store");
+}
+
+#[test]
+fn an_object_for_which_an_operator_makes_pods_is_not_written_to() {
+    let ns = shared().namespace("holds");
+    let described = ns.make_with("gadget/described", "spec: {cluster: {replicas: 3}}");
+    let owner = ns.make("gadget/owner");
+    ns.make_with("statefulset/db", owned_by(&owner));
+    ns.finalized_with("widget/backup", "spec: {gadgetRefs: [{name: described}, {name: owner}]}");
+
+    ns.delete("widget/backup");
+
+    assert_eq!([ns.get("gadget/described"), ns.get("gadget/owner")], [described, owner]);
+}
+
+#[test]
+fn a_helm_release_does_not_hold_what_its_own_uninstall_deletes() {
+    let ns = shared().namespace("holds");
+    let labels = json!({"helm.toolkit.fluxcd.io/name": "app", "helm.toolkit.fluxcd.io/namespace": ns.name});
+    ns.make_with("serviceaccount/app", json!({"metadata": {"labels": labels}}));
+    ns.make("serviceaccount/tenant");
+    ns.finalized_with("helmrelease/app", "spec: {serviceAccountName: tenant, values: {serviceAccount: {name: app}}}");
+
+    ns.delete("helmrelease/app");
+
+    assert_eq!(["serviceaccount/app", "serviceaccount/tenant"].map(|target| is_held(&ns, target)), [false, true]);
 }
 
 #[test]

@@ -43,9 +43,29 @@ fn the_operators_namespace_waits_too_and_is_then_drained() {
             assert!(!home.exists(&home.teardown()));
         }
         finish(ns, "widget/a");
+        home.wait_deleting("gadget/own");
+        assert_eq!(home.is_active(), has_orderly);
         home.clean_up("gadget/own");
         home.wait_deleted();
     });
+}
+
+#[test]
+fn a_held_namespace_stays_if_something_is_installed_in_it_meanwhile() {
+    let (ns, home) = (shared().namespace("holds"), shared().namespace("operator"));
+    let client = ns.as_member(&format!("system:serviceaccount:{ns}:kustomize-controller"), &["system:masters"]);
+    install_operator(&home, &ns);
+    ns.finalized("widget/a");
+    client.delete("widget/a");
+    client.try_delete(&home.target()).denied(409);
+
+    let asked: jiff::Timestamp = ns.get(&held_deletion(&ns, &home.target())).text("/spec/requestedAt").parse().unwrap();
+    eventually("the second is over", || jiff::Timestamp::now().as_second() > asked.as_second());
+    home.make("configmap/new");
+    finish(&ns, "widget/a");
+
+    wait_unlabelled(&home, &home.target());
+    assert!(home.is_active());
 }
 
 #[test]

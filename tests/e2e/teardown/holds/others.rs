@@ -29,7 +29,9 @@ fn an_administrator_revokes_at_once_what_a_tenants_stuck_object_names() {
         for target in ["secret/key", "serviceaccount/runner", &local, &wide] {
             let reply = ns.try_delete(target);
             assert!(reply.is_ok() && !ns.exists(target), "{reply}");
-            assert!(!has_orderly || reply.warnings().concat().contains("Widget/stuck"), "{target}: {reply}");
+            // What the tenant may not delete has no label.
+            let is_warned = reply.warnings().concat().contains("Widget/stuck");
+            assert_eq!(is_warned, has_orderly && target != wide, "{target}: {reply}");
         }
     });
 }

@@ -94,7 +94,7 @@ fn holds_follow_the_reach_of_teardown() {
     let warnings = other.try_delete("widget/observed").warnings();
     assert_eq!(
         warnings,
-        ["Orderly only observes; during the cleanup of Widget/observed it would have held Secret/key and its operator"]
+        ["Orderly only observes; during the cleanup of Widget/observed it would have held Secret/key, its operator"]
     );
     assert_eq!(other.get("secret/key"), secret);
 
