@@ -78,7 +78,7 @@ fn a_hold_lasts_while_the_finalizer_does_and_the_label_until_nothing_can_follow(
         ("terminating", one(app("a", Some(0))), 99, true, true),
         ("past holdFor", one(app("a", Some(0))), 100, false, false),
         ("its DELETE is in admission", one(app("a", None)), 4, true, true),
-        ("its DELETE is slow", one(app("a", None)), 5, false, true),
+        ("its DELETE is slow", one(app("a", None)), 10, false, true),
         ("its DELETE was refused", one(app("a", None)), 40, false, false),
         ("gone", Some(Vec::new()), 1, false, false),
         ("a namesake", one(Meta { uid: "other".into(), ..app("a", Some(0)) }), 1, false, false),
