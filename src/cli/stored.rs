@@ -160,6 +160,7 @@ fn what_the_released_server_wrote_opens_whole() {
 #[test]
 fn a_held_delete_and_a_paused_uninstall_open_whole() {
     opens_whole::<HeldDeletion>(include_str!("../../tests/stored/held-deletion.yaml"));
+    opens_whole::<HeldDeletion>(include_str!("../../tests/stored/held-deletion-generation.yaml"));
     let file = include_str!("../../tests/stored/release-teardown-paused.yaml");
     opens_whole::<ReleaseTeardown>(file);
 
