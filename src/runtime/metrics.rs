@@ -65,8 +65,8 @@ impl Metrics {
             rule_halted: add(to, "rule_halted", "Whether a rule has passed maxPerHour", Family::default()),
             teardowns: add(to, "teardowns", "Teardown records", Family::default()),
             release_teardowns: add(to, "release_teardowns", "ReleaseTeardown records", Family::default()),
-            holds: add(to, "holds", "Credentials whose DELETE was refused for a cleanup", Counter::default()),
-            held_objects: add(to, "held_objects", "Credentials that a cleanup needs", Family::default()),
+            holds: add(to, "holds", "Objects whose DELETE was refused for a cleanup", Counter::default()),
+            held_objects: add(to, "held_objects", "Objects that a cleanup needs", Family::default()),
             reachable: add(to, "webhook_reachable", reachable_help, Family::default()),
             registry,
         }
