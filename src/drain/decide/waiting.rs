@@ -54,6 +54,16 @@ pub fn awaits_client(teardown: &Teardown, now: Timestamp) -> bool {
     teardown.spec.action.is_none() && deadline > Some(now) && deadline <= client_deadline(LONGEST_RETRY_SECONDS, now)
 }
 
+/// When a reconciler last sent the DELETE. An installer that deletes its own namespace does so last.
+pub fn reconciler_asked_at(teardown: &Teardown) -> Option<Timestamp> {
+    teardown.annotation(keys::RECONCILER_ASKED)?.parse().ok()
+}
+
+/// Only once after each progress, since every write to the record makes the drain start its step anew.
+pub fn is_worth_noting(teardown: &Teardown) -> bool {
+    teardown.status.as_ref().is_some_and(|status| reconciler_asked_at(teardown) < status.last_progress_at)
+}
+
 pub fn wait_for(teardown: &Teardown, now: Timestamp) -> Duration {
     let into_period = duration::between(teardown.spec.requested_at, now).as_millis() % PERIOD.as_millis();
     WAIT.saturating_sub(Duration::from_millis(u64::try_from(into_period).unwrap_or_default()))

@@ -65,8 +65,7 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
             }
         }
     }
-    if is_reconciler(&request.user_info, namespace) {
-        // An installer that deletes its own namespace does so last.
+    if is_reconciler(&request.user_info, namespace) && waiting::is_worth_noting(&teardown) {
         annotate(context, &teardown, keys::RECONCILER_ASKED, Some(review.arrived)).await;
     }
     let seconds = if context.stopping.is_cancelled() || comes_back {

@@ -19,9 +19,10 @@ use jiff::Timestamp;
 use self::history::History;
 use self::spared::Stall;
 use super::step::record;
+use super::waiting::reconciler_asked_at;
 use super::{Observed, Plan};
 use crate::api::teardown::{Escalation, NextStep};
-use crate::api::{Item, Propagation, TeardownStatus, keys};
+use crate::api::{Item, Propagation, TeardownStatus};
 use crate::relations::Operators;
 use crate::relations::finalizers::is_only_in_use;
 use crate::relations::installers::{InstallerKind, is_part_of_installer};
@@ -99,7 +100,7 @@ impl<'a, 'b> Widening<'a, 'b> {
         let is_needed = |kind| is_credential(kind) || (is_part_of_installer(kind) && InstallerKind::of(kind).is_none());
         let may_stay = |index: &usize| graph[*index].details.removes_own_namespace || is_needed(graph[*index].kind());
         let Observed { teardown, policies, now, .. } = *self.observed;
-        let asked_at = teardown.annotation(keys::RECONCILER_ASKED).and_then(|time| time.parse::<Timestamp>().ok());
+        let asked_at = reconciler_asked_at(teardown);
         let installers = self.awaited.iter().filter(|(index, _)| graph[**index].details.removes_own_namespace);
         let Some(deleted_at) = installers.map(|(_, since)| *since).max() else { return false };
         self.plan.to_go().iter().all(may_stay)
