@@ -66,7 +66,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: A credential cannot be deleted, because a cleanup that needs it has not ended.
+          summary: An object cannot be deleted, because a cleanup that needs it has not ended.
           description: 'Held objects: {{ $value }}. Run `kubectl get events -A --field-selector reason=DeletionHeld`.'
           runbook_url: docs/runbook.md#a-deletion-is-held
 

@@ -50,7 +50,7 @@ impl Registrar {
     pub async fn run<T>(
         &self,
         cluster: &Cluster,
-        changed: [LocalBoxStream<'static, ()>; 2],
+        changed: [LocalBoxStream<'static, ()>; 3],
         inputs: impl Fn() -> T,
         registered: watch::Sender<Option<T>>,
     ) {

@@ -90,6 +90,7 @@ pub struct Backend {
 #[derive(Clone, Deserialize)]
 pub struct ServiceReference {
     pub namespace: String,
+    pub name: String,
 }
 
 #[derive(Deserialize)]

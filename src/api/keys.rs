@@ -5,6 +5,8 @@ pub const API_VERSION: &str = "orderly.dev/v1alpha1";
 
 /// The name of the Lease and of both webhook configurations, and Orderly's field manager.
 pub const ORDERLY: &str = "orderly";
+/// The admission policy that enforces `PROTECT`.
+pub const PROTECT_POLICY: &str = "orderly-protect";
 pub const DEFAULT_NAMESPACE: &str = "orderly-system";
 pub const CERTIFICATE_SECRET: &str = "orderly-certificates";
 pub const PATH_SECRET: &str = "orderly-webhook-path";

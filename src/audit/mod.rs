@@ -23,7 +23,7 @@ use self::rules::{Matched, RuleSummary};
 use crate::api::{Item, Resource};
 use crate::commands::common::args::{AllNamespaces, RuleArgs};
 use crate::commands::common::located::ObjectId;
-use crate::commands::common::output::{Format, Output, print};
+use crate::commands::common::output::{Format, Found, Output, print};
 use crate::commands::common::preview::Preview;
 use crate::commands::common::waiting::StuckAfter;
 use crate::commands::status;
@@ -69,11 +69,6 @@ enum FailOn {
     /// An owner reference to an object that does not exist
     Dangling,
 }
-
-/// What `--fail-on` asked about was found.
-#[derive(Debug, thiserror::Error)]
-#[error("found {0}")]
-pub struct Found(String);
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let (preview, namespace) = (Preview::open(cluster, args.rules).await?, args.all_namespaces.or(namespace));

@@ -16,7 +16,7 @@ const EXIT_CODES: &str = "Exit codes:
   2  the command line is wrong
   3  the cluster cannot be reached
   4  a right is missing, or the credentials are refused
-  5  audit found what --fail-on names";
+  5  audit or plan found what --fail-on names";
 
 /// Makes deletion in Kubernetes finish the job: owners for generated objects, and an ordered drain for namespaces and Helm releases
 #[derive(Parser)]
@@ -77,10 +77,12 @@ pub enum Command {
   orderly restore secret/web-tls -n shop
   orderly restore --rule cert-manager --yes")]
     Restore(restore::Args),
-    /// Show the order in which a namespace or a Helm release would be drained, and why. Read-only
+    /// Show what a deletion would destroy, strand and leave, and in which order. Read-only; needs no server
     #[command(after_help = "Examples:
   orderly plan shop
-  orderly plan shop -o mermaid
+  orderly plan crd/certificates.cert-manager.io
+  orderly plan deployment/operator -n operators --fail-on stranded,data
+  helm template my-chart | orderly plan -f -
   orderly plan --release db -n shop")]
     Plan(plan::Args),
     /// Show how far a deletion has come and what blocks it, even with no server installed

@@ -58,7 +58,7 @@ fn classify(error: &anyhow::Error) -> (u8, &'static str) {
             (FORBIDDEN, ". The cluster does not accept your credentials; log in again")
         }
         Some(error) if error.is_forbidden() => (FORBIDDEN, ". A right is missing; ask a cluster administrator for it"),
-        _ if error.is::<audit::Found>() => (FOUND, ""),
+        _ if error.is::<output::Found>() => (FOUND, ""),
         _ => (FAILED, ""),
     }
 }
@@ -79,7 +79,7 @@ async fn execute(connection: &Connection, mut command: Command) -> anyhow::Resul
         Command::Restore(args) => restore::run(&cluster.await?, namespace, args).await,
         Command::Explain(args) => explain::run(&cluster.await?, namespace, args).await,
         Command::Release(args) => release::run(&cluster.await?, namespace, args).await,
-        Command::Plan(args) => plan::run(&cluster.await?, namespace, args).await,
+        Command::Plan(args) => Box::pin(plan::run(&cluster.await?, namespace, args)).await,
         Command::Status(args) => status::run(&cluster.await?, namespace, args).await,
         Command::Abandon(args) => abandon::run(&cluster.await?, namespace, args).await,
         Command::HandOver(args) => action::run(&cluster.await?, namespace, Action::HandOver, args).await,
@@ -96,7 +96,9 @@ fn read_files(command: &mut Command) -> anyhow::Result<()> {
         Command::Audit(audit::Args { rules, .. })
         | Command::Suggest(suggest::Args { rules, .. })
         | Command::Explain(explain::Args { rules, .. }) => rules.given = check::rules(&rules.rules)?,
-        Command::Delete(args) => args.given = to_delete::objects(args)?,
+        Command::Delete(delete::Args { files, .. }) | Command::Plan(plan::Args { files, .. }) => {
+            files.given = to_delete::objects(files)?;
+        }
         _ => {}
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The objects that `orderly delete` is given, with `-f` or `-k`.
+//! The objects that `orderly delete` and `orderly plan` are given, with `-f` or `-k`.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::documents::{self, Document};
 use super::files::{self, File, Search};
 use crate::api::Meta;
-use crate::commands::delete::Args;
+use crate::commands::common::files::Files;
 use crate::k8s::kubectl;
 use crate::util::text::quoted;
 
-pub fn objects(args: &Args) -> Result<Vec<Value>> {
+pub fn objects(args: &Files) -> Result<Vec<Value>> {
     let files = match &args.kustomize {
         Some(folder) => vec![kustomize(folder)?],
         None => files::read(&args.filename, Search::Kubectl { is_recursive: args.recursive }),

@@ -1,10 +1,14 @@
 //! What the webhooks and controllers of drains and holds share on one replica.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
+use tokio::sync::watch;
+
 use super::Reader;
+use super::metadata::Carriers;
 use crate::admission::Signer;
-use crate::api::{HeldDeletion, Teardown};
+use crate::api::{GroupKind, HeldDeletion, Teardown};
 use crate::inventory::Store;
 use crate::k8s::Cluster;
 
@@ -17,6 +21,9 @@ pub struct Context {
     /// Every replica watches these kinds, so that a review needs no read of them.
     pub releases: Store<Option<Teardown>>,
     pub held_deletions: Store<Option<HeldDeletion>>,
+    /// Only the leader knows these two.
+    pub carriers: watch::Sender<Carriers>,
+    pub held_kinds: watch::Sender<BTreeSet<GroupKind>>,
 }
 
 impl Context {

@@ -14,28 +14,36 @@ use super::decide::reasons::Symptoms;
 use super::decide::reasons::events::{Warning, keep_latest};
 use super::decide::reasons::operator::{self, OperatorHealth};
 use crate::api::builtin::view;
-use crate::api::{Item, Meta, Resource};
+use crate::api::{Item, Meta, Resource, RestMapper, is_built_in};
 use crate::inventory::Scope;
 use crate::k8s::kinds::{EVENTS, PODS, SECRETS, SERVICE_ACCOUNTS};
 use crate::k8s::{Cluster, Deletion, Error, Result};
 use crate::relations::finalizers::has_third_party;
-use crate::relations::names::credentials::{Credential, Kind};
-use crate::relations::operators::by_roles;
+use crate::relations::names::credentials::{self, Credential, Kind};
+use crate::relations::names::objects::{Place, required_by};
+use crate::relations::operators::{by_roles, is_unserved};
 use crate::relations::rbac::Account;
-use crate::util::duration;
+use crate::util::{duration, text};
 
 /// Also the most objects that are held whole at one time.
 const CONCURRENT_READS: usize = 8;
 const MAX_CREDENTIALS: usize = 64;
+const MAX_STORES: usize = 4;
 const MAX_ACCOUNTS: usize = 32;
 
 /// All of a cluster's roles and bindings are the largest read here, and seldom change.
 const ROLES_INTERVAL: Duration = Duration::from_mins(1);
 
 /// What cannot be read is left out: the report is then only less precise.
-pub async fn evidence(cluster: &Cluster, namespace: &str, suspects: &[&Item], previous: &Evidence) -> Evidence {
+pub async fn evidence(
+    cluster: &Cluster,
+    mapper: &RestMapper,
+    namespace: &str,
+    suspects: &[&Item],
+    previous: &Evidence,
+) -> Evidence {
     let deleting: Vec<&Item> = suspects.iter().copied().filter(|item| item.meta.is_deleting()).collect();
-    let objects: HashMap<_, _> = in_batches(deleting.iter().map(|item| symptoms(cluster, item))).await;
+    let objects: HashMap<_, _> = in_batches(deleting.iter().map(|item| symptoms(cluster, mapper, item))).await;
     let (missing, warnings, probes, operators) = tokio::join!(
         missing(cluster, &objects),
         warnings(cluster, namespace, &deleting),
@@ -54,7 +62,7 @@ fn in_batches<'a, T: Send + 'a, C: Default + Extend<T> + Send + 'a>(
     stream::iter(reads).buffer_unordered(CONCURRENT_READS).filter_map(std::future::ready).collect().boxed()
 }
 
-async fn symptoms(cluster: &Cluster, item: &Item) -> Option<(String, Symptoms)> {
+async fn symptoms(cluster: &Cluster, mapper: &RestMapper, item: &Item) -> Option<(String, Symptoms)> {
     let at = item.resource.at(&item.meta.namespace, &item.meta.name);
     let (meta, body) = if item.kind().is("", "Secret") {
         (cluster.meta(at).await.ok()??, Value::Null)
@@ -62,7 +70,32 @@ async fn symptoms(cluster: &Cluster, item: &Item) -> Option<(String, Symptoms)> 
         let body: Value = cluster.get(at).await.ok()??;
         (Meta::of(&body)?, body)
     };
-    (meta.uid == item.meta.uid).then(|| (item.meta.uid.clone(), Symptoms::of(item.kind(), &meta, &body)))
+    let mut symptoms = Symptoms::of(item.kind(), &meta, &body);
+    if item.resource.is_custom() && has_third_party(&meta) {
+        symptoms.lost = lost(cluster, mapper, item, &body).await;
+    }
+    (meta.uid == item.meta.uid).then(|| (item.meta.uid.clone(), symptoms))
+}
+
+/// A custom resource that it names and that is gone, such as a store, or one that has lost a credential of its own.
+async fn lost(cluster: &Cluster, mapper: &RestMapper, item: &Item, body: &Value) -> Option<String> {
+    let kinds: Vec<_> = mapper.content().cloned().collect();
+    let mut named = required_by(item.kind(), body, &item.meta.namespace, &kinds);
+    named.retain(|(place, _)| !is_built_in(&place.kind.group));
+    for (Place { kind, namespace, name }, field) in named.into_iter().take(MAX_STORES) {
+        let said = format!("it names {}/{} ({})", kind.kind, text::printable(&name), text::excerpt(field, 60));
+        let Some(store) = cluster.get::<Value>(mapper.preferred(&kind).ok()?.at(&namespace, &name)).await.ok()? else {
+            return Some(format!("{said}, which does not exist"));
+        };
+        for named in
+            credentials::named_by(&kind, &store, &namespace).iter().filter(|it| !it.is_optional).take(MAX_STORES)
+        {
+            if let Some(Credential { kind, name, .. }) = if_absent(cluster, &named.credential).await {
+                return Some(format!("{said}, which names {kind:?}/{name} ({}), which does not exist", named.field));
+            }
+        }
+    }
+    None
 }
 
 async fn missing(cluster: &Cluster, objects: &HashMap<String, Symptoms>) -> Vec<Credential> {
@@ -105,16 +138,20 @@ async fn operators(
     }
     let now = Timestamp::now();
     let is_recent = previous.read_at.is_some_and(|then| duration::between(then, now) < ROLES_INTERVAL);
-    let (accounts, read_at) = if is_recent && resources.iter().all(|it| previous.accounts.contains_key(&it.kind)) {
-        (previous.accounts.clone(), previous.read_at)
+    let (accounts, unserved, read_at) = if is_recent
+        && resources.iter().all(|it| previous.accounts.contains_key(&it.kind))
+    {
+        (previous.accounts.clone(), previous.unserved.clone(), previous.read_at)
     } else {
         let rbac = cluster.rbac(namespace).await.ok();
         let of = |resource| by_roles(resource, namespace, rbac.as_ref()?);
-        (resources.iter().map(|resource| (resource.kind.clone(), of(resource))).collect(), Some(now))
+        let unserved = resources.iter().filter(|it| rbac.as_ref().is_some_and(|rbac| is_unserved(it, namespace, rbac)));
+        let unserved = unserved.map(|it| it.kind.clone()).collect();
+        (resources.iter().map(|resource| (resource.kind.clone(), of(resource))).collect(), unserved, Some(now))
     };
     let all: BTreeSet<&Account> = accounts.values().flatten().flatten().collect();
     let idle = in_batches(all.into_iter().take(MAX_ACCOUNTS).map(|account| if_idle(cluster, account))).await;
-    OperatorHealth { accounts, read_at, idle }
+    OperatorHealth { accounts, unserved, read_at, idle }
 }
 
 async fn if_idle(cluster: &Cluster, account: &Account) -> Option<(Account, Option<String>)> {

@@ -2,7 +2,7 @@
 //!
 //! The labels and the `HeldDeletion`s are the only state, so a new leader finds all that an earlier one left.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,7 +19,6 @@ use crate::api::{HeldDeletion, Item, Meta, Resource, keys};
 use crate::drain::Context;
 use crate::drain::requester::Requester;
 use crate::inventory::{Event, KindWatches, Subscription};
-use crate::k8s::kinds::CRDS;
 use crate::k8s::{Error, Result};
 use crate::runtime::metrics::METRICS;
 use crate::runtime::{Backoff, WorkQueue};
@@ -89,23 +88,24 @@ impl Controller<'_> {
         }))
     }
 
-    /// A custom kind is watched once its CRD has had the label, so that hundreds of kinds cost no watch each.
+    /// A custom kind is watched once it has had a labelled object, so that hundreds of kinds cost no second watch each.
     async fn watch_labels(&self) {
         let mut watches = KindWatches::new(&self.context.cluster, labels::labelled(""));
-        let (mut mapper, mut crds) = (self.context.discovery.subscribe(), HashSet::new());
+        let (mut mapper, mut seen) = (self.context.discovery.subscribe(), self.context.held_kinds.subscribe());
         mapper.mark_changed();
         loop {
             let (resource, event) = tokio::select! {
                 event = watches.next() => event,
+                Ok(()) = seen.changed() => {
+                    mapper.mark_changed();
+                    continue;
+                }
                 Ok(()) = mapper.changed() => {
-                    let is_watched = |it: &&Arc<Resource>| !it.is_custom() || crds.contains(&it.qualified());
+                    let is_watched = |it: &&Arc<Resource>| !it.is_custom() || self.context.held_kinds.borrow().contains(&it.kind);
                     watches.set(&holdable(&self.context.discovery.cached()).filter(is_watched).cloned().collect());
                     continue;
                 }
             };
-            if matches!(&event, Event::Apply(crd) if resource.kind == CRDS.kind && crds.insert(crd.name.clone())) {
-                mapper.mark_changed();
-            }
             let is_labelled = matches!(event, Event::Apply(_));
             match event {
                 Event::Init => {

@@ -11,11 +11,10 @@ use tokio::time::{Duration, Instant, timeout_at};
 
 use super::scope::Scope;
 use super::store::follow;
-use crate::api::builtin::view;
 use crate::api::{Meta, Resource};
 use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES};
 use crate::k8s::{Cluster, Error, Result};
-use crate::relations::rbac::{Binding, Rbac, Role};
+use crate::relations::rbac::{Binding, Rbac, Role, slim};
 use crate::runtime::tasks;
 
 /// If the first list takes longer, it may be forbidden, and later readers no longer wait for it.
@@ -48,13 +47,9 @@ fn watched<T>(cluster: &Cluster, resource: &Resource) -> Watched<T>
 where
     T: DeserializeOwned + Default + Send + Sync + 'static,
 {
-    let entry = |mut object: Value| {
+    let entry = |object: Value| {
         let Meta { namespace, name, .. } = Meta::of(&object).unwrap_or_default();
-        // The rest of the metadata is most of the size.
-        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.retain(|field, _| ["namespace", "name", "labels"].contains(&field.as_str()));
-        }
-        ((namespace, name), Some(Arc::new(view(&object))))
+        ((namespace, name), Some(Arc::new(slim(&object))))
     };
     let (sender, store) = watch::channel(None);
     let events = cluster.watch_objects(resource, &Scope::all()).map(move |event| event.map(entry)).boxed();

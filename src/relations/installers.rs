@@ -174,9 +174,9 @@ pub fn application_of(object: &Meta) -> Option<&str> {
     INSTALLERS.iter().find_map(|installer| (installer.application)(object))
 }
 
-/// Whether a workload or a ServiceAccount of this name is that of an installer's controller.
-pub fn is_controller(name: &str) -> bool {
-    INSTALLERS.iter().flat_map(|installer| installer.kinds).any(|known| name.contains(known.controller))
+/// What the names of the installers' controllers contain.
+pub fn controllers() -> Vec<String> {
+    INSTALLERS.iter().flat_map(|installer| installer.kinds).map(|known| known.controller.to_owned()).collect()
 }
 
 /// The HelmRelease that installed an object: its kind, its namespace and its name.

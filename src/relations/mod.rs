@@ -11,6 +11,7 @@
 pub mod finalizers;
 pub mod graph;
 pub mod helm;
+pub mod impact;
 pub mod installers;
 pub mod kinds;
 pub mod marks;

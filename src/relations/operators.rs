@@ -38,6 +38,14 @@ pub fn by_roles(resource: &Resource, namespace: &str, rbac: &Rbac) -> Option<BTr
     (accounts.len() <= MAX_ACCOUNTS && !bindings().flat_map(Binding::subjects).any(is_wide)).then_some(accounts)
 }
 
+/// Whether no ServiceAccount may update the kind, but for the installers' and Orderly's, which may update anything.
+pub fn is_unserved(resource: &Resource, namespace: &str, rbac: &Rbac) -> bool {
+    let able = bound_accounts(rbac.bindings_with(namespace, |role| role.allows(resource, &VERBS)));
+    let others = [installers::controllers(), vec!["orderly".to_owned()]].concat();
+    !installers::is_part_of_installer(&resource.kind)
+        && able.iter().all(|account| others.iter().any(|name| account.name.contains(name)))
+}
+
 /// Kubernetes' own controllers are bound by `system:…`, and run in no workload.
 fn bound_accounts<'a>(bindings: impl Iterator<Item = &'a Binding>) -> BTreeSet<Account> {
     let subjects =
@@ -56,24 +64,27 @@ pub struct Suspects {
 
 impl Suspects {
     /// The better evidence first. The second counts only if no workload fits the first.
-    pub fn of(resource: &Resource, namespace: &str, object: &Value, rbac: &Rbac) -> [Self; 2] {
+    pub fn of(resource: &Resource, namespace: &str, managers: Vec<String>, rbac: &Rbac) -> [Self; 2] {
         let named = by_roles(resource, namespace, rbac).unwrap_or_default();
-        let (managers, able) = (managers(object), rbac.bindings_with(namespace, |it| it.allows(resource, &VERBS)));
+        let able = rbac.bindings_with(namespace, |it| it.allows(resource, &VERBS));
         let others =
             if managers.is_empty() || !resource.is_custom() { BTreeSet::new() } else { &bound_accounts(able) - &named };
         [Self { accounts: named, managers: None }, Self { accounts: others, managers: Some(managers) }]
     }
 
-    /// An installer's controller never counts: kept alive, it would remove what it installed.
-    pub fn includes(&self, workload: &Item) -> bool {
-        let (Some(pods), Meta { namespace, name, .. }) = (&workload.details.pods, &workload.meta) else { return false };
-        let names = || [name, &pods.service_account].into_iter().chain(&pods.programs);
-        let is_alike = |manager: &String| names().any(|name| name.contains(manager) || manager.ends_with(name));
+    pub fn includes(&self, namespace: &str, name: &str, pods: &Pods) -> bool {
         pods.is_running
-            && self.accounts.contains(&Account { namespace: namespace.clone(), name: pods.service_account.clone() })
-            && self.managers.as_ref().is_none_or(|managers| managers.iter().any(is_alike))
-            && !names().any(|name| installers::is_controller(name))
+            && self.accounts.contains(&Account { namespace: namespace.to_owned(), name: pods.service_account.clone() })
+            && self.managers.as_ref().is_none_or(|managers| is_named_like(name, pods, managers))
     }
+}
+
+/// Whether a workload is likely to write under one of these field managers.
+pub fn is_named_like(name: &str, pods: &Pods, managers: &[String]) -> bool {
+    let mut names = [name, &pods.service_account].into_iter().chain(pods.programs.iter().map(String::as_str));
+    names.any(|name| {
+        managers.iter().any(|manager| name.contains(manager) || (name.contains('-') && manager.ends_with(name)))
+    })
 }
 
 /// Whether a workload may remove finalizers from objects of this kind, in its own namespace at least.
@@ -85,7 +96,7 @@ pub fn can_finalize(workload_kind: &GroupKind, workload: &Value, resource: &Reso
 }
 
 /// Who wrote the object's status or its finalizers. Its author may have written the finalizer.
-fn managers(object: &Value) -> Vec<String> {
+pub fn managers(object: &Value) -> Vec<String> {
     let entries = object.pointer("/metadata/managedFields").and_then(Value::as_array).into_iter().flatten();
     let fields = ["/fieldsV1/f:status", "/fieldsV1/f:metadata/f:finalizers"];
     let entries = entries.filter(|entry| fields.iter().any(|field| entry.pointer(field).is_some()));

@@ -5,9 +5,21 @@ use std::sync::Arc;
 
 use k8s_openapi::api::rbac::v1::{self, PolicyRule, RoleRef};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use crate::api::builtin::view;
 use crate::api::meta::nullable;
-use crate::api::{Meta, Resource, Selector, User};
+use crate::api::{GroupKind, Meta, Resource, Selector, User};
+
+/// A role or a binding without the metadata that is most of its size.
+pub fn slim<T: DeserializeOwned + Default>(object: &Value) -> T {
+    let mut object = object.clone();
+    if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|field, _| ["namespace", "name", "labels"].contains(&field.as_str()));
+    }
+    view(&object)
+}
 
 /// A ServiceAccount.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -161,12 +173,22 @@ impl Role {
     }
 }
 
+#[derive(Default)]
 pub struct Rbac {
     pub roles: Vec<Arc<Role>>,
     pub bindings: Vec<Arc<Binding>>,
 }
 
 impl Rbac {
+    /// Keeps the object if it is a role or a binding.
+    pub fn add(&mut self, kind: &GroupKind, object: &Value) {
+        if kind.group == "rbac.authorization.k8s.io" && kind.kind.ends_with("Binding") {
+            self.bindings.push(Arc::new(slim(object)));
+        } else if kind.group == "rbac.authorization.k8s.io" {
+            self.roles.push(Arc::new(slim(object)));
+        }
+    }
+
     /// These roles, and those whose rules Kubernetes copies into them.
     fn with_aggregated(&self, named: &BTreeSet<(&str, &str)>) -> BTreeSet<(String, String)> {
         let cluster_roles = || self.roles.iter().filter(|role| role.metadata.namespace.is_empty());

@@ -62,7 +62,7 @@ fn waits_on_purpose(object: &Value, meta: &Meta) -> bool {
         || meta.annotations.iter().any(|(key, value)| is_hook(key) && value != "false")
 }
 
-fn mentions(kind: &GroupKind, object: &Value, meta: &Meta) -> Box<[Mention]> {
+pub fn mentions(kind: &GroupKind, object: &Value, meta: &Meta) -> Box<[Mention]> {
     let mention = |found: Reference<'_>| {
         let field = found.field.split_once('/').filter(|_| found.form == Form::Label).map_or(found.field, |key| key.1);
         // Beside a plain string, a `namespace` is often another system's, such as Vault's.

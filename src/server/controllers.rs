@@ -26,13 +26,14 @@ impl Controllers {
         let drain = self.drain.with_cluster(cluster.clone());
         let (registering, mut registered) = watch::channel(None);
         let ownership::Context { rule_set, discovery, .. } = &self.ownership;
-        let changed = [changes(rule_set), changes(&discovery.subscribe())];
+        let changed = [changes(rule_set), changes(&discovery.subscribe()), changes(&drain.carriers.subscribe())];
         let inputs = || (rule_set.borrow().clone(), discovery.cached());
         tokio::join!(
             endless("registration", self.registrar.run(&cluster, changed, inputs, registering)),
             endless("ownership", Box::pin(ownership::controller::run(ownership, last_led, registered.clone()))),
             endless("teardown", Box::pin(drain::controller::run(drain.clone()))),
             endless("holds", Box::pin(holds::controller::run(&drain))),
+            endless("metadata", Box::pin(drain::metadata::run(&drain))),
             endless("probe", self.prober.monitor(&cluster, registered.wait_for(Option::is_some))),
         );
     }

@@ -145,6 +145,8 @@ async fn prepare(
         may_impersonate: options.impersonate,
         signer: signer.clone(),
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
+        carriers: tokio::sync::watch::Sender::default(),
+        held_kinds: tokio::sync::watch::Sender::default(),
         held_deletions: cluster.reflect(&HELD_DELETIONS, &Scope::all()),
     };
     let drains = drain::admit::Context::new(drain.with_cluster(review_cluster), background, own_user, stopping.clone());

@@ -10,7 +10,7 @@ use crate::admission::OnError::{Conflict, Fail, Retry};
 use crate::admission::{Route, Webhook};
 use crate::drain::admit::namespace::{create, delete, finalize, latch};
 use crate::drain::admit::release::{self, record as helm};
-use crate::drain::admit::{by_hand, record, rehearsal};
+use crate::drain::admit::{by_hand, carrier, record, rehearsal};
 use crate::holds::admit::{self as held, delete as hold, needs};
 use crate::ownership::webhook::{self as owned, create as adopt, last_check, orphan, replace};
 
@@ -49,6 +49,7 @@ pub fn all(
         Mutating   "/namespaces/latch"    FailClosed 10 Retry    drains latch::deletes => latch::refuse;
         // But its label can then be removed by hand.
         Mutating   "/namespaces/label"    FailOpen    5 Fail     drains latch::updates => latch::keep_label;
+        Mutating   "/helm/protected"      Secret     15 Fail     drains helm::of_protected => helm::protect;
         Mutating   "/helm/record"         Secret     15 Fail     drains helm::uninstalls => helm::update;
 
         Validating "/enforce"             FailOpen    5 Fail     owners adopt::enforced => adopt::enforce;
@@ -64,6 +65,7 @@ pub fn all(
         // The rehearsed DELETE must be denied whatever becomes of Orderly meanwhile.
         Validating "/rehearsal"           FailClosed 15 Fail     drains rehearsal::matches => rehearsal::deny;
         Validating "/rehearsal"           FailClosed 15 Fail     drains held::rehearsals => rehearsal::deny;
+        Validating "/carrier"             Secret     15 Fail     drains carrier::matches => carrier::review;
         Validating "/finalizers"          Secret      5 Fail     drains by_hand::matches => by_hand::record;
         Validating "/helm/hook"           Secret      5 Fail     drains helm::hooks => helm::create_hook;
         Validating "/helm/release"        Secret     15 Fail     drains release::matches => release::delete;

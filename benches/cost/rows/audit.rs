@@ -1,4 +1,4 @@
-//! `orderly audit` with no rule on 100,000 objects, against a client that only lists their metadata.
+//! `orderly audit` with no rule, and `orderly plan`, on 100,000 objects, against a client that only lists their metadata.
 
 use std::thread;
 
@@ -39,8 +39,8 @@ fn list(endpoint: &Endpoint, path: &str) {
 }
 
 /// What it printed, its milliseconds, and its peak megabytes.
-fn audit(api: &Api, flags: &str) -> (String, f64, f64) {
-    let (began, process, mut peak) = (Instant::now(), api.orderly(format!("audit {flags}")).spawn(), 0.0);
+fn run(api: &Api, line: &str) -> (String, f64, f64) {
+    let (began, process, mut peak) = (Instant::now(), api.orderly(line).spawn(), 0.0);
     while let Some(memory) = Memory::if_running(process.id()) {
         peak = memory.peak;
         thread::sleep(MEMORY_POLL);
@@ -59,29 +59,38 @@ pub fn measure(options: &Options) -> Vec<Row> {
     });
     let endpoint = Endpoint::of(&cluster);
 
-    let (json, _, json_peak) = audit(&cluster, "-o json");
+    let (json, _, json_peak) = run(&cluster, "audit -o json");
     let report: Value = serde_json::from_str(&json).unwrap();
     let leaks: usize = report.items("/families").iter().map(|family| family.items("/objects").len()).sum();
     assert_eq!((leaks, &report["unlisted"]), (unadopted + unmatched + (adopted + unadopted) / 10, &json!([])));
+    // The worst case: all of them go.
+    let namespaces = cluster.names("namespace").into_iter().filter(|name| name.starts_with("team-"));
+    let namespaces: Vec<_> = namespaces.map(|name| cluster.object(&format!("namespace/{name}"))).collect();
+    let file = scratch_file("all.json", json!({"apiVersion": "v1", "kind": "List", "items": namespaces}).to_string());
     let round = |_| {
         let listing = timed(|| {
             for kind in ["secrets", "configmaps", "namespaces"] {
                 list(&endpoint, &format!("/api/v1/{kind}"));
             }
         });
-        let (text, milliseconds, peak) = audit(&cluster, "");
+        let (text, milliseconds, peak) = run(&cluster, "audit");
         assert!(text.contains(&format!("Likely leaks: {leaks} ")), "{text}");
-        (listing, (milliseconds, peak))
+        let (text, plan_milliseconds, plan_peak) = run(&cluster, &format!("plan -f {file}"));
+        assert!(text.contains(&format!("{} Secrets", adopted + unadopted + unmatched)), "{text}");
+        [listing, milliseconds, peak, plan_milliseconds, plan_peak]
     };
-    let (listings, (audits, peaks)): (Vec<f64>, (Vec<f64>, Vec<f64>)) = (0..ROUNDS).map(round).unzip();
-    let (listing, time, peak) = (median(listings), median(audits), peaks.into_iter().fold(0.0, f64::max));
+    let rounds: Vec<[f64; 5]> = (0..ROUNDS).map(round).collect();
+    let [listing, time, plan_time] = [0, 1, 3].map(|at| median(rounds.iter().map(|round| round[at]).collect()));
+    let [peak, plan_peak] = [2, 4].map(|at| rounds.iter().map(|round| round[at]).fold(0.0, f64::max));
 
     let all = thousands(usize::try_from(report["scanned"].as_u64().unwrap()).unwrap());
-    let times = format!("Medians of {ROUNDS}: {} s, against {} s", figure(time / 1e3), figure(listing / 1e3));
+    let times = |time: f64| format!("Medians of {ROUNDS}: {} s, against {} s", figure(time / 1e3), figure(listing / 1e3));
     let memory =
         format!("{} of them leaks: {} MB for text, {} MB for JSON", thousands(leaks), figure(peak), figure(json_peak));
     vec![
-        Row::new(format!("audit of {all} objects, against listing their metadata"), times, time / listing, 2.0, "×"),
+        Row::new(format!("audit of {all} objects, against listing their metadata"), times(time), time / listing, 2.0, "×"),
         Row::new("Its peak memory", memory, peak.max(json_peak), 100.0, " MB"),
+        Row::new("plan that destroys them all, against listing their metadata", times(plan_time), plan_time / listing, 2.0, "×"),
+        Row::new("That plan's peak memory", "As text".to_owned(), plan_peak, 100.0, " MB"),
     ]
 }

@@ -150,13 +150,7 @@ pub fn measure_prune(options: &Options) -> Vec<Row> {
             figure(orderly),
             figure(plain)
         );
-        Row::new(
-            &format!("An ordinary prune as by {tool}, against plain Kubernetes"),
-            detail,
-            orderly / plain,
-            1.2,
-            "×",
-        )
+        Row::new(format!("An ordinary prune as by {tool}, against plain Kubernetes"), detail, orderly / plain, 1.2, "×")
     };
     [("Flux", "kustomize-controller", false), ("Argo CD", "argocd-application-controller", true)].map(row).into()
 }

@@ -1,6 +1,7 @@
 //! What several commands share: their arguments, their reads, and how a result is shown.
 
 pub mod args;
+pub mod files;
 pub mod finding;
 pub mod located;
 pub mod named;

@@ -130,3 +130,8 @@ pub fn confirm(preview: &Page, is_confirmed: bool) -> anyhow::Result<()> {
     ensure!(is_yes, "nothing was changed; answer yes, or pass --yes");
     Ok(())
 }
+
+/// What `--fail-on` asked about was found.
+#[derive(Debug, thiserror::Error)]
+#[error("found {0}")]
+pub struct Found(pub String);

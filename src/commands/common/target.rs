@@ -27,6 +27,11 @@ impl Target {
         if let Self::Namespace(name) = self { Some(name) } else { None }
     }
 
+    /// As kubectl takes it: `TYPE/NAME` or `TYPE NAME`. A single name is a namespace's.
+    pub fn of_words(words: &[String]) -> Result<Option<Self>> {
+        (!words.is_empty()).then(|| Self::parse(&words.join("/")).map_err(anyhow::Error::msg)).transpose()
+    }
+
     pub fn parse(given: &str) -> Result<Self, String> {
         match namespace_name(given) {
             Ok(name) => Ok(Self::Namespace(name)),

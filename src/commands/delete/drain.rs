@@ -42,7 +42,9 @@ impl<'a> Drain<'a> {
 
     /// Shows the plan, and asks. False for a dry run.
     pub fn begin(&mut self, outline: &Outline, args: &Args) -> Result<bool> {
-        if args.dry_run {
+        if let Some(why) = outline.protection() {
+            bail!("nothing was deleted: {why}");
+        } else if args.dry_run {
             return args.output.show(outline).map(|()| false);
         }
         confirm(&Page::of(outline), args.yes)?;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result, bail};
 
 use super::drain::Drain;
 use super::{Args, Receipt, namespace};
-use crate::api::{GroupKind, Item, Meta, NotServed};
+use crate::api::{GroupKind, Item, Meta};
+use crate::commands::common::files;
 use crate::commands::common::named::Named;
 use crate::commands::plan::Outline;
 use crate::drain::decide::cascade;
@@ -15,20 +15,12 @@ use crate::drain::decide::uninstall::contents::{Contents, is_crd, is_namespace};
 use crate::drain::subject::{Snapshot, Subject, Uninstall};
 use crate::k8s::Deletion;
 use crate::relations::helm::manifest::{Listed, Manifest};
-use crate::util::text::{self, quoted};
 
 pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Result<Option<Receipt>> {
     let (cluster, reader) = (drain.cluster, drain.reader);
     let home = flag.unwrap_or(cluster.default_namespace());
-    let listed = args
-        .given
-        .iter()
-        .map(|object| listed(&drain, object, &args.given, flag, home))
-        .collect::<Result<Vec<Listed>>>()?;
-    ensure!(!listed.is_empty(), "no object was given");
-    // Its policies apply.
-    let first_namespace = listed.iter().map(|listed| &*listed.namespace).find(|name| !name.is_empty());
-    let record = drain.record(&Meta { name: first_namespace.unwrap_or(home).to_owned(), ..Meta::default() });
+    let listed = args.files.listed(reader, flag).context("nothing was deleted")?;
+    let record = drain.record(&Meta { name: files::home(&listed, home).to_owned(), ..Meta::default() });
     let mut file = Uninstall::of_file(Manifest::of(listed.iter().cloned()));
     let snapshot = file.read(reader, &record).await?;
     let first = snapshot.contents().context("the objects were not read")?;
@@ -71,38 +63,4 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
         .into_iter()
         .filter(|listed| !first.members().iter().any(|item| is_it(item, listed)));
     Ok(Some(drain.end(missing.map(|listed| format!("{}/{}", listed.kind.kind, listed.name)).collect())))
-}
-
-fn listed(drain: &Drain<'_>, object: &Value, all: &[Value], flag: Option<&str>, home: &str) -> Result<Listed> {
-    let field = |pointer: &str| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-    let (api_version, kind) =
-        field("/apiVersion").zip(field("/kind")).context("an object has no apiVersion or no kind")?;
-    let name = field("/metadata/name").with_context(|| format!("a {} has no metadata.name", quoted(kind)))?;
-    ensure!(text::is_path_segment(name), "no object can have the name {}", quoted(name));
-    let (kind, given) = (GroupKind::of(api_version, kind), field("/metadata/namespace"));
-    let is_namespaced = match drain.reader.discovery.cached().preferred(&kind) {
-        Ok(resource) => resource.namespaced,
-        // Its CRD went in an earlier run.
-        Err(NotServed::NotInstalled) if all.iter().any(|other| defines(other, &kind)) => false,
-        Err(NotServed::NotInstalled) => {
-            bail!("nothing was deleted: the cluster has no kind {}", quoted(&kind.to_string()))
-        }
-        Err(NotServed::Stale) => bail!("the APIService that serves {kind} is down"),
-    };
-    let namespace = if is_namespaced { given.unwrap_or(home) } else { "" };
-    if is_namespaced {
-        ensure!(text::is_namespace_name(namespace), "no namespace can have the name {}", quoted(namespace));
-        ensure!(
-            flag.is_none_or(|flag| flag == namespace),
-            "{} {} is in namespace {namespace}, but -n says {home}",
-            kind.kind,
-            quoted(name)
-        );
-    }
-    Ok(Listed { kind, namespace: namespace.to_owned(), name: name.to_owned() })
-}
-
-fn defines(crd: &Value, kind: &GroupKind) -> bool {
-    let says = |pointer: &str, wanted: &str| crd.pointer(pointer).is_some_and(|found| found == wanted);
-    says("/spec/group", &kind.group) && says("/spec/names/kind", &kind.kind)
 }

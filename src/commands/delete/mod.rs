@@ -4,17 +4,16 @@ mod drain;
 mod file;
 mod namespace;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
-use serde_json::Value;
 
 use self::drain::Drain;
 use super::common::output::{Output, Page, Report};
 use super::common::target;
 use crate::api::{Deleted, Propagation};
+use crate::commands::common::files::Files;
 use crate::drain::Reader;
 use crate::k8s::Cluster;
 use crate::util::duration;
@@ -23,20 +22,10 @@ use crate::util::text::{counted, some_of};
 #[derive(clap::Args)]
 pub struct Args {
     /// `namespace NAME`, as for kubectl
-    #[arg(value_name = "namespace NAME", num_args = 1..=2, required_unless_present_any = ["filename", "kustomize"])]
+    #[arg(value_name = "namespace NAME", num_args = 1..=2, required_unless_present_any = ["filename", "kustomize"], conflicts_with_all = ["filename", "kustomize", "recursive"])]
     words: Vec<String>,
-    /// A file or a folder of objects to delete, or - for standard input. It can be repeated
-    #[arg(short, long, value_name = "FILE", value_delimiter = ',', conflicts_with = "words")]
-    pub filename: Vec<PathBuf>,
-    /// Also read the subfolders of a folder given with -f
-    #[arg(short = 'R', long, conflicts_with = "words")]
-    pub recursive: bool,
-    /// A kustomization whose objects to delete. It is built by running kubectl
-    #[arg(short, long, value_name = "DIR", conflicts_with_all = ["words", "filename", "recursive"])]
-    pub kustomize: Option<PathBuf>,
-    /// The documents of those files.
-    #[arg(skip)]
-    pub given: Vec<Value>,
+    #[command(flatten)]
+    pub files: Files,
     /// Do not fail if the namespace does not exist. A file's missing objects never fail
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ignore_not_found: Option<bool>,
@@ -77,7 +66,7 @@ struct Receipt {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
-    let reads_input = args.filename.iter().any(|path| path.as_os_str() == "-");
+    let reads_input = args.files.filename.iter().any(|path| path.as_os_str() == "-");
     ensure!(
         args.yes || args.dry_run || !reads_input,
         "standard input holds the objects, so nothing can be asked; pass --yes or --dry-run"

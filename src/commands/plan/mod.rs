@@ -1,5 +1,6 @@
 //! `orderly plan`.
 
+mod impact;
 mod members;
 mod text;
 mod widening;
@@ -8,27 +9,34 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::common::files::{self, Files};
 use super::common::located::ObjectId;
-use super::common::named::{Named, ReleaseArg};
+use super::common::named::{Named, ReleaseArg, unstored};
 use super::common::output::{Format, Output, print};
-use super::common::target;
-use crate::api::{Item, ObjectReference, Unlisted};
+use super::common::target::Target;
+use crate::api::{Item, Meta, ObjectReference, Unlisted};
 use crate::drain::Reader;
 use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{self, Cascade, Guard};
 use crate::drain::decide::order::plan::Planned;
 use crate::drain::decide::widen::forecast::MAX_STAGES;
-use crate::drain::hosting::hosting_warnings;
-use crate::drain::subject::{Depth, Members, Snapshot, Subject};
+use crate::drain::subject::{Depth, Members, Snapshot, Subject, Uninstall};
 use crate::k8s::Cluster;
+use crate::relations::helm::manifest::{Listed, Manifest};
+use crate::relations::impact::Impact;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The namespace
-    #[arg(value_name = "NAMESPACE", value_parser = target::namespace_name, required_unless_present = "release")]
-    target: Option<String>,
+    /// A namespace, or one object as TYPE/NAME or TYPE NAME
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", id = "target", num_args = 1..=2, required_unless_present_any = ["release", "filename", "kustomize"], conflicts_with_all = ["filename", "kustomize", "recursive"])]
+    words: Vec<String>,
     #[command(flatten)]
     release: ReleaseArg,
+    #[command(flatten)]
+    pub files: Files,
+    /// Exit with 5 if the deletion would do any of these, or if a kind could not be read. Separate several with commas
+    #[arg(long, value_name = "EFFECT", value_delimiter = ',')]
+    fail_on: Vec<impact::FailOn>,
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: PlanFormat,
@@ -59,6 +67,11 @@ pub struct Outline {
     rest: Vec<ObjectId>,
     /// What the cleanups destroy beyond what is named.
     destroys: BTreeSet<Destroyed>,
+    #[serde(flatten)]
+    impact: Impact,
+    /// How many claims and volumes are named.
+    #[serde(skip)]
+    named_data: usize,
     /// What a stage that makes no progress leads to.
     widening: Vec<widening::Entry>,
     notes: Vec<String>,
@@ -90,23 +103,37 @@ struct Entry {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
-    let (reader, named) =
-        (Reader::for_command(cluster).await?, args.release.or(args.target.as_deref(), cluster, namespace));
-    let teardown = named.unstored(cluster).await?;
-    let mut subject = Subject::of(&teardown);
+    let (target, reader) = (Target::of_words(&args.words)?, Reader::for_command(cluster).await?);
+    let named = args.release.or(target.as_ref().and_then(Target::namespace), cluster, namespace);
+    let listed = match &target {
+        Some(Target::Object(name)) => {
+            let Item { resource, meta, .. } = name.require(cluster, &reader.discovery.cached(), namespace).await?;
+            vec![Listed { kind: resource.kind.clone(), namespace: meta.namespace, name: meta.name }]
+        }
+        Some(Target::Namespace(_)) => Vec::new(),
+        None if named.release.is_some() => Vec::new(),
+        None => args.files.listed(&reader, namespace)?,
+    };
+    let (mut subject, teardown) = if listed.is_empty() {
+        let teardown = named.unstored(cluster).await?;
+        (Subject::of(&teardown), teardown)
+    } else {
+        let home = Meta { name: files::home(&listed, named.namespace).to_owned(), ..Meta::default() };
+        (Subject::Uninstall(Uninstall::of_file(Manifest::of(listed.iter().cloned()))), unstored(&home))
+    };
     let snapshot = subject.read(&reader, &teardown, Depth::Thorough, None).await?;
     let cascades = subject.cascades(&reader, &snapshot).await?;
     let mut outline = Outline::of(&reader, named, &snapshot, &cascades).await;
-    if let Some([_, ways]) = cascade::refusal(&teardown.spec.subject(), &cascades) {
-        outline.notes.push(format!("Orderly would refuse this deletion. {ways}"));
-    }
+    let refusal = cascade::refusal(&teardown.spec.subject(), &cascades).filter(|_| outline.impact.protected.is_empty());
+    outline.notes.extend(refusal.as_ref().map(|[_, ways]| format!("Orderly would refuse this deletion. {ways}")));
+    let found = impact::found(&outline, refusal.is_some(), &args.fail_on);
     let format = match args.output {
-        PlanFormat::Mermaid => return print(&outline.mermaid().0),
+        PlanFormat::Mermaid => return print(&outline.mermaid().0).and(found),
         PlanFormat::Text => Format::Text,
         PlanFormat::Json => Format::Json,
         PlanFormat::Yaml => Format::Yaml,
     };
-    Output { format }.show(&outline)
+    Output { format }.show(&outline).and(found)
 }
 
 impl Entry {
@@ -134,10 +161,11 @@ impl Outline {
             stages: plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect(),
             others: snapshot.items().len() - plan.planned.len(),
             destroys: going.map(destroyed).collect(),
-            notes: plan.notes.iter().cloned().chain(notes(reader, snapshot).await).collect(),
+            notes: plan.notes.iter().cloned().chain(notes(reader, snapshot)).collect(),
             complete: snapshot.unlisted().is_empty(),
             ..Self::default()
         };
+        outline.add_impact(reader, snapshot).await;
         if let Some(inventory) = snapshot.inventory() {
             outline.widening =
                 widening::entries(&reader.cluster, inventory, &snapshot.policies, &mut outline.notes).await;
@@ -154,7 +182,7 @@ impl Outline {
     }
 }
 
-async fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
+fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
     let unlisted =
         |it: &Unlisted| format!("{} cannot be listed, so this plan may be incomplete: {}", it.resource.kind, it.error);
     let mut notes: Vec<String> = snapshot.unlisted().iter().map(unlisted).collect();
@@ -167,7 +195,6 @@ async fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
     let name = &namespace.meta.name;
     notes
         .extend(inventory.stale.iter().map(|name| format!("APIService {name} is down, so its objects cannot be seen")));
-    notes.extend(hosting_warnings(&reader.cluster, name).await);
     if namespace.meta.is_deleting() {
         notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));
     } else if reader.mode.treatment(&namespace.meta, &reader.own_namespace) == Treatment::Ignore {

@@ -1,9 +1,10 @@
 //! A plan as a tree, and as a Mermaid diagram.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Destroyed, Outline, widening};
 use crate::commands::common::output::{Page, Report};
+use crate::relations::impact::Effect;
 use crate::util::text::counted;
 
 impl Outline {
@@ -83,12 +84,16 @@ impl Report for Outline {
                 if is_elsewhere { format!(" (in {})", object.namespace) } else { String::new() }
             ));
         }
-        if !self.destroys.is_empty() {
-            page.section(format!("These cleanups also DESTROY {}:", counted(self.destroys.len(), "other object")));
+        self.write_impact(page);
+        // An installer's list can name what the caller cannot see.
+        let known: HashSet<String> = self.impact.destroyed.iter().map(Effect::label).collect();
+        let unseen: Vec<&Destroyed> = self.destroys.iter().filter(|it| !known.contains(&it.object)).collect();
+        if !unseen.is_empty() {
+            page.section("These cleanups also DESTROY these, if they exist:");
             let row = |it: &Destroyed| {
                 [it.object.clone(), it.place.clone(), it.by.clone().unwrap_or_else(|| "its CRD".to_owned())]
             };
-            page.table(["OBJECT", "WHERE", "GOES WITH"], self.destroys.iter().map(row));
+            page.table(["OBJECT", "WHERE", "GOES WITH"], unseen.into_iter().map(row));
         }
         widening::write(&self.widening, page);
         page.gap();

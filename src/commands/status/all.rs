@@ -1,6 +1,5 @@
 //! What `status -A` says: every deletion that has not ended. `audit` shows the stuck ones among them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -10,12 +9,12 @@ use serde_json::Value;
 use super::causes::causes;
 use crate::api::{Blocked, Item, Meta, Phase, Resource, RestMapper, Teardown, Unlisted, keys};
 use crate::commands::common::located::ObjectId;
-use crate::commands::common::output::{Output, Page, Report, progress};
+use crate::commands::common::output::{Output, Page, Report};
 use crate::commands::common::scan::{scan, write_unlisted};
 use crate::commands::common::target::spelled;
 use crate::commands::common::waiting::{StuckAfter, Waiting};
 use crate::drain::Reader;
-use crate::drain::decide::{Evidence, diagnosis, reasons};
+use crate::drain::decide::{Evidence, reasons};
 use crate::holds::Holds;
 use crate::holds::decide::needs::is_holdable;
 use crate::holds::decide::record::is_labelled;
@@ -24,8 +23,6 @@ use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::text::{counted, some_of};
 
 const CONCURRENT_READS: usize = 4;
-/// Evidence takes several lists for each namespace. Beyond these, the finalizers are the only cause given.
-const MAX_NAMESPACES_EXAMINED: usize = 100;
 
 #[derive(Serialize)]
 struct Overview {
@@ -57,7 +54,7 @@ pub async fn deletions(
     stuck: &[Item],
     after: StuckAfter,
 ) -> Vec<Waiting> {
-    let objects = objects(cluster, stuck).await;
+    let objects = objects(cluster, mapper, stuck).await;
     // What the caller may not read, the scan has reported.
     let namespaces = cluster.namespaces(namespace).await;
     let (teardowns, releases) =
@@ -148,26 +145,16 @@ async fn unrecorded_namespace(
     }
 }
 
-async fn objects(cluster: &Cluster, stuck: &[Item]) -> Vec<Waiting> {
-    let mut by_namespace: BTreeMap<&str, Vec<&Item>> = BTreeMap::new();
-    for item in stuck.iter().filter(|item| *item.kind() != NAMESPACES.kind) {
-        by_namespace.entry(&item.meta.namespace).or_default().push(item);
-    }
-    let bar = progress(by_namespace.len()).with_message("namespaces with stuck objects examined");
-    let examine = async |(index, mut items): (usize, Vec<&Item>)| {
-        items.sort_by_key(|item| (item.kind(), &item.meta.name));
-        let examined = if index < MAX_NAMESPACES_EXAMINED { diagnosis::MAX_LISTED } else { 0 };
-        let entries = causes(cluster, &items, examined).await;
-        bar.inc(1);
-        let describe = |(item, Blocked { since, finalizers, reason, .. }): (&&Item, Blocked)| Waiting {
-            stuck: true,
-            since: Some(since),
-            finalizers,
-            ..row(item, "Terminating", reason)
-        };
-        items.iter().zip(entries).map(describe).collect::<Vec<_>>()
+async fn objects(cluster: &Cluster, mapper: &RestMapper, stuck: &[Item]) -> Vec<Waiting> {
+    let mut items: Vec<&Item> = stuck.iter().filter(|item| *item.kind() != NAMESPACES.kind).collect();
+    items.sort_by_key(|item| (&item.meta.namespace, item.kind(), &item.meta.name));
+    let describe = |(item, Blocked { since, finalizers, reason, .. }): (&&Item, Blocked)| Waiting {
+        stuck: true,
+        since: Some(since),
+        finalizers,
+        ..row(item, "Terminating", reason)
     };
-    stream::iter(by_namespace.into_values().enumerate()).map(examine).buffered(CONCURRENT_READS).concat().await
+    items.iter().zip(causes(cluster, mapper, &items).await).map(describe).collect()
 }
 
 async fn holds(reader: &Reader, labelled: &[Item]) -> Vec<Waiting> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use self::report::{NamespaceReport, Stage};
+use self::report::NamespaceReport;
 use super::common::named::ReleaseArg;
 use super::common::output::{Format, Output, print, progress};
 use super::common::target::Target;
@@ -31,9 +31,9 @@ const RESYNC: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A namespace, or one object as TYPE/NAME
-    #[arg(value_name = "NAMESPACE|TYPE/NAME", value_parser = Target::parse, required_unless_present_any = ["release", "all_namespaces"])]
-    target: Option<Target>,
+    /// A namespace, or one object as TYPE/NAME or TYPE NAME. Without one, the namespace of -n
+    #[arg(value_name = "NAMESPACE|TYPE/NAME", id = "target", num_args = 1..=2)]
+    words: Vec<String>,
     #[command(flatten)]
     release: ReleaseArg,
     /// List all that is draining, held or stuck in the cluster
@@ -49,13 +49,13 @@ pub struct Args {
 }
 
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
-    let reader = &Reader::for_command(cluster).await?;
+    let (target, reader) = (Target::of_words(&args.words)?, &Reader::for_command(cluster).await?);
     if args.all_namespaces {
         return all::run(reader, args.stuck_after, args.output).await;
-    } else if let Some(Target::Object(name)) = &args.target {
+    } else if let Some(Target::Object(name)) = &target {
         return object::run(reader, namespace, name, &args).await;
     }
-    let named = args.release.or(args.target.as_ref().and_then(Target::namespace), cluster, namespace);
+    let named = args.release.or(target.as_ref().and_then(Target::namespace), cluster, namespace);
     let read = async |shown: Option<&NamespaceReport>| match named.release {
         Some(_) => release::read(reader, named, shown.is_none()).await,
         None => namespace::read(reader, named.namespace, shown.map(|shown| &*shown.uid)).await,
@@ -73,7 +73,7 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Resu
         bar.set_length(total.into());
         bar.set_position((total - shown.remaining).into());
         bar.set_message(printable(&shown.message));
-        let is_cheap = shown.teardown.is_some() || shown.phase == Stage::Active;
+        let is_cheap = shown.teardown.is_some();
         changes.follow(shown.interests());
         wait(&changes, if is_cheap { SHORT_PAUSE } else { LONG_PAUSE }).await;
         let report = read(Some(&shown)).await?.unwrap_or_else(|| shown.gone());

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use super::causes::{causes, deleting};
 use super::report::{NamespaceReport, Stage};
 use crate::api::{Item, Meta, Teardown, Unlisted, User, keys};
 use crate::drain::Reader;
@@ -25,17 +26,30 @@ pub async fn read(reader: &Reader, name: &str, uid: Option<&str>) -> Result<Opti
         let latest = records.iter().rfind(|record| uid.is_none_or(|uid| record.spec.namespace.uid == uid));
         return Ok(latest.map(|record| NamespaceReport::recorded(record, false)));
     };
-    let active = || NamespaceReport::unrecorded(&namespace, Stage::Active);
     Ok(Some(match reader.unless_hidden(cluster.teardown_of(&namespace).await)? {
         // A tenant cannot read Teardowns, but can see what is left in the namespace.
         None if is_going(&namespace) => diagnose(reader, &namespace, None).await?.without_record(),
-        None => active().without_record(),
-        Some(None) if !namespace.is_deleting() => active(),
+        None => active(reader, &namespace).await.without_record(),
+        Some(None) if !namespace.is_deleting() => active(reader, &namespace).await,
         Some(Some(record)) if uid.is_some() || record.is_cancelled() => {
             NamespaceReport::recorded(&record, namespace.is_deleting())
         }
         Some(record) => diagnose(reader, &namespace, record.as_ref()).await?,
     }))
+}
+
+/// With the deletions that have not ended inside it.
+async fn active(reader: &Reader, namespace: &Meta) -> NamespaceReport {
+    let (cluster, mapper) = (&reader.cluster, reader.discovery.cached());
+    let (items, unlisted) = deleting(cluster, mapper.namespace_content(), &namespace.name).await;
+    let stuck = causes(cluster, &mapper, &items.iter().collect::<Vec<_>>()).await;
+    let unseen = unlisted.iter().map(|it| it.resource.qualified()).collect();
+    NamespaceReport {
+        stuck,
+        hidden_kinds: unlisted.len(),
+        unseen,
+        ..NamespaceReport::unrecorded(namespace, Stage::Active)
+    }
 }
 
 /// Puts a live inventory through the driver's own step.
@@ -48,8 +62,14 @@ async fn diagnose(reader: &Reader, meta: &Meta, record: Option<&Teardown>) -> Re
     // A kind that only this caller may not list does not block the drain.
     let hidden: Vec<Unlisted> = snapshot.take_hidden();
     let mut known = Known::default();
-    known.evidence =
-        evidence(&reader.cluster, &meta.name, &snapshot.step(teardown, &known).suspects, &known.evidence).await;
+    known.evidence = evidence(
+        &reader.cluster,
+        &reader.discovery.cached(),
+        &meta.name,
+        &snapshot.step(teardown, &known).suspects,
+        &known.evidence,
+    )
+    .await;
     let step = snapshot.step(teardown, &known);
 
     let mut unseen: Vec<String> = hidden.iter().map(|failure| failure.resource.qualified()).collect();

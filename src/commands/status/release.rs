@@ -61,5 +61,5 @@ async fn findings(reader: &Reader, snapshot: &Snapshot) -> Vec<Finding> {
         is_blocked: duration::between(entry.since, Timestamp::now()) >= snapshot.policies.blocked_after(),
         entry: Blocked { namespace: Some(item.meta.namespace.clone()).filter(|name| !name.is_empty()), ..entry },
     };
-    awaited.iter().zip(causes(&reader.cluster, &awaited, MAX_LISTED).await).map(finding).collect()
+    awaited.iter().zip(causes(&reader.cluster, &reader.discovery.cached(), &awaited).await).map(finding).collect()
 }

@@ -51,6 +51,9 @@ pub struct NamespaceReport {
     pub blocked_resources: Vec<Blocked>,
     /// Objects that are waited for, but not yet long enough to count as blocked.
     pub awaited: Vec<Blocked>,
+    /// In an Active namespace, the objects whose own deletions have not ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stuck: Vec<Blocked>,
     /// What the drain will delete next if it makes no progress.
     pub next_step: Option<NextStep>,
     /// What it has deleted ahead of its order, and why.

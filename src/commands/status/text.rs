@@ -18,8 +18,21 @@ fn ago(since: Timestamp) -> String {
 }
 
 pub fn write_entry(entry: &Blocked, page: &mut Page) {
-    let place = entry.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-    page.line(format!("  {}/{}{place}, for {}", entry.kind, entry.name, ago(entry.since)));
+    write_group(&[entry], page);
+}
+
+/// Objects with one cause are one finding.
+fn write_group(all: &[&Blocked], page: &mut Page) {
+    let Some(entry) = all.first() else { return };
+    let label = |it: &&Blocked| {
+        format!(
+            "{}/{}{}",
+            it.kind,
+            it.name,
+            it.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default()
+        )
+    };
+    page.line(format!("  {}, for {}", some_of(all.iter().map(label), 3, all.len()), ago(entry.since)));
     page.line(format!("    why:        {}", entry.reason));
     if !entry.finalizers.is_empty() {
         page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
@@ -63,13 +76,25 @@ impl Report for NamespaceReport {
         for (title, entries, total) in [
             ("Blocked by:", &self.blocked_resources, self.blocked_count as usize),
             ("Waiting for:", &self.awaited, self.awaited.len()),
+            ("Being deleted in it:", &self.stuck, self.stuck.len()),
         ] {
-            if !entries.is_empty() {
-                page.section(title);
-                entries.iter().take(MAX_SHOWN).for_each(|entry| write_entry(entry, page));
+            let mut groups: Vec<Vec<&Blocked>> = Vec::new();
+            for entry in entries {
+                match groups
+                    .iter_mut()
+                    .find(|group| (&group[0].reason, &group[0].finalizers) == (&entry.reason, &entry.finalizers))
+                {
+                    Some(group) => group.push(entry),
+                    None => groups.push(vec![entry]),
+                }
             }
-            if total > MAX_SHOWN {
-                page.line(format!("  and {} more, {total} in all; see -o yaml", total - MAX_SHOWN));
+            if !groups.is_empty() {
+                page.section(title);
+            }
+            groups.iter().take(MAX_SHOWN).for_each(|group| write_group(group, page));
+            let shown: usize = groups.iter().take(MAX_SHOWN).map(Vec::len).sum();
+            if total > shown {
+                page.line(format!("  and {} more, {total} in all; see -o yaml", total - shown));
             }
         }
         self.write_widening(page);
@@ -123,18 +148,18 @@ impl NamespaceReport {
 
     fn next_commands(&self) -> Vec<[String; 2]> {
         let name = &argument(&self.namespace, self.release.as_deref());
-        let mut stuck = self.blocked_resources.iter().chain(&self.awaited);
+        let mut stuck = self.blocked_resources.iter().chain(&self.awaited).chain(&self.stuck);
         let abandonable = stuck.find(|entry| entry.finalizers.iter().any(|finalizer| !is_kubernetes(finalizer)));
         let place = abandonable.and_then(|entry| entry.namespace.as_ref()).unwrap_or(&self.namespace);
         let abandonable = abandonable.map(|entry| spelled(&entry.api_version, &entry.kind, &entry.name));
         let (is_open, is_blocked) =
             (!self.is_over() && self.phase != Stage::Active, self.phase == Stage::Deleting(Phase::Blocked));
         let is_recorded = self.teardown.is_some();
-        let may_abandon = abandonable.is_some() && (is_blocked || self.terminating);
+        let may_abandon = abandonable.is_some() && (is_blocked || self.terminating || !self.stuck.is_empty());
         let is_draining = is_open && !self.terminating && is_recorded;
         let (object, mut commands) = (abandonable.unwrap_or_default(), Vec::new());
         let mut add = |applies: bool, command, effect: &str| commands.extend(applies.then(|| [command, effect.into()]));
-        add(self.phase == Stage::Active, format!("orderly plan {name}"), "see how it would be drained");
+        add(self.phase == Stage::Active, format!("orderly plan {name}"), "see what its deletion would do");
         let effect = if is_blocked { "mend the cause, and it goes on by itself" } else { "follow it" };
         add(is_open, format!("orderly status {name} --watch"), effect);
         let abandon = |target: &str| format!("orderly abandon {target} --reason '...'");

@@ -1,6 +1,7 @@
 //! The webhooks that start a drain, keep a DELETE waiting until it ends, and guard it meanwhile.
 
 pub mod by_hand;
+pub mod carrier;
 mod context;
 mod looks;
 pub mod namespace;

@@ -10,7 +10,6 @@
 pub mod cascade;
 pub mod creation;
 pub mod diagnosis;
-pub mod hosting;
 mod inventory;
 pub mod mode;
 pub mod order;
@@ -22,6 +21,7 @@ pub mod tests;
 pub mod uninstall;
 pub mod update;
 pub mod waiting;
+pub mod warnings;
 pub mod webhooks;
 pub mod widen;
 

@@ -1,12 +1,16 @@
-//! The annotation that keeps a namespace from being deleted.
+//! The annotation that keeps an object from going with its namespace, its CRD, its owner or its release.
+//!
+//! The chart's admission policy refuses the object's own DELETE.
 
 use crate::api::{Item, Meta, keys};
+use crate::relations::impact::Effect;
+use crate::relations::marks;
 use crate::util::text;
 
 const MAX_REASON_BYTES: usize = 120;
 
 pub fn of_namespace(namespace: &Meta) -> Option<String> {
-    let (name, reason) = (&namespace.name, reason(namespace)?);
+    let (name, reason) = (&namespace.name, quoted(namespace.annotation(keys::PROTECT)?));
     Some(format!(
         "namespace {name} is protected: {reason}. To lift that: kubectl annotate namespace {name} {}-",
         keys::PROTECT
@@ -15,7 +19,8 @@ pub fn of_namespace(namespace: &Meta) -> Option<String> {
 
 /// A tenant can annotate an object, so the message also gives the way out that only an administrator has.
 pub fn of_contents(namespace: &str, items: &[Item]) -> Option<String> {
-    let mut protected = items.iter().filter_map(|item| Some((item, reason(&item.meta)?)));
+    let mut protected =
+        items.iter().filter_map(|item| Some((item, quoted(marks::protection(item.kind(), &item.meta)?))));
     let (item, reason) = protected.next()?;
     let others = match protected.count() {
         0 => String::new(),
@@ -29,7 +34,22 @@ pub fn of_contents(namespace: &str, items: &[Item]) -> Option<String> {
     ))
 }
 
-/// Any value protects, even "false": it is a reason, and to guess otherwise would delete.
-fn reason(object: &Meta) -> Option<String> {
-    object.annotation(keys::PROTECT).map(|reason| text::quoted(&text::excerpt(reason, MAX_REASON_BYTES)))
+/// Why `subject` is not deleted, and the ways on. It names the object and its namespace, since any tenant can
+/// annotate one. `instead` is the way that the requester has without that tenant.
+pub fn refusal(subject: &str, protected: &[Effect], instead: &str) -> Option<[String; 2]> {
+    let (first, others) = protected.split_first()?;
+    let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    let (place, flag) = match &*first.namespace {
+        "" => Default::default(),
+        home => (format!(" in namespace {home}"), format!("-n {home} ")),
+    };
+    let target = text::shell_word(&format!("{}/{}", first.resource.qualified(), first.name));
+    Some([
+        format!("{subject} is protected by {}{place}{others}: {}", text::printable(&first.label()), quoted(&first.why)),
+        format!("To lift that: kubectl annotate {flag}{target} {}-. {instead}", keys::PROTECT),
+    ])
+}
+
+fn quoted(reason: &str) -> String {
+    text::quoted(&text::excerpt(reason, MAX_REASON_BYTES))
 }

@@ -21,7 +21,8 @@ pub fn first_matching<'a>(validating: &'a [WebhookConfiguration], namespace: &Me
 
 /// The first other webhook whose rules cover a DELETE of this kind. Its selectors are taken to match.
 pub fn first_covering<'a>(configurations: &'a [WebhookConfiguration], resource: &Resource) -> Option<&'a str> {
-    let others = configurations.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
+    let others =
+        configurations.iter().filter(|it| ![keys::ORDERLY, keys::PROTECT_POLICY].contains(&&*it.metadata.name));
     let covers = |rule| covers_delete(rule, &resource.kind.group, &resource.plural, resource.namespaced);
     let mut webhooks = others.flat_map(|configuration| &configuration.webhooks);
     webhooks.find(|webhook| webhook.rules.iter().any(covers)).map(|webhook| webhook.name.as_str())

@@ -54,7 +54,14 @@ impl Driver {
         if snapshot.depth >= self.depth_for(snapshot, &step) && self.needs_evidence(&step) {
             let home = step.suspects.iter().map(|item| &item.meta.namespace).find(|name| !name.is_empty());
             let home = home.unwrap_or(&self.record.spec.namespace.name);
-            self.known.evidence = evidence(&self.reader.cluster, home, &step.suspects, &self.known.evidence).await;
+            self.known.evidence = evidence(
+                &self.reader.cluster,
+                &self.reader.discovery.cached(),
+                home,
+                &step.suspects,
+                &self.known.evidence,
+            )
+            .await;
             self.gathered.evidence = Some((suspects(&step), Instant::now()));
             step = snapshot.step(&self.record, &self.known);
         }
@@ -81,7 +88,9 @@ impl Driver {
     pub(super) fn needs_evidence(&self, step: &Step<'_>) -> bool {
         let is_recent =
             |(uids, at): &(Vec<String>, Instant)| at.elapsed() < self.interval(EVIDENCE) && *uids == suspects(step);
-        step.status.phase == Phase::Blocked && !self.gathered.evidence.as_ref().is_some_and(is_recent)
+        // What has been given up need not wait for an operator that is gone.
+        let is_given_up = !self.record.spec.abandon.is_empty() && step.suspects.iter().any(|it| it.meta.is_deleting());
+        (step.status.phase == Phase::Blocked || is_given_up) && !self.gathered.evidence.as_ref().is_some_and(is_recent)
     }
 
     /// Brings the failures up to date with a new inventory.

@@ -1,6 +1,7 @@
 //! The DELETE of a CRD is held together with the operator, which would otherwise clean up every instance.
 //!
-//! The CRD gets the label only now, since an operator can have hundreds. The API server then runs admission again.
+//! The CRD gets the label only now, since an operator can have hundreds, and Argo CD reloads every schema at each
+//! write to one. The API server then runs admission again.
 
 use serde_json::Value;
 
@@ -27,5 +28,5 @@ pub async fn hold_with_its_operator(context: &Context, crd: Meta, user: &User) -
             }
         }
     }
-    label(context, &Item::new(CRDS.clone(), crd, Value::Null), &holders).await.map(drop)
+    label(context, &Item::new(CRDS.clone(), crd, Value::Null), &holders).await
 }

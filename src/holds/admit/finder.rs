@@ -16,10 +16,10 @@ use crate::k8s::kinds::{
 };
 use crate::k8s::{Cluster, Result};
 use crate::relations::names::objects::Place;
-use crate::relations::operators::Suspects;
+use crate::relations::operators::{Suspects, is_named_like, managers};
 use crate::relations::policy::Reference;
 use crate::relations::rbac::{Account, Grants, Rbac};
-use crate::relations::{Policies, transform};
+use crate::relations::{Policies, installers, transform};
 use crate::util::text;
 
 /// In which an operator is looked for.
@@ -57,6 +57,14 @@ impl Lists {
     pub async fn rbac(&self, cluster: &Cluster) -> Result<Rbac> {
         self.rbac.get_or_init(|| WatchedRbac::start(cluster)).all().await
     }
+}
+
+/// An installer's controller never counts: kept alive, it would remove what it installed.
+fn is_operator(Item { meta, details, .. }: &Item, suspects: &Suspects) -> bool {
+    details.pods.as_deref().is_some_and(|pods| {
+        suspects.includes(&meta.namespace, &meta.name, pods)
+            && !is_named_like(&meta.name, pods, &installers::controllers())
+    })
 }
 
 fn place(Item { resource, meta, .. }: &Item) -> Place {
@@ -98,7 +106,7 @@ impl<'a> Finder<'a> {
         let needs = &self.labeller.needs;
         match self.mapper.preferred(&needs.place.kind).ok().filter(|_| needs.all.contains(&Need::Operator)) {
             Some(resource) => {
-                Ok(Suspects::of(resource, &needs.place.namespace, self.holder, &self.rbac().await?).into())
+                Ok(Suspects::of(resource, &needs.place.namespace, managers(self.holder), &self.rbac().await?).into())
             }
             None => Ok(Vec::new()),
         }
@@ -114,7 +122,7 @@ impl<'a> Finder<'a> {
                 }
                 let all = try_join_all(lists).await?;
                 let found: Vec<Item> =
-                    all.iter().flat_map(|it| it.iter()).filter(|it| suspects.includes(it)).cloned().collect();
+                    all.iter().flat_map(|it| it.iter()).filter(|it| is_operator(it, &suspects)).cloned().collect();
                 if !found.is_empty() {
                     return Ok(found);
                 }

@@ -48,8 +48,8 @@ impl Labeller {
     }
 }
 
-/// False if it cannot be held. Tries until the review's deadline: many holders may be writing to one Secret at once.
-pub async fn label(context: &Context, Item { resource, meta, .. }: &Item, holders: &[Holder]) -> Result<bool> {
+/// Tries until the review's deadline: many holders may be writing to one Secret at once.
+pub async fn label(context: &Context, Item { resource, meta, .. }: &Item, holders: &[Holder]) -> Result<()> {
     let (cluster, signer) = (&context.background.cluster, &context.signer);
     let (mut live, mut failures) = (Some(meta.clone()), 0);
     while let Some(object) = live.filter(can_be_held) {
@@ -59,7 +59,7 @@ pub async fn label(context: &Context, Item { resource, meta, .. }: &Item, holder
         };
         let record = holders.iter().fold(known.clone(), add);
         if record == known {
-            return Ok(true);
+            return Ok(());
         }
         match labels::store(cluster, resource, &object, Some(&record)).await {
             Err(error) if error.is_stale_write() || (error.is_transient() && !error.is_from_admission()) => {}
@@ -68,11 +68,11 @@ pub async fn label(context: &Context, Item { resource, meta, .. }: &Item, holder
                 tracing::warn!(%error, kind, namespace, name, "cannot set the label {}", keys::HELD);
                 return Err(error);
             }
-            Ok(()) => return Ok(true),
+            Ok(()) => return Ok(()),
         }
         failures += 1;
         tokio::time::sleep(backoff(failures, Duration::from_millis(2), Duration::from_millis(100))).await;
         live = cluster.meta(resource.at(&meta.namespace, &meta.name)).await?;
     }
-    Ok(false)
+    Ok(())
 }

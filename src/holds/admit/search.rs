@@ -11,10 +11,9 @@ use super::finder::Finder;
 use super::labeller::{self, Labeller};
 use crate::api::{Item, Meta, keys};
 use crate::holds::decide::needs::{self, Need};
-use crate::holds::decide::record::is_labelled;
 use crate::holds::decide::walk::Walk;
 use crate::k8s::Result;
-use crate::k8s::kinds::{CRDS, NAMESPACES, SERVICE_ACCOUNTS};
+use crate::k8s::kinds::{NAMESPACES, SERVICE_ACCOUNTS};
 use crate::relations::finalizers::has_third_party;
 use crate::relations::kinds::is_workload;
 use crate::relations::names::objects::Place;
@@ -57,7 +56,7 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
                 match item {
                     // Only the whole walk shows whether its own cleanup needs the holder.
                     Some(item) if item.resource.is_custom() && has_third_party(&item.meta) => {
-                        finalized.push((number, item))
+                        finalized.push((number, item));
                     }
                     Some(item) => running
                         .push(label(labeller, item).map(move |done| (number, done.map(|()| Found::default()))).boxed()),
@@ -124,18 +123,8 @@ async fn visit(finder: &Finder<'_>, place: &Place) -> Result<Found> {
 }
 
 async fn label(labeller: &Labeller, item: Item) -> Result<()> {
-    let (context, holders) = (&labeller.context, std::slice::from_ref(&labeller.needs.holder));
-    if !labeller.may_delete(&item).await? {
-        return Ok(());
+    if labeller.may_delete(&item).await? {
+        labeller::label(&labeller.context, &item, std::slice::from_ref(&labeller.needs.holder)).await?;
     }
-    // The controller watches a custom kind for the label only once its CRD has had it.
-    if item.resource.is_custom() {
-        let Some(crd) = context.background.cluster.meta(CRDS.named(&item.resource.qualified())).await? else {
-            return Ok(());
-        };
-        if !is_labelled(&crd) && !labeller::label(context, &Item::new(CRDS.clone(), crd, Value::Null), holders).await? {
-            return Ok(());
-        }
-    }
-    labeller::label(context, &item, holders).await.map(drop)
+    Ok(())
 }

@@ -15,8 +15,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::api::RestMapper;
 use crate::api::meta::nullable;
 use crate::api::{GroupKind, Meta, keys};
+use crate::relations::names::objects::Place;
 use crate::util::{duration, text};
 
 pub const MAX_RECORD_BYTES: u64 = 32 << 20;
@@ -126,6 +128,15 @@ impl Head {
 }
 
 impl Manifest {
+    /// Where its objects are. Helm gives a namespace even to those that have none.
+    pub fn places(&self, mapper: &RestMapper) -> Vec<Place> {
+        let is_namespaced = |it: &Listed| mapper.preferred(&it.kind).is_ok_and(|resource| resource.namespaced);
+        self.listed
+            .iter()
+            .map(|it| Place::new(&it.kind, if is_namespaced(it) { &it.namespace } else { "" }, &it.name))
+            .collect()
+    }
+
     pub fn of(listed: impl IntoIterator<Item = Listed>) -> Self {
         Self { listed: listed.into_iter().collect(), ..Self::default() }
     }

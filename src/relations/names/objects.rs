@@ -14,7 +14,7 @@ use crate::util::text;
 const MAX_KINDS: usize = 4;
 
 /// Where an object would be. A cluster-scoped one has no namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub kind: GroupKind,
     pub namespace: String,
@@ -29,6 +29,31 @@ impl Place {
 
 /// Each once, and optional ones last. They are of these `kinds`, and in the namespace `home` unless they give another.
 pub fn named_by(kind: &GroupKind, object: &Value, home: &str, kinds: &[Arc<Resource>]) -> Vec<Place> {
+    let mut all = Vec::new();
+    for place in references(kind, object).iter().flat_map(|it| places(it, kind, home, kinds)) {
+        if all.len() < MAX_NAMED && !all.contains(&place) {
+            all.push(place);
+        }
+    }
+    all
+}
+
+/// Those that it cannot do without, and whose kind and namespace are certain. Each comes with its field.
+pub fn required_by<'a>(
+    kind: &GroupKind,
+    object: &'a Value,
+    home: &str,
+    kinds: &[Arc<Resource>],
+) -> Vec<(Place, &'a str)> {
+    let required =
+        references(kind, object).into_iter().filter(|it| !it.is_optional() && it.certainty > Certainty::Likely);
+    let only = |it: Reference<'a>| {
+        <[Place; 1]>::try_from(places(&it, kind, home, kinds)).ok().map(|[place]| (place, it.field))
+    };
+    required.filter_map(only).collect()
+}
+
+fn references<'a>(kind: &GroupKind, object: &'a Value) -> Vec<Reference<'a>> {
     // Any other string may be a password, which must not go into a URL.
     let is_name = |it: &Reference<'_>| {
         let says_so = it.certainty > Certainty::Likely || it.own_kind().is_some() || it.field.ends_with("Name");
@@ -37,13 +62,8 @@ pub fn named_by(kind: &GroupKind, object: &Value, home: &str, kinds: &[Arc<Resou
     let mut references: Vec<_> = in_object(kind, object, Certainty::Likely).into_iter().filter(is_name).collect();
     references.sort_by_key(|it| (it.is_optional(), it.certainty == Certainty::Likely, it.name));
     references.dedup_by_key(|it| (it.field, it.name, it.own_kind(), it.namespace()));
-    let mut all = Vec::new();
-    for place in references.iter().take(MAX_NAMED * 4).flat_map(|it| places(it, kind, home, kinds)) {
-        if all.len() < MAX_NAMED && !all.contains(&place) {
-            all.push(place);
-        }
-    }
-    all
+    references.truncate(MAX_NAMED * 4);
+    references
 }
 
 fn places(reference: &Reference<'_>, from: &GroupKind, home: &str, kinds: &[Arc<Resource>]) -> Vec<Place> {

@@ -68,6 +68,11 @@ fn an_entry_covers_only_what_it_names() {
 fn later_objects_get_their_time_to_clean_up() {
     let ns = shared().namespace("later");
     let skip_ahead = ns.slow_clock(&["blockedAfter"]);
+    let subjects = "subjects: [{kind: ServiceAccount, name: operator}]";
+    ns.make_with(
+        "rolebinding/operator",
+        format!("{{roleRef: {{kind: ClusterRole, name: cluster-admin}}, {subjects}}}"),
+    );
     ns.finalized("widget/stuck");
     ns.finalized_with("gadget/healthy", in_wave("1"));
     ns.finalized_with("gizmo/stuck", in_wave("2"));
@@ -83,6 +88,28 @@ fn later_objects_get_their_time_to_clean_up() {
     skip_ahead();
     ns.wait_released();
     assert_eq!(listed(&ns.get(&ns.teardown()), "abandoned"), ["Widget/stuck", "Gizmo/stuck"]);
+}
+
+#[test]
+fn later_stages_are_not_waited_for_if_their_operator_is_gone() {
+    let cluster = private();
+    for has_left_its_role in [true, false] {
+        let ns = cluster.namespace("gone");
+        ns.policy("blockedAfter: 1h");
+        let roles =
+            cases::clickhouse::operator_objects(&ns).into_iter().filter(|it| it.text("/kind").starts_with("Role"));
+        roles.filter(|_| has_left_its_role).for_each(|object| drop(ns.create(object)));
+        for (wave, target) in [("0", "widget/a"), ("1", "gadget/b"), ("2", "gizmo/c")] {
+            ns.finalized_with(target, in_wave(wave));
+        }
+        ns.start_teardown();
+        ns.wait_deleting("widget/a");
+
+        ns.orderly(format!("abandon {ns} --reason gone --yes")).ok();
+
+        ns.wait_released();
+        assert_eq!(listed(&ns.get(&ns.teardown()), "abandoned"), ["Widget/a", "Gadget/b", "Gizmo/c"]);
+    }
 }
 
 #[test]

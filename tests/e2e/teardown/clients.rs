@@ -142,6 +142,7 @@ fn the_final_delete_is_left_to_a_client_that_is_expected_back_but_not_for_ever()
 #[ignore = "takes ten minutes: cargo test --test e2e ten_minutes -- --ignored"]
 fn kubectl_waits_out_a_cleanup_of_ten_minutes() {
     let ns = shared().namespace("long");
+    ns.policy("{blockedAfter: 15m}");
     ns.finalized("widget/a");
     let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
 
@@ -150,6 +151,18 @@ fn kubectl_waits_out_a_cleanup_of_ten_minutes() {
 
     eventually_within(secs(120), "kubectl ends", || !kubectl.is_running());
     assert_mentions(&kubectl.wait().ok(), &["deleted"]);
+}
+
+#[test]
+fn kubectl_is_told_why_a_drain_is_blocked_and_the_drain_goes_on() {
+    let ns = impatient_namespace("told");
+    ns.finalized("widget/a");
+
+    let said = ns.kubectl(format!("delete namespace {ns}")).fails(1, "Widget/a").stderr;
+
+    assert_mentions(&said, &["has not removed the finalizer", &format!("orderly status {ns}")]);
+    ns.clean_up("widget/a");
+    ns.wait_deleted();
 }
 
 #[test]

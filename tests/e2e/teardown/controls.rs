@@ -3,12 +3,12 @@
 use super::steps::*;
 use crate::support::*;
 
-const PROTECTED: &str = "metadata: {annotations: {orderly.dev/protect: holds the ledger}}";
+pub const PROTECTED: &str = "metadata: {annotations: {orderly.dev/protect: holds the ledger}}";
 
 /// Runs the command that follows these words in a refusal.
-fn follow(ns: &Namespace, message: &str, words: &str) {
+pub fn follow(ns: &Namespace, message: &str, words: &str) {
     let command = message.split_once(&format!("{words}: kubectl ")).expect(words).1;
-    ns.kubectl(command.split(". ").next().unwrap()).ok();
+    ns.kubectl(command.split(". ").next().unwrap().trim()).ok();
 }
 
 fn required_namespace(api: &Api) -> Namespace {

@@ -6,12 +6,12 @@ use crate::support::*;
 
 const SECRET: &str = "volume.kubernetes.io/provisioner-deletion-secret";
 
-fn claim(ns: &Namespace) -> Value {
+pub fn claim(ns: &Namespace) -> Value {
     merged(ns.object("persistentvolumeclaim/data"), json!({"spec": {"volumeName": ns.name, "storageClassName": ""}}))
 }
 
 /// Makes the volume of the claim `data`, and gives its target.
-fn provision(ns: &Namespace, policy: &str) -> String {
+pub fn provision(ns: &Namespace, policy: &str) -> String {
     let target = format!("persistentvolume/{ns}");
     let annotations = json!({"pv.kubernetes.io/provisioned-by": "disks.example.com", format!("{SECRET}-name"): "csi", format!("{SECRET}-namespace"): ns.name});
     let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Mi"}, "persistentVolumeReclaimPolicy": policy,

@@ -52,11 +52,13 @@ pub async fn start_or_wait(context: Arc<Context>, review: Review) -> Result<Admi
     }
     match (treatment, unreadable) {
         (Treatment::Ignore, _) => Ok(AdmissionResponse::allow()),
-        (Treatment::Warn, _) => Ok(start::preview(&context, namespace).await),
+        (Treatment::Warn, _) => Ok(start::preview(&context, namespace, &review.request.user_info).await),
         (Treatment::Drain, Some(error)) => {
             Ok(start::undrained(namespace, &format!("it cannot read Teardowns ({error})")))
         }
-        (Treatment::Drain, None) if review.request.dry_run => Ok(start::preview(&context, namespace).await),
+        (Treatment::Drain, None) if review.request.dry_run => {
+            Ok(start::preview(&context, namespace, &review.request.user_info).await)
+        }
         (Treatment::Drain, None) => start::start(&context, &review, namespace).await,
     }
 }

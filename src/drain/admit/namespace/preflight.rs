@@ -1,5 +1,6 @@
 //! Lists a namespace that is about to be deleted, and dry-runs its drain.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,16 +9,22 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::Context;
-use crate::api::Meta;
+use crate::api::{Item, Meta, Resource, User};
 use crate::drain::admit::looks::AllLooks;
 use crate::drain::cascade::of_namespace;
 use crate::drain::decide::{Inventory, Plan, cascade, protect};
-use crate::drain::hosting::hosting_warnings;
+use crate::drain::impact::{self, TIME_TO_WARN};
 use crate::drain::obstacle::{Deleter, Obstacle, undeletable, unlisted};
 use crate::drain::requester::only_kubernetes_may_delete;
 use crate::drain::subject::namespace::Lister;
 use crate::k8s::Result;
+use crate::k8s::kinds::NAMESPACES;
 use crate::relations::Policies;
+use crate::relations::impact::Impact;
+use crate::relations::impact::reads::Reach;
+use crate::relations::installers::InstallerKind;
+use crate::relations::kinds::{is_claim, is_workload};
+use crate::relations::names::objects::Place;
 use crate::util::text;
 
 /// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.
@@ -38,6 +45,7 @@ pub struct Preflight {
     pub first_stage: String,
     pub objects: usize,
     pub warnings: Vec<String>,
+    pub impact: Arc<Impact>,
     pub obstacle: Option<Obstacle>,
     /// An object is protected, or a cleanup would destroy more than the namespace.
     pub refusal: Option<String>,
@@ -79,7 +87,12 @@ impl Preflights {
 }
 
 /// None if this replica is too busy.
-pub async fn preflight(context: &Arc<Context>, namespace: &Meta, with_dry_runs: bool) -> Option<Result<Preflight>> {
+pub async fn preflight(
+    context: &Arc<Context>,
+    namespace: &Meta,
+    user: &User,
+    with_dry_runs: bool,
+) -> Option<Result<Preflight>> {
     let (asked, key, all) = (Instant::now(), (namespace.uid.clone(), with_dry_runs), &context.preflights.looks);
     // Never reuse an empty result: objects may have been created since, and would go undrained.
     let is_usable = |(ended, result): &Ended| {
@@ -93,7 +106,11 @@ pub async fn preflight(context: &Arc<Context>, namespace: &Meta, with_dry_runs: 
     };
     let look = all.at(key.clone()).usable(&context.background, is_usable, begin).await;
     all.forget(&key);
-    Some(look?.1.clone())
+    let mut result = look?.1.clone();
+    if let Ok(preflight) = &mut result {
+        preflight.warnings.extend(impact::warnings(&context.cluster, &preflight.impact, user, &namespace.name).await);
+    }
+    Some(result)
 }
 
 /// What the namespace holds. None if this replica is too busy, or cannot tell.
@@ -117,11 +134,11 @@ where
 }
 
 async fn run(context: &Context, namespace: &Meta, with_dry_runs: bool) -> Result<Preflight> {
-    let cluster = &context.background.cluster;
     let policies = context.lists.policies(namespace).await?.unwrap_or_default();
     let lister = Lister::new(&context.lists, &namespace.name, &policies);
-    let (inventory, mut warnings) = tokio::join!(lister.list_all(), hosting_warnings(cluster, &namespace.name));
-    let inventory = inventory?;
+    let (inventory, mut warnings) = (lister.list_all().await?, Vec::new());
+    let (root, kinds) = (Place::new(&NAMESPACES.kind, "", &namespace.name), leading_outside(&inventory));
+    let impact = Arc::new(impact::read(&context.lists, &[root], Reach::Within(&kinds), TIME_TO_WARN).await.0);
     let plan = Plan::new(&inventory, &policies);
     if !inventory.stale.is_empty() {
         let names = text::some_of(&inventory.stale, 3, inventory.stale.len());
@@ -147,10 +164,22 @@ async fn run(context: &Context, namespace: &Meta, with_dry_runs: bool) -> Result
         first_stage,
         objects: plan.planned.len(),
         warnings,
+        impact,
         obstacle,
         refusal,
         is_delayed: !policies.start_after().is_zero(),
     })
+}
+
+/// The kinds by which the namespace's deletion can matter elsewhere.
+fn leading_outside(inventory: &Inventory) -> Vec<Arc<Resource>> {
+    let leads = |it: &&Item| {
+        let is_account = it.kind().is("", "ServiceAccount") && it.meta.name != "default";
+        let is_top = is_workload(it.kind()) && it.kind().group == "apps" && it.kind().kind != "ReplicaSet";
+        is_account || is_top || is_claim(it.kind()) || InstallerKind::of(it.kind()).is_some()
+    };
+    let kinds: BTreeSet<_> = inventory.items.iter().filter(leads).map(|item| item.resource.clone()).collect();
+    kinds.into_iter().collect()
 }
 
 async fn refused_delete(context: &Context, lister: Lister<'_>, plan: &Plan<'_>) -> Result<Option<Obstacle>> {

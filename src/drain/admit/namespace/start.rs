@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::Context;
 use super::preflight::{Preflight, preflight};
 use crate::admission::{AdmissionResponse, Request, Review};
-use crate::api::{Meta, Teardown, keys};
+use crate::api::{Meta, Teardown, User, keys};
 use crate::drain::admit::{NO_LEADER, not_yet, put_off, record};
 use crate::drain::decide::mode::requires_drain;
 use crate::drain::decide::waiting::{is_control_plane, waiting_message};
@@ -27,11 +27,12 @@ const TIME_TO_LATCH: Duration = Duration::from_secs(2);
 /// A preview that cannot look allows the request, so it must end well before the deadline does.
 const PREVIEW_LIMIT: Duration = Duration::from_secs(15);
 const MAX_STAGES_SHOWN: usize = 10;
+const MAX_WARNINGS: usize = 5;
 
 /// For a dry run, and for a server that only observes. Starts nothing.
-pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionResponse {
+pub async fn preview(context: &Arc<Context>, namespace: &Meta, user: &User) -> AdmissionResponse {
     let (name, warn) = (&namespace.name, |warning| AdmissionResponse::allow().warning([warning]));
-    let Ok(Some(Ok(preflight))) = timeout(PREVIEW_LIMIT, preflight(context, namespace, false)).await else {
+    let Ok(Some(Ok(preflight))) = timeout(PREVIEW_LIMIT, preflight(context, namespace, user, false)).await else {
         return warn(format!("Orderly could not look at namespace {name} just now; try: orderly plan {name}"));
     };
     let would = match protect::of_namespace(namespace).or(preflight.refusal) {
@@ -40,12 +41,17 @@ pub async fn preview(context: &Arc<Context>, namespace: &Meta) -> AdmissionRespo
         None if context.mode.drains() => "Orderly would first have",
         None => "Orderly only observes; it would have",
     };
-    let heading = (preflight.objects > 0).then(|| {
-        format!("{would} drained {} from namespace {name}, in this order:", counted(preflight.objects, "object"))
-    });
-    let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN);
-    let lines = heading.into_iter().chain(stages).chain(preflight.obstacle.map(|why| why.to_string()));
-    AdmissionResponse::allow().warning(lines.chain(preflight.warnings))
+    let stages = preflight.outline.into_iter().take(MAX_STAGES_SHOWN).collect::<Vec<_>>().join("; ");
+    let order = format!(
+        "{would} drained {} from namespace {name}, in this order: {stages}",
+        counted(preflight.objects, "object")
+    );
+    let own = preflight.obstacle.map(|why| why.to_string()).into_iter().chain((preflight.objects > 0).then_some(order));
+    // The last of the others gives the command that says all.
+    let (mut others, own) = (preflight.warnings, own.collect::<Vec<_>>());
+    let last = others.pop();
+    others.truncate(MAX_WARNINGS - own.len() - 1);
+    AdmissionResponse::allow().warning(own.into_iter().chain(others).chain(last))
 }
 
 /// Leaves the namespace to Kubernetes.
@@ -66,7 +72,7 @@ pub async fn start(context: &Arc<Context>, review: &Review, namespace: &Meta) ->
     let again = |seconds: u32, why: &str| not_yet(user, seconds, untouched(why));
     let left = review.deadline.saturating_duration_since(Instant::now());
     let limit = left.saturating_sub(TIME_TO_LATCH).max(left / 2);
-    let result = timeout(limit, preflight(context, namespace, true)).await;
+    let result = timeout(limit, preflight(context, namespace, user, true)).await;
     let Preflight { objects, first_stage, warnings, obstacle, refusal, is_delayed, .. } = match result {
         Ok(Some(Ok(preflight))) => preflight,
         Ok(Some(Err(error))) if error.is_lasting() => return Ok(undrained(namespace, &error.to_string())),

@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::Context;
 use crate::admission::{AdmissionResponse, Review};
-use crate::api::{Meta, Teardown, keys};
+use crate::api::{Meta, Phase, Teardown, keys};
 use crate::drain::admit::put_off;
 use crate::drain::decide::waiting::{self, SHORT_RETRY_SECONDS, waiting_message};
 use crate::inventory::Interest;
 use crate::k8s::kinds::TEARDOWNS;
+use crate::relations::helm::Release;
 use crate::relations::installers::is_reconciler;
 
 const AFTER_FAILED_READ: Duration = Duration::from_millis(500);
@@ -43,6 +44,11 @@ pub async fn wait(context: &Context, review: &Review, namespace: &Meta, mut tear
     loop {
         if let Some(response) = settled(&teardown) {
             return response;
+        } else if teardown.phase() == Phase::Blocked && !comes_back {
+            // After a 429 the client would go on trying in silence. Helm shows only the warning.
+            let message = waiting_message(&teardown, true);
+            let warning = Release::of(namespace).map(|_| message.clone());
+            return AdmissionResponse::deny(409, message).warning(warning);
         }
         let next_version = async {
             let interest = Interest::new(&TEARDOWNS, "", teardown.name());

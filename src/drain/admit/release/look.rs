@@ -123,10 +123,11 @@ async fn outcome(context: &Context, deleted: &Deleted, last: Option<&Look>, look
         Some(begun) => begun,
         None if !look.has(deleted) => return Ok(Outcome::Stranger),
         None if was_refused => {
-            return Ok(uninstall
-                .refusal()
-                .await?
-                .map_or(Outcome::Plain, |lines| Outcome::Refused { lines, is_told: true }));
+            let refusal = match uninstall.refusal().await? {
+                None => uninstall.protection().await,
+                refusal => refusal,
+            };
+            return Ok(refusal.map_or(Outcome::Plain, |lines| Outcome::Refused { lines, is_told: true }));
         }
         None if uninstaller.is_none() && !may_write(context, user, &record).await? => return Ok(Outcome::Plain),
         None => match uninstall.start(deleted).await? {

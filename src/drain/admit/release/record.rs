@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::start::Uninstall;
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::{Item, Meta, keys};
+use crate::api::{Item, Meta, User, keys};
 use crate::drain::admit::Context;
 use crate::inventory::helm::{manifest, records_in, stores};
 use crate::k8s::Result;
@@ -22,18 +22,33 @@ use crate::util::duration;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
-pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
-    let config = context.config_in_reach("helm-record").kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
+fn records(context: &Context, name: &str) -> Option<WebhookConfig> {
+    let config = context.config_in_reach(name).kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
     context
         .unless_own(config.objects_with_label(Status::LABEL, Status::Uninstalling.word()))
         .only_if(context.uninstalls.drains())
 }
 
-pub async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
-    context.background.run(stamp_or_refuse(context.clone(), review)).await
+pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
+    records(context, "helm-record")
 }
 
-async fn stamp_or_refuse(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+/// Only these are worth reading before their first DELETE, to refuse them whole.
+pub fn of_protected(context: &Context) -> Option<WebhookConfig> {
+    let names = context.carriers.borrow().releases.clone();
+    let is_listed = format!("object.metadata.labels[?'name'].orValue('') in {}", json!(names));
+    records(context, "helm-protected")?.when("has-what-is-protected", is_listed).only_if(!names.is_empty())
+}
+
+pub async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    context.background.run(stamp_or_refuse(context.clone(), review, false)).await
+}
+
+pub async fn protect(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
+    context.background.run(stamp_or_refuse(context.clone(), review, true)).await
+}
+
+async fn stamp_or_refuse(context: Arc<Context>, review: Review, may_be_protected: bool) -> Result<AdmissionResponse> {
     let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);
     let (Some(old), Some(new)) = (request.old_object, request.object) else { return Ok(AdmissionResponse::allow()) };
     let (old, new) = (old.metadata, new.metadata);
@@ -42,14 +57,16 @@ async fn stamp_or_refuse(context: Arc<Context>, review: Review) -> Result<Admiss
     if request.dry_run || !is_record(&request.kind, &new) || !is_uninstalling(&new) || is_edit {
         return Ok(AdmissionResponse::allow());
     }
-    let by = request.user_info.username;
+    let by = request.user_info.username.clone();
     let stamp = json!(Uninstaller { by: by.clone(), at: review.arrived }).to_string();
     let resource = if request.kind == SECRETS.kind { &SECRETS } else { &CONFIG_MAPS };
     let record = Item::new(Arc::clone(resource), old, Value::Null);
     // What cannot be read here, or not in time, is found at the first DELETE.
-    if !is_uninstalling(&record.meta)
-        && let Ok(Ok(Some(lines))) = tokio::time::timeout_at(deadline.into(), refusal(&context, &record)).await
-    {
+    let judged = judge(&context, &record, &request.user_info, may_be_protected);
+    let judged =
+        if is_uninstalling(&record.meta) { None } else { tokio::time::timeout_at(deadline.into(), judged).await.ok() };
+    let (refusal, warnings) = judged.and_then(Result::ok).unwrap_or_default();
+    if let Some(lines) = refusal {
         let (Meta { namespace, name, resource_version, .. }, cluster) = (&record.meta, &context.background.cluster);
         // Each write of Orderly's makes the API server ask again, so the second run must not write.
         let is_just_stamped =
@@ -60,16 +77,29 @@ async fn stamp_or_refuse(context: Arc<Context>, review: Review) -> Result<Admiss
         }
         return Ok(AdmissionResponse::deny(403, "Orderly refuses this uninstall").warning(lines));
     }
-    Ok(AdmissionResponse::set("annotations", &new.annotations, keys::UNINSTALLER, &stamp))
+    Ok(AdmissionResponse::set("annotations", &new.annotations, keys::UNINSTALLER, &stamp).warning(warnings))
 }
 
-async fn refusal(context: &Context, record: &Item) -> Result<Option<[String; 2]>> {
+/// The refusal, or else the warnings.
+async fn judge(
+    context: &Context,
+    record: &Item,
+    user: &User,
+    may_be_protected: bool,
+) -> Result<(Option<[String; 2]>, Vec<String>)> {
     let cluster = &context.background.cluster;
     let (manifest, namespace) =
         tokio::try_join!(manifest(cluster, record), cluster.meta(NAMESPACES.named(&record.meta.namespace)))?;
-    let Some(namespace) = &namespace else { return Ok(None) };
+    let Some(namespace) = &namespace else { return Ok(Default::default()) };
     let policies = &context.lists.policies(namespace).await?.unwrap_or_default();
-    Box::pin(Uninstall { context, record, namespace, manifest: &manifest, policies }.refusal()).await
+    let uninstall = Uninstall { context, record, namespace, manifest: &manifest, policies };
+    if may_be_protected {
+        return Ok((Box::pin(uninstall.protection()).await, Vec::new()));
+    }
+    Ok(match Box::pin(uninstall.refusal()).await? {
+        None => (None, Box::pin(uninstall.warnings(user)).await),
+        refusal => (refusal, Vec::new()),
+    })
 }
 
 pub fn hooks(context: &Context) -> Option<WebhookConfig> {

@@ -4,21 +4,26 @@ use futures::{StreamExt, TryFutureExt};
 use jiff::Timestamp;
 
 use super::outcome::{Deleted, Outcome, undrained};
-use crate::api::{Item, Meta, Propagation, Teardown, keys};
+use crate::api::{Item, Meta, Propagation, Teardown, User, keys};
 use crate::drain::admit::{Context, NO_LEADER, record};
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::uninstall::Contents;
 use crate::drain::decide::uninstall::waiting::client_deadline;
-use crate::drain::decide::{Plan, cascade};
+use crate::drain::decide::{Plan, cascade, protect};
+use crate::drain::impact::{self, TIME_TO_WARN};
 use crate::drain::obstacle::{Deleter, undeletable, unlisted};
 use crate::drain::requester::Requester;
 use crate::drain::subject::members::MemberLister;
-use crate::k8s::kinds::{CRDS, NAMESPACES};
+use crate::k8s::kinds::{CLUSTER_ROLE_BINDINGS, CRDS, NAMESPACES};
 use crate::k8s::{Error, Result};
 use crate::relations::Policies;
 use crate::relations::helm::manifest::{Listed, Manifest};
 use crate::relations::helm::release_name;
+use crate::relations::impact::Impact;
+use crate::relations::impact::reads::Reach;
 use crate::relations::installers::InstallerKind;
+use crate::relations::kinds::is_claim;
+use crate::relations::marks::protection;
 use crate::runtime::leader_election::wait_for_leader;
 use crate::util::text;
 
@@ -40,7 +45,30 @@ impl Uninstall<'_> {
         format!("release {}", release_name(&self.record.meta))
     }
 
-    /// Why the uninstall must not happen at all.
+    async fn impact(&self) -> Impact {
+        let roots = self.manifest.places(&self.context.discovery.cached());
+        impact::read(&self.context.lists, &roots, Reach::Near, TIME_TO_WARN).await.0
+    }
+
+    /// The refusal, if a protected object would go.
+    pub async fn protection(&self) -> Option<[String; 2]> {
+        let instead = "To keep it and uninstall the rest, give it helm.sh/resource-policy: keep in the chart";
+        protect::refusal(&self.subject(), &self.impact().await.protected, instead).filter(|_| !is_going(self.namespace))
+    }
+
+    /// Only for a release that has what can matter beyond it, so that an ordinary one costs no read.
+    pub async fn warnings(&self, user: &User) -> Vec<String> {
+        let matters = |it: &Listed| {
+            is_claim(&it.kind) || [&CRDS, &NAMESPACES, &CLUSTER_ROLE_BINDINGS].iter().any(|known| known.kind == it.kind)
+        };
+        if !self.manifest.listed.iter().any(matters) {
+            return Vec::new();
+        }
+        let target = format!("--release {} -n {}", release_name(&self.record.meta), self.record.meta.namespace);
+        impact::warnings(&self.context.background.cluster, &self.impact().await, user, &target).await
+    }
+
+    /// Why its cleanups must not run.
     pub async fn refusal(&self) -> Result<Option<[String; 2]>> {
         let can_cascade =
             |it: &Listed| it.kind == CRDS.kind || it.kind == NAMESPACES.kind || InstallerKind::of(&it.kind).is_some();
@@ -51,6 +79,11 @@ impl Uninstall<'_> {
     }
 
     async fn refusal_of(&self, contents: &Contents) -> Result<Option<[String; 2]>> {
+        if contents.inventory.items.iter().any(|item| protection(item.kind(), &item.meta).is_some())
+            && let Some(lines) = self.protection().await
+        {
+            return Ok(Some(lines));
+        }
         Ok(cascade::refusal(&self.subject(), &self.lister(None).cascades(contents).await?))
     }
 

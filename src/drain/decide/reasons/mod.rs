@@ -50,6 +50,8 @@ pub struct Symptoms {
     condition: Option<Trouble>,
     handler: Option<kopf::Failure>,
     pub named: Vec<Named>,
+    /// In words, another object that it needs and that is gone.
+    pub lost: Option<String>,
 }
 
 impl Symptoms {
@@ -64,6 +66,7 @@ impl Symptoms {
             condition: conditions::worst(body, meta.generation, deleted_at),
             handler: kopf::failure(meta, body, deleted_at),
             named,
+            lost: None,
         }
     }
 }
@@ -118,7 +121,8 @@ fn causes(item: &Item, evidence: &Evidence) -> Vec<String> {
     let is_repeat = |warning: &Warning| handler.is_some_and(|handler| handler.is_told_in(&warning.message));
     let warning = evidence.warnings.get(&item.meta.uid).filter(|last| last.time >= deleted_at && !is_repeat(last));
 
-    let mut causes: Vec<String> = down.into_iter().chain(missing).collect();
+    let mut causes: Vec<String> =
+        down.into_iter().chain(missing).chain(symptoms.and_then(|it| it.lost.clone())).collect();
     causes.extend(handler.map(ToString::to_string));
     causes.extend(condition.filter(|found| found.is_current).map(|found| found.words.clone()));
     causes.extend(warning.map(|warning| format!("last warning: {}", warning.message)));

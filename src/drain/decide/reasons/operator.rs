@@ -13,6 +13,8 @@ use crate::util::text;
 pub struct OperatorHealth {
     /// The ServiceAccounts that each kind's operator may have. None if that is unknown.
     pub accounts: HashMap<GroupKind, Option<BTreeSet<Account>>>,
+    /// The kinds that no ServiceAccount may update, even by a wildcard.
+    pub unserved: BTreeSet<GroupKind>,
     /// When the roles were read.
     pub read_at: Option<Timestamp>,
     /// The accounts that are known to have no running Pod, each with the state of a Pod that does not run.
@@ -28,6 +30,11 @@ impl OperatorHealth {
         let names = text::some_of(names, 2, accounts.len());
         let state = states.into_iter().flatten().next().map(|state| format!(" ({state})")).unwrap_or_default();
         Some(format!("its operator seems to be down: no running Pod has the ServiceAccount {names}{state}"))
+    }
+
+    /// An operator may run outside the cluster, so the lack of any account counts only if `is_silent`.
+    pub fn is_gone(&self, kind: &GroupKind, is_silent: bool) -> bool {
+        self.down(kind).is_some() || (is_silent && self.unserved.contains(kind))
     }
 
     pub(super) fn has_no_account(&self, kind: &GroupKind) -> bool {

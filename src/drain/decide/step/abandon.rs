@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::record;
-use crate::api::{Abandon, Abandoned, Item, Meta, ObjectReference, Teardown, TeardownStatus, keys};
+use crate::api::{Abandon, Abandoned, GroupKind, Item, Meta, ObjectReference, Teardown, TeardownStatus, keys};
 use crate::drain::decide::diagnosis::Awaited;
 use crate::drain::decide::update::MAX_REASON_BYTES;
 use crate::drain::decide::{Inventory, Observed};
@@ -48,7 +48,7 @@ impl AbandonRequest {
 }
 
 /// A new item of `spec.abandon` covers what is awaited now, and any object being deleted that it names.
-/// An object that is awaited only later gets `blockedAfter` to finish its cleanup first.
+/// An object that is awaited only later gets `blockedAfter` to finish its cleanup first, unless its operator is gone.
 pub fn record<'a>(
     status: &mut TeardownStatus,
     awaited: &[Awaited<'a>],
@@ -62,8 +62,11 @@ pub fn record<'a>(
     let named: Vec<Abandon> = new_entries.iter().filter(|entry| entry.name.is_some()).cloned().collect();
     let awaited_uids: HashSet<&String> = awaited.iter().map(|awaited| &awaited.item.meta.uid).collect();
     let others = inventory.items.iter().filter(|item| !awaited_uids.contains(&item.meta.uid));
-    let applicable = |is_blocked| if is_blocked { entries } else { new_entries };
-    let all = awaited.iter().map(|awaited| (awaited.item, applicable(awaited.is_blocked), awaited.is_blocked));
+    let silent: HashSet<String> =
+        status.abandoned.iter().map(|it| GroupKind::of(&it.api_version, &it.kind).group).collect();
+    let is_hopeless = |it: &Item| observed.evidence.operators.is_gone(it.kind(), silent.contains(&it.kind().group));
+    let applicable = |it: &Awaited<'_>| if it.is_blocked || is_hopeless(it.item) { entries } else { new_entries };
+    let all = awaited.iter().map(|awaited| (awaited.item, applicable(awaited), awaited.is_blocked));
     let all = all.chain(others.map(|item| (item, named.as_slice(), false)));
     for (item, entries, is_blocked) in all.filter(|(item, ..)| item.meta.is_deleting()) {
         for (by, reason, finalizers) in decisions(item, status, entries, is_blocked.then_some(observed)) {

@@ -1,5 +1,8 @@
 //! `orderly plan`.
 
+mod impact;
+mod promise;
+
 use super::steps::*;
 use crate::support::*;
 
@@ -40,7 +43,7 @@ fn json_mermaid_and_a_dry_run_show_the_order_that_the_drain_then_follows() {
     assert!(chart.starts_with("flowchart TD\n"), "{chart}");
     assert_mentions(&chart, &[r#"n0["Gadget/subnet"]"#, r#"n2["Widget/network"]"#, "n0 -.-> n2", "stage3 --> finish"]);
 
-    assert_mentions(&ns.preview(), &["1. Gadget/subnet, Gizmo/free\n2. Widget/network\n3. Secret/credentials"]);
+    assert_mentions(&ns.preview(), &["1. Gadget/subnet, Gizmo/free; 2. Widget/network; 3. Secret/credentials"]);
     ns.assert_drains_in_order(&[&["gadget/subnet", "gizmo/free"], &["widget/network"], &["secret/credentials"]]);
 }
 

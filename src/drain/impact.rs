@@ -1,0 +1,83 @@
+//! Reads what a deletion would destroy, strand and leave.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+
+use super::Reader;
+use super::decide::warnings;
+use crate::api::{Resource, Unlisted, User};
+use crate::inventory::{CONCURRENT_READS, Read, Scope};
+use crate::k8s::Cluster;
+use crate::relations::impact::index::reads_whole;
+use crate::relations::impact::reads::{Reach, Wanted, wanted};
+use crate::relations::impact::{Effect, Impact, Index, Seen};
+use crate::relations::names::objects::Place;
+
+/// For warnings, which are only advice.
+pub const TIME_TO_WARN: Duration = Duration::from_secs(3);
+/// Kinds and namespaces, for each of which the requester's right to list is asked about.
+const MAX_REVIEWS: usize = 32;
+
+/// After `limit`, it gives what follows from the reads so far.
+pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Duration) -> (Impact, Vec<Unlisted>) {
+    let (mapper, mut index) = (reader.discovery.cached(), Index::default());
+    let (mut asked, mut unlisted) = (Wanted::new(), Vec::<Unlisted>::new());
+    let mut seen = Seen::Less;
+    let rounds = async {
+        loop {
+            let all = wanted(roots, &index, &mapper, reach);
+            // A tenant may list only their own namespace.
+            let is_hidden = |resource| unlisted.iter().any(|it| it.resource == resource);
+            let is_covered = |(resource, _): &(Arc<Resource>, String)| {
+                let everywhere = (Arc::clone(resource), String::new());
+                !is_hidden(everywhere.0.clone()) && (all.contains(&everywhere) || asked.contains(&everywhere))
+            };
+            let new: Vec<_> = all.difference(&asked).filter(|it| it.1.is_empty() || !is_covered(it)).cloned().collect();
+            if new.is_empty() {
+                seen = Seen::All;
+                break;
+            }
+            let read = |(resource, home): &(Arc<Resource>, String)| Read {
+                is_whole: reads_whole(resource),
+                ..Read::metadata(resource, Scope::within(home))
+            };
+            let reads: Vec<Read> = new.iter().map(read).collect();
+            asked.extend(new);
+            unlisted.extend(
+                reader.cluster.read_many(reads, |read, meta, body| index.note(&read.resource, &meta, &body)).await,
+            );
+            seen = Seen::Nearest;
+        }
+    };
+    drop(tokio::time::timeout(limit, Box::pin(rounds)).await);
+    unlisted.sort_by(|a, b| a.resource.cmp(&b.resource));
+    unlisted.dedup_by(|a, b| a.resource == b.resource);
+    (Impact { seen, ..Impact::of(roots, &index) }, unlisted)
+}
+
+/// A few lines, which name only what the user may list. `target` is what `orderly plan` takes.
+pub async fn warnings(cluster: &Cluster, impact: &Impact, user: &User, target: &str) -> Vec<String> {
+    let mut places = Vec::new();
+    for (_, effect) in warnings::notable(impact) {
+        let place = (&*effect.resource, &*effect.namespace);
+        if places.len() < MAX_REVIEWS && !places.contains(&place) {
+            places.push(place);
+        }
+    }
+    // One answer for the whole cluster spares those for each namespace.
+    let kinds: BTreeSet<_> = places.iter().map(|(resource, _)| (*resource, "")).collect();
+    let reviews = kinds.into_iter().chain(places.iter().copied().filter(|(_, home)| !home.is_empty())).map(|place| {
+        cluster
+            .is_allowed(user, "list", place.0, place.1, "")
+            .map(move |allowed| (place, allowed.unwrap_or(false)))
+            .boxed()
+    });
+    let allowed: HashMap<_, _> =
+        stream::iter(reviews.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_READS).collect().await;
+    let may_list =
+        |it: &Effect| [&*it.namespace, ""].iter().any(|home| allowed.get(&(&*it.resource, *home)) == Some(&true));
+    warnings::lines(impact, may_list, target)
+}

@@ -1,0 +1,104 @@
+//! Watches the metadata of every kind, and keeps what no selector can find.
+//!
+//! That is the owners and the releases of protected objects, so that the API server asks about their deletions and no
+//! other, and the custom kinds that have held objects.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Context;
+use crate::api::{Meta, OwnerRef, Resource, TypeRef, keys};
+use crate::inventory::{Event, KindWatches, Scope};
+use crate::relations::helm::Release;
+use crate::relations::marks::protection;
+
+/// Kubernetes makes and writes these all the time. Their own DELETE is refused all the same.
+const UNWATCHED: [(&str, &str); 7] = [
+    ("", "Pod"),
+    ("", "Node"),
+    ("", "Endpoints"),
+    ("apps", "ReplicaSet"),
+    ("apps", "ControllerRevision"),
+    ("coordination.k8s.io", "Lease"),
+    ("discovery.k8s.io", "EndpointSlice"),
+];
+
+/// Of one object, near or far.
+const MAX_OWNERS: usize = 16;
+const READ_LIMIT: Duration = Duration::from_secs(2);
+
+/// What would take a protected object with it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Carriers {
+    /// By UID.
+    pub owners: BTreeMap<String, Arc<Resource>>,
+    /// By name.
+    pub releases: BTreeSet<String>,
+}
+
+pub async fn run(context: &Context) {
+    let (mut watches, mut mapper) = (KindWatches::new(&context.cluster, Scope::all()), context.discovery.subscribe());
+    // By kind and UID, with the object's own owners as they were when the rest was read.
+    let mut all: BTreeMap<(Arc<Resource>, String), (Vec<OwnerRef>, Carriers)> = BTreeMap::new();
+    let mut unseen = BTreeSet::new();
+    mapper.mark_changed();
+    loop {
+        let (resource, event) = tokio::select! {
+            event = watches.next() => event,
+            Ok(()) = mapper.changed(), if context.mode.drains() => {
+                let mapper = context.discovery.cached();
+                watches.set(&mapper.content().filter(|it| !it.kind.is_any(&UNWATCHED)).cloned().collect());
+                continue;
+            }
+        };
+        if matches!(&event, Event::Apply(object) if object.labels.contains_key(keys::HELD)) {
+            context.held_kinds.send_if_modified(|kinds| kinds.insert(resource.kind.clone()));
+        }
+        match event {
+            Event::Init => unseen.extend(all.keys().filter(|(kind, _)| *kind == resource).cloned()),
+            Event::InitDone => {
+                unseen.extract_if(.., |(kind, _)| *kind == resource).for_each(|key| drop(all.remove(&key)));
+            }
+            Event::Apply(object) if protection(&resource.kind, &object).is_some() => {
+                let key = (resource, object.uid.clone());
+                unseen.remove(&key);
+                let release = Release::of(&object).map(|release| release.name);
+                let is_known = |(owners, it): &(Vec<_>, Carriers)| {
+                    *owners == object.owner_references && release.iter().all(|name| it.releases.contains(name))
+                };
+                if all.get(&key).is_some_and(is_known) {
+                    continue;
+                }
+                all.insert(key, (object.owner_references.clone(), carriers(context, object).await));
+            }
+            Event::Apply(object) | Event::Delete(object) => {
+                if all.remove(&(resource, object.uid)).is_none() {
+                    continue;
+                }
+            }
+        }
+        let mut whole = Carriers::default();
+        for (_, Carriers { owners, releases }) in all.values().cloned() {
+            whole.owners.extend(owners);
+            whole.releases.extend(releases);
+        }
+        context.carriers.send_if_modified(|known| std::mem::replace(known, whole) != *known);
+    }
+}
+
+/// An owner that cannot be read is counted, but its own owners are not.
+async fn carriers(context: &Context, object: Meta) -> Carriers {
+    let (mapper, mut found, mut pending) = (context.discovery.cached(), Carriers::default(), vec![object]);
+    while let Some(object) = pending.pop() {
+        found.releases.extend(Release::of(&object).map(|release| release.name));
+        for owner in &object.owner_references {
+            let Ok(resource) = mapper.resolve(&TypeRef::new(&owner.api_version, &owner.kind)) else { continue };
+            if found.owners.len() < MAX_OWNERS && found.owners.insert(owner.uid.clone(), resource.clone()).is_none() {
+                let read = context.cluster.meta(resource.at(&object.namespace, &owner.name));
+                pending.extend(tokio::time::timeout(READ_LIMIT, read).await.into_iter().flatten().flatten());
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,136 @@
+//! `orderly.dev/protect` on any object.
+
+use super::controls::{PROTECTED, follow};
+use super::releases::chart;
+use super::steps::*;
+use crate::support::*;
+
+const REASON: &str = "holds the ledger";
+
+/// Waits until the API server knows of the protection, and then deletes for real.
+#[track_caller]
+fn refusal(api: &Api, target: &str) -> String {
+    eventually("a dry run is refused", || api.try_delete_with(target, "dryRun: [All]").code == 403);
+    api.try_delete(target).refused(403, REASON)
+}
+
+#[test]
+fn its_own_delete_and_a_delete_collection_are_refused_also_while_orderly_is_down() {
+    let cluster = private();
+    let ns = cluster.namespace("protected");
+    let targets = ["secret/a", "widget/a", "persistentvolumeclaim/a", "pod/a", "clusterwidget/a"];
+    for target in targets {
+        eventually("it is made", || ns.try_make_with(target, PROTECTED).check());
+    }
+    cluster.kill();
+
+    for target in targets {
+        let message = refusal(&ns, target);
+        ns.request("DELETE", &ns.path(target.split_once('/').unwrap().0), &Value::Null).refused(403, REASON);
+        ns.assert_intact(&[target]);
+        follow(&ns, &message, "To lift that");
+        ns.delete(target);
+    }
+    ns.make("configmap/other");
+    ns.delete("configmap/other");
+    ns.patch(&ns.target(), PROTECTED);
+    refusal(&ns, &ns.target());
+}
+
+#[test]
+fn a_reason_that_is_long_empty_or_has_control_characters_protects_all_the_same() {
+    let ns = shared().namespace("protected");
+    for (name, reason) in [("long", "x".repeat(9000)), ("empty", String::new()), ("odd", "a\n\u{1b}[2Jb".into())] {
+        let target = format!("configmap/{name}");
+        ns.make_with(&target, json!({"metadata": {"annotations": {"orderly.dev/protect": reason}}}));
+
+        let message = ns.try_delete(&target).refused(403, "orderly.dev/protect-");
+
+        assert!(message.len() < 500 && !message.contains('\u{1b}'), "{message}");
+    }
+}
+
+#[test]
+fn its_owner_near_or_far_can_go_only_without_it() {
+    let ns = shared().namespace("protected");
+    let parent = ns.make_with("gadget/parent", owned_by(&ns.make("widget/top")));
+    ns.make_with("persistentvolumeclaim/data", merged(owned_by(&parent), PROTECTED));
+
+    for owner in ["widget/top", "gadget/parent"] {
+        assert_mentions(&refusal(&ns, owner), &["PersistentVolumeClaim/data", &ns.name, "--cascade=orphan"]);
+    }
+
+    ns.kubectl("delete gadget/parent --cascade=orphan").ok();
+    ns.delete("widget/top");
+    ns.assert_spared(&["persistentvolumeclaim/data"]);
+}
+
+#[test]
+fn a_protected_deployment_still_sheds_its_old_replica_sets() {
+    let ns = shared().namespace("protected");
+    let deployment = ns.make_with("deployment/web", PROTECTED);
+    ns.make_with("replicaset/old", merged(owned_by(&deployment), PROTECTED));
+
+    ns.delete("replicaset/old");
+
+    ns.try_delete("deployment/web").refused(403, REASON);
+}
+
+#[test]
+fn an_upgrade_that_drops_a_crd_loses_nothing() {
+    beside_plain(|ns, is_protected| {
+        let (group, team) = (format!("{}.example.com", unique("crd")), shared().namespace("team"));
+        let (definition, instance) = (crd(&format!("{group}/v1"), "Database"), format!("database.{group}/main"));
+        let target = format!("customresourcedefinition/{}", definition.name());
+        ns.helm("install db").arg(chart(&[definition, ns.object("configmap/a")])).ok();
+        let database = json!({"apiVersion": format!("{group}/v1"), "kind": "Database", "metadata": {"name": "main"}});
+        let database = merged(database, if is_protected { PROTECTED } else { "{}" });
+        eventually("the kind is served", || team.try_create(&database).check());
+
+        let upgrade = ns.helm("upgrade db").arg(chart(&[ns.object("configmap/a")])).output();
+
+        if !is_protected {
+            return ns.wait_gone(&target);
+        }
+        assert!(upgrade.says(REASON), "{upgrade}");
+        team.assert_spared(&[&instance, &target]);
+        let message = refusal(ns, &target);
+        assert_mentions(&message, &["Database/main", &team.name]);
+        follow(ns, &message, "To override every object");
+        ns.delete(&target);
+        ns.wait_gone(&target);
+    });
+}
+
+#[test]
+fn its_release_is_refused_whole_and_can_still_be_upgraded() {
+    let cluster = private();
+    let ns = cluster.namespace("protected");
+    let chart = chart(&[ns.object("deployment/web"), merged(ns.object("secret/data"), PROTECTED)]);
+    ns.helm("install db").arg(&chart).ok();
+    eventually("the release is known", || {
+        cluster.list("mutatingwebhookconfiguration").iter().any(|it| it.to_string().contains("helm-protected"))
+    });
+    ns.wait_webhooks();
+
+    let said = ns.helm("uninstall db").fails(1, REASON).stderr;
+
+    ns.assert_spared(&["deployment/web", "secret/data"]);
+    assert_mentions(&ns.orderly("plan --release db --fail-on refused").fails(5, "refused").stdout, &[REASON]);
+    ns.helm("upgrade db").arg(&chart).ok();
+    follow(&ns, &said, "To lift that");
+    ns.helm("uninstall db").ok();
+    assert!(!ns.exists("secret/data"));
+}
+
+#[test]
+fn no_terminating_namespace_sticks_on_it() {
+    let ns = plain_namespace(shared(), "protected");
+    let owner = ns.make("widget/a");
+    ns.make_with("secret/a", merged(owned_by(&owner), PROTECTED));
+    refusal(&ns, "widget/a");
+
+    ns.delete_once().ok();
+
+    ns.wait_deleted();
+}
