@@ -84,13 +84,26 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let [peak, plan_peak] = [2, 4].map(|at| rounds.iter().map(|round| round[at]).fold(0.0, f64::max));
 
     let all = thousands(usize::try_from(report["scanned"].as_u64().unwrap()).unwrap());
-    let times = |time: f64| format!("Medians of {ROUNDS}: {} s, against {} s", figure(time / 1e3), figure(listing / 1e3));
+    let times =
+        |time: f64| format!("Medians of {ROUNDS}: {} s, against {} s", figure(time / 1e3), figure(listing / 1e3));
     let memory =
         format!("{} of them leaks: {} MB for text, {} MB for JSON", thousands(leaks), figure(peak), figure(json_peak));
     vec![
-        Row::new(format!("audit of {all} objects, against listing their metadata"), times(time), time / listing, 2.0, "×"),
+        Row::new(
+            format!("audit of {all} objects, against listing their metadata"),
+            times(time),
+            time / listing,
+            2.0,
+            "×",
+        ),
         Row::new("Its peak memory", memory, peak.max(json_peak), 100.0, " MB"),
-        Row::new("plan that destroys them all, against listing their metadata", times(plan_time), plan_time / listing, 2.0, "×"),
+        Row::new(
+            "plan that destroys them all, against listing their metadata",
+            times(plan_time),
+            plan_time / listing,
+            2.0,
+            "×",
+        ),
         Row::new("That plan's peak memory", "As text".to_owned(), plan_peak, 100.0, " MB"),
     ]
 }

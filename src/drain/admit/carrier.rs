@@ -62,7 +62,9 @@ pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionRe
             .warning(Release::of(object).into_iter().flat_map(|_| lines.clone())),
         // No admission policy sees the instances go.
         None if is_crd && context.mode.drains() && impact.seen == Seen::Less => {
-            let why = format!("Orderly could not list the instances of {subject} in time, and one may be protected. {instead}");
+            let why = format!(
+                "Orderly could not list the instances of {subject} in time, and one may be protected. {instead}"
+            );
             not_yet(&request.user_info, 1, why)
         }
         _ if is_crd => AdmissionResponse::allow()

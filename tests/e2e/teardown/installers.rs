@@ -66,7 +66,10 @@ fn the_namespace_of_flux_or_argo_cd_is_refused_and_production_survives() {
                 let annotate = format!("kubectl annotate namespaces/{ns} orderly.dev/cascade=true");
                 assert_mentions(&reply.denied(403), &[&format!("ConfigMap/data in namespace {production}"), &annotate]);
                 ns.try_delete_with(&ns.target(), "dryRun: [All]").refused(403, &production.name);
-                assert_mentions(&ns.orderly(format!("plan {ns}")).ok(), &["DESTROY 1 other object", "would refuse"]);
+                assert_mentions(
+                    &ns.orderly(format!("plan {ns}")).ok(),
+                    &["DESTROYS", "ConfigMap/data", "would refuse"],
+                );
                 ns.assert_spared(&["widget/first", &format!("{kind}/apps")]);
             } else {
                 reply.ok();

@@ -62,7 +62,10 @@ fn an_operators_namespace_or_deployment_strands_what_it_serves_elsewhere() {
 
     let said = home.orderly(format!("plan {home} --fail-on stranded")).fails(5, "1 object would be stranded").stdout;
     assert_mentions(&said, &["STRANDS", "Database/main", "LEAVES", &format!("ClusterRoleBinding/{home}")]);
-    assert_mentions(&previewed(&home, &home.target()), &[&format!("strands Database/main in {team}"), &format!("orderly plan {home}")]);
+    assert_mentions(
+        &previewed(&home, &home.target()),
+        &[&format!("strands Database/main in {team}"), &format!("orderly plan {home}")],
+    );
     home.assert_spared(&["deployment/operator"]);
 }
 
