@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::{Api, Background, Object, Operator, eventually, repeat, repository};
 
-const CHART: &str = "tests/kit/tenant-chart";
 const FLUX_FINALIZER: &str = "finalizers.fluxcd.io";
 
 /// Real Helm, with stand-ins for cert-manager and for Flux's Helm controller, in one namespace.
@@ -15,13 +14,23 @@ pub struct Cozystack {
 }
 
 impl Cozystack {
+    pub const CHART: &str = "tests/kit/tenant-chart";
     /// What the release `tenant` leaves behind.
     pub const LEFTOVERS: [&str; 3] =
         ["secret/tenant-talos-ca", "secret/tenant-talos-tls-cert", "job/tenant-oidc-bootstrap"];
 
     pub fn start(namespace: &Api) -> Self {
+        let flux = namespace.operator_for("helmrelease", FLUX_FINALIZER, |api, release| {
+            let output = api.helm("uninstall").arg(release.name()).output();
+            if output.code == Some(0) { Ok(()) } else { Err(output.to_string()) }
+        });
+        Self { api: namespace.clone(), _cert_manager: Self::cert_manager(namespace), _flux: flux }
+    }
+
+    /// The stand-in for cert-manager alone.
+    pub fn cert_manager(namespace: &Api) -> Background {
         let api = namespace.clone();
-        let cert_manager = repeat(move || {
+        repeat(move || {
             // Secrets first: one that went with its Certificate must not look as if it were missing.
             let issued = api.names("secret");
             for certificate in api.list("certificate") {
@@ -29,12 +38,7 @@ impl Cozystack {
                     issue(&api, &certificate);
                 }
             }
-        });
-        let flux = namespace.operator_for("helmrelease", FLUX_FINALIZER, |api, release| {
-            let output = api.helm("uninstall").arg(release.name()).output();
-            if output.code == Some(0) { Ok(()) } else { Err(output.to_string()) }
-        });
-        Self { api: namespace.clone(), _cert_manager: cert_manager, _flux: flux }
+        })
     }
 
     /// Creates the HelmRelease `tenant`, and installs it as Flux would.
@@ -47,7 +51,7 @@ impl Cozystack {
     pub fn helm_install(&self, flags: &str) {
         let hook = || Some(self.api.find("job/tenant-oidc-bootstrap")?.uid().to_owned());
         let leftover = hook();
-        let helm = self.api.helm("install tenant").arg(repository(CHART)).line(flags).spawn();
+        let helm = self.api.helm("install tenant").arg(repository(Self::CHART)).line(flags).spawn();
         helm.wait_until("Helm creates its hook", || hook().is_some_and(|uid| Some(uid) != leftover));
         self.api.finish_job("tenant-oidc-bootstrap");
         helm.wait().ok();

@@ -79,6 +79,15 @@ impl Vault {
         Self { root, provisioned: Mutex::default(), _process: process, _port: port }
     }
 
+    pub fn url(&self) -> &str {
+        &self.root.url
+    }
+
+    /// Lets `remaining` look for the counterpart of an object that a real operator provisions.
+    pub fn track(&self, object: &Value) {
+        self.provisioned.lock().push(counterpart(object).0);
+    }
+
     /// Creates `KIND/NAME` with its finalizer, and its counterpart in Vault. Unless the spec says
     /// otherwise, it logs in as `platform`.
     #[track_caller]
