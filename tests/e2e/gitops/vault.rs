@@ -34,7 +34,7 @@ fn tenant(ns: &str, has_own_role: bool) -> Vec<Value> {
     let policy = r#"path "*" { capabilities = ["create", "read", "update", "delete", "list", "sudo"] }"#;
     let role = json!({"path": "kubernetes", "policies": [app], "targetServiceAccounts": ["default"],
         "targetNamespaces": {"targetNamespaces": [ns]}});
-    let format = "length = 20\nrule \"charset\" { charset = \"abcdefghijklmnopqrstuvwxyz\" }";
+    let format = "length = 20\nrule \"charset\" {\ncharset = \"abcdefghijklmnopqrstuvwxyz\"\nmin-chars = 1\n}";
     let password = json!({"path": format!("{ns}/kv"), "secretKey": "password",
         "secretFormat": {"inlinePasswordPolicy": format}});
     // Without this, the operator's own update is invalid.

@@ -122,13 +122,9 @@ fn six_stuck_helm_releases_do_not_keep_another_from_being_installed() {
         // Without Orderly, each worker waits five minutes for its release's objects to go.
         case.settle(secs(60), || unrelated.synced().map(|()| DEPLOYED)).expect(Some(LATE), DEPLOYED);
 
-        finish(world, name, &all, |resource| {
-            if world.has_orderly() {
-                world.amend(resource, "spec: {stuck: false}").ok();
-            } else {
-                world.let_go(resource);
-            }
-        });
-        assert!(!world.has_orderly() || all.iter().all(|it| Bundle::has_cleaned(&it.resource)));
+        if world.has_orderly() {
+            finish(world, name, &all, |resource| drop(world.amend(resource, "spec: {stuck: false}").ok()));
+            assert!(all.iter().all(|it| Bundle::has_cleaned(&it.resource)));
+        }
     });
 }

@@ -5,6 +5,8 @@ use super::{LIMIT, World, flux};
 use crate::support::cases::clickhouse::chart;
 use crate::support::*;
 
+const REFRESH: &str = "argocd.argoproj.io/refresh";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Deployer {
     Kustomization,
@@ -77,8 +79,23 @@ impl App<'_> {
     /// Commits these in place of the old objects, and tells the controller, as a Git host's webhook would.
     pub fn push(&mut self, objects: &[Value]) {
         self.commit(objects);
+        self.refresh();
+        if self.deployer == Deployer::Application {
+            eventually("Argo CD sees the commit", || {
+                let live = self.world.live(&self.object).unwrap();
+                let has_seen = live.text("/status/sync/revision") == self.revision;
+                // A refresh that was already under way takes the request away with it.
+                if !has_seen && live.annotation(REFRESH).is_empty() {
+                    self.refresh();
+                }
+                has_seen
+            });
+        }
+    }
+
+    fn refresh(&self) {
         let (target, annotations) = match self.deployer {
-            Deployer::Application => (self.object.clone(), json!({"argocd.argoproj.io/refresh": "normal"})),
+            Deployer::Application => (self.object.clone(), json!({REFRESH: "normal"})),
             _ => (self.source(), json!({"reconcile.fluxcd.io/requestedAt": self.revision})),
         };
         self.world.amend(&target, json!({"metadata": {"annotations": annotations}})).ok();
@@ -105,7 +122,16 @@ impl App<'_> {
     }
 
     pub fn wait_synced(&self) {
-        eventually_within(LIMIT, &format!("{} is deployed", self.object.id()), || self.synced());
+        let mut refreshed = Instant::now();
+        eventually_within(LIMIT, &format!("{} is deployed", self.object.id()), || {
+            self.synced().inspect_err(|status| {
+                // Argo CD overlooks the first object of a new CRD until its next refresh, minutes later.
+                if status.contains("OutOfSync") && status.contains("Succeeded") && refreshed.elapsed() > secs(3) {
+                    refreshed = Instant::now();
+                    self.refresh();
+                }
+            })
+        });
     }
 
     /// Its status and its warning Events.
