@@ -8,7 +8,8 @@
 //! | `bin/` | `source-controller`, `kustomize-controller`, `helm-controller`, `vault-config-operator`, `argocd` and its `git-verify-wrapper.sh` |
 //! | `crds/` | the CRDs of those, as YAML files |
 //!
-//! Beside each cluster's logs, `cases.log` has what the controllers told their user while a case ran.
+//! Beside each cluster's logs, `cases.log` has what the controllers told their user while a case ran, and
+//! `kube-apiserver.log` has every DELETE.
 
 mod app_of_apps;
 mod controllers;

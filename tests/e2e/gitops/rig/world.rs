@@ -20,6 +20,8 @@ pub struct World {
 }
 
 const GITOPS: [&str; 2] = ["fluxcd.io", "argoproj.io"];
+/// Puts each DELETE, with its times and its answer, in the API server's log.
+const AUDIT: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, verbs: [delete]}]}";
 
 /// The plain cluster and the one with Orderly that most cases share.
 pub fn shared_pair() -> &'static [World; 2] {
@@ -48,7 +50,8 @@ pub fn private_pair(name: &str, domains: &[&str]) -> [World; 2] {
 
 impl World {
     fn start(name: &str, crds: &[Value], has_orderly: bool) -> Self {
-        let cluster = Cluster::tailored(name, crds, "", "");
+        let flags = format!("--audit-log-path=- '--audit-policy-file={}'", scratch_file("audit.yaml", AUDIT));
+        let cluster = Cluster::tailored(name, crds, &flags, "");
         eprintln!("logs: {}", cluster.logs().display());
         let orderly = has_orderly.then(|| Setup::default().install(&cluster));
         let node = Node::start(&cluster, cluster.logs());
