@@ -36,12 +36,14 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
     let Some(labels) = labeller.reach(&needs.holder.namespace).await? else { return Ok(()) };
     let finder = &Finder::new(labeller, holder, labels);
     // An operator that deletes an object also deletes what its cleanup is done with, and may wait for that.
-    let (is_operator, by_policy) = tokio::join!(finder.is_requester_the_operator(), finder.by_policy(&needs.place, holder));
+    let (is_operator, by_policy) =
+        tokio::join!(finder.is_requester_the_operator(), finder.by_policy(&needs.place, holder));
     if is_operator {
         return Ok(());
     }
 
-    let (mut walk, mut running) = (Walk::new(&needs.place, [needs.all.clone(), by_policy].concat()), FuturesUnordered::new());
+    let (mut walk, mut running) =
+        (Walk::new(&needs.place, [needs.all.clone(), by_policy].concat()), FuturesUnordered::new());
     let (mut finalized, mut result) = (Vec::new(), Ok(()));
     loop {
         while running.len() < CONCURRENT_NEEDS
@@ -54,8 +56,11 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
                 walk.add(number, needs);
                 match item {
                     // Only the whole walk shows whether its own cleanup needs the holder.
-                    Some(item) if item.resource.is_custom() && has_third_party(&item.meta) => finalized.push((number, item)),
-                    Some(item) => running.push(label(labeller, item).map(move |done| (number, done.map(|()| Found::default()))).boxed()),
+                    Some(item) if item.resource.is_custom() && has_third_party(&item.meta) => {
+                        finalized.push((number, item))
+                    }
+                    Some(item) => running
+                        .push(label(labeller, item).map(move |done| (number, done.map(|()| Found::default()))).boxed()),
                     None => {}
                 }
             }

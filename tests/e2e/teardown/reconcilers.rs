@@ -1,4 +1,4 @@
-//! Flux and Argo CD have few workers, and come back by themselves. `gitops` has the same with the real Flux.
+//! Flux and Argo CD have few workers, and come back by themselves. `gitops` has the same with the real ones.
 
 use super::steps::*;
 use crate::support::*;
@@ -25,17 +25,19 @@ fn a_reconciler_gets_a_conflict_and_orderly_finishes_what_it_asked_for() {
     ] {
         let (ns, client) = (shared().namespace("reconciled"), account(name));
         let client = client.within(&ns.name);
+        let policy = if name.starts_with("argocd") { "Foreground" } else { "Background" };
+        let delete = |target: &str| client.try_delete_with(target, json!({"propagationPolicy": policy}));
         ns.make("secret/key");
         ns.finalized_with("widget/held", "spec: {secretRef: {name: key}}");
-        client.delete("widget/held");
-        assert_mentions(&client.try_delete("secret/key").denied(code), &["Widget/held"]);
+        delete("widget/held").ok();
+        assert_mentions(&delete("secret/key").denied(code), &["Widget/held"]);
         ns.clean_up("widget/held");
         ns.wait_gone("secret/key");
 
         if code == 409 {
             ns.finalized("widget/drained");
             for _ in 0..2 {
-                let reply = client.try_delete(&ns.target());
+                let reply = delete(&ns.target());
                 assert!(reply.denied(409).contains("being drained") && !reply.headers.contains_key("retry-after"));
             }
             ns.wait_deleting("widget/drained");
@@ -55,10 +57,7 @@ fn an_installer_that_deletes_its_own_namespace_goes_with_it_whichever_is_deleted
             let entries = json!([{"id": format!("_{ns}__Namespace")}]);
             ns.patch("kustomization/apps/status", json!({"status": {"inventory": {"entries": entries}}}));
             let (flux, target) = (account("kustomize-controller"), ns.target());
-            let _installer = ns.operator("kustomization", move |_, _| {
-                let is_going = flux.try_get(&target).result()?.is_deleting();
-                if is_going { Ok(()) } else { flux.try_delete(&target).check() }
-            });
+            let _installer = ns.operator("kustomization", move |_, _| flux.try_delete(&target).check());
             let operator = ns.operator("widget", |_, _| Ok(()));
 
             if is_installer_first {

@@ -103,7 +103,8 @@ impl<'a, 'b> Widening<'a, 'b> {
         let installers = self.awaited.iter().filter(|(index, _)| graph[**index].details.removes_own_namespace);
         let Some(deleted_at) = installers.map(|(_, since)| *since).max() else { return false };
         self.plan.to_go().iter().all(may_stay)
-            && (asked_at >= Some(deleted_at) || self.due(status, None, policies.widen_after()).is_some_and(|due| due <= now))
+            && (asked_at >= Some(deleted_at)
+                || self.due(status, None, policies.widen_after()).is_some_and(|due| due <= now))
     }
 
     /// Announces the first stage's deletions, and returns those that may be sent.

@@ -21,7 +21,7 @@ impl Cozystack {
 
     pub fn start(namespace: &Api) -> Self {
         let flux = namespace.operator_for("helmrelease", FLUX_FINALIZER, |api, release| {
-            let output = api.helm("uninstall").arg(release.name()).output();
+            let output = api.helm("uninstall").arg(release.name()).arg("--wait").output();
             if output.code == Some(0) { Ok(()) } else { Err(output.to_string()) }
         });
         Self { api: namespace.clone(), _cert_manager: Self::cert_manager(namespace), _flux: flux }
