@@ -50,7 +50,8 @@ pub fn private_pair(name: &str, domains: &[&str]) -> [World; 2] {
 
 impl World {
     fn start(name: &str, crds: &[Value], has_orderly: bool) -> Self {
-        let flags = format!("--audit-log-path=- '--audit-policy-file={}'", scratch_file("audit.yaml", AUDIT));
+        let flags =
+            format!("--audit-log-path=- '--audit-policy-file={}'", scratch_file("audit.json", yaml(AUDIT).to_string()));
         let cluster = Cluster::tailored(name, crds, &flags, "");
         eprintln!("logs: {}", cluster.logs().display());
         let orderly = has_orderly.then(|| Setup::default().install(&cluster));
