@@ -1,13 +1,13 @@
 //! An Application that holds an `AppProject` and an Application of that project, whose finalizer needs the project.
 
 use super::rig::objects::{Live, core, workload};
-use super::rig::{CLEAN, Deployer, LIMIT, argo, shared_pair, side_by_side};
+use super::rig::{CLEAN, Deployer, LIMIT, argo, argo_pair, side_by_side};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the controllers"]
 fn a_project_outlasts_the_application_that_is_deleted_with_it() {
-    side_by_side(shared_pair(), &["deleted", "pruned"], |world, &how| {
+    side_by_side(argo_pair(), &["deleted", "pruned"], |world, &how| {
         let ns = world.namespace("team");
         let (project, workloads) = (argo::project(&ns.name), workload("Deployment", &ns.name, "web"));
         let child = world.app(Deployer::Application, &workloads).with(json!({"spec": {"project": ns.name}}));

@@ -1,7 +1,7 @@
 //! Flux or Argo CD itself is deleted. Plain Kubernetes stops it before it can prune, and so must Orderly, or else refuse.
 
 use super::rig::objects::{Live, core, namespace, workload};
-use super::rig::{App, Deployer, LIMIT, World, private_pair, side_by_side};
+use super::rig::{ARGO, App, Deployer, FLUX, LIMIT, World, private_pair, side_by_side};
 use crate::support::*;
 
 const SURVIVES: &str = "production survives";
@@ -43,7 +43,7 @@ fn delete_home(world: &World, deployer: Deployer, controller: &str) {
 #[test]
 #[ignore = "needs the controllers"]
 fn production_survives_the_deletion_of_fluxs_namespace() {
-    side_by_side(&private_pair("flux-home", &["fluxcd.io"]), &[KUSTOMIZE], |world, controller| {
+    side_by_side(&private_pair("flux-home", &[FLUX]), &[KUSTOMIZE], |world, controller| {
         delete_home(world, Deployer::Kustomization, controller);
     });
 }
@@ -51,19 +51,15 @@ fn production_survives_the_deletion_of_fluxs_namespace() {
 #[test]
 #[ignore = "needs the controllers"]
 fn production_survives_the_deletion_of_argo_cds_namespace() {
-    side_by_side(
-        &private_pair("argo-home", &["argoproj.io"]),
-        &["argocd-application-controller"],
-        |world, controller| {
-            delete_home(world, Deployer::Application, controller);
-        },
-    );
+    side_by_side(&private_pair("argo-home", &[ARGO]), &["argocd-application-controller"], |world, controller| {
+        delete_home(world, Deployer::Application, controller);
+    });
 }
 
 #[test]
 #[ignore = "needs the controllers"]
 fn a_controller_that_is_deleted_just_after_its_kustomizations_is_not_kept_alive_to_prune() {
-    side_by_side(&private_pair("flux-removed", &["fluxcd.io"]), &[()], |world, ()| {
+    side_by_side(&private_pair("flux-removed", &[FLUX]), &[()], |world, ()| {
         let (app, objects) = production(world, Deployer::Kustomization);
         // An idle controller races its own end. One that is busy for a while loses, unless something keeps it alive.
         let signal = |signal| world.node.process(KUSTOMIZE).inspect(|process| process.signal(signal)).is_some();

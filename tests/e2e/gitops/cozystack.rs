@@ -1,13 +1,13 @@
 //! A HelmRelease whose issued Secrets and hook Job outlive its uninstall. cert-manager is a stand-in.
 
 use super::rig::objects::Live;
-use super::rig::{CLEAN, LIMIT, flux, shared_pair, side_by_side};
+use super::rig::{CLEAN, LIMIT, flux, flux_pair, side_by_side};
 use crate::support::{cases::Cozystack, *};
 
 #[test]
 #[ignore = "needs the controllers"]
 fn the_secrets_and_the_hook_go_with_the_helm_release() {
-    side_by_side(shared_pair(), &["tenant"], |world, name| {
+    side_by_side(flux_pair(), &["tenant"], |world, name| {
         world.flux();
         let ns = world.namespace("cozystack");
         if world.has_orderly() {

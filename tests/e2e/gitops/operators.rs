@@ -1,7 +1,7 @@
 //! One application holds an operator and a resource that it finalizes, with nothing to order them.
 
 use super::rig::objects::{Live, core, namespace};
-use super::rig::{App, Bundle, CLEAN, Deployer, LIMIT, World, shared_pair, side_by_side};
+use super::rig::{App, Bundle, CLEAN, Deployer, LIMIT, World, argo_pair, flux_pair, side_by_side};
 use crate::support::*;
 
 const STUCK: &str = "stuck: the operator went first";
@@ -58,10 +58,10 @@ impl Content {
     }
 }
 
-fn deleted_or_pruned(deployer: Deployer) {
+fn deleted_or_pruned(pair: &[World; 2], deployer: Deployer) {
     let shapes = [With::Nothing, With::Namespace, With::NamespaceAndCrd, With::TwoNamespaces];
     let variants: Vec<_> = shapes.into_iter().flat_map(|with| [(with, "deleted"), (with, "pruned")]).collect();
-    side_by_side(shared_pair(), &variants, |world, &(with, how)| {
+    side_by_side(pair, &variants, |world, &(with, how)| {
         let content = Content::new(world, with);
         // Argo CD does not prune an application down to nothing.
         let kept = [core("ConfigMap", "default", &unique("kept"))];
@@ -86,19 +86,19 @@ fn deleted_or_pruned(deployer: Deployer) {
 #[test]
 #[ignore = "needs the controllers"]
 fn the_operator_of_an_application_outlasts_its_resource() {
-    deleted_or_pruned(Deployer::Application);
+    deleted_or_pruned(argo_pair(), Deployer::Application);
 }
 
 #[test]
 #[ignore = "needs the controllers"]
 fn the_operator_of_a_kustomization_outlasts_its_resource() {
-    deleted_or_pruned(Deployer::Kustomization);
+    deleted_or_pruned(flux_pair(), Deployer::Kustomization);
 }
 
 #[test]
 #[ignore = "needs the controllers"]
 fn the_operator_of_a_helm_release_outlasts_its_resource_wherever_the_record_is() {
-    side_by_side(shared_pair(), &["one namespace", "targetNamespace", "storageNamespace"], |world, &layout| {
+    side_by_side(flux_pair(), &["one namespace", "targetNamespace", "storageNamespace"], |world, &layout| {
         let content = Content::new(world, With::Nothing);
         let target = content.resource.text("/metadata/namespace");
         let app = world.app(Deployer::HelmRelease, &content.objects);

@@ -1,14 +1,14 @@
 //! A Kustomization that manages the Namespace that it is in.
 
 use super::rig::objects::{Live, binding, cluster_admin, core, namespace};
-use super::rig::{CLEAN, Deployer, LIMIT, shared_pair, side_by_side};
+use super::rig::{CLEAN, Deployer, LIMIT, flux_pair, side_by_side};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the controllers"]
 fn a_kustomization_goes_with_its_own_namespace_whichever_is_deleted_first() {
     let variants = [("Kustomization", false), ("Kustomization", true), ("Namespace", false), ("Namespace", true)];
-    side_by_side(shared_pair(), &variants, |world, &(first, is_tenant)| {
+    side_by_side(flux_pair(), &variants, |world, &(first, is_tenant)| {
         let (ns, elsewhere) = (world.namespace("own"), world.namespace("elsewhere"));
         let data = core("ConfigMap", &elsewhere.name, "data");
         if is_tenant {

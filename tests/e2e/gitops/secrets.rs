@@ -1,13 +1,13 @@
 //! Argo CD deletes all objects of a wave at once, so a Secret's DELETE may come before that of the resource that names it.
 
 use super::rig::objects::{Live, core};
-use super::rig::{Bundle, Deployer, LIMIT, shared_pair, side_by_side};
+use super::rig::{Bundle, Deployer, LIMIT, argo_pair, side_by_side};
 use crate::support::*;
 
 #[test]
 #[ignore = "needs the controllers"]
 fn each_of_twenty_cleanups_has_its_secret() {
-    side_by_side(shared_pair(), &[20], |world, &count| {
+    side_by_side(argo_pair(), &[20], |world, &count| {
         let ns = world.namespace("pairs");
         let operator = Bundle::namespaced(&ns.name);
         world.apply_all(&operator.objects);

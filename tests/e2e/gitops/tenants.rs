@@ -1,7 +1,7 @@
 //! Flux deletes a tenant's objects as the tenant's ServiceAccount. If that is gone, it leaves them and says nothing.
 
 use super::rig::objects::{Live, binding, cluster_admin, core, namespace};
-use super::rig::{CLEAN, Deployer, LIMIT, shared_pair, side_by_side};
+use super::rig::{CLEAN, Deployer, LIMIT, flux_pair, side_by_side};
 use crate::support::*;
 
 #[test]
@@ -9,7 +9,7 @@ use crate::support::*;
 fn a_tenants_account_outlasts_what_is_pruned_with_it() {
     let deployers = [Deployer::Kustomization, Deployer::HelmRelease];
     let variants: Vec<_> = deployers.into_iter().flat_map(|deployer| [(deployer, false), (deployer, true)]).collect();
-    side_by_side(shared_pair(), &variants, |world, &(deployer, has_namespace)| {
+    side_by_side(flux_pair(), &variants, |world, &(deployer, has_namespace)| {
         let (home, shop) = (world.namespace("tenant").name.clone(), world.namespace("shop").name.clone());
         let data = core("ConfigMap", &shop, "data");
         let tenant = world.app(deployer, std::slice::from_ref(&data)).within(&home);

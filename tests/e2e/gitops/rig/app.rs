@@ -125,8 +125,9 @@ impl App<'_> {
         let mut refreshed = Instant::now();
         eventually_within(LIMIT, &format!("{} is deployed", self.object.id()), || {
             self.synced().inspect_err(|status| {
-                // Argo CD overlooks the first object of a new CRD until its next refresh, minutes later.
-                if status.contains("OutOfSync") && status.contains("Succeeded") && refreshed.elapsed() > secs(3) {
+                // Argo CD notices a new project, or the first object of a new CRD, only at its next refresh, minutes later.
+                let is_idle = status.starts_with("Application/") && !status.contains("Running");
+                if is_idle && refreshed.elapsed() > secs(10) {
                     refreshed = Instant::now();
                     self.refresh();
                 }

@@ -15,5 +15,5 @@ pub use self::{
     app::{App, Deployer},
     case::{CLEAN, LATE, LIMIT, side_by_side},
     operator::Bundle,
-    world::{World, crowded_pair, private_pair, shared_pair},
+    world::{ARGO, FLUX, World, argo_pair, crowded_pair, flux_pair, private_pair},
 };

@@ -19,20 +19,28 @@ pub struct World {
     cluster: Cluster,
 }
 
-const GITOPS: [&str; 2] = ["fluxcd.io", "argoproj.io"];
+pub const FLUX: &str = "fluxcd.io";
+pub const ARGO: &str = "argoproj.io";
 /// Puts each DELETE, with its times and its answer, in the API server's log.
 const AUDIT: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, verbs: [delete]}]}";
 
-/// The plain cluster and the one with Orderly that most cases share.
-pub fn shared_pair() -> &'static [World; 2] {
-    static PAIR: LazyLock<[World; 2]> = LazyLock::new(|| private_pair("shared", &GITOPS));
+/// The plain cluster and the one with Orderly that most of Flux's cases share.
+pub fn flux_pair() -> &'static [World; 2] {
+    static PAIR: LazyLock<[World; 2]> = LazyLock::new(|| private_pair("flux", &[FLUX]));
+    programs::require();
+    &PAIR
+}
+
+/// Argo CD has its own, since it stalls for seconds at each change to any CRD.
+pub fn argo_pair() -> &'static [World; 2] {
+    static PAIR: LazyLock<[World; 2]> = LazyLock::new(|| private_pair("argo", &[ARGO]));
     programs::require();
     &PAIR
 }
 
 /// A pair for the cases that try to use up a controller's workers, one for each controller.
 pub fn crowded_pair() -> &'static [World; 2] {
-    static PAIR: LazyLock<[World; 2]> = LazyLock::new(|| private_pair("crowded", &GITOPS));
+    static PAIR: LazyLock<[World; 2]> = LazyLock::new(|| private_pair("crowded", &[FLUX, ARGO]));
     programs::require();
     &PAIR
 }
