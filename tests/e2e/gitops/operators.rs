@@ -62,10 +62,14 @@ fn deleted_or_pruned(pair: &[World; 2], deployer: Deployer) {
     let shapes = [With::Nothing, With::Namespace, With::NamespaceAndCrd, With::TwoNamespaces];
     let variants: Vec<_> = shapes.into_iter().flat_map(|with| [(with, "deleted"), (with, "pruned")]).collect();
     side_by_side(pair, &variants, |world, &(with, how)| {
-        let content = Content::new(world, with);
+        let mut content = Content::new(world, with);
         // Argo CD does not prune an application down to nothing.
         let kept = [core("ConfigMap", "default", &unique("kept"))];
         let mut app = world.app(deployer, &[&content.objects[..], &kept].concat()).deploy();
+        // Nor does it ever delete a CRD.
+        if deployer == Deployer::Application {
+            content.objects.retain(|object| object["kind"] != "CustomResourceDefinition");
+        }
         Bundle::wait_adopted(world, &content.resource);
 
         let case = world.begin(format!("{deployer:?} of an operator with {with:?}, {how}"));
