@@ -23,7 +23,8 @@ const LAYERS: [&[&str]; 11] = [
     &["util"],
 ];
 
-const PURE: [&str; 7] = ["audit/leaks", "ownership/decide", "holds/decide", "drain/decide", "relations", "api", "util"];
+const PURE: [&str; 8] =
+    ["audit/leaks", "audit/leftovers", "ownership/decide", "holds/decide", "drain/decide", "relations", "api", "util"];
 
 /// The code of each Rust file under the folder, without comments and unit tests.
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {

@@ -8,6 +8,9 @@ use serde::Serialize;
 
 use super::leaks::object::Object;
 use super::leaks::{Basis, Family};
+use super::leftovers::is_data;
+use crate::api::GroupKind;
+use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::Page;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
@@ -26,6 +29,10 @@ pub struct FamilyRow {
     pub newest: Option<Timestamp>,
     pub preset: Option<&'static str>,
     pub next: String,
+    /// Deleting its members can lose data.
+    pub data: bool,
+    /// The command that deletes them.
+    pub remove: String,
     pub objects: Vec<Member>,
 }
 
@@ -47,6 +54,17 @@ pub fn age(created: Option<Timestamp>) -> String {
     created.map(|created| duration::age(created, Timestamp::now())).unwrap_or_default()
 }
 
+/// `flags` are those with which `audit` finds the same family again.
+pub fn removal(family: &str, flags: &str) -> String {
+    format!("orderly audit {family}{flags} -o yaml | orderly delete -f -")
+}
+
+/// `Kind/name`, with a mark if it is a claim or a volume.
+pub fn marked(object: &ObjectId) -> String {
+    let mark = if is_data(&GroupKind::of(&object.api_version, &object.kind)) { " (DATA)" } else { "" };
+    object.label() + mark
+}
+
 impl Reason {
     pub fn words(self) -> &'static str {
         if self == Self::OwnerGone { "owner gone" } else { "unused" }
@@ -55,7 +73,7 @@ impl Reason {
 
 impl FamilyRow {
     /// `namespace` is the one that was audited.
-    pub fn new(family: &Family<'_>, namespace: Option<&str>) -> Self {
+    pub fn new(family: &Family<'_>, namespace: Option<&str>, flags: &str) -> Self {
         let scope = namespace.map(|name| format!(" -n {name}")).unwrap_or_default();
         let created = || family.leaked.iter().filter_map(|object| object.created);
         let member = |object: &&Object| Member {
@@ -77,8 +95,10 @@ impl FamilyRow {
             next: if family.has_rule() {
                 format!("orderly suggest {}{scope}", family.name)
             } else {
-                format!("orderly audit --all{scope}")
+                format!("orderly audit {}{flags}", family.name)
             },
+            data: is_data(&family.kind.kind),
+            remove: removal(&family.name, flags),
             objects: family.leaked.iter().map(member).collect(),
         }
     }
@@ -94,11 +114,13 @@ impl FamilyRow {
     }
 
     pub fn write(&self, page: &mut Page, shows_all: bool) {
-        page.section(format!("{}: {}, {}", self.name, counted(self.count, &self.kind), self.reason.words()));
-        page.line(format!("  What:  {}, in {}", self.description, self.namespaces()));
-        page.line(format!("  Age:   {}", self.ages()));
-        page.line(format!("  Why:   {}", self.why));
-        page.line(format!("  Next:  {}", self.next));
+        let mark = if self.data { " (DATA)" } else { "" };
+        page.section(format!("{}: {}, {}{mark}", self.name, counted(self.count, &self.kind), self.reason.words()));
+        page.line(format!("  What:    {}, in {}", self.description, self.namespaces()));
+        page.line(format!("  Age:     {}", self.ages()));
+        page.line(format!("  Why:     {}", self.why));
+        page.line(format!("  Next:    {}", self.next));
+        page.line(format!("  Remove:  {}", self.remove));
         for member in self.objects.iter().filter(|_| shows_all) {
             page.line(format!("    {}/{}  {}", member.namespace, member.name, age(member.created)));
         }

@@ -6,10 +6,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::families::{FamilyRow, Member, Reason, age};
+use super::families::{FamilyRow, Member, Reason, age, marked};
+use super::left::{LeftMember, LeftRow};
 use super::references::ReferenceRow;
 use super::report::Audit;
 use super::rules::{Row, RuleSummary};
+use super::stuck::{self, Group};
+use crate::commands::common::waiting::Waiting;
 use crate::util::duration;
 use crate::util::text::{counted, excerpt, printable};
 
@@ -18,6 +21,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 // These keep the page small enough to send. JSON has everything.
 const MAX_ROWS: usize = 200;
 const MAX_MEMBERS: usize = 50;
+/// A family with more members than this is folded.
+const MAX_UNFOLDED: usize = 3;
 const MAX_BARS: usize = 8;
 
 /// Each band's label, and the days at which it ends.
@@ -38,12 +43,16 @@ pub fn page(audit: &Audit) -> String {
     let with = |reason: Reason| {
         audit.families.iter().filter(|family| family.reason == reason).map(|family| family.count).sum()
     };
-    let totals: [(usize, &str, &str); 4] = [
+    let totals: [(usize, &str, &str); 6] = [
+        (audit.broken(), "Missing backends that fail requests", "broken"),
+        (audit.stuck.len(), "Stuck deletions", "broken"),
+        (audit.left(), "Leftovers of uninstalls", "ownerGone"),
         (with(Reason::OwnerGone), "Likely leaks: owner gone", "ownerGone"),
         (with(Reason::Unused), "Likely leaks: unused", "unused"),
-        (audit.stuck.len(), "Stuck deletions", ""),
         (audit.dangling_references.len(), "Dangling references", ""),
     ];
+    let (urgent, others): (Vec<_>, Vec<_>) = audit.leftovers.iter().partition(|row| row.cause.is_urgent());
+    let causes = stuck::groups(&audit.stuck);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -63,15 +72,70 @@ pub fn page(audit: &Audit) -> String {
                 @if !audit.unlisted.is_empty() {
                     p { b { "Incomplete: " (counted(audit.unlisted.len(), "kind")) " could not be listed." } " They are at the end." }
                 }
+                @for gap in audit.gaps() { p.soft { (gap) } }
                 div.grid.totals {
-                    @for (count, what, class) in totals { div.card { b class=(class) { (count) } (what) } }
+                    @for (count, what, class) in totals { div.card { b class=(if count == 0 { "soft" } else { class }) { (count) } (what) } }
                 }
+                (leftovers("No backend", &urgent))
+                @if !causes.is_empty() { h2 { "Stuck deletions" } }
+                @for group in causes.iter().take(MAX_ROWS) { (cause(group)) }
+                (more(causes.len(), MAX_ROWS))
+                (leftovers("Left by uninstalls", &others))
                 @if !audit.families.is_empty() { (leaks(audit)) }
                 (tables(audit))
             }
         }
     };
     page.into_string() + "\n"
+}
+
+fn leftovers(title: &str, rows: &[&LeftRow]) -> Markup {
+    let member = |it: &LeftMember| [it.object.label(), it.object.namespace.clone(), age(it.created), it.why.clone()];
+    html! {
+        @if !rows.is_empty() { h2 { (title) } }
+        @for row in rows {
+            article.card.alarm[row.broken() > 0] {
+                h3 { (row.name) ": " (row.description) (data_mark(row.data)) }
+                p { (row.note) }
+                @for it in row.objects.iter().take(MAX_MEMBERS) {
+                    @if let Some(breaks) = &it.breaks {
+                        p { b.broken { (printable(&it.object.name)) " breaks " } (printable(breaks)) "." }
+                    }
+                }
+                @if let Some(command) = &row.remove { p { "Remove: " code { (printable(command)) } } }
+                details open[row.count <= MAX_UNFOLDED] {
+                    summary { "Objects" }
+                    (table(["OBJECT", "NAMESPACE", "AGE", "WHY"], row.objects.iter().map(member), MAX_MEMBERS))
+                }
+            }
+        }
+    }
+}
+
+fn cause(group: &Group<'_>) -> Markup {
+    let member = |it: &&Waiting| [marked(&it.object), it.object.namespace.clone(), it.age(), it.state.clone()];
+    let namespaces = group.namespaces();
+    html! {
+        article.card.alarm {
+            h3 {
+                @if let [only] = group.0[..] { (printable(&marked(&only.object))) } @else { (counted(group.0.len(), "object")) }
+                @if !namespaces.is_empty() { " in " (namespaces) }
+                ", for " (group.oldest().age())
+            }
+            p { "Why: " (printable(&group.why())) }
+            p { "Next: " code { (printable(&group.oldest().next)) } }
+            @if group.0.len() > 1 {
+                details {
+                    summary { "Objects" }
+                    (table(["OBJECT", "NAMESPACE", "AGE", "STATE"], group.0.iter().map(member), MAX_MEMBERS))
+                }
+            }
+        }
+    }
+}
+
+fn data_mark(is_data: bool) -> Markup {
+    html! { @if is_data { " " span.data { "DATA" } } }
 }
 
 fn leaks(audit: &Audit) -> Markup {
@@ -82,13 +146,13 @@ fn leaks(audit: &Audit) -> Markup {
     let by_age = tally(audit, |_, member| band(member));
     let by_age = AGES.map(|(label, _)| (label.to_owned(), by_age.get(label).copied().unwrap_or_default()));
     html! {
+        h2 { "Likely leaks" }
         div.grid {
-            (chart("Likely leaks by namespace", &largest(tally(audit, |_, member| &member.namespace))))
+            (chart("By namespace", &largest(tally(audit, |_, member| &member.namespace))))
             (chart("By kind", &largest(tally(audit, |family, _| &family.kind))))
             (chart("By age", &by_age))
         }
         p.soft { span.ownerGone { "■" } " owner gone " span.unused { "■" } " unused. " (audit.caveat().unwrap_or_default()) }
-        h2 { "Families of likely leaks" }
         @for row in audit.families.iter().take(MAX_ROWS) { (family(row)) }
         (more(audit.families.len(), MAX_ROWS))
     }
@@ -99,10 +163,11 @@ fn family(family: &FamilyRow) -> Markup {
     let member = |member: &Member| [member.namespace.to_string(), member.name.to_string(), age(member.created)];
     html! {
         article.card {
-            h3 { (family.name) ": " (counted(family.count, &family.kind)) ", " span class=(class) { (family.reason.words()) } }
+            h3 { (family.name) ": " (counted(family.count, &family.kind)) ", " span class=(class) { (family.reason.words()) } (data_mark(family.data)) }
             p { (printable(&family.description)) ", in " (family.namespaces()) ". Age: " (family.ages()) "." }
             p { "Why: " (printable(&family.why)) "." }
-            p { "Next: " code { (family.next) } }
+            p { "Next: " code { (printable(&family.next)) } }
+            p { "Remove: " code { (printable(&family.remove)) } }
             details {
                 summary { "Objects" }
                 (table(["NAMESPACE", "NAME", "AGE"], family.objects.iter().map(member), MAX_MEMBERS))
@@ -112,11 +177,8 @@ fn family(family: &FamilyRow) -> Markup {
 }
 
 fn tables(audit: &Audit) -> Markup {
-    let stuck =
-        audit.stuck.iter().map(|row| [row.object.namespace.clone(), row.object.label(), row.age(), row.cause()]);
     let notable: Vec<&Row> = audit.objects.iter().filter(|row| row.is_notable()).collect();
     html! {
-        (section("Stuck deletions", ["NAMESPACE", "OBJECT", "AGE", "WHY"], stuck))
         (section("Rules", RuleSummary::COLUMNS, audit.rules.iter().map(RuleSummary::cells)))
         (section("What the rules find", Row::COLUMNS, notable.into_iter().map(Row::cells)))
         @for (title, header, rows) in audit.references() { (section(title, header, rows.iter().map(ReferenceRow::cells))) }
@@ -133,8 +195,8 @@ fn table<const N: usize>(header: [&str; N], rows: impl ExactSizeIterator<Item = 
     let total = rows.len();
     html! {
         table {
-            tr { @for name in header { th { (name) } } }
-            @for row in rows.take(limit) { tr { @for cell in row { td { (printable(&cell)) } } } }
+            tr.head { @for name in header { th { (name) } } }
+            @for row in rows.take(limit) { tr { @for (name, cell) in header.iter().zip(row) { td data-name=(name) { (printable(&cell)) } } } }
         }
         (more(total, limit))
     }

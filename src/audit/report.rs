@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::families::{FamilyRow, Reason};
+use super::families::{FamilyRow, Reason, marked};
+use super::left::{LeftRow, Unchecked};
 use super::references::ReferenceRow;
 use super::rules::{Row, RuleSummary};
+use super::stuck;
 use crate::api::Unlisted;
 use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::{Page, Report};
@@ -24,6 +26,9 @@ pub struct Audit {
     pub namespace: Option<String>,
     /// How many objects were looked at.
     pub scanned: usize,
+    /// What uninstalls have left, worst first.
+    pub leftovers: Vec<LeftRow>,
+    pub not_checked: Vec<Unchecked>,
     /// Likely leaks that no rule covers, largest first.
     pub families: Vec<FamilyRow>,
     /// Those whose members all have their owners still.
@@ -48,6 +53,21 @@ impl Audit {
         self.families.iter().map(|family| family.count).sum()
     }
 
+    pub fn left(&self) -> usize {
+        self.leftovers.iter().map(|family| family.count).sum()
+    }
+
+    /// How many leftovers make requests fail.
+    pub fn broken(&self) -> usize {
+        self.leftovers.iter().map(LeftRow::broken).sum()
+    }
+
+    /// Where leftovers were not looked for.
+    pub fn gaps(&self) -> impl Iterator<Item = String> {
+        let scoped = "With -n, webhooks, APIServices, volumes, CRDs and ClusterRoleBindings are not looked at.";
+        self.namespace.iter().map(|_| scoped.to_owned()).chain(Unchecked::sentence(&self.not_checked))
+    }
+
     /// The title, the header and the rows of each table of references.
     pub fn references(&self) -> [(&str, [&str; 4], &[ReferenceRow]); 2] {
         let header = |last| ["NAMESPACE", "OBJECT", "OWNER", last];
@@ -68,6 +88,24 @@ impl Audit {
         is_needed.then(|| {
             format!("Unused is not proof: a program that reads an object through the API is not seen{unseen}.")
         })
+    }
+
+    fn write_leftovers(&self, page: &mut Page) {
+        let (urgent, others): (Vec<_>, Vec<_>) = self.leftovers.iter().partition(|row| row.cause.is_urgent());
+        match (self.left(), self.broken()) {
+            (0, _) => page.line("No leftovers of uninstalls."),
+            (left, 0) => page.line(format!("Leftovers of uninstalls: {left}.")),
+            (left, broken) => page.line(format!("Leftovers of uninstalls: {left}. Requests fail because of {broken}.")),
+        }
+        self.gaps().for_each(|line| page.line(line));
+        for row in &urgent {
+            row.write(page, self.shows_all);
+        }
+        stuck::write(&self.stuck, page, self.shows_all);
+        for row in &others {
+            row.write(page, self.shows_all);
+        }
+        page.gap();
     }
 
     fn write_families(&self, page: &mut Page) {
@@ -96,11 +134,8 @@ impl Audit {
 
 impl Report for Audit {
     fn write(&self, page: &mut Page) {
+        self.write_leftovers(page);
         self.write_families(page);
-        if !self.stuck.is_empty() {
-            page.section("Stuck:");
-            Waiting::table(&self.stuck, page);
-        }
         page.gap();
         if self.rules.is_empty() && !self.are_rules_hidden {
             page.line("No rules are installed. To write some: orderly suggest > rules.yaml");
@@ -117,7 +152,7 @@ impl Report for Audit {
             let count = counted(self.unmatched.len(), "object");
             page.section(format!("Secrets, ConfigMaps, claims and Jobs with no owner and no rule: {count}{hint}"));
             let shown = self.unmatched.iter().filter(|_| self.shows_all);
-            page.table(["NAMESPACE", "OBJECT"], shown.map(|object| [object.namespace.clone(), object.label()]));
+            page.table(["NAMESPACE", "OBJECT"], shown.map(|object| [object.namespace.clone(), marked(object)]));
         }
         write_unlisted(&self.unlisted, page);
         page.section("Nothing was changed.");

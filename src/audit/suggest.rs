@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
-use serde_json::json;
 
+use super::leaks::survey::reads_whole;
 use super::leaks::{self, Basis, Family, Survey, presets, suggestion};
+use super::leftovers::Cause;
 use super::survey;
 use crate::commands::common::args::{AllNamespaces, RuleArgs};
-use crate::commands::common::output::{Page, print, yaml};
+use crate::commands::common::output::{Page, print};
 use crate::commands::common::preview::Preview;
 use crate::commands::common::scan::write_unlisted;
 use crate::k8s::Cluster;
@@ -36,9 +37,12 @@ pub struct Args {
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyhow::Result<()> {
     let (preview, mut found) = (Preview::open(cluster, args.rules).await?, Survey::default());
     found.skips_presets = args.no_presets;
-    let unlisted = survey::take(&mut found, &preview, args.all_namespaces.or(namespace), |_, _| ()).await?;
+    let unlisted =
+        survey::take(&mut found, &preview, args.all_namespaces.or(namespace), reads_whole, |_, _, _| ()).await?;
     let mut families = leaks::families(&found);
     for name in &args.families {
+        let is_left = Cause::ALL.iter().any(|cause| cause.name() == name);
+        ensure!(!is_left, "{name} are leftovers, for which there is no rule; see orderly audit {name}");
         let family = families.iter().find(|family| family.name == *name);
         ensure!(family.is_some(), "there is no family {}; orderly audit names them", quoted(name));
         ensure!(family.is_some_and(Family::has_rule), "nothing leads from the objects of {name} to an owner or a user");
@@ -51,57 +55,61 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         }
     }
 
-    let mut text = if families.is_empty() { "# No rule to suggest.\n" } else { INTRODUCTION }.to_owned();
-    if !args.no_presets && args.families.is_empty() {
-        text.extend(policy_presets(&found));
+    let (fitting, own): (Vec<_>, Vec<_>) = families.iter().partition(|family| preset_of(family).is_some());
+    let policies = if args.no_presets || !args.families.is_empty() { Vec::new() } else { policy_presets(&found) };
+    let names: BTreeSet<&str> = fitting.iter().filter_map(|family| preset_of(family)).collect();
+
+    let mut text = if own.is_empty() { "# No rule to suggest.\n" } else { INTRODUCTION }.to_owned();
+    text.extend(names.iter().map(|name| preset(name, &fitting)));
+    text.extend(
+        policies.iter().map(|(name, group)| {
+            format!("#\n# There are objects of {group}. The preset {name} orders their teardown.\n")
+        }),
+    );
+    if !names.is_empty() || !policies.is_empty() {
+        text.push_str("#\n# The chart installs presets, so none is copied here. Add to its values:\n#   presets:\n");
+        text.extend(names.iter().map(|name| format!("#     {name}: {{enabled: true, mode: Report}}\n")));
+        text.extend(policies.iter().map(|(name, _)| format!("#     {name}: {{enabled: true}}\n")));
     }
-    let mut shown = BTreeSet::new();
-    for family in &families {
-        match family.basis {
-            Basis::Preset { name, .. } if shown.insert(name) => text.push_str(&preset(name, &families)?),
-            Basis::Preset { .. } => {}
-            _ => text.extend(["---\n", &suggestion::rule(family)]),
-        }
-    }
+    text.extend(own.iter().map(|family| format!("---\n{}", suggestion::rule(family))));
     print(&text)?;
     let mut notes = Page::default();
-    let own = families.iter().filter(|family| !matches!(family.basis, Basis::Preset { .. })).count();
+    let names: Vec<&str> = names.into_iter().chain(policies.iter().map(|(name, _)| *name)).collect();
     notes.line(format!(
         "Suggested {} and {}. Nothing was changed.",
-        counted(own, "rule"),
-        counted(shown.len(), "preset")
+        counted(own.len(), "rule"),
+        counted(names.len(), "preset")
     ));
+    if !names.is_empty() {
+        notes.line(format!("Enable in the chart's values, under presets: {}.", names.join(", ")));
+    }
     write_unlisted(&unlisted, &mut notes);
     eprint!("{}", notes.0);
     Ok(())
 }
 
-/// The preset's own rules, made as harmless as the suggested ones.
-fn preset(name: &str, families: &[Family<'_>]) -> anyhow::Result<String> {
-    let fitting =
-        families.iter().filter(|family| matches!(family.basis, Basis::Preset { name: other, .. } if other == name));
-    let mut comments: Vec<String> = fitting.flat_map(suggestion::evidence).collect();
-    comments.push(
-        "# Under collect, saveFor keeps copies, and neverOwnedFor also deletes what has leaked already.".to_owned(),
-    );
-    comments.push(format!("# The preset {name} fits. Apply it from here, or else with the chart's values:"));
-    comments.push(format!("#   presets: {{{name}: {{enabled: true, mode: Report}}}}\n"));
-    let (mut text, mut comments) = (String::new(), comments.join("\n"));
-    for (_, rule) in presets::DOCUMENTS.iter().filter(|(preset, _)| *preset == name) {
-        let mut rule = rule.clone();
-        let period =
-            rule.pointer_mut("/spec/collect").and_then(|collect| collect.as_object_mut()?.remove("neverOwnedFor"));
-        json_patch::merge(&mut rule, &json!({"spec": {"mode": "Report"}}));
-        text.extend(["---\n", &std::mem::take(&mut comments), &yaml(&rule)?]);
-        text.extend(period.map(|period| {
-            format!("# Left out: collect.neverOwnedFor: {period}, which also deletes what has leaked already.\n")
-        }));
-    }
-    Ok(text)
+fn preset_of(family: &Family<'_>) -> Option<&'static str> {
+    if let Basis::Preset { name, .. } = family.basis { Some(name) } else { None }
 }
 
-fn policy_presets(found: &Survey) -> impl Iterator<Item = String> {
+/// Only comments. A copy of its rules would collide with the chart's, which have the same names.
+fn preset(name: &str, families: &[&Family<'_>]) -> String {
+    let mut lines = vec![
+        "#".to_owned(),
+        format!(
+            "# The preset {name} fits. To see what it would do: orderly audit --rules manifests/presets/{name}.yaml"
+        ),
+    ];
+    lines.extend(families.iter().filter(|it| preset_of(it) == Some(name)).flat_map(|it| suggestion::evidence(it)));
+    let mut rules = presets::DOCUMENTS.iter().filter(|(preset, _)| *preset == name);
+    if let Some(period) = rules.find_map(|(_, rule)| rule.pointer("/spec/collect/neverOwnedFor")?.as_str()) {
+        lines.push(format!("# Check: in Adopt mode it also deletes what has leaked already, after {period}."));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Each with the API group that it is for.
+fn policy_presets(found: &Survey) -> Vec<(&'static str, &'static str)> {
     let is_there = |group: &str| found.objects.iter().any(|object| object.resource.kind.group.ends_with(group));
-    let fitting = presets::POLICIES.into_iter().filter(move |(_, group)| is_there(group));
-    fitting.map(|(name, group)| format!("# There are objects of {group}. The preset {name} orders their teardown.\n"))
+    presets::POLICIES.into_iter().filter(|(_, group)| is_there(group)).collect()
 }

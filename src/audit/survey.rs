@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::leaks::survey::{Survey, is_unmanaged, reads_whole};
+use super::leaks::survey::{Survey, is_unmanaged};
 use crate::api::{Meta, Resource, Unlisted, keys};
 use crate::commands::common::preview::Preview;
 use crate::commands::common::scan::{self, scan_some_whole};
 use crate::k8s::Result;
 use crate::ownership::decide::Dependent;
 
-/// Fills the survey. `visit` sees each object too.
+/// Fills the survey. `visit` sees each object too, with its body if `reads_whole`, which must cover what the survey needs.
 pub async fn take(
     survey: &mut Survey,
     preview: &Preview,
     namespace: Option<&str>,
-    mut visit: impl FnMut(&Arc<Resource>, &Dependent<'_>),
+    reads_whole: fn(&Resource) -> bool,
+    mut visit: impl FnMut(&Arc<Resource>, &Dependent<'_>, &Value),
 ) -> Result<Vec<Unlisted>> {
     let (namespaces, Preview { cluster, mapper, own_namespace, .. }) = (preview.namespaces(namespace).await, preview);
     let note = |resource: &Arc<Resource>, meta: Meta, body: &Value| {
@@ -28,7 +29,7 @@ pub async fn take(
         let has_rule = dependent.matches.iter().any(|matched| !matched.candidates.is_empty())
             || (preview.is_partial && meta.annotations.contains_key(keys::TRACKING));
         survey.note(resource, &meta, body, !has_rule && is_unmanaged(resource, &meta, own_namespace), mapper);
-        visit(resource, &dependent);
+        visit(resource, &dependent, body);
     };
     let unlisted = scan_some_whole(cluster, mapper, namespace, reads_whole, note).await?;
     preview.warn_if_partial();

@@ -49,14 +49,15 @@ pub enum Command {
   orderly serve --teardown=opt-in
   orderly serve --listen 127.0.0.1:8443 --url https://127.0.0.1:8443 --log-format text")]
     Serve(Box<Options>),
-    /// Find likely leaks and stuck deletions, and say what the rules would do. Read-only; needs no rule and no server
+    /// Find what uninstalls left, stuck deletions and likely leaks, and say what the rules would do. Read-only; needs no rule and no server
     #[command(after_help = "Examples:
   orderly audit
   orderly audit -o html > audit.html
-  orderly audit -n ci --fail-on stuck,dangling
+  orderly audit --fail-on broken,stuck
+  orderly audit dead-webhooks -o yaml | orderly delete -f -
   orderly audit --rules rules.yaml")]
     Audit(audit::Args),
-    /// Write rules, in Report mode, for the ownerless objects that have none. Read-only
+    /// Name presets, or write rules in Report mode, for the ownerless objects that have none. Read-only
     #[command(after_help = "Examples:
   orderly suggest > rules.yaml
   orderly suggest pipelinerun-secrets -n ci")]

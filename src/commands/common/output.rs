@@ -1,6 +1,8 @@
 //! Results for people and for programs. All text is escaped here, so none can inject terminal control codes.
 
-use std::io::{IsTerminal, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -117,6 +119,15 @@ pub fn progress(length: usize) -> ProgressBar {
     bar
 }
 
+/// Where `confirm` reads its answer, if not from standard input.
+static TERMINAL: OnceLock<File> = OnceLock::new();
+
+/// For a command whose standard input is taken. False if there is no terminal, or the question would not be seen on it.
+pub fn ask_on_terminal() -> bool {
+    let terminal = std::io::stderr().is_terminal().then(|| File::open("/dev/tty").ok()).flatten();
+    terminal.map(|terminal| TERMINAL.get_or_init(|| terminal)).is_some()
+}
+
 /// Shows what is about to happen, on standard error, and fails unless the answer is yes.
 pub fn confirm(preview: &Page, is_confirmed: bool) -> anyhow::Result<()> {
     eprint!("{}", preview.0);
@@ -125,7 +136,10 @@ pub fn confirm(preview: &Page, is_confirmed: bool) -> anyhow::Result<()> {
     }
     eprint!("\nGo ahead? [y/N] ");
     let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
+    match TERMINAL.get() {
+        Some(terminal) => BufReader::new(terminal).read_line(&mut answer)?,
+        None => std::io::stdin().read_line(&mut answer)?,
+    };
     let is_yes = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
     ensure!(is_yes, "nothing was changed; answer yes, or pass --yes");
     Ok(())

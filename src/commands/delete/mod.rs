@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::drain::Drain;
-use super::common::output::{Output, Page, Report};
+use super::common::output::{Output, Page, Report, ask_on_terminal};
 use super::common::target;
 use crate::api::{Deleted, Propagation};
 use crate::drain::Reader;
@@ -79,8 +79,8 @@ struct Receipt {
 pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> Result<()> {
     let reads_input = args.filename.iter().any(|path| path.as_os_str() == "-");
     ensure!(
-        args.yes || args.dry_run || !reads_input,
-        "standard input holds the objects, so nothing can be asked; pass --yes or --dry-run"
+        args.yes || args.dry_run || !reads_input || ask_on_terminal(),
+        "standard input holds the objects, and there is no terminal to ask on; pass --yes or --dry-run"
     );
     let name = namespace_name(&args.words)?;
     let reader = Reader::for_command(cluster).await?;

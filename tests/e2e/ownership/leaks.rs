@@ -58,7 +58,7 @@ fn a_reader_finds_the_leaks_and_what_is_stuck() {
     assert!(family(&report, "widget-secrets")["oldest"].is_string());
     for row in report.items("/families") {
         let next = cluster.as_user("reader").orderly(row.text("/next").strip_prefix("orderly ").unwrap()).ok();
-        assert_eq!(next.matches("kind: OwnershipRule").count(), 1, "{next}");
+        assert_eq!(next.matches("kind: OwnershipRule").count(), usize::from(row["preset"].is_null()), "{next}");
     }
     assert_eq!(report["stuck"], json!([]), "two minutes have not passed");
 
@@ -86,6 +86,10 @@ fn a_reader_finds_the_leaks_and_what_is_stuck() {
     for absent in ["<script", "<img", "<link", "href", "url(", "@import", "MARKER", "TUFSS0VS"] {
         assert!(!page.contains(absent), "{absent}");
     }
+
+    let list = audit("web-config-configmaps -o yaml").ok();
+    cluster.orderly("delete -f - --yes").stdin(list).ok();
+    assert_eq!(ns.names("configmap").iter().filter(|name| name.starts_with("web-config")).count(), 1);
 
     // One who may not see Pods or Widgets is told so, and is told of no leak that rests on them.
     ns.grant("tenant", "list,get", "secrets,configmaps");

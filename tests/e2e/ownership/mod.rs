@@ -20,6 +20,7 @@ mod in_use;
 mod kit;
 mod last_check;
 mod leaks;
+mod leftovers;
 mod orphans;
 mod outage;
 mod owners;

@@ -6,20 +6,23 @@ use super::kit::*;
 use crate::support::*;
 
 /// The owner that the suggested rules give each object that has one, as `audit` previews them.
-fn ties(ns: &Namespace, flags: &str) -> (String, BTreeMap<String, String>) {
+fn ties(ns: &Namespace, flags: &str) -> (BTreeMap<String, String>, String) {
     let text = ns.orderly(format!("suggest -n {ns} {flags}")).ok();
     let file = scratch_file("rules.yaml", &text);
     assert!(!orderly(format!("check '{file}'")).ok().contains("warning"), "{text}");
     for rule in text.as_str().documents() {
         assert!(rule["spec"]["mode"] == "Report" && rule["spec"]["collect"]["neverOwnedFor"].is_null(), "{rule:#}");
     }
-    let report = ns.orderly(format!("audit -n {ns} --rules '{file}' -o json")).json();
+    (previewed(ns, &format!("--rules '{file}'")), text)
+}
+
+fn previewed(ns: &Namespace, rules: &str) -> BTreeMap<String, String> {
+    let report = ns.orderly(format!("audit -n {ns} {rules} -o json")).dir(repository("")).json();
     let tie = |row: &Value| {
         let owner = row.text("/why").strip_prefix("owned by ")?.split(';').next()?;
         Some((row.text("/name").to_owned(), owner.to_owned()))
     };
-    let ties = report.items("/objects").iter().filter_map(tie).collect();
-    (text, ties)
+    report.items("/objects").iter().filter_map(tie).collect()
 }
 
 /// Fills the namespace as the five tools do, and gives the right owners.
@@ -75,12 +78,20 @@ fn the_five_cases_get_their_presets_or_else_rules_of_their_own() {
     let ns = shared().namespace("five");
     let right = five_cases(&ns);
 
-    let (text, found) = ties(&ns, "--no-presets");
+    let (found, text) = ties(&ns, "--no-presets");
     assert_eq!(found, right, "{text}");
     assert!(!text.contains("preset") && text.contains("akv2k8s-runner-bq9zt -> runner-bq9zt"), "{text}");
 
-    let (text, found) = ties(&ns, "");
-    assert_eq!(found, right, "{text}");
+    // Presets are only named: the chart would refuse to install over a copy.
+    let text = ns.orderly(format!("suggest -n {ns}")).ok();
+    assert!(text.lines().all(|line| line.starts_with('#')), "{text}");
+    let files: Vec<&str> = text.lines().filter_map(|line| Some(line.split_once("orderly audit ")?.1)).collect();
+    assert_eq!(previewed(&ns, &files.join(" ")), right, "{text}");
+    let values = scratch_file("values.yaml", text[text.find("#   presets:").unwrap()..].replace("#   ", ""));
+    let chart = tool(Tool::Helm, format!("template orderly -n orderly-system --kube-version 1.34.0 -f '{values}'"))
+        .arg(repository("manifests/chart"))
+        .ok();
+    assert!(chart.contains("name: helm-hooks-plain") && chart.contains("name: cert-manager"));
     for preset in ["cert-manager", "helm-hooks", "akv2k8s", "awx", "hive", "vault-config-operator"] {
         assert!(text.contains(&format!("The preset {preset} ")), "{preset}: {text}");
     }
@@ -98,7 +109,7 @@ fn a_suggested_rule_deletes_a_member_with_its_owner_and_nothing_else() {
     }
     ns.make("secret/orders-notes");
     let before = ns.list("secret");
-    let (text, found) = ties(&ns, "");
+    let (found, text) = ties(&ns, "");
     assert_eq!((found.len(), ns.list("secret")), (3, before), "{text}");
 
     ns.install_confined(merged(yaml(&text), "spec: {mode: Adopt, collect: {ownerGoneFor: 1s}}"));
