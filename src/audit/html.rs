@@ -70,7 +70,7 @@ pub fn page(audit: &Audit) -> String {
                     (Timestamp::now().strftime("%F %R UTC")) ". Nothing was changed."
                 }
                 @if !audit.unlisted.is_empty() {
-                    p { b { "Incomplete: " (counted(audit.unlisted.len(), "kind")) " could not be listed." } " They are at the end." }
+                    p { b { "Incomplete: " (counted(audit.unlisted.len(), "kind")) " could not be listed." } " See the end of the page." }
                 }
                 @for gap in audit.gaps() { p.soft { (gap) } }
                 div.grid.totals {
@@ -193,10 +193,15 @@ fn section<const N: usize>(title: &str, header: [&str; N], rows: impl ExactSizeI
 
 fn table<const N: usize>(header: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>, limit: usize) -> Markup {
     let total = rows.len();
+    let rows: Vec<[String; N]> = rows.take(limit).collect();
+    // Cluster-scoped objects would have an empty column of namespaces.
+    let columns: Vec<usize> = (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
     html! {
         table {
-            tr.head { @for name in header { th { (name) } } }
-            @for row in rows.take(limit) { tr { @for (name, cell) in header.iter().zip(row) { td data-name=(name) { (printable(&cell)) } } } }
+            tr.head { @for &column in &columns { th { (header[column]) } } }
+            @for row in &rows {
+                tr { @for &column in &columns { td data-name=(header[column]) { (printable(&row[column])) } } }
+            }
         }
         (more(total, limit))
     }

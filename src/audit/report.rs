@@ -93,7 +93,7 @@ impl Audit {
     fn write_leftovers(&self, page: &mut Page) {
         let (urgent, others): (Vec<_>, Vec<_>) = self.leftovers.iter().partition(|row| row.cause.is_urgent());
         match (self.left(), self.broken()) {
-            (0, _) => page.line("No leftovers of uninstalls."),
+            (0, _) => page.line("No leftovers of uninstalls were found."),
             (left, 0) => page.line(format!("Leftovers of uninstalls: {left}.")),
             (left, broken) => page.line(format!("Leftovers of uninstalls: {left}. Requests fail because of {broken}.")),
         }

@@ -72,7 +72,7 @@ impl Backends {
     pub fn note_api_service(&mut self, suspect: Suspect, body: &Value) {
         let service = service_of(body.get("spec"));
         if service.is_some() && !status_of::<CommonStatus>(body).is_true("Available") {
-            let breaks = vec![format!("every request to {}, and the deletion of any namespace", suspect.name)];
+            let breaks = vec!["every request to its API, and the deletion of any namespace".to_owned()];
             self.callers.push((Cause::ApiService, suspect, vec![Caller { service, breaks }]));
         }
     }

@@ -70,12 +70,12 @@ impl Cause {
         match self {
             Self::Webhook => ("webhook configuration", "with no backend"),
             Self::ApiService => ("APIService", "with no backend"),
-            Self::Binding => ("binding", "to ServiceAccounts that are gone"),
+            Self::Binding => ("binding", "whose ServiceAccounts are gone"),
             Self::Volume => ("PersistentVolume", "in the phase Released"),
-            Self::Claim => ("PersistentVolumeClaim", "of deleted StatefulSets"),
+            Self::Claim => ("PersistentVolumeClaim", "whose StatefulSet is gone"),
             Self::CrdWithObjects => ("CRD", "with objects but no operator"),
-            Self::Secret => ("Secret", "of removed Helm releases"),
-            Self::Hook => ("hook", "of removed Helm releases"),
+            Self::Secret => ("Secret", "whose Helm release is gone"),
+            Self::Hook => ("hook", "whose Helm release is gone"),
             Self::EmptyCrd => ("CRD", "with no objects and no operator"),
             Self::Lease => ("Lease", "whose holder is gone"),
         }
@@ -85,7 +85,7 @@ impl Cause {
     pub fn note(self) -> &'static str {
         match self {
             Self::Webhook => "A webhook that fails closed refuses every request that it matches.",
-            Self::ApiService => "Discovery fails, and no namespace can finish deleting.",
+            Self::ApiService => "Clients that discover every API, such as kubectl and Helm, may warn or fail too.",
             Self::Binding => "Whoever creates a ServiceAccount of that name gets the role.",
             Self::Volume => "Deleting one loses the way to its data. With Retain, the disk stays at its provider.",
             Self::Claim => "Deleting one can delete its disk. A StatefulSet of the same name would use it again.",

@@ -88,9 +88,12 @@ fn the_five_cases_get_their_presets_or_else_rules_of_their_own() {
     let files: Vec<&str> = text.lines().filter_map(|line| Some(line.split_once("orderly audit ")?.1)).collect();
     assert_eq!(previewed(&ns, &files.join(" ")), right, "{text}");
     let values = scratch_file("values.yaml", text[text.find("#   presets:").unwrap()..].replace("#   ", ""));
-    let chart = tool(Tool::Helm, format!("template orderly -n orderly-system --kube-version 1.34.0 -f '{values}'"))
-        .arg(repository("manifests/chart"))
-        .ok();
+    let chart = tool(
+        Tool::Helm,
+        format!("template orderly -n orderly-system --kube-version 1.34.0 --set image.repository=x -f '{values}'"),
+    )
+    .arg(repository("manifests/chart"))
+    .ok();
     assert!(chart.contains("name: helm-hooks-plain") && chart.contains("name: cert-manager"));
     for preset in ["cert-manager", "helm-hooks", "akv2k8s", "awx", "hive", "vault-config-operator"] {
         assert!(text.contains(&format!("The preset {preset} ")), "{preset}: {text}");
