@@ -8,10 +8,8 @@ use serde::Serialize;
 
 use super::leaks::object::Object;
 use super::leaks::{Basis, Family};
-use super::leftovers::is_data;
-use crate::api::GroupKind;
-use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::Page;
+use crate::relations::volumes::is_data;
 use crate::util::duration;
 use crate::util::text::{counted, some_of};
 
@@ -57,12 +55,6 @@ pub fn age(created: Option<Timestamp>) -> String {
 /// `flags` are those with which `audit` finds the same family again.
 pub fn removal(family: &str, flags: &str) -> String {
     format!("orderly audit {family}{flags} -o yaml | orderly delete -f -")
-}
-
-/// `Kind/name`, with a mark if it is a claim or a volume.
-pub fn marked(object: &ObjectId) -> String {
-    let mark = if is_data(&GroupKind::of(&object.api_version, &object.kind)) { " (DATA)" } else { "" };
-    object.label() + mark
 }
 
 impl Reason {

@@ -6,12 +6,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::families::{FamilyRow, Member, Reason, age, marked};
+use super::families::{FamilyRow, Member, Reason, age};
 use super::left::{LeftMember, LeftRow};
 use super::references::ReferenceRow;
 use super::report::Audit;
 use super::rules::{Row, RuleSummary};
-use super::stuck::{self, Group};
+use crate::commands::common::located::marked;
+use crate::commands::common::stuck::{self, Group};
 use crate::commands::common::waiting::Waiting;
 use crate::util::duration;
 use crate::util::text::{counted, excerpt, printable};

@@ -9,7 +9,6 @@ mod references;
 mod report;
 mod rules;
 mod selection;
-mod stuck;
 pub mod suggest;
 mod survey;
 

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::families::{FamilyRow, Reason, marked};
+use super::families::{FamilyRow, Reason};
 use super::left::{LeftRow, Unchecked};
 use super::references::ReferenceRow;
 use super::rules::{Row, RuleSummary};
-use super::stuck;
 use crate::api::Unlisted;
-use crate::commands::common::located::ObjectId;
+use crate::commands::common::located::{ObjectId, marked};
 use crate::commands::common::output::{Page, Report};
 use crate::commands::common::scan::write_unlisted;
+use crate::commands::common::stuck;
 use crate::commands::common::waiting::Waiting;
 use crate::util::text::counted;
 

@@ -22,12 +22,14 @@ use self::args::{Cli, Command, Connection, Offline};
 use crate::api::teardown::Action;
 use crate::audit::{self, suggest};
 use crate::commands::common::output;
+use crate::commands::common::target::{BadTarget, Target};
 use crate::commands::{abandon, action, delete, explain, plan, release, restore, status};
 use crate::k8s::{Cluster, Error};
 use crate::util::text;
 use crate::{api, server};
 
 const FAILED: u8 = 1;
+const USAGE: u8 = 2;
 const UNREACHABLE: u8 = 3;
 const FORBIDDEN: u8 = 4;
 const FOUND: u8 = 5;
@@ -59,11 +61,15 @@ fn classify(error: &anyhow::Error) -> (u8, &'static str) {
         }
         Some(error) if error.is_forbidden() => (FORBIDDEN, ". A right is missing; ask a cluster administrator for it"),
         _ if error.is::<output::Found>() => (FOUND, ""),
+        _ if error.is::<BadTarget>() => (USAGE, ""),
         _ => (FAILED, ""),
     }
 }
 
 async fn execute(connection: &Connection, mut command: Command) -> anyhow::Result<()> {
+    if let Command::Plan(plan::Args { words, .. }) | Command::Status(status::Args { words, .. }) = &command {
+        Target::of_words(words)?;
+    }
     read_files(&mut command)?;
     let cluster = Cluster::connect(connection.kubeconfig.as_deref(), connection.context.as_deref());
     let namespace = connection.namespace.as_deref();

@@ -179,6 +179,10 @@ pub fn controllers() -> Vec<String> {
     INSTALLERS.iter().flat_map(|installer| installer.kinds).map(|known| known.controller.to_owned()).collect()
 }
 
+pub fn is_controller(name: &str) -> bool {
+    controllers().iter().any(|known| name.contains(known))
+}
+
 /// The HelmRelease that installed an object: its kind, its namespace and its name.
 pub fn helm_release_of(object: &Meta) -> Option<(Resource, &str, &str)> {
     let (group, kind) = FLUX_HELM_RELEASE;

@@ -41,9 +41,8 @@ pub fn by_roles(resource: &Resource, namespace: &str, rbac: &Rbac) -> Option<BTr
 /// Whether no ServiceAccount may update the kind, but for the installers' and Orderly's, which may update anything.
 pub fn is_unserved(resource: &Resource, namespace: &str, rbac: &Rbac) -> bool {
     let able = bound_accounts(rbac.bindings_with(namespace, |role| role.allows(resource, &VERBS)));
-    let others = [installers::controllers(), vec!["orderly".to_owned()]].concat();
     !installers::is_part_of_installer(&resource.kind)
-        && able.iter().all(|account| others.iter().any(|name| account.name.contains(name)))
+        && able.iter().all(|account| installers::is_controller(&account.name) || account.name.contains("orderly"))
 }
 
 /// Kubernetes' own controllers are bound by `system:…`, and run in no workload.

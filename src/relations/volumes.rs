@@ -28,6 +28,10 @@ pub struct Disk {
     pub released_at: Option<Timestamp>,
 }
 
+pub fn is_data(kind: &GroupKind) -> bool {
+    super::kinds::is_claim(kind) || is_volume(kind)
+}
+
 pub fn is_volume(kind: &GroupKind) -> bool {
     kind.is("", "PersistentVolume")
 }

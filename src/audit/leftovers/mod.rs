@@ -20,5 +20,5 @@ mod workloads;
 
 pub use self::cause::Cause;
 pub use self::facts::Scan;
-pub use self::suspect::{Leftover, is_data};
+pub use self::suspect::Leftover;
 pub use self::traces::{Traces, reads_whole};

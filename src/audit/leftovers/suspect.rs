@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::cause::Cause;
-use crate::api::{GroupKind, Meta, Resource, keys};
+use crate::api::{Meta, Resource, keys};
 use crate::relations::helm::Release;
-use crate::relations::{installers, kinds, volumes};
+use crate::relations::{installers, volumes};
 
 #[derive(Clone)]
 pub struct Suspect {
@@ -52,12 +52,8 @@ impl Suspect {
 
 impl Leftover {
     pub fn is_data(&self) -> bool {
-        self.cause == Cause::CrdWithObjects || is_data(&self.object.resource.kind)
+        self.cause == Cause::CrdWithObjects || volumes::is_data(&self.object.resource.kind)
     }
-}
-
-pub fn is_data(kind: &GroupKind) -> bool {
-    kinds::is_claim(kind) || volumes::is_volume(kind)
 }
 
 /// Labels cannot tell: the output of `helm template` has them too, and never had a release.

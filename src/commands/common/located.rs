@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::api::{Meta, Resource};
+use crate::api::{GroupKind, Meta, Resource};
+use crate::relations::volumes::is_data;
 
 #[derive(Clone, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "camelCase")]
@@ -26,4 +27,10 @@ impl ObjectId {
     pub fn label(&self) -> String {
         format!("{}/{}", self.kind, self.name)
     }
+}
+
+/// `Kind/name`, with a mark if it is a claim or a volume.
+pub fn marked(object: &ObjectId) -> String {
+    let mark = if is_data(&GroupKind::of(&object.api_version, &object.kind)) { " (DATA)" } else { "" };
+    object.label() + mark
 }

@@ -8,5 +8,6 @@ pub mod named;
 pub mod output;
 pub mod preview;
 pub mod scan;
+pub mod stuck;
 pub mod target;
 pub mod waiting;

@@ -10,6 +10,10 @@ use crate::api::{GroupKind, Item, Meta, NotServed, Resource, RestMapper};
 use crate::k8s::Cluster;
 use crate::util::text;
 
+#[derive(Debug, thiserror::Error)]
+#[error("invalid value '{0}' for NAMESPACE or TYPE/NAME: {1}")]
+pub struct BadTarget(String, String);
+
 #[derive(Clone)]
 pub enum Target {
     Namespace(String),
@@ -29,7 +33,9 @@ impl Target {
 
     /// As kubectl takes it: `TYPE/NAME` or `TYPE NAME`. A single name is a namespace's.
     pub fn of_words(words: &[String]) -> Result<Option<Self>> {
-        (!words.is_empty()).then(|| Self::parse(&words.join("/")).map_err(anyhow::Error::msg)).transpose()
+        (!words.is_empty())
+            .then(|| Self::parse(&words.join("/")).map_err(|why| BadTarget(words.join(" "), why).into()))
+            .transpose()
     }
 
     pub fn parse(given: &str) -> Result<Self, String> {

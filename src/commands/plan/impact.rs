@@ -10,9 +10,8 @@ use crate::drain::subject::Snapshot;
 use crate::drain::{Reader, impact};
 use crate::relations::impact::reads::Reach;
 use crate::relations::impact::{Effect, Harm};
-use crate::relations::kinds::is_claim;
 use crate::relations::names::objects::Place;
-use crate::relations::volumes::is_volume;
+use crate::relations::volumes::is_data;
 use crate::util::text::{counted, some_of};
 
 /// Of one kind in one namespace, and of one kind in all. More are counted.
@@ -49,7 +48,7 @@ impl Outline {
             ));
         }
         self.complete &= unlisted.is_empty();
-        self.named_data = roots.iter().filter(|it| is_claim(&it.kind) || is_volume(&it.kind)).count();
+        self.named_data = roots.iter().filter(|it| is_data(&it.kind)).count();
         self.impact = impact;
     }
 
@@ -83,7 +82,7 @@ fn rows(all: &[Effect]) -> Vec<[String; 3]> {
         let first = &group[0];
         let what = if group.len() == 1 { first.label() } else { counted(group.len(), &first.resource.kind.kind) };
         let mark = match first.harm {
-            Harm::Data => " (data)",
+            Harm::Data => " (DATA)",
             Harm::Cleanup => " (finalizer)",
             Harm::Cluster | Harm::Other => "",
         };

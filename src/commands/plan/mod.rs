@@ -29,7 +29,7 @@ use crate::relations::impact::Impact;
 pub struct Args {
     /// A namespace, or one object as TYPE/NAME or TYPE NAME
     #[arg(value_name = "NAMESPACE|TYPE/NAME", id = "target", num_args = 1..=2, required_unless_present_any = ["release", "filename", "kustomize"], conflicts_with_all = ["filename", "kustomize", "recursive"])]
-    words: Vec<String>,
+    pub words: Vec<String>,
     #[command(flatten)]
     release: ReleaseArg,
     #[command(flatten)]

@@ -11,6 +11,7 @@ use crate::api::{Blocked, Item, Meta, Phase, Resource, RestMapper, Teardown, Unl
 use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::{Output, Page, Report};
 use crate::commands::common::scan::{scan, write_unlisted};
+use crate::commands::common::stuck;
 use crate::commands::common::target::spelled;
 use crate::commands::common::waiting::{StuckAfter, Waiting};
 use crate::drain::Reader;
@@ -23,6 +24,8 @@ use crate::k8s::kinds::{NAMESPACES, RELEASE_TEARDOWNS, TEARDOWNS};
 use crate::util::text::{counted, some_of};
 
 const CONCURRENT_READS: usize = 4;
+/// More deletions than this are shown by cause.
+const MAX_ROWS: usize = 10;
 
 #[derive(Serialize)]
 struct Overview {
@@ -181,7 +184,7 @@ impl Report for Overview {
         if self.items.is_empty() {
             page.line("Nothing is draining, held or stuck.");
         }
-        Waiting::table(&self.items, page);
+        stuck::table(&self.items, page, self.items.len() <= MAX_ROWS);
         let stuck = self.items.iter().filter(|item| item.stuck).count();
         if stuck > 0 {
             page.line(format!("Stuck: {}.", counted(stuck, "deletion")));

@@ -33,7 +33,7 @@ const RESYNC: Duration = Duration::from_secs(10);
 pub struct Args {
     /// A namespace, or one object as TYPE/NAME or TYPE NAME. Without one, the namespace of -n
     #[arg(value_name = "NAMESPACE|TYPE/NAME", id = "target", num_args = 1..=2)]
-    words: Vec<String>,
+    pub words: Vec<String>,
     #[command(flatten)]
     release: ReleaseArg,
     /// List all that is draining, held or stuck in the cluster

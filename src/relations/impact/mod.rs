@@ -19,7 +19,7 @@ use self::stranded::{Losses, binding_kind};
 use super::kinds::is_claim;
 use super::names::objects::Place;
 use super::rbac::Subject;
-use super::volumes::is_volume;
+use super::volumes::is_data;
 use crate::api::{GroupKind, Resource};
 
 /// Each list has the worst first.
@@ -90,7 +90,7 @@ struct Reasons(HashSet<Arc<str>>);
 impl Reasons {
     fn effect(&mut self, node: &Node, why: &str) -> Effect {
         let harm = match node.kind() {
-            kind if is_claim(kind) || is_volume(kind) => Harm::Data,
+            kind if is_data(kind) => Harm::Data,
             _ if node.cleanup().is_some() => Harm::Cleanup,
             _ => Harm::Other,
         };

@@ -23,7 +23,7 @@ fn it_is_a_kubectl_plugin() {
 
     assert!(kubectl("orderly plan --help").ok().contains("Usage: kubectl orderly plan"));
     assert!(kubectl(&format!("orderly plan {ns}")).ok().contains("planned"));
-    kubectl("orderly plan").fails(2, "<NAMESPACE>");
+    kubectl("orderly plan").fails(2, "<NAMESPACE|TYPE/NAME>");
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn a_failure_is_1_and_bad_usage_is_2() {
     orderly("check -").stdin(rule).fails(1, "spec.match.kinds");
 
     orderly("plna").fails(2, "plan");
-    orderly("plan Not/A/Namespace").fails(2, "[NAMESPACE]");
+    orderly("plan Not/A/Namespace").fails(2, "NAMESPACE or TYPE/NAME");
     orderly("serve --tls-cert a.crt").fails(2, "--tls-key");
     orderly("serve --url http://127.0.0.1:1").fails(2, "--url");
     assert!(orderly("--help").ok().contains("3  the cluster cannot be reached"));

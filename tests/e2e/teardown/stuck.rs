@@ -53,5 +53,11 @@ fn forty_objects_of_one_missing_operator_are_one_finding_in_an_active_namespace(
 
     assert_eq!(said.matches("its operator seems to be down").count(), 1, "{said}");
     assert_mentions(&said, &["Active", "37 more", "orderly abandon"]);
+    let all = ns.orderly("status -A --stuck-after 0s").ok();
+    assert_eq!(
+        all.lines().filter(|line| line.starts_with(&ns.name) && line.contains("40 objects")).count(),
+        1,
+        "{all}"
+    );
     assert_eq!(ns.orderly(format!("status {ns} -o json")).json().items("/stuck").len(), 40);
 }

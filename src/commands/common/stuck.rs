@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::families::marked;
-use crate::commands::common::output::Page;
-use crate::commands::common::waiting::Waiting;
+use super::located::marked;
+use super::output::Page;
+use super::waiting::Waiting;
 use crate::relations::kinds::vendor_of_group;
 use crate::util::text::{counted, some_of};
 
@@ -69,9 +69,19 @@ impl Group<'_> {
 }
 
 pub fn write(all: &[Waiting], page: &mut Page, shows_all: bool) {
+    if !all.is_empty() {
+        page.section(format!(
+            "Stuck: {}, with {}.",
+            counted(all.len(), "deletion"),
+            counted(groups(all).len(), "cause")
+        ));
+        table(all, page, shows_all);
+    }
+}
+
+pub fn table(all: &[Waiting], page: &mut Page, shows_all: bool) {
     let groups = groups(all);
     let Some(first) = groups.first() else { return };
-    page.section(format!("Stuck: {}, with {}.", counted(all.len(), "deletion"), counted(groups.len(), "cause")));
     if shows_all {
         return Waiting::table(all, page);
     }
