@@ -46,7 +46,7 @@ metadata:
 EOF
   sed '1{/^---$/d;}' "$work/chart/crds/orderly.yaml"
   # Whatever applies this file upgrades the CRDs too, so the server need not.
-  for name in serviceaccount clusterrole aggregated-role role webhooks service poddisruptionbudget deployment; do
+  for name in serviceaccount clusterrole aggregated-role role webhooks protect service poddisruptionbudget deployment; do
     render "$name" --set crds.upgrade=false
   done
 } >"$work/manifests/install.yaml"

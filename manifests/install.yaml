@@ -2043,7 +2043,7 @@ rules:
   - apiGroups: [orderly.dev]
     resources: [teardowns, releaseteardowns, helddeletions]
     verbs: [create, delete]
-  # Ask which workloads are operators, and what a requester may delete.
+  # Ask which workloads are operators, and what a requester may delete or be warned of.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -2159,6 +2159,57 @@ metadata:
   labels:
     app.kubernetes.io/name: orderly
     app.kubernetes.io/version: 0.1.0
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: orderly-protect
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+spec:
+  # A fault here must not stop every DELETE in the cluster.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["*"]
+        apiVersions: ["*"]
+        resources: ["*"]
+        operations: [DELETE]
+  matchConditions:
+    - name: protected
+      expression: oldObject != null && 'orderly.dev/protect' in oldObject.metadata.?annotations.orValue({})
+  variables:
+    - name: reason
+      expression: oldObject.metadata.annotations['orderly.dev/protect']
+    - name: target
+      expression: >-
+        ('namespace' in dyn(oldObject.metadata) ? '-n ' + dyn(oldObject.metadata)['namespace'] + ' ' : '') + request.resource.resource
+        + (request.resource.group == '' ? '' : '.' + request.resource.group) + '/' + oldObject.metadata.name
+  validations:
+    # A Terminating namespace must be able to empty. Kubernetes copies a workload's annotations to its revisions.
+    - reason: Forbidden
+      expression: >-
+        has(oldObject.metadata.deletionTimestamp)
+        || namespaceObject != null && has(namespaceObject.metadata.deletionTimestamp)
+        || request.resource.group == 'apps' && request.resource.resource in ['replicasets', 'controllerrevisions']
+        && has(oldObject.metadata.ownerReferences)
+      message: It is protected. To lift that, remove the annotation orderly.dev/protect
+      messageExpression: >-
+        request.kind.kind + '/' + oldObject.metadata.name + ' is protected: '
+        + (variables.reason.matches('^\\PC{0,200}$') ? '"' + variables.reason + '"' : 'see its annotation')
+        + '. To lift that: kubectl annotate ' + variables.target + ' orderly.dev/protect-'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: orderly-protect
+  labels:
+    app.kubernetes.io/name: orderly
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: orderly-protect
+  validationActions: [Deny]
 ---
 apiVersion: v1
 kind: Service

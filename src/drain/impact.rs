@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::Reader;
 use super::decide::warnings;
@@ -21,12 +23,16 @@ pub const TIME_TO_WARN: Duration = Duration::from_secs(3);
 /// Kinds and namespaces, for each of which the requester's right to list is asked about.
 const MAX_REVIEWS: usize = 32;
 
+/// Each read has an index of its own, so this bounds the memory.
+static TURNS: Semaphore = Semaphore::const_new(4);
+
 /// After `limit`, it gives what follows from the reads so far.
 pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Duration) -> (Impact, Vec<Unlisted>) {
     let (mapper, mut index) = (reader.discovery.cached(), Index::default());
     let (mut asked, mut unlisted) = (Wanted::new(), Vec::<Unlisted>::new());
     let mut seen = Seen::Less;
     let rounds = async {
+        let _turn = TURNS.acquire().await;
         loop {
             let all = wanted(roots, &index, &mapper, reach);
             // A tenant may list only their own namespace.
@@ -46,13 +52,14 @@ pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Dur
             };
             let reads: Vec<Read> = new.iter().map(read).collect();
             asked.extend(new);
-            unlisted.extend(
-                reader.cluster.read_many(reads, |read, meta, body| index.note(&read.resource, &meta, &body)).await,
-            );
+            let round = reader.cluster.read_many(reads, |read, meta, body| index.note(&read.resource, &meta, &body));
+            let is_advice = seen != Seen::Less && !matches!(reach, Reach::Whole);
+            let Ok(failed) = timeout(if is_advice { TIME_TO_WARN } else { limit }, round).await else { break };
+            unlisted.extend(failed);
             seen = Seen::Nearest;
         }
     };
-    drop(tokio::time::timeout(limit, Box::pin(rounds)).await);
+    drop(timeout(limit, Box::pin(rounds)).await);
     unlisted.sort_by(|a, b| a.resource.cmp(&b.resource));
     unlisted.dedup_by(|a, b| a.resource == b.resource);
     (Impact { seen, ..Impact::of(roots, &index) }, unlisted)

@@ -7,11 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::timeout;
+
 use super::Context;
 use crate::api::{Meta, OwnerRef, Resource, TypeRef, keys};
 use crate::inventory::{Event, KindWatches, Scope};
 use crate::relations::helm::Release;
 use crate::relations::marks::protection;
+use crate::relations::volumes::{Disk, is_volume};
 
 /// Kubernetes makes and writes these all the time. Their own DELETE is refused all the same.
 const UNWATCHED: [(&str, &str); 7] = [
@@ -26,6 +29,8 @@ const UNWATCHED: [(&str, &str); 7] = [
 
 /// Of one object, near or far.
 const MAX_OWNERS: usize = 16;
+/// A reference can have any text in place of one.
+const UID_BYTES: usize = 36;
 const READ_LIMIT: Duration = Duration::from_secs(2);
 
 /// What would take a protected object with it.
@@ -64,13 +69,17 @@ pub async fn run(context: &Context) {
                 let key = (resource, object.uid.clone());
                 unseen.remove(&key);
                 let release = Release::of(&object).map(|release| release.name);
+                // A volume's claim is in its spec, and can change.
                 let is_known = |(owners, it): &(Vec<_>, Carriers)| {
-                    *owners == object.owner_references && release.iter().all(|name| it.releases.contains(name))
+                    !is_volume(&key.0.kind)
+                        && *owners == object.owner_references
+                        && release.iter().all(|name| it.releases.contains(name))
                 };
                 if all.get(&key).is_some_and(is_known) {
                     continue;
                 }
-                all.insert(key, (object.owner_references.clone(), carriers(context, object).await));
+                let (owners, found) = (object.owner_references.clone(), carriers(context, &key.0, object).await);
+                all.insert(key, (owners, found));
             }
             Event::Apply(object) | Event::Delete(object) => {
                 if all.remove(&(resource, object.uid)).is_none() {
@@ -88,15 +97,25 @@ pub async fn run(context: &Context) {
 }
 
 /// An owner that cannot be read is counted, but its own owners are not.
-async fn carriers(context: &Context, object: Meta) -> Carriers {
+async fn carriers(context: &Context, resource: &Arc<Resource>, mut object: Meta) -> Carriers {
+    // A disk goes with its claim, as a dependent does with its owner.
+    if is_volume(&resource.kind)
+        && let Ok(Ok(Some(body))) = timeout(READ_LIMIT, context.cluster.get(resource.named(&object.name))).await
+        && let Some(Disk { claim, .. }) = Disk::of(&body)
+    {
+        let (api_version, kind) = ("v1".to_owned(), "PersistentVolumeClaim".to_owned());
+        object.owner_references =
+            vec![OwnerRef { api_version, kind, name: claim.name, uid: claim.uid, ..OwnerRef::default() }];
+        object.namespace = claim.namespace;
+    }
     let (mapper, mut found, mut pending) = (context.discovery.cached(), Carriers::default(), vec![object]);
     while let Some(object) = pending.pop() {
         found.releases.extend(Release::of(&object).map(|release| release.name));
-        for owner in &object.owner_references {
+        for owner in object.owner_references.iter().filter(|it| it.uid.len() <= UID_BYTES) {
             let Ok(resource) = mapper.resolve(&TypeRef::new(&owner.api_version, &owner.kind)) else { continue };
             if found.owners.len() < MAX_OWNERS && found.owners.insert(owner.uid.clone(), resource.clone()).is_none() {
                 let read = context.cluster.meta(resource.at(&object.namespace, &owner.name));
-                pending.extend(tokio::time::timeout(READ_LIMIT, read).await.into_iter().flatten().flatten());
+                pending.extend(timeout(READ_LIMIT, read).await.into_iter().flatten().flatten());
             }
         }
     }

@@ -120,7 +120,9 @@ rules:
   - apiGroups: [orderly.dev]
     resources: [teardowns, releaseteardowns, helddeletions]
     verbs: [create, delete]
-  # Ask which workloads are operators, and what a requester may delete.
+  {{- end }}
+  {{- if not (has (toString .Values.teardown) (list "off" "false")) }}
+  # Ask which workloads are operators, and what a requester may delete or be warned of.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, not_yet};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::{Propagation, keys};
+use crate::api::{Propagation, Unlisted, keys};
 use crate::drain::decide::waiting::NAMESPACE_CONTROLLER;
 use crate::drain::decide::{TeardownMode, protect};
 use crate::drain::impact;
@@ -17,21 +17,27 @@ use crate::k8s::kinds::{CRDS, NAMESPACES};
 use crate::relations::helm::Release;
 use crate::relations::impact::Seen;
 use crate::relations::impact::reads::Reach;
+use crate::relations::kinds::is_claim;
 use crate::relations::marks::is_skipped;
 use crate::relations::names::objects::Place;
 
-/// The API server compiles a list of this many UIDs quickly. Past it, every DELETE of their kinds is asked about.
-const MAX_UIDS: usize = 1000;
+/// Half of what the API server compiles. A tenant chooses some of the text, and must not break the registration.
+const MAX_LIST_BYTES: usize = 50_000;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(1);
+
+/// A match condition. With too many values it matches all.
+pub fn is_among<'a>(expression: &str, values: impl Iterator<Item = &'a String>) -> String {
+    let list = json!(values.collect::<Vec<_>>()).to_string();
+    let is_plain = list.len() <= MAX_LIST_BYTES && list.is_ascii() && !list.contains('\\');
+    if is_plain { format!("{expression} in {list}") } else { "true".to_owned() }
+}
 
 pub fn matches(context: &Context) -> Vec<WebhookConfig> {
     let crds =
         WebhookConfig::new("crd-contents").kinds(&["DELETE"], [&*CRDS]).only_if(context.mode != TeardownMode::Off);
     let owners = context.carriers.borrow().owners.clone();
     let kinds = owners.values().filter(|it| it.kind != CRDS.kind && it.kind != NAMESPACES.kind);
-    let uids = json!(owners.keys().collect::<Vec<_>>());
-    let is_owner =
-        if owners.len() > MAX_UIDS { "true".to_owned() } else { format!("oldObject.metadata.uid in {uids}") };
+    let is_owner = is_among("oldObject.metadata.uid", owners.keys());
     let config = WebhookConfig::new("owner").kinds(&["DELETE"], kinds).when("owns-what-is-protected", is_owner);
     crds.into_iter()
         .chain(config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER]).only_if(!owners.is_empty()))
@@ -41,18 +47,29 @@ pub fn matches(context: &Context) -> Vec<WebhookConfig> {
 pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {
     let left = review.lookup_deadline(TIME_TO_ANSWER).saturating_duration_since(Instant::now());
     let (request, is_crd) = (&review.request, review.request.kind == CRDS.kind);
-    let takes_others = is_crd || request.propagation() != Some(Propagation::Orphan);
+    let takes_others = is_crd || is_claim(&request.kind) || request.propagation() != Some(Propagation::Orphan);
     let object = request.old_object.as_ref().map(|old| &old.metadata).filter(|it| !it.is_deleting() && takes_others);
     let Some(object) = object.filter(|it| !(is_rehearsal(&request.user_info) || (is_crd && is_skipped(it)))) else {
         return Ok(AdmissionResponse::allow());
     };
     let (root, lists) = (Place::new(&request.kind, &object.namespace, &object.name), context.lists.clone());
-    let read = async move { Ok(impact::read(&lists, &[root], Reach::Near, left).await.0) };
-    let impact = context.background.run(read).await?;
+    // Its dependents can be of any kind, anywhere.
+    let reach = if object.namespace.is_empty() && !is_crd { Reach::Whole } else { Reach::Near };
+    let read = async move { Ok(impact::read(&lists, &[root], reach, left).await) };
+    let (impact, unlisted) = context.background.run(read).await?;
+    // A conversion webhook may have gone for good with the same chart.
+    let hides_instances = |it: &Unlisted| {
+        (it.resource.qualified() == object.name || it.resource.kind == NAMESPACES.kind)
+            && it.error.is_transient()
+            && !it.error.to_string().contains("conversion webhook")
+    };
+    let is_unknown = is_crd && (impact.seen == Seen::Less || unlisted.iter().any(hides_instances));
 
     let (subject, target) = (format!("{}/{}", request.kind.kind, object.name), format!("crd/{}", object.name));
     let instead = if is_crd {
         format!("To override every object: kubectl label {target} {}=skip", keys::TEARDOWN)
+    } else if is_claim(&request.kind) {
+        protect::RETAIN.to_owned()
     } else {
         "To delete only the owner, use --cascade=orphan".to_owned()
     };
@@ -61,10 +78,8 @@ pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionRe
         Some(lines) if context.mode.drains() => AdmissionResponse::deny(403, lines.join(". "))
             .warning(Release::of(object).into_iter().flat_map(|_| lines.clone())),
         // No admission policy sees the instances go.
-        None if is_crd && context.mode.drains() && impact.seen == Seen::Less => {
-            let why = format!(
-                "Orderly could not list the instances of {subject} in time, and one may be protected. {instead}"
-            );
+        None if is_unknown && context.mode.drains() => {
+            let why = format!("Orderly could not list the instances of {subject}, and one may be protected. {instead}");
             not_yet(&request.user_info, 1, why)
         }
         _ if is_crd => AdmissionResponse::allow()

@@ -2,11 +2,15 @@
 //!
 //! The chart's admission policy refuses the object's own DELETE.
 
+use jiff::Timestamp;
+
+use super::diagnosis::{self, Finding};
 use crate::api::{Item, Meta, keys};
 use crate::relations::impact::Effect;
 use crate::relations::marks;
 use crate::util::text;
 
+pub const RETAIN: &str = "To keep only the disk, set the volume's reclaim policy to Retain";
 const MAX_REASON_BYTES: usize = 120;
 
 pub fn of_namespace(namespace: &Meta) -> Option<String> {
@@ -32,6 +36,16 @@ pub fn of_contents(namespace: &str, items: &[Item]) -> Option<String> {
         keys::PROTECT,
         keys::TEARDOWN
     ))
+}
+
+/// What stops a drain that has begun.
+pub fn findings(namespace: &Item, items: &[Item], since: Timestamp) -> Vec<Finding> {
+    let finding = |item: &Item| {
+        let reason = quoted(marks::protection(item.kind(), &item.meta)?);
+        let why = format!("it is protected: {reason}. To go on, remove its annotation {}", keys::PROTECT);
+        Some(Finding { entry: diagnosis::entry(item, since, &why), is_blocked: true })
+    };
+    std::iter::once(namespace).chain(items).filter_map(finding).collect()
 }
 
 /// Why `subject` is not deleted, and the ways on. It names the object and its namespace, since any tenant can

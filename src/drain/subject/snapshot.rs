@@ -8,7 +8,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use crate::api::teardown::Action;
-use crate::api::{Item, ObjectReference, Resource, Teardown, Unlisted};
+use crate::api::{Item, ObjectReference, Resource, Teardown, Unlisted, keys};
 use crate::drain::decide::step::namespace;
 use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Evidence, Failures, Inventory, Observed, Plan, Step};
@@ -145,6 +145,7 @@ impl Snapshot {
             is_terminating
                 || !item.meta.finalizers.is_empty()
                 || item.resource.kind == NAMESPACES.kind
+                || item.meta.annotations.contains_key(keys::PROTECT)
                 || announced.contains(item.kind())
                 || teardown.resources().contains(&item.resource.qualified())
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::going::{Cause, Going, is_crd, is_namespace};
-use super::index::{Fact, Index, RBAC, is_caller};
+use super::index::{Fact, Index, Node, RBAC, is_caller};
 use crate::api::{GroupKind, Resource, RestMapper};
 use crate::relations::kinds::is_claim;
 use crate::relations::names::objects::Place;
@@ -63,7 +63,10 @@ pub fn wanted(roots: &[Place], index: &Index, mapper: &RestMapper, reach: Reach<
     // Dependents are beside their owner. Those of a cluster-scoped one can be anywhere.
     let owners =
         going.gone().filter(|(node, cause)| *cause != Cause::Namespace && !going.namespaces.contains(&*node.namespace));
-    let owners = owners.filter(|(node, _)| !node.namespace.is_empty() || node.resource.is_custom());
+    let is_named =
+        |node: &Node, cause| is_whole && cause == Cause::Named && !is_namespace(node.kind()) && !is_crd(node.kind());
+    let owners = owners
+        .filter(|(node, cause)| !node.namespace.is_empty() || node.resource.is_custom() || is_named(node, *cause));
     homes.extend(owners.map(|(node, _)| &*node.namespace));
     if homes.contains("") || homes.len() > MAX_NAMESPACES {
         want(&|it| is_whole || is_common(&it.kind), "");

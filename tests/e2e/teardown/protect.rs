@@ -134,3 +134,45 @@ fn no_terminating_namespace_sticks_on_it() {
 
     ns.wait_deleted();
 }
+
+#[test]
+fn added_in_mid_drain_it_stops_the_drain_until_it_is_lifted() {
+    let ns = shared().namespace("protected");
+    ns.finalized("widget/a");
+    ns.make("secret/data");
+    ns.start_teardown();
+    ns.wait_deleting("widget/a");
+
+    ns.patch("secret/data", PROTECTED);
+    ns.clean_up("widget/a");
+
+    ns.wait_blocked("Secret/data", REASON);
+    ns.assert_spared(&["secret/data"]);
+    ns.patch("secret/data", "metadata: {annotations: null}");
+    ns.wait_released();
+}
+
+#[test]
+fn a_volume_protects_the_claim_and_the_namespace_that_would_take_its_disk() {
+    let ns = shared().namespace("protected");
+    ns.create(super::disks::claim(&ns));
+    let volume = super::disks::provision(&ns, "Delete");
+    ns.patch(&volume, PROTECTED);
+
+    assert_mentions(&refusal(&ns, "persistentvolumeclaim/data"), &["PersistentVolume/", "Retain"]);
+    ns.delete_once().refused(403, REASON);
+
+    ns.patch(&volume, "spec: {persistentVolumeReclaimPolicy: Retain}");
+    ns.delete("persistentvolumeclaim/data");
+}
+
+#[test]
+fn a_cluster_scoped_owner_is_refused_whatever_uid_a_tenant_has_written() {
+    let cluster = private();
+    let (ns, owner) = (cluster.namespace("protected"), cluster.make("clusterrole/owner"));
+    let forged = merged(owner.clone(), json!({"metadata": {"uid": "x".repeat(150_000)}}));
+    ns.make_with("configmap/forged", merged(owned_by(&forged), PROTECTED));
+    ns.make_with("widget/a", merged(owned_by(&owner), PROTECTED));
+
+    assert_mentions(&refusal(&ns, "clusterrole/owner"), &["Widget/a"]);
+}

@@ -25,6 +25,7 @@ use crate::relations::impact::reads::Reach;
 use crate::relations::installers::InstallerKind;
 use crate::relations::kinds::{is_claim, is_workload};
 use crate::relations::names::objects::Place;
+use crate::relations::volumes::is_volume;
 use crate::util::text;
 
 /// A preflight lists every kind, so hundreds of namespaces at once would swamp the API server.
@@ -147,7 +148,11 @@ async fn run(context: &Context, namespace: &Meta, with_dry_runs: bool) -> Result
     let refusal = match protect::of_contents(&namespace.name, &inventory.items) {
         None => {
             let cascades = of_namespace(&context.lists, namespace, &inventory.items).await?;
-            cascade::refusal(&format!("namespace {}", namespace.name), &cascades).map(|lines| lines.join(". "))
+            let subject = format!("namespace {}", namespace.name);
+            let disks: Vec<_> = impact.protected.iter().filter(|it| is_volume(&it.resource.kind)).cloned().collect();
+            let lines =
+                cascade::refusal(&subject, &cascades).or_else(|| protect::refusal(&subject, &disks, protect::RETAIN));
+            lines.map(|lines| lines.join(". "))
         }
         protected => protected,
     };

@@ -114,7 +114,7 @@ async fn outcome(context: &Context, deleted: &Deleted, last: Option<&Look>, look
     };
     let policies = context.lists.policies(&namespace).await?.unwrap_or_default();
     let uninstall =
-        Uninstall { context, record: &record, namespace: &namespace, manifest: &manifest, policies: &policies };
+        Uninstall { context, record: &record, namespace: &namespace, manifest: &manifest, policies: &policies, user };
     let teardown = match teardown.filter(|_| !was_refused) {
         // With no annotation, Orderly did not see who ran Helm.
         Some(begun) if uninstaller.is_none() && begun.spec.requester.iter().all(|it| it.username != user.username) => {

@@ -13,6 +13,7 @@ use super::start::Uninstall;
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, User, keys};
 use crate::drain::admit::Context;
+use crate::drain::admit::carrier::is_among;
 use crate::inventory::helm::{manifest, records_in, stores};
 use crate::k8s::Result;
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
@@ -36,7 +37,7 @@ pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
 /// Only these are worth reading before their first DELETE, to refuse them whole.
 pub fn of_protected(context: &Context) -> Option<WebhookConfig> {
     let names = context.carriers.borrow().releases.clone();
-    let is_listed = format!("object.metadata.labels[?'name'].orValue('') in {}", json!(names));
+    let is_listed = is_among("object.metadata.labels[?'name'].orValue('')", names.iter());
     records(context, "helm-protected")?.when("has-what-is-protected", is_listed).only_if(!names.is_empty())
 }
 
@@ -92,12 +93,12 @@ async fn judge(
         tokio::try_join!(manifest(cluster, record), cluster.meta(NAMESPACES.named(&record.meta.namespace)))?;
     let Some(namespace) = &namespace else { return Ok(Default::default()) };
     let policies = &context.lists.policies(namespace).await?.unwrap_or_default();
-    let uninstall = Uninstall { context, record, namespace, manifest: &manifest, policies };
+    let uninstall = Uninstall { context, record, namespace, manifest: &manifest, policies, user };
     if may_be_protected {
         return Ok((Box::pin(uninstall.protection()).await, Vec::new()));
     }
     Ok(match Box::pin(uninstall.refusal()).await? {
-        None => (None, Box::pin(uninstall.warnings(user)).await),
+        None => (None, Box::pin(uninstall.warnings()).await),
         refusal => (refusal, Vec::new()),
     })
 }

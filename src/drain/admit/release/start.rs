@@ -33,6 +33,7 @@ pub struct Uninstall<'a> {
     pub namespace: &'a Meta,
     pub manifest: &'a Manifest,
     pub policies: &'a Policies,
+    pub user: &'a User,
 }
 
 impl Uninstall<'_> {
@@ -53,11 +54,20 @@ impl Uninstall<'_> {
     /// The refusal, if a protected object would go.
     pub async fn protection(&self) -> Option<[String; 2]> {
         let instead = "To keep it and uninstall the rest, give it helm.sh/resource-policy: keep in the chart";
-        protect::refusal(&self.subject(), &self.impact().await.protected, instead).filter(|_| !is_going(self.namespace))
+        let protected = self.impact().await.protected;
+        let first = protected.first().filter(|_| !is_going(self.namespace))?;
+        // Whoever writes a record can list any object in it.
+        let may_see =
+            self.context.background.cluster.is_allowed(self.user, "list", &first.resource, &first.namespace, "");
+        if may_see.await.unwrap_or(false) {
+            return protect::refusal(&self.subject(), &protected, instead);
+        }
+        let why = format!("{} is protected by {} on an object that you may not list", self.subject(), keys::PROTECT);
+        Some([why, "An administrator sees which with: orderly plan --release".to_owned()])
     }
 
     /// Only for a release that has what can matter beyond it, so that an ordinary one costs no read.
-    pub async fn warnings(&self, user: &User) -> Vec<String> {
+    pub async fn warnings(&self) -> Vec<String> {
         let matters = |it: &Listed| {
             is_claim(&it.kind) || [&CRDS, &NAMESPACES, &CLUSTER_ROLE_BINDINGS].iter().any(|known| known.kind == it.kind)
         };
@@ -65,7 +75,7 @@ impl Uninstall<'_> {
             return Vec::new();
         }
         let target = format!("--release {} -n {}", release_name(&self.record.meta), self.record.meta.namespace);
-        impact::warnings(&self.context.background.cluster, &self.impact().await, user, &target).await
+        impact::warnings(&self.context.background.cluster, &self.impact().await, self.user, &target).await
     }
 
     /// Why its cleanups must not run.

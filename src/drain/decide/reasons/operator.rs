@@ -32,9 +32,11 @@ impl OperatorHealth {
         Some(format!("its operator seems to be down: no running Pod has the ServiceAccount {names}{state}"))
     }
 
-    /// An operator may run outside the cluster, so the lack of any account counts only if `is_silent`.
-    pub fn is_gone(&self, kind: &GroupKind, is_silent: bool) -> bool {
-        self.down(kind).is_some() || (is_silent && self.unserved.contains(kind))
+    /// By the roles and the Pods alone, which miss an operator outside the cluster. One with a Pod may be restarting.
+    pub fn seems_gone(&self, kind: &GroupKind) -> bool {
+        let accounts = self.accounts.get(kind).and_then(Option::as_ref).filter(|all| !all.is_empty());
+        self.unserved.contains(kind)
+            || accounts.is_some_and(|all| all.iter().all(|it| self.idle.get(it) == Some(&None)))
     }
 
     pub(super) fn has_no_account(&self, kind: &GroupKind) -> bool {

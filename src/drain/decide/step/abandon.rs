@@ -10,6 +10,7 @@ use crate::drain::decide::diagnosis::Awaited;
 use crate::drain::decide::update::MAX_REASON_BYTES;
 use crate::drain::decide::{Inventory, Observed};
 use crate::relations::finalizers::third_party;
+use crate::relations::kinds::vendor_of_group;
 use crate::util::{count, text};
 
 /// Finalizers to remove from one object, all of them already in the status.
@@ -62,9 +63,11 @@ pub fn record<'a>(
     let named: Vec<Abandon> = new_entries.iter().filter(|entry| entry.name.is_some()).cloned().collect();
     let awaited_uids: HashSet<&String> = awaited.iter().map(|awaited| &awaited.item.meta.uid).collect();
     let others = inventory.items.iter().filter(|item| !awaited_uids.contains(&item.meta.uid));
-    let silent: HashSet<String> =
-        status.abandoned.iter().map(|it| GroupKind::of(&it.api_version, &it.kind).group).collect();
-    let is_hopeless = |it: &Item| observed.evidence.operators.is_gone(it.kind(), silent.contains(&it.kind().group));
+    let vendor = |kind: &GroupKind| vendor_of_group(&kind.group).to_owned();
+    let given_up: HashSet<_> =
+        status.abandoned.iter().map(|it| vendor(&GroupKind::of(&it.api_version, &it.kind))).collect();
+    let is_hopeless =
+        |it: &Item| given_up.contains(&vendor(it.kind())) && observed.evidence.operators.seems_gone(it.kind());
     let applicable = |it: &Awaited<'_>| if it.is_blocked || is_hopeless(it.item) { entries } else { new_entries };
     let all = awaited.iter().map(|awaited| (awaited.item, applicable(awaited), awaited.is_blocked));
     let all = all.chain(others.map(|item| (item, named.as_slice(), false)));

@@ -5,7 +5,7 @@ use crate::api::teardown::Action;
 use crate::api::{Item, Phase, TeardownStatus, keys};
 use crate::drain::decide::diagnosis::{self, Finding, MAX_LISTED};
 use crate::drain::decide::widen::Widening;
-use crate::drain::decide::{Inventory, Observed, Plan, waiting};
+use crate::drain::decide::{Inventory, Observed, Plan, protect, waiting};
 use crate::util::{count, duration};
 
 pub fn step<'a>(observed: &Observed<'a, '_>) -> Step<'a> {
@@ -56,6 +56,13 @@ fn drain<'a>(step: &mut Step<'a>, namespace: &'a Item, inventory: &'a Inventory,
         step.status.remaining = count(Plan::new(inventory, observed.policies).cleanups());
         step.status.starts_at = Some(starts_at);
         return;
+    }
+    // Protection may be added in mid-drain, to save something.
+    let protected = protect::findings(namespace, &inventory.items, teardown.spec.requested_at);
+    if !protected.is_empty() && teardown.spec.action != Some(Action::HandOver) {
+        (step.latch, step.status.released_at) = (namespace.meta.label(keys::DRAINING) != Some("true"), None);
+        let count = protected.len();
+        return report(step, Phase::Draining, protected, count);
     }
     let plan = Plan::new(inventory, observed.policies);
     note_inventory(&mut step.status, &plan, inventory, observed);
