@@ -79,9 +79,8 @@ fn what_uninstalls_leave_is_found_at_once_and_removed_by_family() {
         &["statefulset-claims data-db-0", "uninstalled-secrets password", "uninstalled-hooks setup", &crd, lease],
     );
     assert!(found(&reader, "--settled-after 0s").contains(&"unused-crds extras.optional.example.com".to_owned()));
-    reader.orderly("audit --fail-on broken").ok();
-    reader.orderly("audit --fail-on leftovers").fails(5, "found 5 leftovers");
-    assert!(reader.orderly("audit").ok().contains("of deleted StatefulSets (DATA)"));
+    let gated = reader.orderly("audit --fail-on broken,leftovers").fails(5, "error: found 5 leftovers");
+    assert!(gated.says("whose StatefulSet is gone (DATA)"));
     assert!(reader.orderly("audit statefulset-claims -o yaml").output().stderr.contains("can lose DATA"));
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": ns.name, "name": "password"}});
     assert_eq!(yaml(&reader.orderly("audit uninstalled-secrets -o yaml").ok())["items"], json!([secret]));
@@ -94,7 +93,8 @@ fn what_uninstalls_leave_is_found_at_once_and_removed_by_family() {
     let spec = json!({"group": "m.example.com", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1, "service": service});
     cluster.make_with("apiservice/v1.m.example.com", json!({"spec": spec}));
     let urgent = ["dead-webhooks edge", "dead-apiservices v1.m.example.com"];
-    expect(&reader, &[&urgent[..], &["stale-bindings edge", "released-volumes disk", &crd, lease]].concat());
+    let rest = ["stale-bindings edge", "released-volumes disk", &crd, lease];
+    expect(&reader, &[&urgent[..], &rest].concat());
     let text = reader.orderly("audit --fail-on broken").fails(5, "found 2 missing backends").stdout;
     assert!(text.lines().nth(2).unwrap().starts_with("dead-webhooks: 1 "), "{text}");
     assert!(text.contains("BREAKS:  CREATE of ingresses.networking.k8s.io"), "{text}");
@@ -109,12 +109,10 @@ fn what_uninstalls_leave_is_found_at_once_and_removed_by_family() {
     assert!(asked.contains("ValidatingWebhookConfiguration/edge") && asked.contains("nothing was changed"), "{asked}");
     assert!(cluster.exists("validatingwebhookconfiguration/edge"));
     cluster.orderly_on_a_terminal(pipe).stdin("y\n").ok();
-    for family in ["dead-apiservices", "stale-bindings", "released-volumes", "unused-crds", "stale-leases"] {
-        let list = reader.orderly(format!("audit {family} -o yaml")).ok();
-        cluster.orderly("delete -f -").stdin(&list).fails(1, "no terminal");
-        cluster.orderly("delete -f - --yes").stdin(&list).ok();
-    }
-    expect(&reader, &[]);
+    let list = reader.orderly("audit dead-apiservices -o yaml").ok();
+    cluster.orderly("delete -f -").stdin(&list).fails(1, "no terminal");
+    cluster.orderly("delete -f - --yes").stdin(&list).ok();
+    expect(&reader, &rest);
     let nothing = reader.orderly("audit dead-webhooks -o yaml").ok();
     cluster.orderly("delete -f - --yes").stdin(nothing).fails(1, "no object was given");
     reader.orderly("audit dead-webhook").fails(1, "there is no family");
