@@ -31,6 +31,8 @@ const UNWATCHED: [(&str, &str); 7] = [
 const MAX_OWNERS: usize = 16;
 /// A reference can have any text in place of one.
 const UID_BYTES: usize = 36;
+/// A new leader first registers its webhooks and resumes its drains, which a list of every kind would delay.
+const START_AFTER: Duration = Duration::from_secs(3);
 const READ_LIMIT: Duration = Duration::from_secs(2);
 
 /// What would take a protected object with it.
@@ -43,6 +45,7 @@ pub struct Carriers {
 }
 
 pub async fn run(context: &Context) {
+    tokio::time::sleep(START_AFTER).await;
     let (mut watches, mut mapper) = (KindWatches::new(&context.cluster, Scope::all()), context.discovery.subscribe());
     // By kind and UID, with the object's own owners as they were when the rest was read.
     let mut all: BTreeMap<(Arc<Resource>, String), (Vec<OwnerRef>, Carriers)> = BTreeMap::new();

@@ -224,7 +224,9 @@ impl Controller<'_> {
             Fate::Wait => {
                 // The client may have been refused by another webhook too. Only a labelled object's rehearsal is denied.
                 if is_labelled(&item.meta) && self.with(uid, |held| held.rehearsed != *this) {
-                    requester().await?.rehearse(item).await?;
+                    // No answer in time is no refusal, and a busy API server is the likely cause.
+                    let is_slow = |error| if matches!(error, Error::Impossible(_)) { Error::TimedOut } else { error };
+                    requester().await?.rehearse(item).await.map_err(is_slow)?;
                     self.with(uid, |held| held.rehearsed.clone_from(this));
                 }
                 let is_as_asked = asked.is_for(&item.meta) && !asked.conditional;

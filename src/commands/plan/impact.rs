@@ -1,5 +1,6 @@
 //! The part of a plan that says what would be destroyed, stranded and left.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use super::Outline;
@@ -17,6 +18,7 @@ use crate::util::text::{counted, some_of};
 /// Of one kind in one namespace, and of one kind in all. More are counted.
 const MAX_NAMED: usize = 3;
 const MAX_NAMESPACES: usize = 5;
+const MAX_KINDS: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum FailOn {
@@ -47,7 +49,13 @@ impl Outline {
                 "{kinds} cannot be listed everywhere, so more may be destroyed, stranded or left: {error}"
             ));
         }
-        self.complete &= unlisted.is_empty();
+        let stale = &reader.discovery.cached().stale;
+        self.notes.extend(
+            stale
+                .iter()
+                .map(|(group, version)| format!("APIService {version}.{group} is down, so its objects cannot be seen")),
+        );
+        self.complete &= unlisted.is_empty() && stale.is_empty();
         self.named_data = roots.iter().filter(|it| is_data(&it.kind)).count();
         self.impact = impact;
     }
@@ -78,7 +86,7 @@ impl Outline {
 }
 
 fn rows(all: &[Effect]) -> Vec<[String; 3]> {
-    let row = |group: &[Effect], namespace: String| {
+    let row = |group: &[&Effect], namespace: String| {
         let first = &group[0];
         let what = if group.len() == 1 { first.label() } else { counted(group.len(), &first.resource.kind.kind) };
         let mark = match first.harm {
@@ -93,9 +101,11 @@ fn rows(all: &[Effect]) -> Vec<[String; 3]> {
             if is_same { first.why.to_string() } else { format!("such as {}: {}", first.name, first.why) },
         ]
     };
+    let (ordinary, all): (Vec<&Effect>, Vec<&Effect>) =
+        all.iter().partition(|it| it.is_content && it.harm == Harm::Other);
     let mut rows = Vec::new();
     for of_kind in all.chunk_by(|a, b| (a.harm, &a.resource) == (b.harm, &b.resource)) {
-        let groups: Vec<&[Effect]> = of_kind.chunk_by(|a, b| a.namespace == b.namespace).collect();
+        let groups: Vec<&[&Effect]> = of_kind.chunk_by(|a, b| a.namespace == b.namespace).collect();
         if groups.len() > MAX_NAMESPACES {
             rows.push(row(of_kind, counted(groups.len(), "namespace")));
             continue;
@@ -105,11 +115,16 @@ fn rows(all: &[Effect]) -> Vec<[String; 3]> {
             rows.extend(group.chunks(size).map(|part| row(part, part[0].namespace.to_string())));
         }
     }
+    let mut kinds: Vec<&[&Effect]> = ordinary.chunk_by(|a, b| a.resource == b.resource).collect();
+    kinds.sort_by_key(|group| Reverse(group.len()));
+    let counts = kinds.iter().map(|group| counted(group.len(), &group[0].resource.kind.kind));
+    let why = format!("contents: {}", some_of(counts, MAX_KINDS, kinds.len()));
+    rows.extend((!ordinary.is_empty()).then(|| [counted(ordinary.len(), "ordinary object"), String::new(), why]));
     rows
 }
 
 /// Fails if the plan has what is asked about. What could not be read might have it too.
-pub fn found(outline: &Outline, is_refused: bool, wanted: &[FailOn]) -> anyhow::Result<()> {
+pub fn found(outline: &Outline, wanted: &[FailOn]) -> anyhow::Result<()> {
     let impact = &outline.impact;
     let destroyed = |test: fn(&&Effect) -> bool| impact.destroyed.iter().filter(test).count();
     let finding = |wanted: &FailOn| {
@@ -121,7 +136,7 @@ pub fn found(outline: &Outline, is_refused: bool, wanted: &[FailOn]) -> anyhow::
             FailOn::Stranded => (impact.stranded.len(), "would be stranded"),
             FailOn::Left => (impact.left.len(), "would be left"),
             FailOn::Refused => {
-                return (is_refused || !impact.protected.is_empty()).then(|| "that it would be refused".to_owned());
+                return outline.refused.then(|| "that it would be refused".to_owned());
             }
         };
         (count > 0).then(|| format!("that {} {what}", counted(count, "object")))

@@ -75,6 +75,8 @@ pub struct Outline {
     /// What a stage that makes no progress leads to.
     widening: Vec<widening::Entry>,
     notes: Vec<String>,
+    /// Whether Orderly would refuse the deletion.
+    refused: bool,
     /// Whether every kind could be listed.
     complete: bool,
 }
@@ -126,7 +128,11 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
     let mut outline = Outline::of(&reader, named, &snapshot, &cascades).await;
     let refusal = cascade::refusal(&teardown.spec.subject(), &cascades).filter(|_| outline.impact.protected.is_empty());
     outline.notes.extend(refusal.as_ref().map(|[_, ways]| format!("Orderly would refuse this deletion. {ways}")));
-    let found = impact::found(&outline, refusal.is_some(), &args.fail_on);
+    outline.refused = refusal.is_some() || !outline.impact.protected.is_empty();
+    let missing = listed.len().saturating_sub(snapshot.contents().map_or(0, |contents| contents.members().len()));
+    let note = format!("{missing} of the {} objects that are named were not found; is -n right?", listed.len());
+    outline.notes.extend((missing > 0).then_some(note));
+    let found = impact::found(&outline, &args.fail_on);
     let format = match args.output {
         PlanFormat::Mermaid => return print(&outline.mermaid().0).and(found),
         PlanFormat::Text => Format::Text,
@@ -189,12 +195,10 @@ fn notes(reader: &Reader, snapshot: &Snapshot) -> Vec<String> {
     if snapshot.lacks_policies {
         notes.push("you may not list TeardownPolicies, so this is the default order".to_owned());
     }
-    let (Members::Namespace(Some(inventory)), Some(namespace)) = (&snapshot.members, &snapshot.namespace) else {
+    let (Members::Namespace(Some(_)), Some(namespace)) = (&snapshot.members, &snapshot.namespace) else {
         return notes;
     };
     let name = &namespace.meta.name;
-    notes
-        .extend(inventory.stale.iter().map(|name| format!("APIService {name} is down, so its objects cannot be seen")));
     if namespace.meta.is_deleting() {
         notes.push(format!("the namespace is already Terminating, so no order applies; see: orderly status {name}"));
     } else if reader.mode.treatment(&namespace.meta, &reader.own_namespace) == Treatment::Ignore {

@@ -49,6 +49,7 @@ impl Report for Outline {
     fn write(&self, page: &mut Page) {
         let total: usize = self.stages.iter().map(Vec::len).sum();
         let summary = match total {
+            0 if self.refused => "Orderly would refuse this deletion".to_owned(),
             0 if !self.complete => "nothing to drain among the kinds that could be listed".to_owned(),
             0 => "nothing to drain, so a DELETE goes straight through".to_owned(),
             _ => format!("{} to drain, in {}", counted(total, "object"), counted(self.stages.len(), "stage")),
@@ -73,6 +74,7 @@ impl Report for Outline {
         let others = counted(self.others, "other object");
         page.line(match &self.release {
             Some(_) => format!("└─ {others}, which Helm deletes"),
+            None if self.is_file && total == 0 => format!("└─ {}", counted(self.others, "object")),
             None if self.is_file => format!("└─ {others}"),
             None => format!("└─ the namespace, with {others} left to their owners or to Kubernetes"),
         });

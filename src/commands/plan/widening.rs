@@ -53,7 +53,7 @@ pub fn write(entries: &[Entry], page: &mut Page) {
     if entries.is_empty() {
         return;
     }
-    page.section("If a stage makes no progress, the drain also deletes:");
+    page.section("If a stage makes no progress, the drain deletes these early; they would go anyway:");
     let row = |group: &[Entry]| {
         let names = group.iter().map(|entry| format!("{}/{}", entry.object.kind, entry.object.name));
         let first = &group[0];

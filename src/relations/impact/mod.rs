@@ -22,6 +22,15 @@ use super::rbac::Subject;
 use super::volumes::is_data;
 use crate::api::{GroupKind, Resource};
 
+/// What Kubernetes makes for a workload or a Service.
+const MADE: [(&str, &str); 5] = [
+    ("", "Pod"),
+    ("apps", "ReplicaSet"),
+    ("apps", "ControllerRevision"),
+    ("batch", "Job"),
+    ("discovery.k8s.io", "EndpointSlice"),
+];
+
 /// Each list has the worst first.
 #[derive(Clone, Default, Serialize)]
 pub struct Impact {
@@ -55,7 +64,7 @@ pub struct Effect {
     pub name: Box<str>,
     pub harm: Harm,
     pub why: Arc<str>,
-    /// It is in a namespace that was named.
+    /// Nobody is surprised that it goes: it is in a namespace that was named, or is a workload's Pod or the like.
     #[serde(skip)]
     pub is_content: bool,
 }
@@ -137,7 +146,9 @@ impl Impact {
                 Cause::Installer(installer) => Some(format!("{} installed it", other(installer))),
                 Cause::Claim(claim) => Some(format!("its disk is deleted with {}", other(claim))),
             };
-            let is_content = named.contains(&*node.namespace);
+            let is_made = matches!(cause, Cause::Owner(owner) if !going.nodes[owner].resource.is_custom())
+                && node.kind().is_any(&MADE);
+            let is_content = is_made || named.contains(&*node.namespace);
             self.destroyed.extend(why.map(|why| Effect { is_content, ..reasons.effect(node, &why) }));
             self.protected.extend(node.protection().map(|reason| reasons.effect(node, reason)));
             if cause == Cause::Crd {

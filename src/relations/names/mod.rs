@@ -162,7 +162,8 @@ pub fn meant<T: Copy>(candidates: Vec<(T, &GroupKind)>, field: &str, kind: Optio
     let of_kind = |fits: &dyn Fn(&str) -> bool| -> Vec<T> {
         candidates.iter().filter(|(_, kind)| fits(&kind.kind.to_lowercase())).map(|(it, _)| *it).collect()
     };
-    if let Some(kind) = kind {
+    // KEDA's default.
+    if let Some(kind) = kind.or((field == "scaleTargetRef").then_some("Deployment")) {
         return (of_kind(&|candidate| candidate.eq_ignore_ascii_case(kind)), true);
     }
     let stem = ["Ref", "Refs", "Name", "Names", "-name"].iter().find_map(|suffix| field.strip_suffix(suffix));

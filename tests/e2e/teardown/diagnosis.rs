@@ -202,8 +202,7 @@ fn long_lists_are_capped_with_a_true_count() {
         ns.finalized(&format!("secret/s{index}"));
     }
 
-    // Which count this holds depends on whether the leader has written a status yet.
-    let message = ns.delete_once().refused(429, "Widget/w0");
+    let message = ns.kubectl(format!("delete namespace {ns}")).fails(1, "Widget/w0").stderr;
 
     assert!(message.len() < 600, "{message}");
     let status = ns.wait_for(&ns.teardown(), |teardown| teardown["status"]["blockedCount"] == 60)["status"].take();

@@ -23,11 +23,11 @@ fn the_first_answer_says_what_is_awaited_and_what_to_run() {
 
 #[test]
 fn a_retry_is_held_and_then_told_what_blocks() {
-    let ns = impatient_namespace("held");
+    let ns = shared().namespace("held");
+    let skip_ahead = ns.slow_clock(&["blockedAfter"]);
     ns.finalized("widget/stuck");
     ns.patch("widget/stuck/status", "status: {conditions: [{type: Ready, status: 'False', message: quota is full}]}");
     ns.start_teardown();
-    ns.wait_blocked("Widget/stuck", "quota is full");
 
     let reply = eventually("a retry is held", || {
         let began = Instant::now();
@@ -35,7 +35,13 @@ fn a_retry_is_held_and_then_told_what_blocks() {
         (began.elapsed() > secs(2)).then_some(reply)
     });
 
-    assert_mentions(&reply.refused(429, "Widget/stuck"), &["quota is full", &format!("orderly status {ns}")]);
+    reply.refused(429, "Widget/stuck");
+    skip_ahead();
+    ns.wait_blocked("Widget/stuck", "quota is full");
+    assert_mentions(
+        &ns.try_delete_namespace().refused(409, "Widget/stuck"),
+        &["quota is full", &format!("orderly status {ns}")],
+    );
 }
 
 #[test]

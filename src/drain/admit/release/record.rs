@@ -18,8 +18,9 @@ use crate::inventory::helm::{manifest, records_in, stores};
 use crate::k8s::Result;
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
 use crate::relations::helm::manifest::FIRST_DELETE_WITHIN;
+use crate::relations::helm::manifest::Manifest;
 use crate::relations::helm::{Status, Uninstaller, is_record, is_uninstalling};
-use crate::util::duration;
+use crate::util::{duration, text};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
@@ -76,12 +77,12 @@ async fn stamp_or_refuse(context: Arc<Context>, review: Review, may_be_protected
             let patch = json!({"metadata": {"annotations": {keys::UNINSTALLER: stamp}}});
             cluster.merge_metadata(resource.at(namespace, name), resource_version, patch).await?;
         }
-        return Ok(AdmissionResponse::deny(403, "Orderly refuses this uninstall").warning(lines));
+        return Ok(AdmissionResponse::deny(403, "Orderly refuses this uninstall").warning(lines).warning(warnings));
     }
     Ok(AdmissionResponse::set("annotations", &new.annotations, keys::UNINSTALLER, &stamp).warning(warnings))
 }
 
-/// The refusal, or else the warnings.
+/// The refusal, and the warnings.
 async fn judge(
     context: &Context,
     record: &Item,
@@ -94,13 +95,22 @@ async fn judge(
     let Some(namespace) = &namespace else { return Ok(Default::default()) };
     let policies = &context.lists.policies(namespace).await?.unwrap_or_default();
     let uninstall = Uninstall { context, record, namespace, manifest: &manifest, policies, user };
-    if may_be_protected {
-        return Ok((Box::pin(uninstall.protection()).await, Vec::new()));
-    }
-    Ok(match Box::pin(uninstall.refusal()).await? {
+    let refusal =
+        if may_be_protected { Box::pin(uninstall.protection()).await } else { Box::pin(uninstall.refusal()).await? };
+    Ok(match refusal {
+        None if may_be_protected => Default::default(),
         None => (None, Box::pin(uninstall.warnings()).await),
-        refusal => (refusal, Vec::new()),
+        refusal => (refusal, unguarded(&manifest).into_iter().collect()),
     })
+}
+
+/// Helm goes on deleting after a refusal, and the API server asks no webhook about these.
+fn unguarded(manifest: &Manifest) -> Option<String> {
+    let all: Vec<_> = manifest.listed.iter().filter(|it| it.kind.group == "admissionregistration.k8s.io").collect();
+    let names =
+        text::some_of(all.iter().map(|it| format!("{}/{}", it.kind.kind, text::excerpt(&it.name, 60))), 2, all.len());
+    (!all.is_empty())
+        .then(|| format!("Helm deletes {names} all the same, which no webhook can stop. To restore: helm upgrade"))
 }
 
 pub fn hooks(context: &Context) -> Option<WebhookConfig> {

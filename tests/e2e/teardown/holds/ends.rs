@@ -108,5 +108,5 @@ fn a_delete_that_another_webhook_refuses_leaves_no_hold() {
     ns.delete(&configuration);
 
     assert_eq!(ns.get("secret/key").label(HELD), "true");
-    ns.delete("secret/key");
+    ns.kubectl("delete secret/key").ok();
 }

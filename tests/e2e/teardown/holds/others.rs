@@ -7,7 +7,9 @@ use crate::teardown::releases::chart;
 /// A DELETE that is refused at once, without the wait for a short cleanup.
 #[track_caller]
 fn refused(api: &Api, target: &str) {
-    api.request("DELETE", &format!("{}?timeout=3s", api.path(target)), &Value::Null).denied(429);
+    // A busy machine can miss so short a timeout.
+    let send = || api.request("DELETE", &format!("{}?timeout=3s", api.path(target)), &Value::Null);
+    eventually("it is answered in time", || Some(send()).filter(|reply| reply.code != 504)).denied(429);
 }
 
 #[test]

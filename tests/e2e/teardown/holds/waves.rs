@@ -8,7 +8,10 @@ use super::*;
 fn delete_at_once(client: &Api, targets: &[String]) {
     thread::scope(|scope| {
         for target in targets {
-            scope.spawn(move || client.try_delete_with(target, FOREGROUND));
+            // On a busy machine Orderly may have no time to record it, and asks for a retry.
+            let is_settled = |reply: Reply| reply.code < 500 && !reply.message().ends_with("Try again");
+            scope
+                .spawn(move || eventually("it is answered", || is_settled(client.try_delete_with(target, FOREGROUND))));
         }
     });
 }

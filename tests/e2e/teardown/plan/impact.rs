@@ -118,7 +118,10 @@ fn a_secret_and_a_claim_strand_what_names_them_and_long_lists_are_counted() {
     );
 
     assert_mentions(&ns.orderly("plan secret/key").ok(), &["12 Widgets", "Secret/key"]);
-    assert_mentions(&ns.orderly("plan secret/unused").ok(), &["Nothing else is destroyed, stranded or left"]);
+    assert!(!ns.orderly("plan secret/unused").ok().contains("STRANDS"));
+    ns.make_with("gadget/scaler", "spec: {scaleTargetRef: {name: web}}");
+    ns.make("deployment/web");
+    assert_eq!(part(&ns.orderly("plan deploy/web -o json").json(), "stranded"), ["Gadget/scaler"]);
     let plan = ns.orderly("plan pvc/data -o json").json();
     assert_eq!(part(&plan, "stranded"), ["StatefulSet/db"]);
     assert_eq!(part(&plan, "left"), [format!("PersistentVolume/{ns}")]);

@@ -64,6 +64,20 @@ fn the_uninstall_is_refused_in_a_few_lines_and_the_release_can_still_be_upgraded
 }
 
 #[test]
+fn the_refusal_names_the_webhook_configuration_that_helm_deletes_all_the_same() {
+    let (ns, team) = (shared().namespace("release"), shared().namespace("team"));
+    let target = format!("validatingwebhookconfiguration/{ns}");
+    let installed = Installed::new(&ns, &[ns.object(&target)]);
+    installed.add_instance(&team, "main", "{}");
+
+    ns.helm("uninstall db").fails(1, &format!("Helm deletes ValidatingWebhookConfiguration/{ns} all the same"));
+
+    assert!(!ns.exists(&target));
+    ns.helm("upgrade db").arg(&installed.chart).ok();
+    assert!(ns.exists(&target));
+}
+
+#[test]
 fn the_hook_of_a_refused_uninstall_does_not_run() {
     let ns = shared().namespace("release");
     let hook = merged(ns.object("job/wipe"), "metadata: {annotations: {helm.sh/hook: pre-delete}}");

@@ -19,7 +19,7 @@ fn the_plan_shows_what_each_step_would_take() {
 
     let text = ns.orderly(format!("plan {ns}")).ok();
 
-    insta::assert_snapshot!("forecast", text.split_once("\n\n").unwrap().1);
+    insta::assert_snapshot!("forecast", &text[text.find("If a stage").unwrap()..]);
     let plan = ns.orderly(format!("plan {ns} -o json")).json();
     let expected =
         json!({"name": "bucket", "step": "Widen", "after": "30s", "stage": 1, "propagationPolicy": "Background"});
