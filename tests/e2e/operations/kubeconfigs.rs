@@ -45,7 +45,7 @@ fn by_kubectl(kubeconfig: &str) -> Run {
 #[track_caller]
 fn assert_both_work(kubeconfig: &str) {
     let plan = by_orderly(kubeconfig).ok();
-    assert!(plan.contains("1 other object"), "{plan}");
+    assert!(plan.contains("1 object"), "{plan}");
     by_kubectl(kubeconfig).ok();
 }
 
