@@ -4,7 +4,7 @@ use super::*;
 
 /// A policy, and how long a slow cleanup takes: past `blockedAfter`, and within Helm's retries.
 type Timers = (&'static str, Duration);
-const SHORT: Timers = ("{widenAfter: 2s, blockedAfter: 8s}", secs(11));
+const SHORT: Timers = ("{widenAfter: 2s, blockedAfter: 16s}", secs(19));
 const DEFAULT: Timers = ("{}", secs(170));
 
 /// A Deployment behind a Service, which mounts the claim `data`.
