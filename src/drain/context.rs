@@ -1,14 +1,14 @@
 //! What the webhooks and controllers of drains and holds share on one replica.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
 use super::Reader;
-use super::metadata::Carriers;
 use crate::admission::Signer;
-use crate::api::{GroupKind, HeldDeletion, Teardown};
+use crate::api::{GroupKind, HeldDeletion, Resource, Teardown};
 use crate::inventory::Store;
 use crate::k8s::Cluster;
 
@@ -38,4 +38,13 @@ impl Deref for Context {
     fn deref(&self) -> &Reader {
         &self.reader
     }
+}
+
+/// What would take a protected object with it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Carriers {
+    /// By UID.
+    pub owners: BTreeMap<String, Arc<Resource>>,
+    /// By name.
+    pub releases: BTreeSet<String>,
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Context;
+use super::context::{Carriers, Context};
 use crate::api::{Meta, OwnerRef, Resource, TypeRef, keys};
 use crate::inventory::{Event, KindWatches, Scope};
 use crate::relations::helm::Release;
@@ -34,15 +34,6 @@ const UID_BYTES: usize = 36;
 /// A new leader first registers its webhooks and resumes its drains, which a list of every kind would delay.
 const START_AFTER: Duration = Duration::from_secs(3);
 const READ_LIMIT: Duration = Duration::from_secs(2);
-
-/// What would take a protected object with it.
-#[derive(Clone, Default, PartialEq)]
-pub struct Carriers {
-    /// By UID.
-    pub owners: BTreeMap<String, Arc<Resource>>,
-    /// By name.
-    pub releases: BTreeSet<String>,
-}
 
 pub async fn run(context: &Context) {
     tokio::time::sleep(START_AFTER).await;
