@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::route::{Exposure, Route};
+use crate::api::builtin::MatchCondition;
 use crate::api::{FailurePolicy, Operator, Requirement, Resource, Selector, keys};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -22,12 +23,6 @@ pub struct WebhookConfig {
     object_selector: Option<Selector>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     match_conditions: Vec<MatchCondition>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-struct MatchCondition {
-    name: &'static str,
-    expression: String,
 }
 
 /// How the API server reaches Orderly.
@@ -98,14 +93,14 @@ impl WebhookConfig {
         Self { namespace_selector: Some(selector), ..self }
     }
 
-    /// Adds a match condition, in CEL.
-    pub fn when(mut self, name: &'static str, expression: impl Into<String>) -> Self {
-        self.match_conditions.push(MatchCondition { name, expression: expression.into() });
+    /// Adds a match condition, in CEL. The API server evaluates them all, so one with `&&` costs less than two.
+    pub fn when(mut self, name: &str, expression: impl Into<String>) -> Self {
+        self.match_conditions.push(MatchCondition { name: name.to_owned(), expression: expression.into() });
         self
     }
 
     /// Leaves out these users' requests. `name` is that of the match condition.
-    pub fn unless_by(self, name: &'static str, users: &[&str]) -> Self {
+    pub fn unless_by(self, name: &str, users: &[&str]) -> Self {
         self.when(name, format!("!(request.userInfo.?username.orValue('') in {})", json!(users)))
     }
 

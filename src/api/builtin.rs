@@ -1,8 +1,8 @@
 //! The few fields that Orderly reads of some large built-in kinds. k8s-openapi's types would hold all the rest too.
 
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Selector;
@@ -76,6 +76,15 @@ pub struct RegisteredWebhook {
     pub rules: Vec<RuleWithOperations>,
     pub namespace_selector: Selector,
     pub object_selector: Selector,
+    #[serde(deserialize_with = "nullable")]
+    pub match_conditions: Vec<MatchCondition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct MatchCondition {
+    pub name: String,
+    pub expression: String,
 }
 
 /// Where a webhook or an APIService is served.

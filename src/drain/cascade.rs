@@ -8,7 +8,6 @@ use super::Reader;
 use super::decide::TeardownMode;
 use super::decide::cascade::{self, Cascade, Guard};
 use super::decide::uninstall::Contents;
-use super::decide::uninstall::contents::is_namespace;
 use super::operators::review_access;
 use crate::api::{GroupKind, Item, Meta};
 use crate::inventory::Scope;
@@ -19,6 +18,7 @@ use crate::relations::finalizers::has_third_party;
 use crate::relations::helm::Release;
 use crate::relations::helm::manifest::Listed;
 use crate::relations::installers::{InstallerKind, Removal};
+use crate::relations::kinds::is_namespace;
 use crate::relations::kinds::is_workload;
 use crate::relations::{Operators, Policies, transform};
 
@@ -34,7 +34,7 @@ pub async fn of_namespace(reader: &Reader, namespace: &Meta, items: &[Item]) -> 
 
 /// With the instances of the uninstall's CRDs. `home` is the release's namespace. A file has none, and its plan is confirmed.
 pub async fn of_uninstall(reader: &Reader, contents: &Contents, home: Option<&str>) -> Result<Vec<Cascade>> {
-    let namespaces = contents.members().iter().filter(|item| is_namespace(item)).map(|item| &*item.meta.name);
+    let namespaces = contents.members().iter().filter(|item| is_namespace(item.kind())).map(|item| &*item.meta.name);
     let homes: Vec<&str> = namespaces.chain(home).collect();
     let unconfirmed = |installer: &Item| {
         cascade::unconfirmed(contents.carrier(installer).unwrap_or(installer)).filter(|_| home.is_some())

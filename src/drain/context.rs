@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::Reader;
 use crate::admission::Signer;
-use crate::api::{GroupKind, HeldDeletion, Resource, Teardown};
+use crate::api::{GroupKind, HeldDeletion, Resource, Teardown, WebhookConfiguration};
 use crate::inventory::Store;
 use crate::k8s::Cluster;
 
@@ -21,6 +21,7 @@ pub struct Context {
     /// Every replica watches these kinds, so that a review needs no read of them.
     pub releases: Store<Option<Teardown>>,
     pub held_deletions: Store<Option<HeldDeletion>>,
+    pub validating: Store<WebhookConfiguration>,
     /// Only the leader knows these two.
     pub carriers: watch::Sender<Carriers>,
     pub held_kinds: watch::Sender<BTreeSet<GroupKind>>,
@@ -40,11 +41,13 @@ impl Deref for Context {
     }
 }
 
-/// What would take a protected object with it.
+/// What would take a protected object or a cleanup with it.
 #[derive(Clone, Default, PartialEq)]
 pub struct Carriers {
-    /// By UID.
+    /// Of protected objects, by UID.
     pub owners: BTreeMap<String, Arc<Resource>>,
-    /// By name.
+    /// Of protected objects, by name.
     pub releases: BTreeSet<String>,
+    /// All the releases that could be drained or refused, by name. None while that is not known.
+    pub with_cleanups: Option<BTreeSet<String>>,
 }

@@ -7,11 +7,11 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, stream};
 
 use super::decide::Inventory;
-use super::decide::uninstall::contents::is_namespace;
 use super::decide::webhooks::first_covering;
 use super::requester::{Requester, admission};
 use crate::api::{Item, Resource};
 use crate::k8s::{Cluster, Deletion, Error, Result};
+use crate::relations::kinds::is_namespace;
 
 const CONCURRENT_CHECKS: usize = 16;
 
@@ -94,7 +94,7 @@ impl Deleter<'_> {
 
     fn obstacle(self, item: &Item, is_later: bool, error: &Error) -> Option<Obstacle> {
         let why = format!("{item} cannot be deleted: {error}");
-        let is_judged = matches!(self, Self::Orderly) || (error.is_from_admission() && !is_namespace(item));
+        let is_judged = matches!(self, Self::Orderly) || (error.is_from_admission() && !is_namespace(item.kind()));
         match (self, error) {
             (Self::Caller, Error::NotAllowed(why)) => Some(Obstacle::NoRight(why.clone())),
             (Self::Caller, _) => Some(Obstacle::Failed(why)),

@@ -90,7 +90,7 @@ impl Controller<'_> {
 
     /// A custom kind is watched once it has had a labelled object, so that hundreds of kinds cost no second watch each.
     async fn watch_labels(&self) {
-        let mut watches = KindWatches::new(&self.context.cluster, labels::labelled(""));
+        let mut watches = KindWatches::new(&self.context.cluster, |_| labels::labelled(""));
         let (mut mapper, mut seen) = (self.context.discovery.subscribe(), self.context.held_kinds.subscribe());
         mapper.mark_changed();
         loop {

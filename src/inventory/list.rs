@@ -21,6 +21,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 const FIRST_PAGE: usize = 100;
 const LONGEST_PAGE: usize = 500;
 const PAGE_BYTES: usize = 2 << 20;
+const BETWEEN_PAUSES: usize = 32;
 
 #[derive(Deserialize)]
 struct Page<'a> {
@@ -110,7 +111,7 @@ impl Cluster {
         self.or_not_installed(resource, listed.map(|()| all)).await
     }
 
-    /// Keeps one page at a time. The type that `visit` takes says how much is read.
+    /// Keeps two pages at most. The type that `visit` takes says how much is read.
     pub async fn each<T: Form>(&self, resource: &Resource, scope: &Scope, mut visit: impl FnMut(T)) -> Result<()> {
         self.pages(resource, scope, T::ACCEPT, |sent| visit(T::of(sent))).await
     }
@@ -122,26 +123,36 @@ impl Cluster {
         accept: &'static str,
         mut visit: impl FnMut(T),
     ) -> Result<()> {
-        let (mut next, mut limit) = (String::new(), FIRST_PAGE);
-        loop {
-            let given = [("labelSelector", &scope.labels), ("fieldSelector", &scope.fields), ("continue", &next)];
+        let fetch = async |next: &str, limit: usize| {
+            let given = [("labelSelector", &*scope.labels), ("fieldSelector", &*scope.fields), ("continue", next)];
             let given = given.iter().filter(|(_, value)| !value.is_empty());
             let query: Vec<String> = given.map(|(key, value)| format!("{key}={}", url_encoded(value))).collect();
             let path = format!("{}?limit={limit}&{}", resource.path(&scope.namespace), query.join("&"));
-            let body = self.send(&Call::new(Method::GET, path, accept)).await?.body;
+            Ok::<_, Error>(self.send(&Call::new(Method::GET, path, accept)).await?.body)
+        };
+        let mut fetched = Some(fetch("", FIRST_PAGE).await?);
+        while let Some(body) = fetched {
             let page: Page<'_> = serde_json::from_slice(&body).map_err(|error| Error::unreadable(&error))?;
             // Some kinds leave out `items` when there are none. Any other answer must not pass for an empty list.
             let items = page.items.or_else(|| page.kind.ends_with("List").then(Vec::new));
             let items = items.ok_or_else(|| Error::Unreadable("it is not a list".to_owned()))?;
-            for item in &items {
-                visit(serde_json::from_str(item.get()).map_err(|error| Error::unreadable(&error))?);
-            }
-            limit = (PAGE_BYTES * items.len().max(1) / body.len()).clamp(1, LONGEST_PAGE);
-            next = page.metadata.r#continue;
-            if next.is_empty() {
-                return Ok(());
-            }
+            let (next, limit) = (page.metadata.r#continue, PAGE_BYTES * items.len().max(1) / body.len());
+            let next_page = async {
+                if next.is_empty() { Ok(None) } else { fetch(&next, limit.clamp(1, LONGEST_PAGE)).await.map(Some) }
+            };
+            // The API server works on the next page meanwhile, once the pauses have let its request out.
+            let this_page = async {
+                for (number, item) in items.iter().enumerate() {
+                    if number % BETWEEN_PAUSES == 1 && !next.is_empty() {
+                        tokio::task::yield_now().await;
+                    }
+                    visit(serde_json::from_str(item.get()).map_err(|error| Error::unreadable(&error))?);
+                }
+                Ok(())
+            };
+            fetched = tokio::try_join!(next_page, this_page)?.0;
         }
+        Ok(())
     }
 }
 

@@ -29,6 +29,15 @@ pub enum Event<T> {
 }
 
 impl<T> Event<T> {
+    pub fn as_ref(&self) -> Event<&T> {
+        match self {
+            Self::Init => Event::Init,
+            Self::Apply(object) => Event::Apply(object),
+            Self::Delete(object) => Event::Delete(object),
+            Self::InitDone => Event::InitDone,
+        }
+    }
+
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
         match self {
             Self::Init => Event::Init,
@@ -41,11 +50,21 @@ impl<T> Event<T> {
 
 impl Cluster {
     pub fn watch_metas(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Meta>> {
-        self.watch(resource, scope, |object: PartialObjectMeta<DynamicObject>| object.metadata.into())
+        self.watch_metas_for(resource, scope, None)
+    }
+
+    /// `seconds` is how long each request lasts.
+    pub(super) fn watch_metas_for(
+        &self,
+        resource: &Resource,
+        scope: &Scope,
+        seconds: Option<u32>,
+    ) -> BoxStream<'static, Event<Meta>> {
+        self.watch(resource, scope, seconds, |object: PartialObjectMeta<DynamicObject>| object.metadata.into())
     }
 
     pub fn watch_objects(&self, resource: &Resource, scope: &Scope) -> BoxStream<'static, Event<Value>> {
-        self.watch(resource, scope, |object: DynamicObject| trimmed(json!(object)))
+        self.watch(resource, scope, None, |object: DynamicObject| trimmed(json!(object)))
     }
 
     pub(super) fn api<K>(&self, resource: &Resource, namespace: &str) -> Api<K>
@@ -60,7 +79,13 @@ impl Cluster {
         }
     }
 
-    fn watch<K, T>(&self, resource: &Resource, scope: &Scope, convert: fn(K) -> T) -> BoxStream<'static, Event<T>>
+    fn watch<K, T>(
+        &self,
+        resource: &Resource,
+        scope: &Scope,
+        timeout: Option<u32>,
+        convert: fn(K) -> T,
+    ) -> BoxStream<'static, Event<T>>
     where
         K: kube::Resource<DynamicType = ApiResource, Scope = kube::core::DynamicResourceScope>,
         K: Clone + Debug + DeserializeOwned + Send + 'static,
@@ -71,6 +96,7 @@ impl Cluster {
         let config = watcher::Config {
             label_selector: given(&scope.labels),
             field_selector: given(&scope.fields),
+            timeout,
             ..watcher::Config::default()
         };
         // kube's `backoff` starts over at the `Init` that precedes each failed list.

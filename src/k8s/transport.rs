@@ -26,6 +26,8 @@ use super::kubeconfig::Choice;
 use super::trust::Authorities;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A quiet watch would not notice that its peer has gone, and load balancers drop quiet connections.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
 pub struct Transport {
     base_uri: BaseUriLayer,
@@ -73,6 +75,9 @@ impl Transport {
     pub fn client(&self) -> Result<kube::Client> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
+        tcp.set_keepalive(Some(KEEPALIVE));
+        tcp.set_keepalive_interval(Some(KEEPALIVE));
+        tcp.set_keepalive_retries(Some(3));
         let Some(proxy) = &self.proxy else { return Ok(self.client_over(tcp)) };
         Ok(match proxy.scheme_str() {
             Some("socks5" | "socks5h") => self.client_over(SocksV5::new(proxy.clone(), tcp)),

@@ -28,6 +28,14 @@ pub fn is_claim(kind: &GroupKind) -> bool {
     kind.is("", "PersistentVolumeClaim")
 }
 
+pub fn is_namespace(kind: &GroupKind) -> bool {
+    kind.is("", "Namespace")
+}
+
+pub fn is_crd(kind: &GroupKind) -> bool {
+    kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
 pub fn can_run(kind: &GroupKind) -> bool {
     kind.is_any(&[("batch", "Job"), ("", "Pod")])
 }

@@ -145,6 +145,7 @@ async fn prepare(
         may_impersonate: options.impersonate,
         signer: signer.clone(),
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
+        validating: configurations[0].1.clone(),
         carriers: tokio::sync::watch::Sender::default(),
         held_kinds: tokio::sync::watch::Sender::default(),
         held_deletions: cluster.reflect(&HELD_DELETIONS, &Scope::all()),

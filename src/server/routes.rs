@@ -68,7 +68,7 @@ pub fn all(
         Validating "/carrier"             Secret     15 Fail     drains carrier::matches => carrier::review;
         Validating "/finalizers"          Secret      5 Fail     drains by_hand::matches => by_hand::record;
         Validating "/helm/hook"           Secret      5 Fail     drains helm::hooks => helm::create_hook;
-        Validating "/helm/release"        Secret     15 Fail     drains release::matches => release::delete;
+        Validating "/helm/release"        Secret     15 Fail     drains release::registration::matches => release::delete;
         Validating "/holds/needs"         Secret     10 Fail     holds  needs::matches => needs::label;
         Validating "/holds/hold"          Secret     15 Fail     holds  hold::matches => hold::review;
         // A rule can be mended while Orderly is down. A bad one then shows in its status.

@@ -9,10 +9,10 @@ use crate::api::fixtures::at;
 use crate::api::{Item, Meta, Phase, Teardown, User, keys};
 use crate::drain::decide::cascade::{self, Guard};
 use crate::drain::decide::tests::item;
-use crate::drain::decide::uninstall::contents::is_crd;
 use crate::drain::decide::uninstall::{self, Contents};
 use crate::drain::decide::{Evidence, Failures, Observed, Plan};
 use crate::relations::helm::State;
+use crate::relations::kinds::is_crd;
 use crate::relations::{Operators, Policies};
 
 const TICK: i64 = 10;
@@ -99,7 +99,7 @@ impl World {
         }
         let has_instances = self.objects.iter().any(|object| object.item.kind().kind == "Instance");
         let stays = |item: &Item| {
-            !item.meta.is_deleting() || !item.meta.finalizers.is_empty() || (is_crd(item) && has_instances)
+            !item.meta.is_deleting() || !item.meta.finalizers.is_empty() || (is_crd(item.kind()) && has_instances)
         };
         self.objects.retain(|object| stays(&object.item));
     }
@@ -204,7 +204,10 @@ fn history(rng: &mut Rng, tally: &mut Tally) -> Checked {
         )?;
         for item in &step.delete {
             let goes_anyway = contents.is_member(item) || item.kind().kind == "Instance";
-            require(goes_anyway && !is_crd(item), "what Helm would not delete was deleted, or a CRD that Helm needs")?;
+            require(
+                goes_anyway && !is_crd(item.kind()),
+                "what Helm would not delete was deleted, or a CRD that Helm needs",
+            )?;
             require(!foreign.contains(&item.meta.uid), "another team's cleanup was started")?;
             require(
                 step.status.deleting.iter().any(|intent| intent.uid == item.meta.uid),

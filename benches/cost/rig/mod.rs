@@ -1,5 +1,6 @@
 //! The instruments, the rivals, and the cluster that they share.
 
+pub mod counters;
 pub mod fixed;
 pub mod load;
 pub mod namespaces;

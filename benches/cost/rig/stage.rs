@@ -74,6 +74,8 @@ impl Stage {
         for rule in rules {
             installation.wait_ready(&rule.id());
         }
+        // By then its watches have listed everything, which is no part of any other row.
+        installation.wait_releases_known();
         installation.wait_webhooks();
         Self { replica, installation, port }
     }

@@ -108,28 +108,43 @@ pub fn measure_uninstall(options: &Options) -> Vec<Row> {
             samples[index].extend((round > 0).then_some(time));
         }
     }
-    let calls = stage.replica.count("orderly_reviews_total", "route=release,outcome=allowed");
-    assert_eq!(calls, 18 * (rounds as u64 + 1));
+    let calls = ["record", "release"]
+        .map(|route| stage.replica.count("orderly_reviews_total", &format!("route={route},outcome=allowed")));
+    assert_eq!(calls, [rounds as u64 + 1, 0]);
     let [plain, orderly] = samples.map(median);
-    let in_reviews = stage.replica.metric("orderly_review_duration_seconds_sum", "route=release") * 1000.0;
+    let in_review = stage.replica.metric("orderly_review_duration_seconds_sum", "route=record") * 1000.0;
     let detail = format!(
-        "18 objects, median of {rounds}: {} ms against {} ms. Its reviews, some side by side, add up to {} ms",
+        "18 objects, median of {rounds}: {} ms against {} ms. Its one review takes {} ms",
         figure(orderly),
         figure(plain),
-        figure(in_reviews / (rounds + 1) as f64)
+        figure(in_review / (rounds + 1) as f64)
     );
-    vec![Row::new("An ordinary helm uninstall, against plain Kubernetes", detail, orderly / plain, 1.2, "×")]
+
+    apis[1].helm("install app").arg(&chart).ok();
+    stage.replica.pause();
+    let hung = timed(|| drop(apis[1].helm("uninstall app").spawn().join().ok())) / 1e3;
+    stage.replica.resume();
+    vec![
+        Row::new("An ordinary helm uninstall, against plain Kubernetes", detail, orderly / plain, 1.2, "×"),
+        Row::new("The same while Orderly takes connections and does not answer", "One run".into(), hung, 20.0, " s"),
+    ]
 }
 
 /// Flux goes object by object, in the background. Argo CD sends all at once, in the foreground, and so calls Orderly.
 pub fn measure_prune(options: &Options) -> Vec<Row> {
-    let (plain, stage) = (prepare("prune-plain"), Stage::start(&prepare("prune"), &[]));
+    // Only the garbage collector ends a foreground deletion.
+    let with_controllers = |name| {
+        let cluster = Cluster::tailored(name, &[crd("bench.example.com/v1", "Sample")], "", "");
+        cluster.make("namespace/bench");
+        cluster
+    };
+    let (plain, stage) = (with_controllers("prune-plain"), Stage::start(&with_controllers("prune"), &[]));
     let apis = [plain.within("bench"), stage.within("bench")];
-    // Another application's cleanup, which is not being deleted.
+    // The application also has a resource with a finalizer, which stays and needs none of these.
     let tracked =
         |name: &str| json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": format!("{name}:")}}});
     for api in &apis {
-        api.finalized_with(&format!("{KIND}/other"), tracked("other"));
+        api.finalized_with(&format!("{KIND}/stays"), tracked("app"));
     }
     let rounds = options.count(31, 3);
     let row = |(tool, account, is_parallel): (&str, &str, bool)| {
@@ -166,6 +181,8 @@ fn prune(client: &Api, targets: &[String], is_parallel: bool) {
         }
     });
     for target in targets {
-        while client.exists(target) {}
+        while client.exists(target) {
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 }

@@ -136,5 +136,5 @@ pub fn measure(options: &Options) -> Vec<Row> {
         figure(rehearsal)
     );
     let work = format!("Draining {} objects in {WAVES} waves, against a client", thousands(WAVES * per_wave));
-    vec![Row::new(work, measured, orderly / client, 1.5, "×")]
+    vec![Row::new(work, measured, orderly / client, 1.3, "×")]
 }

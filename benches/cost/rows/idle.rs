@@ -1,7 +1,7 @@
 //! What Orderly asks of the API server when there is nothing to do, by the API server's audit log.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     fs::{self, File},
     io::{BufRead, BufReader, Seek, SeekFrom},
     path::PathBuf,
@@ -10,14 +10,19 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::{Options, report::Row, support::*};
+use crate::{
+    Options,
+    report::{Row, figure},
+    support::*,
+};
 
 /// Long enough to hold whatever happens once a minute.
 const WINDOW: Duration = secs(65);
 
-/// One line for each of Orderly's requests, as it arrives.
-const POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted, ResponseComplete],
-  rules: [{level: Metadata, userGroups: ['system:serviceaccounts:orderly-system']}]}";
+/// One line for each of Orderly's requests as it arrives, and another when a watch ends.
+const POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [ResponseStarted], rules: [
+  {level: Metadata, userGroups: ['system:serviceaccounts:orderly-system'], verbs: [watch]},
+  {level: Metadata, userGroups: ['system:serviceaccounts:orderly-system'], omitStages: [ResponseComplete]}]}";
 
 pub struct AuditLog(PathBuf);
 
@@ -54,33 +59,41 @@ impl AuditLog {
             .collect()
     }
 
-    pub fn idle_row(&self, options: &Options, objects: &str) -> Row {
+    /// Watches last longer than the window, so each counts once for every `timeoutSeconds` that it asked for.
+    pub fn idle_row(&self, options: &Options, cluster: &str) -> Row {
         let (offset, window) = (fs::metadata(&self.0).unwrap().len(), options.period(WINDOW, secs(8)));
         thread::sleep(window);
 
-        let (mut watches, mut leases, mut probes, mut others) = (0, 0, 0, BTreeMap::<_, usize>::new());
-        for request in self.requests(offset, "") {
-            let (verb, uri) = (request.text("/verb"), request.text("/requestURI"));
-            let is_lease = request["objectRef"]["resource"] == "leases";
-            match verb {
-                "watch" => watches += 1,
-                "create" if is_lease && uri.contains("dryRun") => probes += 1,
-                _ if is_lease => leases += 1,
-                _ => {
-                    let resource = request["objectRef"]["resource"].as_str().unwrap_or(uri);
-                    *others.entry(format!("{verb} {resource}")).or_default() += 1;
-                }
-            }
+        let mut counts = BTreeMap::<_, usize>::new();
+        for request in self.requests(offset, "").filter(|request| request["verb"] != "watch") {
+            let resource = request["objectRef"]["resource"].as_str().unwrap_or(request.text("/requestURI"));
+            *counts.entry(format!("{} {resource}", request.text("/verb"))).or_default() += 1;
         }
-        assert!(leases > 0, "the audit log shows no renewal of the Lease, so it cannot be trusted");
+        assert!(counts.keys().any(|it| it.ends_with("leases")), "the audit log shows no renewal of the Lease");
+        let (watches, renewals) = self.open_watches();
 
-        let listed: Vec<_> = others.iter().map(|(request, count)| format!("{count} × `{request}`")).collect();
+        let listed: Vec<_> = counts.iter().map(|(request, count)| format!("{count} × `{request}`")).collect();
         let measured = format!(
-            "In {} s: {}. Apart from that, requests for the Lease: {leases}; probes: {probes}; watches begun: {watches}",
+            "In {} s: {}. {watches} watches, of which {} a second begin anew",
             window.as_secs(),
-            if listed.is_empty() { "no read and no write".into() } else { listed.join(", ") }
+            listed.join(", "),
+            figure(renewals)
         );
-        let work = format!("Reads and writes when idle, {objects} settled objects");
-        Row::new(work, measured, others.values().sum::<usize>() as f64, 0.0, "")
+        let rate = counts.values().sum::<usize>() as f64 / window.as_secs_f64() + renewals;
+        Row::new(format!("Requests a second when idle, with {cluster}"), measured, rate, 1.0, "")
+    }
+
+    /// How many there are, and how many of them end in a second.
+    fn open_watches(&self) -> (usize, f64) {
+        let mut open = HashMap::new();
+        for request in self.requests(0, r#""verb":"watch""#) {
+            let query = request.text("/requestURI").split_once('?').unwrap().1;
+            let seconds = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "timeoutSeconds").unwrap().1;
+            match request.text("/stage") {
+                "RequestReceived" => open.insert(request["auditID"].to_string(), seconds.parse::<f64>().unwrap()),
+                _ => open.remove(&request["auditID"].to_string()),
+            };
+        }
+        (open.len(), open.values().map(|seconds| seconds.recip()).sum())
     }
 }

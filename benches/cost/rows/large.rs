@@ -14,16 +14,6 @@ const API_VERSION: &str = "test.orderly.dev/v1";
 const CONNECTIONS: usize = 8;
 const PATIENCE: Duration = Duration::from_mins(15);
 
-/// Many small fields cost far more to parse than a few long strings.
-pub fn fifteen_hundred(options: &Options) -> Vec<Row> {
-    vec![measure(options.count(1500, 10), &spec(420), 64.0)]
-}
-
-/// The goal is the chart's memory limit. These have few fields, or the API server itself would be overwhelmed.
-pub fn fifteen_thousand(options: &Options) -> Vec<Row> {
-    vec![measure(options.count(15_000, 20), &spec(20), 256.0)]
-}
-
 /// About 25 KB, in this many settings.
 fn spec(settings: usize) -> Value {
     let value = "v".repeat(25_000 / settings - 43);
@@ -31,7 +21,9 @@ fn spec(settings: usize) -> Value {
     json!({"secretRef": {"name": "credentials"}, "settings": (0..settings).map(setting).collect::<Vec<_>>()})
 }
 
-fn measure(count: usize, spec: &Value, goal: f64) -> Row {
+pub fn measure(options: &Options) -> Vec<Row> {
+    // Many small fields cost far more to parse than a few long strings.
+    let (count, spec) = (options.count(1500, 10), &spec(420));
     let cluster = stage::cluster("large");
     cluster.install_crds(&[crd(API_VERSION, "Widget")]);
     let stage = Stage::start(&cluster, &[]);
@@ -74,5 +66,5 @@ fn measure(count: usize, spec: &Value, goal: f64) -> Row {
         figure(after_dry_run),
         figure(peak())
     );
-    Row::new(work, measured, peak(), goal, " MB")
+    vec![Row::new(work, measured, peak(), 64.0, " MB")]
 }

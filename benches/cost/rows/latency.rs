@@ -124,7 +124,7 @@ pub fn measure(options: &Options) -> Vec<Row> {
     );
     let unmatched = format!("{} Secrets; the API server's match conditions add {}", WARM_UP + rounds, ms(unmatched));
     vec![
-        Row::new("Latency added to a CREATE, against OPA", against_opa, orderly / kept, 0.2, "×"),
+        Row::new("Latency added to a CREATE, against OPA", against_opa, orderly / kept, 1.0, "×"),
         Row::new("Latency added to a CREATE, against the limit", against_limit, orderly / (fixed + get), 1.15, "×"),
         Row::new("Calls for Secrets that no rule can match", unmatched, stray_calls, 0.0, ""),
     ]

@@ -5,9 +5,12 @@ mod crowd;
 mod deletes;
 mod drain;
 mod empty;
+mod growth;
+mod holds;
 mod idle;
 mod large;
 mod latency;
+mod release;
 mod reviews;
 mod rules;
 mod secrets;
@@ -18,7 +21,7 @@ use crate::{Options, report::Row};
 type Measure = fn(&Options) -> Vec<Row>;
 
 /// In the order of the table, with the slow ones last.
-pub const GROUPS: [(&str, Measure); 16] = [
+pub const GROUPS: [(&str, Measure); 18] = [
     ("reviews", reviews::measure),
     ("latency", latency::measure),
     ("rules", rules::measure),
@@ -27,8 +30,10 @@ pub const GROUPS: [(&str, Measure); 16] = [
     ("prune", deletes::measure_prune),
     ("empty", empty::measure),
     ("drain", drain::measure),
-    ("large-1500", large::fifteen_hundred),
-    ("large-15000", large::fifteen_thousand),
+    ("growth", growth::measure),
+    ("holds", holds::measure),
+    ("release", release::measure),
+    ("large", large::measure),
     ("used-by", used_by::measure),
     ("audit", audit::measure),
     ("secrets-10k", secrets::ten_thousand),

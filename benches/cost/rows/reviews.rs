@@ -1,7 +1,7 @@
 //! CPU and memory for reviews over TLS, against OPA.
 //!
-//! The goals compare Orderly, which confirms the Pod by a live read, with an OPA that takes it on
-//! trust. OPA runs in several tunings, and the best in each row counts.
+//! Orderly confirms the Pod by a live read. Its CPU is compared with that of an OPA that does so too, and its memory
+//! with the leanest of several tunings of one that takes the Pod on trust.
 
 use crate::{
     Options,
@@ -50,9 +50,9 @@ pub fn measure(options: &Options) -> Vec<Row> {
             tuning.join(" ")
         );
         cpu.push(Row::new(
-            format!("CPU for a review, {size} Secret, against OPA"),
+            format!("CPU for a review, {size} Secret, against OPA with the same reads"),
             measured,
-            shared.cpu() / best.cpu(),
+            unshared.cpu() / confirmed.cpu(),
             0.3,
             "×",
         ));

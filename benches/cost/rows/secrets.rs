@@ -7,6 +7,7 @@ use crate::{
     Options,
     report::{Row, figure, thousands},
     rig::{
+        namespaces,
         seed::{self, PER_NAMESPACE, PER_OWNER, Population},
         stage::Stage,
     },
@@ -15,8 +16,8 @@ use crate::{
 
 const PATIENCE: Duration = secs(1800);
 
-/// Orderly is not idle before this age: it reads discovery again six times in its first 81 s.
-const START_UP: Duration = secs(95);
+/// Orderly is not idle before this: it reads discovery six more times in the 81 s after a change of CRDs.
+const START_UP: Duration = secs(85);
 
 /// Less than the shortest name takes to keep, and more than the allocator's noise.
 const NOTHING_BYTES: f64 = 32.0;
@@ -111,13 +112,32 @@ pub fn ten_thousand(options: &Options) -> Vec<Row> {
     )]
 }
 
+/// Adds CRDs and namespaces. One deletion starts the watches that only holds need.
+fn grow(stage: &Stage, kinds: usize, namespaces: usize) {
+    namespaces::grow_to(stage, namespaces::collections(stage).len() + kinds - 1);
+    stage.install_crds(&[crd("test.orderly.dev/v1", "Widget")]);
+    for index in stage.names("namespace").len()..namespaces {
+        stage.make(&format!("namespace/empty-{index}"));
+    }
+    let api = stage.within("default");
+    eventually("Orderly is asked about a Widget", || {
+        let target = format!("widget/{}", unique("w"));
+        api.finalized(&target);
+        api.try_delete_with(&target, "propagationPolicy: Foreground").ok();
+        stage.replica.count("orderly_reviews_total", "route=needs,outcome=allowed") > 0
+    });
+}
+
 pub fn hundred_thousand(options: &Options) -> Vec<Row> {
     let (small, all) = (small(options), options.count(100_000, 200));
     // The API server's work on 100,000 patches would take most of the run.
     let unadopted = if options.adopt_all { all } else { all / 5 };
-    let (large, _stage, audit) = settle(Population { adopted: all - unadopted, unadopted, unmatched: 0 });
-    let age = Duration::from_secs_f64(large.lead_seconds + large.adoption_seconds);
-    thread::sleep(options.period(START_UP, Duration::ZERO).saturating_sub(age));
+    let (large, stage, audit) = settle(Population { adopted: all - unadopted, unadopted, unmatched: 0 });
+    let (kinds, namespaces) = (options.count(300, 10), options.count(2000, 10));
+    grow(&stage, kinds, namespaces);
+    thread::sleep(options.period(START_UP, Duration::ZERO));
+    let cluster = format!("{kinds} CRDs, {} namespaces and {} owned Secrets", thousands(namespaces), thousands(all));
+    let (idle, at_rest) = (audit.idle_row(options, &cluster), Memory::of(stage.replica.id()));
     let bytes_each = (large.memory.peak - small.memory.peak) * 1e6 / (large.matched - small.matched) as f64;
     let (few, all) = (thousands(small.matched), thousands(all));
     let memory = format!("{all}: {}. {few}: {}", large.describe_memory(), small.describe_memory());
@@ -127,7 +147,14 @@ pub fn hundred_thousand(options: &Options) -> Vec<Row> {
         Row::new(format!("Memory for each further Secret, up to {all}"), memory, bytes_each, 1000.0, " B"),
         // Linear, within what a busier API server and a shared machine add.
         Row::new(format!("Time for an adoption, among {all} against {few}"), adoption, growth, 1.2, "×"),
-        audit.idle_row(options, &all),
+        idle,
+        Row::new(
+            "Peak memory with those",
+            format!("{} MB of heap at rest", figure(at_rest.anonymous)),
+            at_rest.peak,
+            100.0,
+            " MB",
+        ),
     ]
 }
 

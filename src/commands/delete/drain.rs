@@ -13,13 +13,13 @@ use crate::commands::common::output::{Page, confirm, progress};
 use crate::commands::plan::Outline;
 use crate::commands::status::text::write_entry;
 use crate::drain::decide::step::record;
-use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::webhooks;
 use crate::drain::driver::{Driver, Progress};
 use crate::drain::obstacle::{Deleter, undeletable};
 use crate::drain::subject::{Members, Subject};
 use crate::drain::{Reader, rehearsal};
 use crate::k8s::{Cluster, Deletion};
+use crate::relations::kinds::is_namespace;
 use crate::util::text::{printable, some_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ impl<'a> Drain<'a> {
             Err(error) if error.is_forbidden() => return Ok(()),
             validating => validating?,
         };
-        let other = if is_namespace(item) {
+        let other = if is_namespace(item.kind()) {
             webhooks::first_matching(&validating, &item.meta)
         } else {
             webhooks::first_covering(&validating, &item.resource)

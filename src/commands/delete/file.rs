@@ -11,10 +11,11 @@ use crate::commands::common::files;
 use crate::commands::common::named::Named;
 use crate::commands::plan::Outline;
 use crate::drain::decide::cascade;
-use crate::drain::decide::uninstall::contents::{Contents, is_crd, is_namespace};
+use crate::drain::decide::uninstall::Contents;
 use crate::drain::subject::{Snapshot, Subject, Uninstall};
 use crate::k8s::Deletion;
 use crate::relations::helm::manifest::{Listed, Manifest};
+use crate::relations::kinds::{is_crd, is_namespace};
 
 pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Result<Option<Receipt>> {
     let (cluster, reader) = (drain.cluster, drain.reader);
@@ -29,13 +30,13 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
     {
         bail!("nothing was deleted: {} cannot be read: {}", failure.resource.kind, failure.error);
     }
-    let instances = first.others().filter(|item| first.carrier(item).is_some_and(is_crd));
+    let instances = first.others().filter(|item| first.carrier(item).is_some_and(|it| is_crd(it.kind())));
     drain.check_rights(first.members().iter().chain(instances)).await?;
     let mut cascades = file.cascades(reader, &snapshot).await?;
     if let Some(lines) = cascade::refusal("these objects", &cascades) {
         bail!(lines.join(". "));
     }
-    for item in first.members().iter().filter(|item| is_namespace(item) && !item.meta.is_deleting()) {
+    for item in first.members().iter().filter(|item| is_namespace(item.kind()) && !item.meta.is_deleting()) {
         cascades.extend(namespace::check(&drain, item, args).await?.1);
     }
     for crd in first.emptied_crds().filter(|crd| !crd.meta.is_deleting() && !args.dry_run) {
@@ -49,13 +50,15 @@ pub async fn run(mut drain: Drain<'_>, flag: Option<&str>, args: &Args) -> Resul
 
     // Only what the plan showed is deleted, whatever is made under those names meanwhile.
     file.confine_to(first.members());
-    let driver = drain.run(Subject::Uninstall(file), record).await?;
+    let driver = drain.run(Subject::Uninstall(Box::new(file)), record).await?;
     let left = driver.last().and_then(Snapshot::contents).into_iter().flat_map(Contents::members);
     let is_it = |item: &Item, listed: &Listed| {
         (item.kind(), &item.meta.namespace, &item.meta.name) == (&listed.kind, &listed.namespace, &listed.name)
     };
     let mut rest: Vec<&Item> = left.filter(|item| !item.meta.is_deleting()).collect();
-    rest.sort_by_key(|item| (is_namespace(item), is_crd(item), listed.iter().position(|listed| is_it(item, listed))));
+    rest.sort_by_key(|item| {
+        (is_namespace(item.kind()), is_crd(item.kind()), listed.iter().position(|listed| is_it(item, listed)))
+    });
     for item in rest {
         drain.delete(item).await?;
     }

@@ -10,7 +10,7 @@ use crate::drain::decide::protect;
 use crate::drain::subject::Snapshot;
 use crate::drain::{Reader, impact};
 use crate::relations::impact::reads::Reach;
-use crate::relations::impact::{Effect, Harm};
+use crate::relations::impact::{Effect, Harm, Impact};
 use crate::relations::names::objects::Place;
 use crate::relations::volumes::is_data;
 use crate::util::text::{counted, some_of};
@@ -34,14 +34,21 @@ pub enum FailOn {
     Refused,
 }
 
+/// With the kinds that could not be read for it.
+pub type Read = (Impact, Vec<Unlisted>);
+
+fn roots(snapshot: &Snapshot) -> &[Item] {
+    snapshot.contents().map_or(snapshot.namespace.as_slice(), |contents| contents.members())
+}
+
+pub async fn read(reader: &Reader, snapshot: &Snapshot) -> Read {
+    let place = |Item { resource, meta, .. }: &Item| Place::new(&resource.kind, &meta.namespace, &meta.name);
+    let roots: Vec<Place> = roots(snapshot).iter().map(place).collect();
+    impact::read(reader, &roots, Reach::Whole, Duration::MAX).await
+}
+
 impl Outline {
-    pub(super) async fn add_impact(&mut self, reader: &Reader, snapshot: &Snapshot) {
-        let roots = snapshot.contents().map_or(snapshot.namespace.as_slice(), |contents| contents.members());
-        let roots: Vec<Place> = roots
-            .iter()
-            .map(|Item { resource, meta, .. }| Place::new(&resource.kind, &meta.namespace, &meta.name))
-            .collect();
-        let (impact, mut unlisted) = impact::read(reader, &roots, Reach::Whole, Duration::MAX).await;
+    pub(super) fn add_impact(&mut self, reader: &Reader, snapshot: &Snapshot, (impact, mut unlisted): Read) {
         unlisted.retain(|it| snapshot.unlisted().iter().all(|known| known.resource != it.resource));
         if let Some(Unlisted { error, .. }) = unlisted.first() {
             let kinds = some_of(unlisted.iter().map(|it| it.resource.qualified()), 3, unlisted.len());
@@ -56,7 +63,7 @@ impl Outline {
                 .map(|(group, version)| format!("APIService {version}.{group} is down, so its objects cannot be seen")),
         );
         self.complete &= unlisted.is_empty() && stale.is_empty();
-        self.named_data = roots.iter().filter(|it| is_data(&it.kind)).count();
+        self.named_data = roots(snapshot).iter().filter(|it| is_data(it.kind())).count();
         self.impact = impact;
     }
 

@@ -7,7 +7,7 @@ use crate::api::Item;
 use crate::commands::common::located::ObjectId;
 use crate::drain::decide::Plan;
 use crate::drain::decide::uninstall::Contents;
-use crate::drain::decide::uninstall::contents::is_namespace;
+use crate::relations::kinds::is_namespace;
 use crate::util::text::some_of;
 
 impl Outline {
@@ -21,7 +21,7 @@ impl Outline {
             let is_carried =
                 |other: &&Item| contents.carrier(other).is_some_and(|carrier| carrier.meta.uid == item.meta.uid);
             let carried: Vec<&Item> = plan.planned.iter().map(|place| place.item).filter(is_carried).collect();
-            let why = if is_namespace(item) {
+            let why = if is_namespace(item.kind()) {
                 "it is drained as a namespace, with all that is in it".to_owned()
             } else {
                 format!("it takes {} with it", some_of(&carried, 3, carried.len()))

@@ -5,7 +5,7 @@ mod members;
 mod text;
 mod widening;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
@@ -14,16 +14,17 @@ use super::common::located::ObjectId;
 use super::common::named::{Named, ReleaseArg, unstored};
 use super::common::output::{Format, Output, print};
 use super::common::target::Target;
-use crate::api::{Item, Meta, ObjectReference, Unlisted};
+use crate::api::{Item, Meta, ObjectReference, Teardown, Unlisted};
 use crate::drain::Reader;
 use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{self, Cascade, Guard};
 use crate::drain::decide::order::plan::Planned;
 use crate::drain::decide::widen::forecast::MAX_STAGES;
 use crate::drain::subject::{Depth, Members, Snapshot, Subject, Uninstall};
-use crate::k8s::Cluster;
+use crate::k8s::{Cluster, Result};
 use crate::relations::helm::manifest::{Listed, Manifest};
 use crate::relations::impact::Impact;
+use crate::relations::kinds::is_namespace;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +67,7 @@ pub struct Outline {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     rest: Vec<ObjectId>,
     /// What the cleanups destroy beyond what is named.
-    destroys: BTreeSet<Destroyed>,
+    cascades: BTreeSet<Destroyed>,
     #[serde(flatten)]
     impact: Impact,
     /// How many claims and volumes are named.
@@ -116,16 +117,20 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         None if named.release.is_some() => Vec::new(),
         None => args.files.listed(&reader, namespace)?,
     };
-    let (mut subject, teardown) = if listed.is_empty() {
+    let (subject, teardown, snapshot, impact) = if listed.is_empty() {
         let teardown = named.unstored(cluster).await?;
-        (Subject::of(&teardown), teardown)
+        let mut subject = Subject::of(&teardown);
+        let snapshot = subject.read(&reader, &teardown, Depth::Thorough, None).await?;
+        let impact = impact::read(&reader, &snapshot).await;
+        (subject, teardown, snapshot, impact)
     } else {
-        let home = Meta { name: files::home(&listed, named.namespace).to_owned(), ..Meta::default() };
-        (Subject::Uninstall(Uninstall::of_file(Manifest::of(listed.iter().cloned()))), unstored(&home))
+        let teardown = unstored(&Meta { name: files::home(&listed, named.namespace).to_owned(), ..Meta::default() });
+        let mut file = Uninstall::of_file(Manifest::of(listed.iter().cloned()));
+        let (snapshot, impact) = read_file(&reader, &mut file, &teardown).await?;
+        (Subject::Uninstall(Box::new(file)), teardown, snapshot, impact)
     };
-    let snapshot = subject.read(&reader, &teardown, Depth::Thorough, None).await?;
     let cascades = subject.cascades(&reader, &snapshot).await?;
-    let mut outline = Outline::of(&reader, named, &snapshot, &cascades).await;
+    let mut outline = Outline::with(&reader, named, &snapshot, &cascades, impact).await;
     let refusal = cascade::refusal(&teardown.spec.subject(), &cascades).filter(|_| outline.impact.protected.is_empty());
     outline.notes.extend(refusal.as_ref().map(|[_, ways]| format!("Orderly would refuse this deletion. {ways}")));
     outline.refused = refusal.is_some() || !outline.impact.protected.is_empty();
@@ -140,6 +145,18 @@ pub async fn run(cluster: &Cluster, namespace: Option<&str>, args: Args) -> anyh
         PlanFormat::Yaml => Format::Yaml,
     };
     Output { format }.show(&outline).and(found)
+}
+
+/// The impact reads all that is in the file's Namespaces, so only those with a finalizer are listed again for the order.
+async fn read_file(reader: &Reader, file: &mut Uninstall, teardown: &Teardown) -> Result<(Snapshot, impact::Read)> {
+    file.earlier.finalized_in = Some(HashSet::new());
+    let mut snapshot = file.read(reader, teardown).await?;
+    let (impact, unlisted) = impact::read(reader, &snapshot).await;
+    if snapshot.items().iter().any(|item| is_namespace(item.kind())) {
+        file.earlier.finalized_in = unlisted.is_empty().then(|| impact.finalized_in.clone());
+        snapshot = file.read(reader, teardown).await?;
+    }
+    Ok((snapshot, (impact, unlisted)))
 }
 
 impl Entry {
@@ -157,6 +174,16 @@ impl Entry {
 impl Outline {
     /// `named` is a namespace for the objects of a file too.
     pub async fn of(reader: &Reader, named: Named<'_>, snapshot: &Snapshot, cascades: &[Cascade]) -> Self {
+        Self::with(reader, named, snapshot, cascades, impact::read(reader, snapshot).await).await
+    }
+
+    async fn with(
+        reader: &Reader,
+        named: Named<'_>,
+        snapshot: &Snapshot,
+        cascades: &[Cascade],
+        impact: impact::Read,
+    ) -> Self {
         let plan = snapshot.plan();
         let going = cascades.iter().filter(|it| it.guard != Guard::Exempt || it.installer.is_some());
         let destroyed =
@@ -166,12 +193,12 @@ impl Outline {
             release: named.release.map(str::to_owned),
             stages: plan.stages().map(|stage| stage.iter().map(Entry::new).collect()).collect(),
             others: snapshot.items().len() - plan.planned.len(),
-            destroys: going.map(destroyed).collect(),
+            cascades: going.map(destroyed).collect(),
             notes: plan.notes.iter().cloned().chain(notes(reader, snapshot)).collect(),
             complete: snapshot.unlisted().is_empty(),
             ..Self::default()
         };
-        outline.add_impact(reader, snapshot).await;
+        outline.add_impact(reader, snapshot, impact);
         if let Some(inventory) = snapshot.inventory() {
             outline.widening =
                 widening::entries(&reader.cluster, inventory, &snapshot.policies, &mut outline.notes).await;

@@ -89,7 +89,7 @@ impl Report for Outline {
         self.write_impact(page);
         // An installer's list can name what the caller cannot see.
         let known: HashSet<String> = self.impact.destroyed.iter().map(Effect::label).collect();
-        let unseen: Vec<&Destroyed> = self.destroys.iter().filter(|it| !known.contains(&it.object)).collect();
+        let unseen: Vec<&Destroyed> = self.cascades.iter().filter(|it| !known.contains(&it.object)).collect();
         if !unseen.is_empty() {
             page.section("These cleanups also DESTROY these, if they exist:");
             let row = |it: &Destroyed| {

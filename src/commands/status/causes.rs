@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::api::{Blocked, Item, Meta, Resource, RestMapper, Unlisted};
 use crate::commands::common::output::progress;
-use crate::drain::decide::uninstall::contents::is_crd;
 use crate::drain::decide::{Evidence, diagnosis, reasons};
 use crate::drain::evidence::evidence;
 use crate::inventory::{Read, Scope};
 use crate::k8s::Cluster;
+use crate::relations::kinds::is_crd;
 use crate::util::text::some_of;
 
 const CONCURRENT_READS: usize = 4;
@@ -63,7 +63,7 @@ pub async fn causes(cluster: &Cluster, mapper: &RestMapper, items: &[&Item]) -> 
                     format!("{it} in {}", it.meta.namespace)
                 }
             };
-            let relation = if is_crd(last) { "instance" } else { "dependent" };
+            let relation = if is_crd(last.kind()) { "instance" } else { "dependent" };
             let names = some_of(next.iter().map(place), 3, next.len());
             let (subject, plural) =
                 (if reason.is_empty() { "it" } else { "that" }, if next.len() > 1 { "s" } else { "" });
@@ -78,7 +78,7 @@ pub async fn causes(cluster: &Cluster, mapper: &RestMapper, items: &[&Item]) -> 
 /// By UID, the others that each waits for: a CRD's instances, and an owner's dependents.
 fn awaited<'a>(items: &[&'a Item]) -> HashMap<&'a String, Vec<&'a Item>> {
     let crds: HashMap<&str, &String> =
-        items.iter().filter(|it| is_crd(it)).map(|it| (&*it.meta.name, &it.meta.uid)).collect();
+        items.iter().filter(|it| is_crd(it.kind())).map(|it| (&*it.meta.name, &it.meta.uid)).collect();
     let mut all: HashMap<&String, Vec<&Item>> = HashMap::new();
     for item in items {
         let owners = item.meta.owner_references.iter().map(|owner| &owner.uid);

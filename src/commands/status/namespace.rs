@@ -59,6 +59,9 @@ async fn diagnose(reader: &Reader, meta: &Meta, record: Option<&Teardown>) -> Re
     let stand_in = Teardown::of(meta, requester, meta.deletion_timestamp.unwrap_or_default());
     let teardown = record.unwrap_or(&stand_in);
     let mut snapshot = Snapshot::take(reader, teardown, Depth::Every).await?;
+    if record.is_none() && snapshot.namespace.as_ref().is_none_or(|now| now.meta.uid != meta.uid) {
+        return Ok(NamespaceReport::unrecorded(meta, Stage::Gone).gone());
+    }
     // A kind that only this caller may not list does not block the drain.
     let hidden: Vec<Unlisted> = snapshot.take_hidden();
     let mut known = Known::default();

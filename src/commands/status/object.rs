@@ -11,9 +11,9 @@ use crate::commands::common::located::ObjectId;
 use crate::commands::common::output::{Page, Report};
 use crate::commands::common::target::{ObjectName, spelled};
 use crate::drain::Reader;
-use crate::drain::decide::uninstall::contents::is_crd;
 use crate::inventory::Interest;
 use crate::relations::finalizers::has_third_party;
+use crate::relations::kinds::is_crd;
 use crate::relations::{Graph, Policies};
 use serde::Serialize;
 
@@ -71,13 +71,16 @@ async fn describe(reader: &Reader, item: &Item) -> ObjectReport {
     }
     let (cluster, mapper, home) = (&reader.cluster, reader.discovery.cached(), &item.meta.namespace);
     let may_hold_it = |it: &&Arc<Resource>| {
-        if is_crd(item) { it.qualified() == item.meta.name } else { it.namespaced != home.is_empty() }
+        if is_crd(item.kind()) { it.qualified() == item.meta.name } else { it.namespaced != home.is_empty() }
     };
     let (others, _) = deleting(cluster, mapper.content().filter(may_hold_it), home).await;
     let all: Vec<Item> =
         std::iter::once(item.clone()).chain(others.into_iter().filter(|it| it.meta.uid != item.meta.uid)).collect();
-    let below =
-        if is_crd(item) { (1..all.len()).collect() } else { Graph::new(&all, &Policies::default()).descendants(0) };
+    let below = if is_crd(item.kind()) {
+        (1..all.len()).collect()
+    } else {
+        Graph::new(&all, &Policies::default()).descendants(0)
+    };
     let related: Vec<&Item> =
         std::iter::once(0).chain(below.into_iter().filter(|at| *at != 0)).map(|at| &all[at]).collect();
     let blocked = causes(cluster, &mapper, &related).await.into_iter().next();

@@ -21,13 +21,16 @@ use super::decide::step::record::MAX_DELETING;
 use super::decide::{Finding, Step};
 use super::subject::{Depth, Known, Snapshot, Subject};
 use crate::api::{Item, Teardown};
-use crate::inventory::Subscription;
+use crate::inventory::{Interest, Subscription};
 use crate::k8s::Result;
+use crate::util::count;
 use crate::util::duration::backoff;
 
 // Intervals are a quarter of the time since the status last changed, within these bounds.
 /// Between two reads, so that an operator that keeps writing an awaited object cannot make the drain keep listing.
 const PAUSE: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(3));
+/// Between two reads for each awaited object, unless `sentinel` has changed. Or many would cost the square of their number.
+const PAUSE_FOR_EACH: Duration = Duration::from_millis(10);
 /// Between two lists of every kind, which find what has been created in the kinds that are not watched.
 const RESYNC: (Duration, Duration) = (Duration::from_secs(30), Duration::from_mins(5));
 /// How soon a kind that could not be listed is tried again.
@@ -45,6 +48,10 @@ pub struct Driver {
     /// None in a command.
     server: Option<Server>,
     changes: Subscription,
+    /// One of the objects that are being deleted. Their stage cannot end before it goes.
+    sentinel: Subscription,
+    /// How many those are.
+    deleting: u32,
     known: Known,
     gathered: gather::Gathered,
     /// The UIDs of the objects whose last failed write was a DELETE.
@@ -71,8 +78,11 @@ pub struct Progress {
 
 impl Driver {
     pub fn new(reader: Reader, subject: Subject, record: Teardown, server: Option<Server>) -> Self {
+        let subscribe = || server.as_ref().map_or_else(|| reader.changes.of([]), Server::subscribe);
         Self {
-            changes: server.as_ref().map_or_else(|| reader.changes.of([]), Server::subscribe),
+            changes: subscribe(),
+            sentinel: subscribe(),
+            deleting: 0,
             reader,
             subject,
             record,
@@ -105,17 +115,21 @@ impl Driver {
     pub fn pause(&self) -> Duration {
         match &self.last {
             None => self.failed.map_or(Duration::ZERO, |(_, retry_at)| retry_at - Instant::now()),
-            Some(_) if self.changes.has_changed() => self.interval(PAUSE).saturating_sub(self.read_at.elapsed()),
+            Some(_) if self.changes.has_changed() => {
+                let for_all = if self.sentinel.has_changed() { Duration::ZERO } else { PAUSE_FOR_EACH * self.deleting };
+                self.interval(PAUSE).max(for_all).saturating_sub(self.read_at.elapsed())
+            }
             Some(_) => self.interval(PAUSE),
         }
     }
 
     /// For a command. The server has its work queue.
     pub async fn wait(&self) {
-        let had_changed = self.changes.has_changed();
+        let (had_changed, was_woken) = (self.changes.has_changed(), self.sentinel.has_changed());
         tokio::select! {
             () = tokio::time::sleep(self.pause()) => {}
             () = self.changes.pending(), if !had_changed => {}
+            () = self.sentinel.pending(), if !was_woken => {}
         }
     }
 
@@ -147,7 +161,7 @@ impl Driver {
 
         let edits = self.revocations(&snapshot, &mut step).await;
         self.store(&snapshot, &step).await?;
-        self.changes.follow(snapshot.interests(&self.record));
+        self.follow(&snapshot, &step);
         let namespaces = self.write(&snapshot, &step, &edits).await?;
 
         let widened = step.widened().map(ToString::to_string).collect();
@@ -157,6 +171,16 @@ impl Driver {
         let progress = Progress { findings: step.findings, widened, namespaces };
         self.last = Some(snapshot).filter(|_| !is_due);
         Ok(Some(progress))
+    }
+
+    fn follow(&mut self, snapshot: &Snapshot, step: &Step<'_>) {
+        self.changes.follow(snapshot.interests(&self.record));
+        let earlier = snapshot.awaited(&self.record).filter(|item| item.meta.is_deleting());
+        let deleting: Vec<&Item> = earlier.chain(step.delete.iter().copied()).collect();
+        // UIDs are random, so in whatever order the objects go, half of them are likely to go before this one.
+        let sentinel = deleting.iter().max_by_key(|item| &item.meta.uid);
+        self.sentinel.follow(sentinel.map(|it| Interest::new(&it.resource, &it.meta.namespace, &it.meta.name)));
+        self.deleting = count(deleting.len());
     }
 
     fn interval(&self, (shortest, longest): (Duration, Duration)) -> Duration {
@@ -193,6 +217,7 @@ impl Driver {
     async fn read(&mut self, depth: Depth) -> Result<Option<Snapshot>> {
         let last = self.last.take();
         self.changes.mark_seen();
+        self.sentinel.mark_seen();
         if let Some(server) = &mut self.server {
             if server.take_policy_change() {
                 self.known.failures.retry_all();

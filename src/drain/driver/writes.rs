@@ -11,13 +11,13 @@ use super::Driver;
 use super::server::Server;
 use crate::api::{Item, Propagation};
 use crate::drain::decide::step::access::Revocation;
-use crate::drain::decide::uninstall::contents::is_namespace;
 use crate::drain::decide::{RemoveFinalizers, Step, webhooks};
 use crate::drain::requester::Requester;
 use crate::drain::subject::Snapshot;
 use crate::drain::{access, rehearsal};
 use crate::inventory::Interest;
 use crate::k8s::{Cluster, Deletion, Result};
+use crate::relations::kinds::is_namespace;
 
 const CONCURRENT_WRITES: usize = 16;
 /// How many members go between two checks that Helm still asks, and so about the most that go after Ctrl-C.
@@ -42,7 +42,7 @@ impl Driver {
         // A command has no record, so it abandons nothing. It also sends the last DELETEs itself.
         if self.server.is_none() {
             let (namespaces, others): (Vec<&Item>, Vec<&Item>) =
-                step.delete.iter().partition(|item| is_namespace(item));
+                step.delete.iter().partition(|item| is_namespace(item.kind()));
             self.delete_all(snapshot, step, &others).await?;
             return Ok(namespaces.into_iter().cloned().collect());
         }
@@ -180,7 +180,7 @@ async fn delete(
     let Some(requester) = requester.map(|requester| requester.with_propagation(propagation)) else {
         return cluster.delete(Deletion::of(&item.resource, &item.meta, propagation)).await;
     };
-    if !is_namespace(item) {
+    if !is_namespace(item.kind()) {
         return requester.delete(item).await;
     }
     match tokio::time::timeout(NAMESPACE_DELETE_LIMIT, requester.delete(item)).await {

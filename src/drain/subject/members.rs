@@ -11,7 +11,6 @@ use crate::api::{Item, Meta, OwnerRef, Propagation, Resource, RestMapper, Unlist
 use crate::drain::decide::Treatment;
 use crate::drain::decide::cascade::{Cascade, Guard};
 use crate::drain::decide::uninstall::Contents;
-use crate::drain::decide::uninstall::contents::{is_crd, is_namespace};
 use crate::drain::{Reader, cascade};
 use crate::inventory::{Read, Scope};
 use crate::k8s::Result;
@@ -20,7 +19,7 @@ use crate::relations::Policies;
 use crate::relations::finalizers::has_third_party;
 use crate::relations::helm::agrees;
 use crate::relations::helm::manifest::{Listed, Manifest};
-use crate::relations::kinds::{is_claim, is_workload, vendor_of_group};
+use crate::relations::kinds::{is_claim, is_crd, is_namespace, is_workload, vendor_of_group};
 
 #[derive(Clone, Copy)]
 pub struct MemberLister<'a> {
@@ -32,22 +31,33 @@ pub struct MemberLister<'a> {
     pub propagation: Option<Propagation>,
 }
 
+/// What is known from earlier reads.
+#[derive(Default)]
+pub struct Earlier {
+    /// The UIDs of the only objects that can be members.
+    pub only: Option<HashSet<String>>,
+    /// By UID, all that has been seen to go with a member, so that a dependent is still found once its owners are gone.
+    seen: HashSet<String>,
+    /// The only member Namespaces that are worth listing. No deletion may rest on this.
+    pub finalized_in: Option<HashSet<Arc<str>>>,
+}
+
 /// The names in a manifest, by kind and namespace.
 type Groups<'a> = BTreeMap<(Arc<Resource>, &'a str), HashSet<&'a str>>;
 
 impl<'a> MemberLister<'a> {
     pub async fn list(&self) -> Result<Contents> {
-        self.list_again(None, &mut HashSet::new()).await
+        self.list_again(&mut Earlier::default()).await
     }
 
-    /// `seen` gathers the UIDs of what goes with the members, so that a dependent is still found once its owners are gone.
-    pub async fn list_again(&self, only: Option<&HashSet<String>>, seen: &mut HashSet<String>) -> Result<Contents> {
+    pub async fn list_again(&self, Earlier { only, seen, finalized_in }: &mut Earlier) -> Result<Contents> {
         let (mapper, mut failures) = (self.reader.discovery.cached(), Vec::new());
         let groups = self.groups(&mapper);
         let (mut members, covered) = tokio::join!(self.members(&mapper, &groups, &mut failures), self.covered(&groups));
         let covered = covered?;
-        members
-            .retain(|it| covered.contains(&*it.meta.namespace) && only.is_none_or(|uids| uids.contains(&it.meta.uid)));
+        members.retain(|it| {
+            covered.contains(&*it.meta.namespace) && only.as_ref().is_none_or(|uids| uids.contains(&it.meta.uid))
+        });
         let (mut contents, mut claims) = (Contents::of(members), Vec::new());
 
         if self.propagation != Some(Propagation::Orphan) {
@@ -60,7 +70,9 @@ impl<'a> MemberLister<'a> {
         self.add_instances(&mapper, &mut contents, &mut failures).await?;
 
         let mut held = Vec::new();
-        for namespace in contents.members().iter().filter(|item| is_namespace(item) && self.drains(&item.meta)) {
+        let may_hold = |name: &str| finalized_in.as_ref().is_none_or(|names| names.contains(name));
+        let namespaces = contents.members().iter().filter(|item| is_namespace(item.kind()));
+        for namespace in namespaces.filter(|item| may_hold(&item.meta.name) && self.drains(&item.meta)) {
             let inventory = Lister::new(self.reader, &namespace.meta.name, self.policies).list_all().await?;
             failures.extend(inventory.failures);
             held.push((namespace.meta.uid.clone(), inventory.items));
@@ -192,7 +204,7 @@ impl<'a> MemberLister<'a> {
         failures: &mut Vec<Unlisted>,
     ) -> Result<()> {
         let Reader { cluster, uninstalls, own_namespace, .. } = self.reader;
-        let crds = contents.members().iter().filter(|item| is_crd(item));
+        let crds = contents.members().iter().filter(|item| is_crd(item.kind()));
         let defined = |crd: &Item| mapper.content().find(|resource| resource.qualified() == crd.meta.name);
         let kinds: BTreeMap<_, _> = crds.filter_map(|crd| Some((crd.meta.uid.clone(), defined(crd)?))).collect();
         let reads = kinds.values().map(|resource| Read::whole(resource, Scope::all())).collect();

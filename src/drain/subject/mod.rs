@@ -21,12 +21,12 @@ use crate::k8s::Result;
 pub enum Subject {
     Namespace,
     /// A release or a file.
-    Uninstall(Uninstall),
+    Uninstall(Box<Uninstall>),
 }
 
 impl Subject {
     pub fn of(teardown: &Teardown) -> Self {
-        if teardown.spec.release.is_some() { Self::Uninstall(Uninstall::default()) } else { Self::Namespace }
+        if teardown.spec.release.is_some() { Self::Uninstall(Box::default()) } else { Self::Namespace }
     }
 
     /// Reads at least as deep as `depth`. `last` is what `Depth::Awaited` builds on.

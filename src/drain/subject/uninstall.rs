@@ -1,9 +1,8 @@
 //! Reads a Helm release or the objects of a file, which are drained alike.
 
-use std::collections::HashSet;
 use std::time::Instant;
 
-use super::members::MemberLister;
+use super::members::{Earlier, MemberLister};
 use super::snapshot::{Depth, Members, Snapshot};
 use crate::api::teardown::ReleaseRef;
 use crate::api::{Item, Meta, Teardown};
@@ -19,10 +18,7 @@ use crate::relations::helm::{self, Release, State};
 pub struct Uninstall {
     /// A release's is read once, when its members are first listed.
     manifest: Option<Manifest>,
-    /// The UIDs of the only objects that can be members.
-    only: Option<HashSet<String>>,
-    /// By UID, all that has been seen to go with a member.
-    seen: HashSet<String>,
+    pub earlier: Earlier,
 }
 
 impl Uninstall {
@@ -32,7 +28,7 @@ impl Uninstall {
 
     /// From now on only these are members, whatever is made under their names.
     pub fn confine_to(&mut self, members: &[Item]) {
-        self.only = Some(members.iter().map(|item| item.meta.uid.clone()).collect());
+        self.earlier.only = Some(members.iter().map(|item| item.meta.uid.clone()).collect());
     }
 
     pub async fn read(&mut self, reader: &Reader, teardown: &Teardown) -> Result<Snapshot> {
@@ -52,7 +48,7 @@ impl Uninstall {
             let (record, propagation) = (record.as_ref().map(|it| &it.meta), teardown.spec.propagation_policy);
             let lister = MemberLister { reader, policies: &policies, manifest, record, propagation };
             let _turn = reader.turn().await;
-            contents = Some(lister.list_again(self.only.as_ref(), &mut self.seen).await?);
+            contents = Some(lister.list_again(&mut self.earlier).await?);
             // Again after listing, so that nothing that a rollback has made is deleted.
             state = state_of(reader, teardown).await?.0;
         }

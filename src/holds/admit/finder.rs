@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures::future::try_join_all;
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::labeller::Labeller;
 use crate::api::{Item, Labels, Meta, Resource, RestMapper};
 use crate::holds::decide::needs::{self, Need};
-use crate::inventory::{Scope, SharedReads, WatchedRbac};
+use crate::inventory::{Listed, Listing, Recent, Scope, SharedReads, WatchedRbac};
 use crate::k8s::kinds::{
     CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, POLICIES, ROLE_BINDINGS, ROLES, SECRETS, SERVICES, workloads,
 };
@@ -20,23 +22,22 @@ use crate::relations::operators::{Suspects, is_named_like, managers};
 use crate::relations::policy::Reference;
 use crate::relations::rbac::{Account, Grants, Rbac};
 use crate::relations::{Policies, installers, transform};
-use crate::util::text;
+use crate::util::{duration, text};
 
 /// In which an operator is looked for.
 const MAX_NAMESPACES: usize = 16;
+const SETTLES_IN: Duration = Duration::from_secs(10);
 
-type Listed<T> = Result<Arc<[T]>>;
-
-/// A pruner deletes many objects at once, and they all ask for the same lists.
+/// A pruner deletes many objects, at once or in a row, and they all ask for the same lists.
 #[derive(Default)]
 pub struct Lists {
     /// Its watches start with the first cleanup.
     rbac: OnceLock<WatchedRbac>,
     /// By kind and namespace, cut down by `transform`.
-    items: SharedReads<(Arc<Resource>, String), Listed<Item>>,
+    items: Recent<(Arc<Resource>, String), Vec<Item>>,
     /// By namespace: each Secret that has an owner, with that owner's UID.
-    owned_secrets: SharedReads<String, Listed<(String, Place)>>,
-    policies: SharedReads<(), Listed<Value>>,
+    owned_secrets: Recent<String, Vec<(String, Place)>>,
+    policies: SharedReads<(), Result<Arc<[Value]>>>,
 }
 
 /// For one cleanup.
@@ -92,14 +93,21 @@ impl<'a> Finder<'a> {
         self.lists.rbac(self.cluster).await
     }
 
-    async fn items(&self, resource: &Arc<Resource>, namespace: &str) -> Listed<Item> {
+    async fn items(&self, resource: &Arc<Resource>, namespace: &str) -> Listed<Vec<Item>> {
         let list = async {
             let (mut all, policies) = (Vec::new(), Policies::default());
             let keep = |object: Value| all.extend(transform::whole(resource, object, &policies));
             self.cluster.each(resource, &Scope::within(namespace), keep).await?;
-            Ok(all.into())
+            let count = all.len();
+            Ok(Listing::new(all, 0, count))
         };
-        self.lists.items.read((resource.clone(), namespace.to_owned()), list).await
+        self.lists.items.read((resource.clone(), namespace.to_owned()), self.settled(), list).await
+    }
+
+    /// An earlier list would lack what the holder's operator has made for it.
+    fn settled(&self) -> Timestamp {
+        let created = Meta::of(self.holder).and_then(|meta| meta.creation_timestamp);
+        created.map_or(Timestamp::MAX, |created| duration::after(created, SETTLES_IN))
     }
 
     async fn suspects(&self) -> Result<Vec<Suspects>> {
@@ -122,7 +130,7 @@ impl<'a> Finder<'a> {
                 }
                 let all = try_join_all(lists).await?;
                 let found: Vec<Item> =
-                    all.iter().flat_map(|it| it.iter()).filter(|it| is_operator(it, &suspects)).cloned().collect();
+                    all.iter().flat_map(|it| &it.found).filter(|it| is_operator(it, &suspects)).cloned().collect();
                 if !found.is_empty() {
                     return Ok(found);
                 }
@@ -157,7 +165,7 @@ impl<'a> Finder<'a> {
             return Ok(false);
         }
         let all = try_join_all(workloads().map(|kind| self.items(kind, &owner.namespace))).await?;
-        Ok(all.iter().flat_map(|it| it.iter()).flat_map(|it| &it.meta.owner_references).any(|it| it.uid == owner.uid))
+        Ok(all.iter().flat_map(|it| &it.found).flat_map(|it| &it.meta.owner_references).any(|it| it.uid == owner.uid))
     }
 
     pub async fn rights(&self, account: Account) -> Result<Vec<Place>> {
@@ -171,7 +179,14 @@ impl<'a> Finder<'a> {
     }
 
     pub async fn services(&self, namespace: &str, labels: &Labels) -> Result<Vec<Place>> {
-        Ok(self.items(&SERVICES, namespace).await?.iter().filter(|it| it.details.selects(labels)).map(place).collect())
+        Ok(self
+            .items(&SERVICES, namespace)
+            .await?
+            .found
+            .iter()
+            .filter(|it| it.details.selects(labels))
+            .map(place)
+            .collect())
     }
 
     pub async fn secrets(&self, namespace: &str, labels: &str) -> Result<Vec<Place>> {
@@ -182,17 +197,18 @@ impl<'a> Finder<'a> {
     pub async fn owned_secrets(&self) -> Result<Vec<Place>> {
         let holder = &self.labeller.needs.holder;
         let list = async {
-            let mut all = Vec::new();
+            let (mut all, mut count) = (Vec::new(), 0);
             let keep = |Meta { namespace, name, owner_references, .. }| {
+                count += 1;
                 all.extend(
                     owner_references.into_iter().map(|it| (it.uid, Place::new(&SECRETS.kind, &namespace, &name))),
                 );
             };
             self.cluster.each(&SECRETS, &Scope::within(&holder.namespace), keep).await?;
-            Ok(all.into())
+            Ok(Listing::new(all, 0, count))
         };
-        let all = self.lists.owned_secrets.read(holder.namespace.clone(), list).await?;
-        Ok(all.iter().filter(|(owner, _)| *owner == holder.uid).map(|(_, place)| place.clone()).collect())
+        let all = self.lists.owned_secrets.read(holder.namespace.clone(), self.settled(), list).await?;
+        Ok(all.found.iter().filter(|(owner, _)| *owner == holder.uid).map(|(_, place)| place.clone()).collect())
     }
 
     /// What the object names in the `references` of a policy. What cannot be read is left out.

@@ -96,7 +96,7 @@ pub async fn label(context: Arc<Context>, review: Review<Value>) -> Result<Admis
         let drained = Release::of(&meta).filter(|release| context.is_draining(release, &user));
         let (labeller, _searching) =
             (Labeller::new(&context, needs, user.clone(), drained), context.waves.note_search(&user));
-        until(deadline, &context, async move { Box::pin(search::run(&labeller, &object)).await }).await
+        until(deadline, &context, async move { Box::pin(search::label_all(&labeller, &object)).await }).await
     };
     let waited = async {
         if is_in_wave && needs::is_holdable(&kind) && !is_revocation {

@@ -1,10 +1,12 @@
-//! Follows a cleanup's needs from object to object, and has each of them labelled.
+//! Follows a cleanup's needs from object to object.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all, ready};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::finder::Finder;
@@ -29,8 +31,23 @@ struct Found {
     item: Option<Item>,
 }
 
+pub async fn label_all(labeller: &Labeller, holder: &Value) -> Result<()> {
+    run(labeller, holder, |item| label(labeller, item).boxed()).await
+}
+
+/// The UIDs of what `label_all` would label.
+pub async fn find_all(labeller: &Labeller, holder: &Value) -> Result<HashSet<String>> {
+    let all = Mutex::new(HashSet::new());
+    let note = |item: Item| {
+        all.lock().insert(item.meta.uid);
+        ready(Ok(())).boxed()
+    };
+    run(labeller, holder, note).await?;
+    Ok(all.into_inner())
+}
+
 /// The needs are followed side by side, and none waits for a label. So a slow list or a refused write costs only its own.
-pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
+async fn run<'a>(labeller: &Labeller, holder: &Value, found: impl Fn(Item) -> BoxFuture<'a, Result<()>>) -> Result<()> {
     let Labeller { needs, .. } = labeller;
     let Some(labels) = labeller.reach(&needs.holder.namespace).await? else { return Ok(()) };
     let finder = &Finder::new(labeller, holder, labels);
@@ -58,8 +75,9 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
                     Some(item) if item.resource.is_custom() && has_third_party(&item.meta) => {
                         finalized.push((number, item));
                     }
-                    Some(item) => running
-                        .push(label(labeller, item).map(move |done| (number, done.map(|()| Found::default()))).boxed()),
+                    Some(item) => {
+                        running.push(found(item).map(move |done| (number, done.map(|()| Found::default()))).boxed());
+                    }
                     None => {}
                 }
             }
@@ -68,7 +86,7 @@ pub async fn run(labeller: &Labeller, holder: &Value) -> Result<()> {
         }
     }
     finalized.retain(|(number, _)| !walk.leads_back(*number));
-    let labels: Vec<_> = finalized.into_iter().map(|(_, item)| label(labeller, item)).collect();
+    let labels: Vec<_> = finalized.into_iter().map(|(_, item)| found(item)).collect();
     join_all(labels).await.into_iter().chain([result]).collect()
 }
 

@@ -2,48 +2,54 @@
 //!
 //! It is then allowed. If the object has been labelled meanwhile, the API server runs admission again, and it is held.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::Context;
+use super::labeller::Labeller;
+use super::{Context, search};
 use crate::admission::Request;
 use crate::api::{GroupKind, Meta, Propagation, Resource, User};
 use crate::drain::decide::waiting::is_control_plane;
 use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::Record;
-use crate::holds::decide::needs::{can_be_held, can_be_holder};
+use crate::holds::decide::needs::{Deleted, Needs, can_be_held, can_be_holder, is_carrier, nameable};
 use crate::holds::decide::wave::Pending;
-use crate::inventory::{Discovery, Event, KindWatches, Scope};
+use crate::inventory::{Discovery, KindStore, KindWatches, Listed, Listing, Recent, Scope};
 use crate::k8s::Cluster;
 use crate::relations::helm::Release;
 use crate::relations::installers::parallel_reconcilers;
 use crate::runtime::tasks;
 
-/// Argo CD's DELETEs of one wave come within some tens of milliseconds, but another replica may be slow to label.
+/// For an object that a cleanup of its application needs: nearly as long as the review of that one's DELETE can last.
+const LONGEST_WAIT: Duration = Duration::from_millis(9500);
+/// Where that is not known. Argo CD's DELETEs of one wave come within some tens of milliseconds.
 const WAIT: Duration = Duration::from_secs(2);
 /// For any other client, which may well go object by object, and so wait at each.
 const SHORT_WAIT: Duration = Duration::from_millis(300);
+/// With more cleanups than this, to follow each one's needs would take longer than `WAIT`.
+const MAX_FOLLOWED: usize = 32;
 /// A kind that has not been listed by then is left out.
 const FIRST_LISTS: Duration = Duration::from_secs(30);
-/// For labelling that has begun by then. The object's own cleanup counts as begun only for `IN_ADMISSION`.
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
 /// Longer than the API server spends on one DELETE.
 const REMEMBERED: Duration = Duration::from_secs(40);
 
-/// By kind and UID. A kind has None until it has been listed.
-type AllPending = BTreeMap<Arc<Resource>, Option<HashMap<String, Pending>>>;
+/// An object whose cleanup has not begun: its kind, namespace and name.
+type Holder = (Arc<Resource>, String, String);
 
 #[derive(Default)]
 pub struct Waves {
     /// Only spares the wait where it cannot help. The watches start with the first such DELETE.
-    pending: OnceLock<(Instant, watch::Receiver<Option<AllPending>>)>,
+    pending: OnceLock<(Instant, watch::Receiver<KindStore<Pending>>)>,
+    /// The UIDs of what each one's cleanup would need, if this user deleted it.
+    needs: Recent<(Holder, String), HashSet<String>>,
     /// By UID. Any write to the object starts admission anew, which must not start the wait anew.
-    first_seen: Mutex<HashMap<String, Instant>>,
+    waited: Mutex<HashMap<String, Instant>>,
     /// By requester. Each search that is under way has a receiver.
     searches: Mutex<HashMap<String, watch::Sender<()>>>,
 }
@@ -79,68 +85,112 @@ impl Waves {
     }
 }
 
-pub async fn wait(context: &Context, kind: &GroupKind, object: &Meta, user: &User, deadline: Instant) {
+pub async fn wait(context: &Arc<Context>, kind: &GroupKind, object: &Meta, user: &User, deadline: Instant) {
+    let (waves, began) = (&context.waves, Instant::now());
+    waves.waited.lock().retain(|_, ended| began - *ended < REMEMBERED);
     let is_labelled = Record::of(object).holders.iter().any(|holder| holder.by == user.username);
     // Helm goes kind by kind, and its release is drained.
-    if is_labelled || !can_be_held(object) || Release::of(object).is_some() {
+    if is_labelled
+        || !can_be_held(object)
+        || Release::of(object).is_some()
+        || waves.waited.lock().contains_key(&object.uid)
+    {
         return;
     }
-    let (waves, now) = (&context.waves, Instant::now());
-    let began = {
-        let mut all = waves.first_seen.lock();
-        all.retain(|_, seen| now - *seen < REMEMBERED);
-        *all.entry(object.uid.clone()).or_insert(now)
-    };
-    let (started, mut pending) = waves.pending.get_or_init(|| (now, start(context))).clone();
-    let needs_it = |(uid, it): (&String, &Pending)| *uid != object.uid && it.may_need(kind, object);
-    let has_none =
-        |it: &Option<HashMap<_, _>>| it.as_ref().map_or(now - started > FIRST_LISTS, |it| !it.iter().any(needs_it));
+    let (started, pending) = waves.pending.get_or_init(|| (began, start(context)));
+    let is_listed = |all: &KindStore<Pending>| all.is_whole() || began - *started > FIRST_LISTS;
+    let may_need =
+        |(_, uid, it): &(&Arc<Resource>, &String, &Pending)| **uid != object.uid && it.may_need(kind, object);
     // A DELETE is stored only after its labels are, so those are in place by the time that the watch shows it.
     let are_all_deleted =
-        async { drop(pending.wait_for(|all| all.as_ref().is_some_and(|all| all.values().all(has_none))).await) };
-    let end = began + if is_parallel(user) { WAIT } else { SHORT_WAIT };
-    if context.wait_until(deadline.min(end), are_all_deleted).await.is_none() {
+        async { drop(pending.clone().wait_for(|all| is_listed(all) && !all.entries().any(|it| may_need(&it))).await) };
+    let holders = async {
+        let mut pending = pending.clone();
+        let all = pending.wait_for(is_listed).await.ok()?;
+        let holder = |(resource, _, it): (&Arc<Resource>, _, &Pending)| match it {
+            Pending::Finalized { namespace, name, .. } => Some((resource.clone(), namespace.clone(), name.clone())),
+            Pending::Disk { .. } => None,
+        };
+        let all: Option<Vec<Holder>> = all.entries().filter(may_need).take(MAX_FOLLOWED + 1).map(holder).collect();
+        all.filter(|all| all.len() <= MAX_FOLLOWED)
+    };
+    let gives_up = async {
+        if is_parallel(user)
+            && let Some(holders) = holders.await
+        {
+            if is_needed(context, holders, object, user).await {
+                return std::future::pending().await;
+            } else if !is_carrier(kind) {
+                return;
+            }
+        }
+        tokio::time::sleep_until((began + if is_parallel(user) { WAIT } else { SHORT_WAIT }).into()).await;
         let searches = waves.searches.lock().get(&user.username).cloned().unwrap_or_default();
-        context.wait_until(deadline.min(began + LONGEST_WAIT), searches.closed()).await;
-    }
+        searches.closed().await;
+    };
+    let either = async {
+        tokio::select! {
+            biased;
+            () = are_all_deleted => {}
+            () = Box::pin(gives_up) => {}
+        }
+    };
+    context.wait_until(deadline.min(began + LONGEST_WAIT), either).await;
+    waves.waited.lock().insert(object.uid.clone(), Instant::now());
 }
 
-fn start(context: &Context) -> watch::Receiver<Option<AllPending>> {
-    let ((sender, receiver), _entered) = (watch::channel(None), context.background.runtime.enter());
+/// What cannot be read may need it. The replica that is asked about that DELETE is then likely to be slow too.
+async fn is_needed(context: &Arc<Context>, holders: Vec<Holder>, object: &Meta, user: &User) -> bool {
+    let (shared, user, uid, name) = (context.clone(), user.clone(), object.uid.clone(), object.name.clone());
+    let search = async move {
+        for holder in holders {
+            let (key, needs) = ((holder.clone(), user.username.clone()), Box::pin(needs_of(&shared, &holder, &user)));
+            // The first is its CRD.
+            if holder.0.qualified() == name
+                || shared.waves.needs.read(key, Timestamp::MIN, needs).await?.found.contains(&uid)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    context.background.run(search).await.unwrap_or(true)
+}
+
+async fn needs_of(
+    context: &Arc<Context>,
+    (resource, namespace, name): &Holder,
+    user: &User,
+) -> Listed<HashSet<String>> {
+    let object: Value = context.background.cluster.get(resource.at(namespace, name)).await?.unwrap_or_default();
+    let deleted = Deleted { requester: user, propagation: Some(Propagation::Foreground), at: Timestamp::now() };
+    let all = match Needs::of(&resource.kind, &object, deleted, &nameable(&context.discovery.cached())) {
+        Some(needs) => search::find_all(&Labeller::new(context, needs, user.clone(), None), &object).await?,
+        None => HashSet::new(),
+    };
+    Ok(Listing::lasting(all, WAIT))
+}
+
+fn start(context: &Context) -> watch::Receiver<KindStore<Pending>> {
+    let ((sender, receiver), _entered) = (watch::channel(KindStore::default()), context.background.runtime.enter());
     tasks::spawn("finalizer watches", follow(context.background.cluster.clone(), context.discovery.clone(), sender));
     receiver
 }
 
-async fn follow(cluster: Cluster, discovery: Arc<Discovery>, all: watch::Sender<Option<AllPending>>) {
-    let (mut watches, mut mapper) = (KindWatches::new(&cluster, Scope::all()), discovery.subscribe());
-    let mut listing = AllPending::new();
+async fn follow(cluster: Cluster, discovery: Arc<Discovery>, all: watch::Sender<KindStore<Pending>>) {
+    let (mut watches, mut mapper) = (KindWatches::new(&cluster, |_| Scope::all()), discovery.subscribe());
     mapper.mark_changed();
     loop {
-        let (resource, event) = tokio::select! {
-            event = watches.next() => event,
+        tokio::select! {
+            (resource, event) = watches.next() => {
+                let event = event.map(|object| (object.uid.clone(), Pending::of(&resource.kind, &object)));
+                all.send_if_modified(|all| all.note(&resource, event));
+            }
             Ok(()) = mapper.changed() => {
                 let kinds: BTreeSet<_> = discovery.cached().content().filter(|it| can_be_holder(&it.kind)).cloned().collect();
-                let new = watches.set(&kinds);
-                all.send_modify(|all| {
-                    let all = all.get_or_insert_default();
-                    all.retain(|kind, _| kinds.contains(kind));
-                    all.extend(new.into_iter().map(|kind| (kind, None)));
-                });
-                continue;
+                watches.set(&kinds);
+                all.send_modify(|all| all.set(&kinds));
             }
-        };
-        all.send_if_modified(|all| {
-            let Some(known) = all.as_mut().and_then(|all| all.get_mut(&resource)) else { return false };
-            let (uid, pending) = match event {
-                Event::Init => return listing.insert(resource, Some(HashMap::new())).is_none(),
-                Event::InitDone => return std::mem::replace(known, listing.remove(&resource).flatten()) != *known,
-                Event::Apply(object) => (object.uid.clone(), Pending::of(&resource.kind, &object)),
-                Event::Delete(object) => (object.uid, None),
-            };
-            let Some(objects) = listing.get_mut(&resource).unwrap_or(known) else { return false };
-            let was_pending = objects.remove(&uid).is_some();
-            objects.extend(pending.map(|pending| (uid, pending)));
-            was_pending
-        });
+        }
     }
 }

@@ -83,8 +83,12 @@ fn is_foreign(kind: &GroupKind) -> bool {
     !is_built_in(&kind.group) && kind.group != keys::GROUP
 }
 
+pub fn is_carrier(kind: &GroupKind) -> bool {
+    kind.is_any(&CARRIERS)
+}
+
 pub fn is_holdable(kind: &GroupKind) -> bool {
-    is_credential(kind) || is_foreign(kind) || kind.is_any(&NAMEABLE) || kind.is_any(&CARRIERS)
+    is_credential(kind) || is_foreign(kind) || kind.is_any(&NAMEABLE) || is_carrier(kind)
 }
 
 pub fn holdable(mapper: &RestMapper) -> impl Iterator<Item = &Arc<Resource>> {
@@ -93,7 +97,7 @@ pub fn holdable(mapper: &RestMapper) -> impl Iterator<Item = &Arc<Resource>> {
 
 /// The kinds that a cleanup holds by naming them.
 pub fn nameable(mapper: &RestMapper) -> Vec<Arc<Resource>> {
-    holdable(mapper).filter(|resource| !resource.kind.is_any(&CARRIERS)).cloned().collect()
+    holdable(mapper).filter(|resource| !is_carrier(&resource.kind)).cloned().collect()
 }
 
 /// Hooks are deleted and made again by every upgrade. Kubernetes' default roles are not pruned.

@@ -13,7 +13,7 @@ use crate::relations::volumes::{deletion_secret, is_volume};
 #[derive(Debug, PartialEq)]
 pub enum Pending {
     /// Anything of its application, or where no installer says which that is, of its namespace or its instance.
-    Finalized { namespace: String, application: Option<String>, instance: Option<String> },
+    Finalized { namespace: String, name: String, application: Option<String>, instance: Option<String> },
     /// The Secret with which it is deleted.
     Disk { namespace: String, secret: String },
 }
@@ -28,13 +28,18 @@ impl Pending {
         } else {
             let (namespace, application) = (object.namespace.clone(), application_of(object).map(str::to_owned));
             let instance = object.label(keys::INSTANCE).map(str::to_owned);
-            has_third_party(object).then_some(Self::Finalized { namespace, application, instance })
+            has_third_party(object).then_some(Self::Finalized {
+                namespace,
+                name: object.name.clone(),
+                application,
+                instance,
+            })
         }
     }
 
     pub fn may_need(&self, kind: &GroupKind, object: &Meta) -> bool {
         match self {
-            Self::Finalized { namespace, application, instance } => match application_of(object) {
+            Self::Finalized { namespace, application, instance, .. } => match application_of(object) {
                 Some(own) => application.as_deref() == Some(own),
                 None => {
                     *namespace == object.namespace

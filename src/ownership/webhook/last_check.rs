@@ -13,21 +13,21 @@ use crate::ownership::decide::last_check::is_checked;
 use crate::ownership::decide::{Dependent, Environment, prefilter};
 
 pub fn maybe_linked(context: &Context) -> [WebhookConfig; 1] {
-    [for_garbage_collector("last-check", context).when("linked-by-orderly", prefilter::may_be_linked())]
+    [for_garbage_collector("last-check", context, &prefilter::may_be_linked())]
 }
 
 pub fn linked(context: &Context) -> [WebhookConfig; 1] {
-    [for_garbage_collector("linked", context).when("linked-by-orderly", prefilter::linked())]
+    [for_garbage_collector("linked", context, &prefilter::linked())]
 }
 
 /// References outlast their rule, so every kind is covered.
-fn for_garbage_collector(name: &str, context: &Context) -> WebhookConfig {
+fn for_garbage_collector(name: &str, context: &Context, is_linked: &str) -> WebhookConfig {
     let mapper = context.discovery.cached();
     let groups = mapper.content().map(|resource| &*resource.kind.group);
     WebhookConfig::new(name)
         .groups(&["DELETE"], groups.chain(mapper.stale.iter().map(|(group, _)| &**group)), "*")
         .unprotected_namespaces(Selector::default(), &context.own_namespace)
-        .when("garbage-collector", prefilter::BY_GARBAGE_COLLECTOR)
+        .when("collects-what-orderly-linked", format!("({}) && ({is_linked})", prefilter::BY_GARBAGE_COLLECTOR))
 }
 
 pub async fn refuse(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use super::index::{Fact, Index, Node};
 use crate::api::GroupKind;
+use crate::relations::kinds::{is_crd, is_namespace};
 use crate::relations::names::objects::Place;
 
 /// Why an object goes. Each number is that of another node.
@@ -24,14 +25,6 @@ pub struct Going<'a> {
     pub namespaces: BTreeSet<&'a str>,
     pub crds: BTreeSet<&'a str>,
     by_name: HashMap<&'a str, Vec<usize>>,
-}
-
-pub fn is_namespace(kind: &GroupKind) -> bool {
-    kind.is("", "Namespace")
-}
-
-pub fn is_crd(kind: &GroupKind) -> bool {
-    kind.is("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 impl<'a> Going<'a> {

@@ -23,6 +23,8 @@ pub const RBAC: &str = "rbac.authorization.k8s.io";
 pub struct Index {
     pub nodes: Vec<Node>,
     pub rbac: Rbac,
+    /// The namespaces in which something has a third-party finalizer.
+    pub finalized_in: HashSet<Arc<str>>,
     uids: HashSet<u64>,
     namespaces: HashSet<Arc<str>>,
 }
@@ -108,6 +110,7 @@ impl Index {
         let namespace =
             self.namespaces.get(&*meta.namespace).cloned().unwrap_or_else(|| meta.namespace.as_str().into());
         self.namespaces.insert(namespace.clone());
+        self.finalized_in.extend(has_third_party(meta).then(|| namespace.clone()));
         let owners = meta.owner_references.iter().map(|owner| hash(&owner.uid)).collect();
         let (resource, name, facts) = (resource.clone(), meta.name.as_str().into(), facts(resource, meta, body).into());
         self.nodes.push(Node { resource, namespace, name, uid, owners, facts });

@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use self::going::{Cause, Going, is_namespace};
+use self::going::{Cause, Going};
 pub use self::index::Index;
 use self::index::{Fact, Node};
 use self::stranded::{Losses, binding_kind};
-use super::kinds::is_claim;
+use super::kinds::{is_claim, is_namespace};
 use super::names::objects::Place;
 use super::rbac::Subject;
 use super::volumes::is_data;
@@ -44,6 +44,9 @@ pub struct Impact {
     pub protected: Vec<Effect>,
     #[serde(skip)]
     pub seen: Seen,
+    /// As in the index.
+    #[serde(skip)]
+    pub finalized_in: HashSet<Arc<str>>,
 }
 
 /// How far the reading came in its time.
@@ -122,11 +125,11 @@ impl Impact {
         impact.add_destroyed(&going, roots, &mut reasons);
         impact.add_staying(&going, index, &mut reasons);
         for all in [&mut impact.destroyed, &mut impact.stranded, &mut impact.left, &mut impact.protected] {
-            all.sort_by(|a, b| {
+            all.sort_unstable_by(|a, b| {
                 (a.harm, &a.resource, &a.namespace, &a.name).cmp(&(b.harm, &b.resource, &b.namespace, &b.name))
             });
         }
-        impact
+        Self { finalized_in: index.finalized_in.clone(), ..impact }
     }
 
     fn add_destroyed(&mut self, going: &Going<'_>, roots: &[Place], reasons: &mut Reasons) {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::going::{Cause, Going, is_crd, is_namespace};
+use super::going::{Cause, Going};
 use super::index::{Fact, Index, Node, RBAC, is_caller};
 use crate::api::{GroupKind, Resource, RestMapper};
-use crate::relations::kinds::is_claim;
+use crate::relations::kinds::{is_claim, is_crd, is_namespace};
 use crate::relations::names::objects::Place;
 use crate::relations::operators::{by_roles, is_operators_role};
 use crate::relations::rbac::{Account, Binding};
@@ -70,6 +70,9 @@ pub fn wanted(roots: &[Place], index: &Index, mapper: &RestMapper, reach: Reach<
     homes.extend(owners.map(|(node, _)| &*node.namespace));
     if homes.contains("") || homes.len() > MAX_NAMESPACES {
         want(&|it| is_whole || is_common(&it.kind), "");
+    }
+    if is_whole && going.namespaces.len() > MAX_NAMESPACES {
+        want(&|it| it.namespaced, "");
     }
     for home in homes.iter().filter(|home| !home.is_empty()).take(MAX_NAMESPACES).chain(&going.namespaces) {
         want(

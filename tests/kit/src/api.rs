@@ -128,8 +128,16 @@ impl Api {
             known().or_else(|| {
                 let admin = self.with_token(&self.endpoint.admin_token);
                 let fetch = |root| admin.send("GET", root, ("accept", discovery::ACCEPT), &Value::Null);
-                let kinds = ["/api", "/apis"].map(|root| Kind::all(&fetch(root).json())).concat();
-                *self.endpoint.kinds.lock() = kinds;
+                let mut kinds = ["/api", "/apis"].map(|root| Kind::all(&fetch(root).json())).concat();
+                {
+                    // Another test may still be asking whether the objects of a deleted CRD are gone.
+                    let mut earlier = self.endpoint.kinds.lock();
+                    earlier.retain(|old| {
+                        kinds.iter().all(|new| (&new.plural, &new.api_version) != (&old.plural, &old.api_version))
+                    });
+                    kinds.append(&mut earlier);
+                    *earlier = kinds;
+                }
                 known()
             })
         })

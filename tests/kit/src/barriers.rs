@@ -14,6 +14,14 @@ impl Api {
         self.make_with("limitrange/garbage", json!({"metadata": {"ownerReferences": [owner]}}));
         self.wait_gone("limitrange/garbage");
     }
+
+    /// Waits until Orderly knows that no release has a cleanup. Until then, the API server asks about every one.
+    #[track_caller]
+    pub fn wait_releases_known(&self) {
+        self.wait_for("validatingwebhookconfiguration/orderly", |configuration| {
+            configuration.items("/webhooks").iter().all(|webhook| webhook["name"] != "release.orderly.dev")
+        });
+    }
 }
 
 impl Namespace {

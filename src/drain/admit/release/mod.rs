@@ -6,6 +6,7 @@
 mod look;
 mod outcome;
 pub mod record;
+pub mod registration;
 mod start;
 
 use std::sync::Arc;
@@ -19,10 +20,9 @@ use self::look::Look;
 use self::outcome::{Deleted, Drain, Outcome};
 use super::Context;
 use super::looks::{AllLooks, Looks};
-use crate::admission::{AdmissionResponse, Review, WebhookConfig};
+use crate::admission::{AdmissionResponse, Review};
 use crate::api::builtin::view;
-use crate::api::{Meta, Teardown, keys};
-use crate::drain::decide::TeardownMode;
+use crate::api::{Meta, Teardown};
 use crate::drain::decide::uninstall::waiting::{self, Verdict};
 use crate::drain::decide::waiting::{comes_back, is_control_plane};
 use crate::drain::rehearsal::is_rehearsal;
@@ -55,19 +55,6 @@ pub struct Member {
 
 /// The looks at each release, for each user who deletes its objects.
 pub(super) type Uninstalls = AllLooks<(Release, String), Look>;
-
-pub fn matches(context: &Context) -> Option<WebhookConfig> {
-    // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.
-    let exempt = json!([&context.own_namespace, ""]);
-    let home = format!("oldObject.metadata.?annotations[?'{}'].orValue('')", keys::HELM_RELEASE_NAMESPACE);
-    context
-        .config_in_reach("release")
-        .groups_of(&["DELETE"], context.discovery.cached().content())
-        .objects_with_label(keys::MANAGED_BY, "Helm")
-        .when("may-be-a-member", format!("!({home} in {exempt}) && !has(oldObject.metadata.deletionTimestamp)"))
-        .unless_dry_run()
-        .only_if(context.uninstalls != TeardownMode::Off)
-}
 
 pub async fn delete(context: Arc<Context>, review: Review<Member>) -> Result<AdmissionResponse> {
     let (deadline, request) = (review.lookup_deadline(TIME_TO_ANSWER), review.request);

@@ -69,6 +69,11 @@ impl Drain {
 }
 
 pub fn undrained(release: &Release, why: &str) -> Outcome {
+    Outcome::Undrained(warn_undrained(release, why))
+}
+
+/// Logs it, and gives the client's warning.
+pub fn warn_undrained(release: &Release, why: &str) -> String {
     tracing::warn!(namespace = release.namespaces.first(), release = release.name, why, "left a release undrained");
-    Outcome::Undrained(text::excerpt(&format!("Orderly does not drain release {}: {why}", release.name), 400))
+    text::excerpt(&format!("Orderly does not drain release {}: {why}", release.name), 400)
 }

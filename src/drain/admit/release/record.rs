@@ -9,6 +9,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::outcome::warn_undrained;
+use super::registration;
 use super::start::Uninstall;
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
 use crate::api::{Item, Meta, User, keys};
@@ -19,13 +21,18 @@ use crate::k8s::Result;
 use crate::k8s::kinds::{CONFIG_MAPS, NAMESPACES, SECRETS};
 use crate::relations::helm::manifest::FIRST_DELETE_WITHIN;
 use crate::relations::helm::manifest::Manifest;
-use crate::relations::helm::{Status, Uninstaller, is_record, is_uninstalling};
+use crate::relations::helm::{Release, Status, Uninstaller, is_record, is_uninstalling, release_name};
 use crate::util::{duration, text};
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 
 fn records(context: &Context, name: &str) -> Option<WebhookConfig> {
     let config = context.config_in_reach(name).kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
+    // The selector also matches if only the old object has the label.
+    let config = config.when(
+        "uninstalling",
+        format!("object.metadata.?labels.?{}.orValue('') == '{}'", Status::LABEL, Status::Uninstalling.word()),
+    );
     context
         .unless_own(config.objects_with_label(Status::LABEL, Status::Uninstalling.word()))
         .only_if(context.uninstalls.drains())
@@ -63,7 +70,7 @@ async fn stamp_or_refuse(context: Arc<Context>, review: Review, may_be_protected
     let stamp = json!(Uninstaller { by: by.clone(), at: review.arrived }).to_string();
     let resource = if request.kind == SECRETS.kind { &SECRETS } else { &CONFIG_MAPS };
     let record = Item::new(Arc::clone(resource), old, Value::Null);
-    // What cannot be read here, or not in time, is found at the first DELETE.
+    // What cannot be read here, or not in time, is found at the first DELETE of a release that is registered.
     let judged = judge(&context, &record, &request.user_info, may_be_protected);
     let judged =
         if is_uninstalling(&record.meta) { None } else { tokio::time::timeout_at(deadline.into(), judged).await.ok() };
@@ -95,6 +102,10 @@ async fn judge(
     let Some(namespace) = &namespace else { return Ok(Default::default()) };
     let policies = &context.lists.policies(namespace).await?.unwrap_or_default();
     let uninstall = Uninstall { context, record, namespace, manifest: &manifest, policies, user };
+    if !may_be_protected && let Some(why) = Box::pin(registration::wait(&uninstall)).await? {
+        let release = Release::new(&record.meta.namespace, release_name(&record.meta));
+        return Ok((None, vec![warn_undrained(&release, &why)]));
+    }
     let refusal =
         if may_be_protected { Box::pin(uninstall.protection()).await } else { Box::pin(uninstall.refusal()).await? };
     Ok(match refusal {

@@ -37,7 +37,7 @@ pub struct Uninstall<'a> {
 }
 
 impl Uninstall<'_> {
-    fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
+    pub fn lister(&self, propagation: Option<Propagation>) -> MemberLister<'_> {
         let Self { context, policies, manifest, record, .. } = *self;
         MemberLister { reader: &context.lists, policies, manifest, record: Some(&record.meta), propagation }
     }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::signs;
 use crate::api::{GroupKind, Item, Meta, OwnerRef};
 use crate::drain::decide::cascade::{self, Cascade, Guard, Place};
 use crate::drain::decide::mode::is_going;
 use crate::drain::decide::{Inventory, Plan};
-use crate::relations::finalizers::{has_third_party, is_only_in_use};
+use crate::relations::finalizers::is_only_in_use;
 use crate::relations::helm::is_kept;
-use crate::relations::kinds::{is_credential, is_workload};
+use crate::relations::kinds::{is_crd, is_credential, is_namespace, is_workload};
 use crate::relations::{Graph, Operators, Policies};
 
 /// Any object that is not a member goes because its carrier does: its owner, its CRD or its Namespace.
@@ -26,20 +27,8 @@ pub struct Contents {
     pub cascades: Vec<Cascade>,
 }
 
-pub fn is_crd(item: &Item) -> bool {
-    item.kind().is("apiextensions.k8s.io", "CustomResourceDefinition")
-}
-
-pub fn is_namespace(item: &Item) -> bool {
-    item.kind().is("", "Namespace")
-}
-
-/// Whether its finalizer is worth keeping Helm waiting for. Some platforms put one on all RBAC.
 fn has_cleanup(item: &Item) -> bool {
-    let is_trivial = item.kind().group == "rbac.authorization.k8s.io" || is_only_in_use(&item.meta);
-    has_third_party(&item.meta)
-        && !(is_credential(item.kind()) && is_trivial)
-        && !item.kind().is_any(&[("", "Pod"), ("", "PersistentVolumeClaim")])
+    signs::has_cleanup(item.kind(), &item.meta)
 }
 
 impl Contents {
@@ -47,7 +36,7 @@ impl Contents {
         // These are deleted for what is in them, and never waited for themselves.
         members
             .iter_mut()
-            .filter(|item| is_crd(item) || is_namespace(item))
+            .filter(|item| is_crd(item.kind()) || is_namespace(item.kind()))
             .for_each(|item| item.meta.finalizers.clear());
         members.sort_by(|a, b| {
             (a.kind(), &a.meta.namespace, &a.meta.name).cmp(&(b.kind(), &b.meta.namespace, &b.meta.name))
@@ -77,13 +66,13 @@ impl Contents {
 
     /// What the drain deletes to start this object's cleanup.
     pub fn target<'a>(&'a self, item: &'a Item) -> Option<&'a Item> {
-        self.carrier(item).map(|carrier| if is_crd(carrier) { item } else { carrier })
+        self.carrier(item).map(|carrier| if is_crd(carrier.kind()) { item } else { carrier })
     }
 
     /// The CRDs whose instances the drain may delete.
     pub fn emptied_crds(&self) -> impl Iterator<Item = &Item> {
         let carriers: BTreeSet<usize> = self.carriers.values().copied().collect();
-        carriers.into_iter().map(|index| &self.inventory.items[index]).filter(|item| is_crd(item))
+        carriers.into_iter().map(|index| &self.inventory.items[index]).filter(|item| is_crd(item.kind()))
     }
 
     pub fn later_namespaces(&self) -> impl Iterator<Item = &Item> {
@@ -150,9 +139,9 @@ impl Contents {
     ) {
         let (Some(&carrier), mut known) = (self.members.get(crd), self.uids()) else { return };
         // A chart of nothing but CRDs keeps no operator alive, so its instances go as they would without Orderly.
-        let holds_more = !self.members().iter().all(is_crd);
+        let holds_more = !self.members().iter().all(|it| is_crd(it.kind()));
         let unconfirmed = cascade::unconfirmed(&self.inventory.items[carrier]).filter(|_| home.is_some() && holds_more);
-        let namespaces = self.members().iter().filter(|item| is_namespace(item)).map(|item| &*item.meta.name);
+        let namespaces = self.members().iter().filter(|item| is_namespace(item.kind())).map(|item| &*item.meta.name);
         let homes: HashSet<String> = namespaces.chain(home).map(str::to_owned).collect();
         // One with no finalizer matters only if a finalizer may be waiting for its users to go.
         for item in instances.into_iter().filter(|item| has_cleanup(item) || !item.details.mentions.is_empty()) {
@@ -216,11 +205,12 @@ impl Contents {
 
     /// What widening may take. The operators of what a Namespace holds are not known, so any workload could be one.
     pub fn dispensable(&self) -> HashSet<&str> {
-        let is_in_namespace = |index: &usize| is_namespace(&self.inventory.items[*index]);
+        let is_in_namespace = |index: &usize| is_namespace(self.inventory.items[*index].kind());
         let has_namespaces = !self.later.is_empty() || self.carriers.values().any(is_in_namespace);
-        let may_go =
-            |item: &&Item| !is_namespace(item) && !is_crd(item) && (!has_namespaces || item.resource.is_custom());
-        let instances = self.others().filter(|item| self.carrier(item).is_some_and(is_crd));
+        let may_go = |item: &&Item| {
+            !is_namespace(item.kind()) && !is_crd(item.kind()) && (!has_namespaces || item.resource.is_custom())
+        };
+        let instances = self.others().filter(|item| self.carrier(item).is_some_and(|it| is_crd(it.kind())));
         self.members().iter().filter(may_go).chain(instances).map(|item| &*item.meta.uid).collect()
     }
 
@@ -245,9 +235,14 @@ impl Contents {
         let goes_with_helm = |item: &Item| self.carrier(item).is_some() && !item.meta.is_deleting();
         // The operators of what a Namespace holds are not known.
         !self.later.is_empty()
-            || self.carriers.values().any(|index| is_namespace(&items[*index]))
+            || self.carriers.values().any(|index| is_namespace(items[*index].kind()))
             || self.members().iter().filter_map(|item| item.details.pods.as_deref()).any(operators.among(items))
             || plan.graph.uses().any(|link| to_go.contains(&link.from) && goes_with_helm(&items[link.to]))
+    }
+
+    /// Whether Orderly must be asked about Helm's DELETEs.
+    pub fn has_signs(&self) -> bool {
+        self.members().iter().any(|item| signs::is_enough(item.kind(), &item.meta)) || self.others().any(has_cleanup)
     }
 
     /// Whether a cleanup could lose anything by Helm's going on: there is one, and a member that can outlast it.
@@ -255,7 +250,10 @@ impl Contents {
         let first: HashSet<&String> =
             self.stages(plan).first().into_iter().flatten().map(|item| &item.meta.uid).collect();
         let could_be_needed = |item: &Item| {
-            !item.meta.is_deleting() && !is_crd(item) && !is_namespace(item) && !first.contains(&item.meta.uid)
+            !item.meta.is_deleting()
+                && !is_crd(item.kind())
+                && !is_namespace(item.kind())
+                && !first.contains(&item.meta.uid)
         };
         (!self.later.is_empty() || plan.planned.iter().any(|place| has_cleanup(place.item)))
             && self.members().iter().any(could_be_needed)

@@ -2,6 +2,7 @@
 //! but deletes only the objects that the requester is about to delete anyway.
 
 pub mod contents;
+pub mod signs;
 #[cfg(test)]
 mod tests;
 pub mod waiting;

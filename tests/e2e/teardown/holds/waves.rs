@@ -72,3 +72,24 @@ fn a_delete_that_no_other_follows_goes_through_although_its_object_keeps_changin
 
     ns.wait_gone("configmap/pruned");
 }
+
+#[test]
+fn a_needed_secret_waits_for_a_slow_delete_of_its_resource_and_another_secret_does_not() {
+    let ns = shared().namespace("holds");
+    ns.make("secret/needed");
+    ns.make("secret/other");
+    widget_naming(&ns, "a", "needed");
+    let (argo, began) = (argo(&ns), Instant::now());
+
+    thread::scope(|scope| {
+        scope.spawn(|| delete_at_once(&argo, &["secret/needed".into()]));
+        argo.try_delete_with("secret/other", FOREGROUND).ok();
+        // As if its review were stuck at another replica, for longer than Orderly waits on a mere guess.
+        thread::sleep(secs(3).saturating_sub(began.elapsed()));
+        delete_at_once(&argo, &["widget/a".into()]);
+    });
+
+    assert!(!ns.get("secret/needed").is_deleting());
+    ns.clean_up("widget/a");
+    ns.wait_gone("secret/needed");
+}

@@ -24,6 +24,11 @@ impl World {
         let (group, mut objects) = (format!("{}.example.com", homes[0]), Vec::<(usize, String, Value)>::new());
         shared().install_crds(&[crd(&format!("{group}/v1"), "Database")]);
         let database = format!("database.{group}");
+        // The garbage collector looks for new kinds every 30 seconds.
+        let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": unique("none")});
+        let stray = format!("{database}/stray");
+        homes[0].make_with(&stray, json!({"metadata": {"ownerReferences": [nobody]}}));
+        eventually_within(secs(120), "the garbage collector knows the kind", || !homes[0].exists(&stray));
         for number in 0..OBJECTS {
             let kind = *rng.choice(&["widget", "gadget", "clusterwidget", "secret", "configmap", &database]).unwrap();
             let (home, is_global) = (rng.usize(..2), kind == "clusterwidget");

@@ -71,3 +71,23 @@ fn the_reach_follows_teardown_and_uninstalls_can_be_turned_off() {
         output.ok();
     }
 }
+
+#[test]
+fn an_ordinary_uninstall_makes_one_call_and_one_whose_finalizer_is_new_is_drained() {
+    let orderly = private();
+    let ns = orderly.namespace("release");
+    let chart = chart(&[operator_objects(&ns), vec![ns.object("widget/db")]].concat());
+    let calls =
+        |route: &str| orderly.replica().count("orderly_reviews_total", &format!("route={route},outcome=allowed"));
+    orderly.wait_releases_known();
+
+    ns.helm("install db").arg(&chart).ok();
+    ns.helm("uninstall db --keep-history").ok();
+    assert_eq!((calls("record"), calls("release")), (1, 0));
+
+    ns.helm("install db --replace").arg(&chart).ok();
+    let operator = clickhouse::operator(&ns, &ns, "widget", CLEANUP);
+    ns.patch("widget/db", finalized(json!({}), "{}"));
+    ns.helm("uninstall db").ok();
+    assert_eq!(operator.cleaned(), ["Widget/db"]);
+}

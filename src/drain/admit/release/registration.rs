@@ -1,0 +1,63 @@
+//! Which DELETEs of Helm's objects the API server asks about: only those of releases that may have a cleanup.
+//!
+//! So any other uninstall makes one call, when Helm writes its record, and pays one timeout if Orderly hangs.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::start::Uninstall;
+use crate::admission::WebhookConfig;
+use crate::api::{WebhookConfiguration, keys};
+use crate::drain::admit::carrier::is_among;
+use crate::drain::admit::{Context, NO_LEADER};
+use crate::drain::decide::TeardownMode;
+use crate::drain::obstacle::unlisted;
+use crate::k8s::Result;
+use crate::relations::helm::release_name;
+
+const NAME: &str = "release";
+const CONDITION: &str = "may-have-a-cleanup";
+/// The leader needs a fraction of a second, unless the API server is very busy.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn matches(context: &Context) -> Option<WebhookConfig> {
+    let annotation = |key: &str| format!("oldObject.metadata.?annotations[?'{key}'].orValue('')");
+    // A server that only observes does not wait for a release to be registered.
+    let names = context.carriers.borrow().with_cleanups.clone().filter(|_| context.uninstalls.drains());
+    let is_named =
+        names.as_ref().map_or("true".to_owned(), |all| is_among(&annotation(keys::HELM_RELEASE_NAME), all.iter()));
+    // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.
+    let (home, exempt) = (annotation(keys::HELM_RELEASE_NAMESPACE), json!([&context.own_namespace, ""]));
+    context
+        .config_in_reach(NAME)
+        .groups_of(&["DELETE"], context.discovery.cached().content())
+        .objects_with_label(keys::MANAGED_BY, "Helm")
+        .when(CONDITION, is_named)
+        .when("may-be-a-member", format!("!({home} in {exempt}) && !has(oldObject.metadata.deletionTimestamp)"))
+        .unless_dry_run()
+        .only_if(context.uninstalls != TeardownMode::Off && names.is_none_or(|all| !all.is_empty()))
+}
+
+fn covers(configuration: &WebhookConfiguration, release: &str) -> bool {
+    let own = configuration.webhooks.iter().filter(|it| it.name == format!("{NAME}.{}", keys::GROUP));
+    let mut conditions = own.flat_map(|it| &it.match_conditions).filter(|it| it.name == CONDITION);
+    conditions.any(|it| it.expression == "true" || it.expression.contains(&json!(release).to_string()))
+}
+
+/// The registration trails a new finalizer by a moment, and Helm's DELETEs must not slip through in that.
+/// Gives why they will all the same.
+pub(super) async fn wait(uninstall: &Uninstall<'_>) -> Result<Option<String>> {
+    let (mut store, release) = (uninstall.context.validating.clone(), release_name(&uninstall.record.meta));
+    let is_covered = |all: &Option<_>| {
+        all.iter().flat_map(std::collections::BTreeMap::<String, _>::values).any(|it| covers(it, release))
+    };
+    if is_covered(&store.borrow()) {
+        return Ok(None);
+    }
+    let contents = uninstall.lister(None).list().await?;
+    if !contents.has_signs() {
+        return Ok(unlisted(&contents.inventory).map(|why| why.to_string()));
+    }
+    Ok(tokio::time::timeout(PATIENCE, store.wait_for(is_covered)).await.err().map(|_| NO_LEADER.to_owned()))
+}
