@@ -13,7 +13,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -517,7 +517,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -559,8 +559,8 @@ spec:
                 type: string
               holdFor:
                 description: >-
-                  How long a terminating object's credentials are held, and how long a Helm
-                  uninstall is. Default `30m`.
+                  The longest that a held DELETE or a Helm uninstall is kept waiting. Default
+                  `30m`.
                 type: string
               namespaceSelector:
                 description: Selects namespaces by their labels; by default all.
@@ -733,7 +733,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1289,7 +1289,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1863,7 +1863,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: helddeletions.orderly.dev
 spec:
   group: orderly.dev

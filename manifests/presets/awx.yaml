@@ -3,7 +3,7 @@
 # When: after 30 days in which no Pod has used it.
 #
 # This needs no access to AWX. To delete the Secret as soon as its credential is deleted, use the
-# rule in docs/ownership.md instead.
+# rule in docs/reference/owners.md instead.
 apiVersion: orderly.dev/v1alpha1
 kind: OwnershipRule
 metadata:

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::route::{Exposure, Route};
 use crate::api::builtin::MatchCondition;
-use crate::api::{FailurePolicy, Operator, Requirement, Resource, Selector, keys};
+use crate::api::{FailurePolicy, Operator, Requirement, Resource, Selector, WebhookConfiguration, keys};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +36,14 @@ impl WebhookConfig {
     /// It matches nothing until it is given resources.
     pub fn new(name: &str) -> Self {
         Self { name: format!("{name}.{}", keys::GROUP), ..Self::default() }
+    }
+
+    /// The rules and the conditions that are registered under this name now, if any.
+    pub fn as_in(self, configuration: &WebhookConfiguration) -> Option<Self> {
+        let registered = configuration.webhooks.iter().find(|it| it.name == self.name)?;
+        let (rules, match_conditions) =
+            (registered.rules.iter().map(|it| json!(it)), registered.match_conditions.clone());
+        Some(Self { rules: rules.collect(), match_conditions, ..self })
     }
 
     pub fn resources(self, operations: &[&str], group: &str, resources: &[&str]) -> Self {

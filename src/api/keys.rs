@@ -11,38 +11,81 @@ pub const DEFAULT_NAMESPACE: &str = "orderly-system";
 pub const CERTIFICATE_SECRET: &str = "orderly-certificates";
 pub const PATH_SECRET: &str = "orderly-webhook-path";
 
-// Annotations that users write.
-pub const KEEP: &str = "orderly.dev/keep";
-pub const OWNER: &str = "orderly.dev/owner";
-pub const WAVE: &str = "orderly.dev/teardown-wave";
-pub const ABANDON: &str = "orderly.dev/abandon";
-pub const PROTECT: &str = "orderly.dev/protect";
-pub const CASCADE: &str = "orderly.dev/cascade";
+/// Declares each key, and a table of the keys and their doc comments for the reference.
+macro_rules! documented {
+    ($table:ident: $($(#[doc = $doc:literal])+ $name:ident = $key:literal;)+) => {
+        $($(#[doc = $doc])+ pub const $name: &str = $key;)+
+        pub const $table: &[(&str, &str)] = &[$(($key, concat!($($doc),+))),+];
+    };
+}
 
-// Annotations that Orderly writes.
-pub const RULE: &str = "orderly.dev/rule";
-pub const REFERENCE: &str = "orderly.dev/reference";
-pub const TRACKING: &str = "orderly.dev/tracking";
+documented! { USERS_ANNOTATIONS:
+    /// On any object, with a reason: refuses its DELETE, and that of its owner, its CRD, its release and its namespace.
+    PROTECT = "orderly.dev/protect";
+    /// `"true"` on a Namespace or a CRD: its deletion may run cleanups that destroy objects elsewhere.
+    CASCADE = "orderly.dev/cascade";
+    /// On any object, with any value but `false`: no rule adopts or deletes it, and `audit` leaves it out.
+    KEEP = "orderly.dev/keep";
+    /// `TYPE/NAME` of the object's owner, for a rule with the owner `declared`.
+    OWNER = "orderly.dev/owner";
+    /// A whole number, by default 0. A drain deletes lower ones first, whatever else would order them.
+    WAVE = "orderly.dev/teardown-wave";
+    /// `"true"` on a Teardown or a ReleaseTeardown: short for a `spec.abandon` item that selects everything.
+    ABANDON = "orderly.dev/abandon";
+}
+
+documented! { USERS_LABELS:
+    /// `skip` on a namespace or an object: it is deleted as without Orderly. `enabled` on a namespace: it is drained in
+    /// the mode `opt-in`. `required`: the same, and it cannot be deleted without a drain, even while Orderly is down.
+    TEARDOWN = "orderly.dev/teardown";
+}
+
+documented! { OWN_ANNOTATIONS:
+    /// The rule that gave the object an owner.
+    RULE = "orderly.dev/rule";
+    /// The owner reference that Orderly set, or that the object is an orphan or a copy. Remove it to have one of those
+    /// adopted. If a tool strips it, Orderly knows its reference from `managedFields`.
+    REFERENCE = "orderly.dev/reference";
+    /// Whether a tracked owner was seen, and since when all have been absent.
+    TRACKING = "orderly.dev/tracking";
+    /// On a held object: the resources that need it, and who deleted them. It is signed, so an edited one holds nothing.
+    HELD_FOR = "orderly.dev/held-for";
+    /// On an object, from `orderly abandon` run by someone who may not edit the record. Their name counts as unverified.
+    ABANDON_REQUEST = "orderly.dev/abandon-request";
+    /// On a Teardown that has no status yet: what is deleted first.
+    FIRST_STAGE = "orderly.dev/first-stage";
+    /// On a record: until when its client is expected to try again. After that, Orderly deletes a namespace itself.
+    CLIENT_EXPECTED = "orderly.dev/client-expected-until";
+    /// On a ReleaseTeardown: the leader's question whether Helm still asks, or the answer.
+    CLIENT_CHECK = "orderly.dev/client-check";
+    /// On a Teardown: when Flux or Argo CD last asked for the namespace to go.
+    RECONCILER_ASKED = "orderly.dev/reconciler-asked-at";
+    /// On Helm's release record: who began to uninstall it. Only their DELETEs start a drain, or wait for one.
+    UNINSTALLER = "orderly.dev/uninstaller";
+    /// On a saved copy: what it holds, and when it expires. Its key `object.json.gz` is the object, as gzipped JSON.
+    SAVED_OBJECT = "orderly.dev/saved-object";
+    /// On Orderly's CRDs, so that an older server does not replace a newer schema.
+    SCHEMA_REVISION = "orderly.dev/schema-revision";
+    /// On the Secret `orderly-webhook-path`: when the secret path was last replaced.
+    ROTATED_AT = "orderly.dev/rotated-at";
+}
+
+documented! { OWN_LABELS:
+    /// On a namespace in mid-drain. A webhook that fails closed then refuses its DELETE, even while Orderly is down.
+    DRAINING = "orderly.dev/draining";
+    /// On an object that a cleanup needs.
+    HELD = "orderly.dev/held";
+    /// On a Teardown or a ReleaseTeardown: its namespace.
+    NAMESPACE = "orderly.dev/namespace";
+    /// On a ReleaseTeardown: its release.
+    RELEASE = "orderly.dev/release";
+    /// On a Secret in Orderly's namespace that is a saved copy.
+    SAVED = "orderly.dev/saved";
+    /// On the dry runs with which Orderly tests that the API server calls it. They have it as an annotation too.
+    PROBE = "orderly.dev/probe";
+}
+
 pub const OWNERSHIP: [&str; 3] = [RULE, REFERENCE, TRACKING];
-pub const ABANDON_REQUEST: &str = "orderly.dev/abandon-request";
-pub const FIRST_STAGE: &str = "orderly.dev/first-stage";
-pub const CLIENT_EXPECTED: &str = "orderly.dev/client-expected-until";
-pub const CLIENT_CHECK: &str = "orderly.dev/client-check";
-pub const RECONCILER_ASKED: &str = "orderly.dev/reconciler-asked-at";
-pub const UNINSTALLER: &str = "orderly.dev/uninstaller";
-pub const HELD_FOR: &str = "orderly.dev/held-for";
-pub const SCHEMA_REVISION: &str = "orderly.dev/schema-revision";
-pub const SAVED_OBJECT: &str = "orderly.dev/saved-object";
-pub const ROTATED_AT: &str = "orderly.dev/rotated-at";
-
-// Labels.
-pub const TEARDOWN: &str = "orderly.dev/teardown";
-pub const DRAINING: &str = "orderly.dev/draining";
-pub const NAMESPACE: &str = "orderly.dev/namespace";
-pub const RELEASE: &str = "orderly.dev/release";
-pub const HELD: &str = "orderly.dev/held";
-pub const SAVED: &str = "orderly.dev/saved";
-pub const PROBE: &str = "orderly.dev/probe";
 
 /// The extra on an impersonated user that marks Orderly's own rehearsal of a DELETE.
 pub const REHEARSAL: &str = "orderly.dev/rehearsal";

@@ -122,7 +122,7 @@ pub enum Command {
   orderly doctor
   orderly doctor -n platform -o json")]
     Doctor(doctor::Args),
-    /// Remove the webhook configurations and Orderly's owner references, and lift all latches and holds. Needs no server
+    /// Remove the webhook configurations and Orderly's owner references, and the labels of drains and holds. Needs no server
     #[command(after_help = "Examples:
   kubectl -n orderly-system scale deployment/orderly --replicas=0 && orderly uninstall")]
     Uninstall(uninstall::Args),

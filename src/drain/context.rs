@@ -48,6 +48,8 @@ pub struct Carriers {
     pub owners: BTreeMap<String, Arc<Resource>>,
     /// Of protected objects, by name.
     pub releases: BTreeSet<String>,
-    /// All the releases that could be drained or refused, by name. None while that is not known.
-    pub with_cleanups: Option<BTreeSet<String>>,
+    /// All the releases that could be drained or refused, by name.
+    pub with_cleanups: BTreeSet<String>,
+    /// False until a new leader has listed every kind.
+    pub is_known: bool,
 }

@@ -132,7 +132,7 @@ impl Kept {
         let mut names = signs::releases(self.signs.entries().map(|(.., sign)| sign));
         names
             .extend(drains.filter_map(|it| Some(it.spec.release.as_ref()?.name.clone())).chain(whole.releases.clone()));
-        Carriers { with_cleanups: is_listed.then_some(names), ..whole }
+        Carriers { with_cleanups: names, is_known: is_listed, ..whole }
     }
 }
 

@@ -30,6 +30,8 @@ const BACKOFF: Backoff = Backoff(Duration::from_secs(1), Duration::from_mins(1))
 /// Between two looks that changes set off. It grows with the hold's age, since a stuck operator may write without end.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 const LONGEST_GAP: Duration = Duration::from_secs(10);
+/// A look at many holders lists them all, so without this they would cost the square of their number.
+const GAP_FOR_EACH: Duration = Duration::from_millis(20);
 
 /// An object that has the label, or a `HeldDeletion`.
 struct Held {
@@ -38,6 +40,8 @@ struct Held {
     is_labelled: bool,
     changes: Subscription,
     first_seen: Instant,
+    /// How many objects the last look read.
+    read: u32,
     no_look_before: Instant,
     /// The UID of the `HeldDeletion` for which each has been done. Neither is worth a second try.
     rehearsed: Option<String>,
@@ -80,6 +84,7 @@ impl Controller<'_> {
                 is_labelled: false,
                 changes: self.context.changes.subscribe(move || queue.enqueue(uid.clone())),
                 first_seen: now,
+                read: 0,
                 // The delay also paces a replicator that keeps copying the label to another object.
                 no_look_before: now + SHORTEST_GAP,
                 rehearsed: None,
@@ -162,7 +167,7 @@ impl Controller<'_> {
         if !early.is_zero() {
             return Ok(Some(early));
         }
-        let gap = (age / 8).clamp(SHORTEST_GAP, LONGEST_GAP);
+        let gap = (age / 8).clamp(SHORTEST_GAP, LONGEST_GAP).max(GAP_FOR_EACH * self.with(uid, |held| held.read));
         self.with(uid, |held| {
             held.changes.mark_seen();
             // Set before the reads, so that a new `HeldDeletion` that resets it meanwhile gets its look at once.
@@ -278,7 +283,10 @@ impl Controller<'_> {
 
     /// Wakes when something that the look read changes. Fails if the look is not whole.
     fn follow(&self, uid: &str, look: Look) -> Result<Look> {
-        self.with(uid, |held| held.changes.follow(look.interests.iter().cloned()));
+        self.with(uid, |held| {
+            held.changes.follow(look.interests.iter().cloned());
+            held.read = count(look.sightings.iter().flat_map(|it| &it.objects).map(Vec::len).sum());
+        });
         look.failure.clone().map_or(Ok(look), Err)
     }
 }

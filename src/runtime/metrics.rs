@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -15,6 +16,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 pub struct Metrics {
     registry: Registry,
+    pub descriptions: Vec<Description>,
     pub reviews: Family<Fixed<2>, Counter>,
     pub review_seconds: Family<Fixed<1>, Histogram, fn() -> Histogram>,
     pub lookups: Family<Fixed<2>, Counter>,
@@ -35,40 +37,76 @@ pub struct Metrics {
     pub reachable: Family<Fixed<1>, Gauge>,
 }
 
+/// For the reference.
+pub struct Description {
+    pub name: String,
+    pub kind: MetricType,
+    pub labels: &'static str,
+    pub help: &'static str,
+}
+
+struct Described {
+    registry: Registry,
+    all: Vec<Description>,
+}
+
+impl Described {
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, labels: &'static str, help: &'static str) -> M {
+        self.add_this(M::default(), name, labels, help)
+    }
+
+    fn add_this<M: Metric + Clone>(&mut self, metric: M, name: &str, labels: &'static str, help: &'static str) -> M {
+        let kind = metric.metric_type();
+        let ending = if matches!(kind, MetricType::Counter) { "_total" } else { "" };
+        self.all.push(Description { name: format!("orderly_{name}{ending}"), kind, labels, help });
+        self.registry.register(name, help, metric.clone());
+        metric
+    }
+}
+
 impl Metrics {
     fn new() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let buckets: fn() -> Histogram =
             || Histogram::new([0.0001, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0]);
-        let mut registry = Registry::with_prefix("orderly");
-        let to = &mut registry;
-        let timings = Family::new_with_constructor(buckets);
-        let last_checks_help = "Deletions by owner reference that were carried out or stopped";
-        let expiry_help = "When the serving certificate expires";
-        let reachable_help = "Whether the API server passed the last probe to Orderly";
+        let mut to = Described { registry: Registry::with_prefix("orderly"), all: Vec::new() };
         Self {
-            reviews: add(to, "reviews", "Admission reviews answered", Family::default()),
-            review_seconds: add(to, "review_duration_seconds", "Time to answer a review", timings),
-            lookups: add(to, "owner_lookups", "Live look-ups of owners", Family::default()),
-            adoptions: add(to, "adoptions", "Objects linked to an owner", Family::default()),
-            collections: add(to, "collections", "Objects deleted by the collector", Family::default()),
-            last_checks: add(to, "last_checks", last_checks_help, Family::default()),
-            save_failures: add(to, "save_failures", "Deletions put off for want of a copy", Counter::default()),
-            saved_bytes: add(to, "saved_bytes", "What the saved copies count against their limit", Gauge::default()),
-            certificate_expiry: add(to, "certificate_expiry_timestamp_seconds", expiry_help, Gauge::default()),
-            leader: add(to, "leader", "Whether this replica runs the controllers", Gauge::default()),
-            objects: add(to, "objects", "Objects that a rule matches", Family::default()),
-            rule_ready: add(to, "rule_ready", "Whether a rule is in force", Family::default()),
-            rule_halted: add(to, "rule_halted", "Whether a rule has passed maxPerHour", Family::default()),
-            teardowns: add(to, "teardowns", "Teardown records", Family::default()),
-            release_teardowns: add(to, "release_teardowns", "ReleaseTeardown records", Family::default()),
-            holds: add(to, "holds", "Objects whose DELETE was refused for a cleanup", Counter::default()),
-            held_objects: add(to, "held_objects", "Objects that a cleanup needs", Family::default()),
-            reachable: add(to, "webhook_reachable", reachable_help, Family::default()),
-            registry,
+            reviews: to.add(
+                "reviews",
+                "`route`: the end of the webhook's path. `outcome`: `allowed`, `patched`, `denied`, `retry`, `error`, `malformed`",
+                "Admission requests answered. A client that waits for a drain gets retry",
+            ),
+            review_seconds: to.add_this(
+                Family::new_with_constructor(buckets),
+                "review_duration_seconds",
+                "`route`",
+                "Time to answer. The routes start, delete, release, needs and hold keep clients waiting on purpose",
+            ),
+            lookups: to.add("owner_lookups", "`owner`. `answer`: `present`, `absent`, `unknown`", "Live reads of owners"),
+            adoptions: to.add("adoptions", "`rule`. `via`: `admission`, `reconciler`", "Objects given an owner"),
+            collections: to.add("collections", "`rule`", "Tracked objects deleted for lack of an owner"),
+            last_checks: to.add(
+                "last_checks",
+                "`rule`, empty if that is gone. `outcome`: `deleted`, `keep`, `changed`, `uninstalled`, `used`, `unsaved`",
+                "Deletions by owner reference that were carried out or stopped",
+            ),
+            save_failures: to.add("save_failures", "", "Deletions put off because no copy could be saved"),
+            holds: to.add("holds", "", "Objects whose DELETE was refused for a cleanup"),
+            certificate_expiry: to.add("certificate_expiry_timestamp_seconds", "", "When the serving certificate expires"),
+            leader: to.add("leader", "", "1 on the replica that runs the controllers"),
+            objects: to.add("objects", "`rule`. `state`: `owned`, `ownerless`, `unknown`", "Leader only: objects that a rule matches"),
+            rule_ready: to.add("rule_ready", "`rule`", "Leader only: 1 while the rule is in force"),
+            rule_halted: to.add("rule_halted", "`rule`", "Leader only: 1 once the rule has reached maxPerHour"),
+            saved_bytes: to.add("saved_bytes", "", "Leader only: what the saved copies count against their limit"),
+            teardowns: to.add("teardowns", "`phase`", "Leader only: Teardowns, the records of namespace deletions"),
+            release_teardowns: to.add("release_teardowns", "`phase`", "Leader only: ReleaseTeardowns, the records of uninstalls"),
+            held_objects: to.add(
+                "held_objects",
+                "`state`: `needed`, or `refused` once a DELETE is held",
+                "Leader only: objects that a cleanup needs",
+            ),
+            reachable: to.add("webhook_reachable", "`probe`", "Leader only: 1 if the API server passed on the last probe"),
+            registry: to.registry,
+            descriptions: to.all,
         }
     }
 

@@ -25,7 +25,7 @@ impl Controllers {
         let ownership = ownership::Context { cluster: cluster.clone(), ..self.ownership.clone() };
         let drain = self.drain.with_cluster(cluster.clone());
         // What was known when this replica last led is out of date.
-        drain.carriers.send_modify(|known| known.with_cleanups = None);
+        drain.carriers.send_modify(|known| known.is_known = false);
         let (registering, mut registered) = watch::channel(None);
         let ownership::Context { rule_set, discovery, .. } = &self.ownership;
         let changed = [changes(rule_set), changes(&discovery.subscribe()), changes(&drain.carriers.subscribe())];

@@ -1,5 +1,7 @@
 //! What Orderly adds to a DELETE and to `helm uninstall`, against a second control plane with no Orderly.
 
+use std::ops::Range;
+
 use crate::{
     Options,
     report::{Row, figure},
@@ -25,7 +27,7 @@ fn prepare(name: &str) -> Cluster {
     cluster
 }
 
-fn trials(cluster: &Api) -> Vec<Trial> {
+fn trials(cluster: &Api) -> [Trial; 4] {
     let finalized = || json!({"metadata": {"finalizers": [FINALIZER]}});
     let shapes = [
         ("secret", "ordinary", stage::secret("", 4 << 10)),
@@ -53,32 +55,70 @@ fn trials(cluster: &Api) -> Vec<Trial> {
             time
         })
     };
-    shapes.map(trial).into()
+    shapes.map(trial)
+}
+
+/// The median of each, in rounds of a random order.
+fn race<const N: usize>(trials: [&mut Trial; N], rounds: Range<usize>) -> [f64; N] {
+    let (mut samples, mut order) = ([(); N].map(|()| Vec::new()), (0..N).collect::<Vec<_>>());
+    for round in rounds.clone() {
+        fastrand::shuffle(&mut order);
+        for &index in &order {
+            let time = trials[index](round);
+            samples[index].extend((round >= rounds.start + WARM_UP).then_some(time));
+        }
+    }
+    samples.map(median)
+}
+
+/// Where the time goes: Orderly is stopped, and what the API server evaluates for it is taken away part by part.
+fn profile(stage: &Stage, [plain, orderly]: [&mut Trial; 2], rounds: usize) -> String {
+    stage.kill();
+    let without = |names: &[&str]| {
+        for target in ["mutatingwebhookconfiguration/orderly", "validatingwebhookconfiguration/orderly"] {
+            let mut webhooks = stage.get(target).items("/webhooks").to_vec();
+            webhooks.retain(|webhook| !names.iter().any(|name| webhook.text("/name").starts_with(name)));
+            stage.patch(target, json!({"webhooks": webhooks}));
+        }
+    };
+    let steps: [(&str, &dyn Fn()); 4] = [
+        ("the last check's two conditions", &|| without(&["last-check.", "linked."])),
+        ("the condition for waves", &|| without(&["wave."])),
+        ("the other webhooks", &|| without(&[""])),
+        ("the policy for protect", &|| stage.delete("validatingadmissionpolicybinding/orderly-protect")),
+    ];
+    let mut ratios = Vec::new();
+    for (number, (part, take_away)) in (1..).zip(steps) {
+        take_away();
+        let first = number * (WARM_UP + rounds);
+        let [plain, orderly] = race([&mut *plain, &mut *orderly], first..first + WARM_UP + rounds);
+        ratios.push(format!("{part} {}×", figure(orderly / plain)));
+    }
+    format!("For a Secret, once these are gone in turn: {}", ratios.join("; "))
 }
 
 pub fn measure(options: &Options) -> Vec<Row> {
     let (plain, stage) = (prepare("deletes-plain"), Stage::start(&prepare("deletes"), &[]));
-    let mut trials: Vec<Trial> = [trials(&plain), trials(&stage)].into_iter().flatten().collect();
+    let ([plain_secret, plain_custom, plain_finalized, plain_naming], [secret, custom, finalized, naming]) =
+        (&mut trials(&plain), &mut trials(&stage));
     let rounds = options.count(300, 10);
-    let mut samples: [Vec<f64>; 8] = Default::default();
-    let mut order: Vec<_> = (0..trials.len()).collect();
-    for round in 0..WARM_UP + rounds {
-        fastrand::shuffle(&mut order);
-        for &index in &order {
-            let time = trials[index](round);
-            samples[index].extend((round >= WARM_UP).then_some(time));
-        }
-    }
-    let medians = samples.map(median);
-    let pair = |index: usize| format!("{} ms against {} ms", figure(medians[index + 4]), figure(medians[index]));
-    let ratio = |index: usize| medians[index + 4] / medians[index];
+    // Apart, since a cleanup leaves work behind that would fall on the next DELETE.
+    let medians = [
+        race([plain_secret, secret, plain_custom, custom], 0..WARM_UP + rounds),
+        race([plain_finalized, finalized, plain_naming, naming], 0..WARM_UP + rounds),
+    ]
+    .concat();
+    let pair =
+        |index: usize| format!("{} ms against {} ms", figure(medians[2 * index + 1]), figure(medians[2 * index]));
+    let ratio = |index: usize| medians[2 * index + 1] / medians[2 * index];
 
     // The entries fail open, so a quick DELETE proves nothing by itself.
     let finalized = 2 * (WARM_UP + rounds) as u64;
     assert_eq!(stage.replica.count("orderly_reviews_total", "route=needs,outcome=allowed"), finalized);
     let calls = ["needs", "hold"].map(|route| stage.replica.metric("orderly_reviews_total", &format!("route={route}")));
+    let parts = profile(&stage, [plain_secret, secret], rounds);
     let ordinary =
-        format!("Medians of {rounds}: a Secret {}; a custom resource with no finalizer {}", pair(0), pair(1));
+        format!("Medians of {rounds}: a Secret {}; a custom resource with no finalizer {}. {parts}", pair(0), pair(1));
     let stray =
         format!("{} DELETEs. One with a finalizer takes {}, and {} if it names a Secret", finalized, pair(2), pair(3));
     vec![
@@ -108,8 +148,8 @@ pub fn measure_uninstall(options: &Options) -> Vec<Row> {
             samples[index].extend((round > 0).then_some(time));
         }
     }
-    let calls = ["record", "release"]
-        .map(|route| stage.replica.count("orderly_reviews_total", &format!("route={route},outcome=allowed")));
+    let calls =
+        ["record", "release"].map(|route| stage.replica.count("orderly_reviews_total", &format!("route={route}")));
     assert_eq!(calls, [rounds as u64 + 1, 0]);
     let [plain, orderly] = samples.map(median);
     let in_review = stage.replica.metric("orderly_review_duration_seconds_sum", "route=record") * 1000.0;

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: ownershiprules.orderly.dev
 spec:
   group: orderly.dev
@@ -507,7 +507,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: teardownpolicies.orderly.dev
 spec:
   group: orderly.dev
@@ -549,8 +549,8 @@ spec:
                 type: string
               holdFor:
                 description: >-
-                  How long a terminating object's credentials are held, and how long a Helm
-                  uninstall is. Default `30m`.
+                  The longest that a held DELETE or a Helm uninstall is kept waiting. Default
+                  `30m`.
                 type: string
               namespaceSelector:
                 description: Selects namespaces by their labels; by default all.
@@ -723,7 +723,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: teardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1279,7 +1279,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: releaseteardowns.orderly.dev
 spec:
   group: orderly.dev
@@ -1853,7 +1853,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    orderly.dev/schema-revision: "7"
+    orderly.dev/schema-revision: "8"
   name: helddeletions.orderly.dev
 spec:
   group: orderly.dev

@@ -39,7 +39,7 @@ pub struct TeardownPolicySpec {
     pub evict_after: Option<String>,
     /// After this long, Kubernetes is given whatever is left. With no value, a person decides.
     pub hand_over_after: Option<String>,
-    /// How long a terminating object's credentials are held, and how long a Helm uninstall is. Default `30m`.
+    /// The longest that a held DELETE or a Helm uninstall is kept waiting. Default `30m`.
     pub hold_for: Option<String>,
     /// Finalizers that are abandoned, on the record, as soon as they are reported as blocked.
     #[serde(default)]

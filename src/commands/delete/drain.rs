@@ -139,7 +139,10 @@ impl<'a> Drain<'a> {
         }
         self.bar.suspend(|| eprint!("{}", page.0));
         if is_overdue {
-            bail!("the cleanup did not end in time. All that it needs was left, so mend the cause and run this again");
+            bail!(
+                "the cleanup did not end in time. All that it needs was left, so mend the cause and run this again. \
+                 To find the cause: orderly status TYPE/NAME. To give up on a cleanup: orderly abandon TYPE/NAME"
+            );
         }
         let total = self.bar.length().unwrap_or_default().max(status.remaining.into());
         self.bar.set_length(total);

@@ -35,13 +35,19 @@ pub fn is_among<'a>(expression: &str, values: impl Iterator<Item = &'a String>) 
 pub fn matches(context: &Context) -> Vec<WebhookConfig> {
     let crds =
         WebhookConfig::new("crd-contents").kinds(&["DELETE"], [&*CRDS]).only_if(context.mode != TeardownMode::Off);
-    let owners = context.carriers.borrow().owners.clone();
-    let kinds = owners.values().filter(|it| it.kind != CRDS.kind && it.kind != NAMESPACES.kind);
-    let is_owner = is_among("oldObject.metadata.uid", owners.keys());
-    let config = WebhookConfig::new("owner").kinds(&["DELETE"], kinds).when("owns-what-is-protected", is_owner);
-    crds.into_iter()
-        .chain(config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER]).only_if(!owners.is_empty()))
-        .collect()
+    crds.into_iter().chain(owners(context).filter(|_| context.mode.drains())).collect()
+}
+
+fn owners(context: &Context) -> Option<WebhookConfig> {
+    let (config, carriers) = (WebhookConfig::new("owner"), context.carriers.borrow());
+    // A new leader keeps what the last one knew, until it has looked for itself.
+    if !carriers.is_known {
+        return config.as_in(context.validating.borrow().as_ref()?.values().next()?);
+    }
+    let kinds = carriers.owners.values().filter(|it| it.kind != CRDS.kind && it.kind != NAMESPACES.kind);
+    let is_owner = is_among("oldObject.metadata.uid", carriers.owners.keys());
+    let config = config.kinds(&["DELETE"], kinds).when("owns-what-is-protected", is_owner);
+    config.unless_by("not-terminating", &[NAMESPACE_CONTROLLER]).only_if(!carriers.owners.is_empty())
 }
 
 pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {

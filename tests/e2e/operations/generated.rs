@@ -16,13 +16,10 @@ fn the_crds_are_current() {
 }
 
 #[test]
-fn the_command_reference_is_current() {
-    assert_current("docs/reference/commands.md", "reference cli");
-}
-
-#[test]
-fn the_kind_reference_is_current() {
-    assert_current("docs/reference/kinds.md", "reference api");
+fn the_reference_is_current() {
+    for (file, page) in [("commands", "cli"), ("kinds", "api"), ("keys", "keys"), ("metrics", "metrics")] {
+        assert_current(&format!("docs/reference/{file}.md"), &format!("reference {page}"));
+    }
 }
 
 /// The script names the command that mends them.

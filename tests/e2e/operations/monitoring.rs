@@ -79,13 +79,14 @@ fn every_metric_that_is_alerted_on_drawn_or_documented_is_served() {
     let page = replica.admin_get("/metrics").text;
     let samples: Vec<_> = page.lines().filter(|line| !line.starts_with('#')).collect();
     let served = metric_names(&samples.join("\n"));
-    for file in ["manifests/monitoring/alerts.yaml", "manifests/monitoring/dashboard.json", "docs/monitoring.md"] {
+    for file in ["manifests/monitoring/alerts.yaml", "manifests/monitoring/dashboard.json", "docs/reference/metrics.md"]
+    {
         for name in metric_names(&read(file)) {
             assert!(served.contains(&name) || served.contains(&format!("{name}_bucket")), "{file} names {name}");
         }
     }
-    let documented = metric_names(&read("docs/monitoring.md"));
+    let documented = metric_names(&read("docs/reference/metrics.md"));
     for name in served {
-        assert!(documented.iter().any(|known| name.starts_with(known)), "docs/monitoring.md lacks {name}");
+        assert!(documented.iter().any(|known| name.starts_with(known)), "docs/reference/metrics.md lacks {name}");
     }
 }

@@ -29,7 +29,7 @@ fn awx(visible: &'static [u32], hidden: &'static [u32]) -> impl Fn(&Request) -> 
 
 /// Installs the rule that the docs show, pointed at this server. Returns its name and the token's Secret.
 fn documented_rule(ns: &Namespace, server: &Server) -> (String, String) {
-    let page = std::fs::read_to_string(repository("docs/ownership.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/reference/owners.md")).unwrap();
     let is_it = |block: &&str| block.starts_with("yaml") && block.contains("/api/v2/credentials/");
     let text = page.split("```").find(is_it).expect("the docs show the rule");
     let mut rule = yaml(&text["yaml".len()..].replace("https://awx.example.com", &server.url));

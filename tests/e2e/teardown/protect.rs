@@ -176,3 +176,18 @@ fn a_cluster_scoped_owner_is_refused_whatever_uid_a_tenant_has_written() {
 
     assert_mentions(&refusal(&ns, "clusterrole/owner"), &["Widget/a"]);
 }
+
+#[test]
+fn a_new_leader_protects_an_owner_from_the_start() {
+    let cluster = private();
+    let ns = cluster.namespace("protected");
+    let owner = ns.make("configmap/owner");
+    ns.make_with("secret/a", merged(json!({"metadata": {"ownerReferences": [owner.reference()]}}), PROTECTED));
+    refusal(&ns, "configmap/owner");
+
+    cluster.leader().terminate();
+    let next = cluster.add_replica("");
+    eventually("it has written its webhooks", || next.log().contains("registered webhooks"));
+
+    ns.try_delete("configmap/owner").refused(403, REASON);
+}

@@ -44,9 +44,12 @@ pub fn uninstalls(context: &Context) -> Option<WebhookConfig> {
 
 /// Only these are worth reading before their first DELETE, to refuse them whole.
 pub fn of_protected(context: &Context) -> Option<WebhookConfig> {
-    let names = context.carriers.borrow().releases.clone();
-    let is_listed = is_among("object.metadata.labels[?'name'].orValue('')", names.iter());
-    records(context, "helm-protected")?.when("has-what-is-protected", is_listed).only_if(!names.is_empty())
+    let (config, carriers) = (records(context, "helm-protected")?, context.carriers.borrow());
+    if !carriers.is_known {
+        return Some(config);
+    }
+    let is_listed = is_among("object.metadata.labels[?'name'].orValue('')", carriers.releases.iter());
+    config.when("has-what-is-protected", is_listed).only_if(!carriers.releases.is_empty())
 }
 
 pub async fn update(context: Arc<Context>, review: Review) -> Result<AdmissionResponse> {

@@ -24,7 +24,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub fn matches(context: &Context) -> Option<WebhookConfig> {
     let annotation = |key: &str| format!("oldObject.metadata.?annotations[?'{key}'].orValue('')");
     // A server that only observes does not wait for a release to be registered.
-    let names = context.carriers.borrow().with_cleanups.clone().filter(|_| context.uninstalls.drains());
+    let carriers = context.carriers.borrow();
+    let names = (carriers.is_known && context.uninstalls.drains()).then_some(&carriers.with_cleanups);
     let is_named =
         names.as_ref().map_or("true".to_owned(), |all| is_among(&annotation(keys::HELM_RELEASE_NAME), all.iter()));
     // A namespace selector does not cover cluster-scoped members, such as those of Orderly's own release.

@@ -77,8 +77,7 @@ fn an_ordinary_uninstall_makes_one_call_and_one_whose_finalizer_is_new_is_draine
     let orderly = private();
     let ns = orderly.namespace("release");
     let chart = chart(&[operator_objects(&ns), vec![ns.object("widget/db")]].concat());
-    let calls =
-        |route: &str| orderly.replica().count("orderly_reviews_total", &format!("route={route},outcome=allowed"));
+    let calls = |route: &str| orderly.replica().count("orderly_reviews_total", &format!("route={route}"));
     orderly.wait_releases_known();
 
     ns.helm("install db").arg(&chart).ok();
