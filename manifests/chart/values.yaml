@@ -84,11 +84,13 @@ tls:
 # Networks from which no drain can be started: your Pod CIDRs, unless the API server calls through a Pod.
 refuseFrom: []
 
-# How often the secret path of the teardown webhook changes.
+# How often the secret path of the webhooks changes.
 pathRotation: 24h
 
 log:
+  # json or text.
   format: json
+  # error, warn, info, debug or trace. None logs Secret data.
   level: info
 
 networkPolicy:
@@ -98,7 +100,7 @@ networkPolicy:
   webhookFrom: []
   # The peers that may read metrics. Empty admits none.
   metricsFrom: []
-  # Egress rules. Empty leaves egress open.
+  # Egress rules. Empty leaves egress open. They must allow the API server, and for external owners DNS and their hosts.
   egress: []
 
 monitoring:
@@ -117,14 +119,14 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
+# All answer admission requests. The leader also drains and collects.
 replicas: 2
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
 # No CPU limit: throttling a webhook delays the API server's clients.
-# From docs/performance.md. The requests cover 100 reviews a second and 10,000 matched objects, and
-# the limit about 500,000 objects.
+# docs/performance.md says how memory grows with CRDs and with the objects that rules match.
 resources:
   requests:
     cpu: 30m
@@ -135,7 +137,8 @@ resources:
 ports:
   webhook: 8443
   admin: 8080
-# For control planes that cannot reach Pod addresses. The restricted Pod standard forbids it.
+# For control planes that cannot reach Pod addresses. The restricted Pod standard forbids it,
+# and a NetworkPolicy does not apply.
 hostNetwork: false
 
 # On OpenShift, set runAsUser and runAsGroup to null.
@@ -158,5 +161,6 @@ priorityClassName: ""
 commonLabels: {}
 podLabels: {}
 podAnnotations: {}
+# For orderly serve.
 extraArgs: []
 extraEnv: []

@@ -13,6 +13,10 @@ pub fn bytes_listed(api: &Api) -> f64 {
     sum(api, "apiserver_response_sizes_sum", r#"verb="LIST""#)
 }
 
+pub fn lists(api: &Api) -> f64 {
+    sum(api, "apiserver_request_total", r#"verb="LIST""#)
+}
+
 pub fn requests(api: &Api) -> f64 {
     sum(api, "apiserver_request_total", "")
 }

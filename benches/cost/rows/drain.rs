@@ -12,9 +12,10 @@ use crate::{
     Options,
     report::{Row, figure, thousands},
     rig::{
-        median, namespaces,
+        counters, median, namespaces,
         stage::{self, Stage},
         timed,
+        usage::{CpuClock, Threads},
         wire::{Endpoint, METADATA, fan_out},
     },
     support::*,
@@ -60,8 +61,8 @@ fn operate(endpoint: &Endpoint, path: &str, events: impl Iterator<Item = Value>,
     });
 }
 
-/// Fills a new namespace. Returns the seconds that its drain takes, and that a client took beforehand for a dry run of it.
-fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> (f64, f64) {
+/// Fills a new namespace and drains it. Gives the seconds that this takes, Orderly's CPU seconds, and the number of lists.
+fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> [f64; 3] {
     let name = unique("drain");
     let (api, target) = (stage.within(&name), format!("namespace/{name}"));
     let labels = if by_orderly { json!({}) } else { json!({"orderly.dev/teardown": "skip"}) };
@@ -73,16 +74,11 @@ fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> (f64, f64) {
         let metadata = json!({"name": format!("w{index}"), "annotations": annotations, "finalizers": [FINALIZER]});
         admin.request("POST", &path, &json!({"apiVersion": API_VERSION, "kind": "Widget", "metadata": metadata}))
     };
-    let delete = |index, dry_run: &[&str]| {
-        let options = json!({"propagationPolicy": "Background", "dryRun": dry_run});
-        client.request("DELETE", &format!("{path}/w{index}"), &options)
-    };
+    let delete =
+        |index| client.request("DELETE", &format!("{path}/w{index}"), &json!({"propagationPolicy": "Background"}));
     let all = 0..WAVES * per_wave;
     fan_out(&mut admin.connect_many(CONNECTIONS), &all.clone().map(create).collect::<Vec<_>>());
-    let [dry_runs, deletes] =
-        [&["All"][..], &[]].map(|dry_run| all.clone().map(|index| delete(index, dry_run)).collect::<Vec<_>>());
-    let mut connections = client.connect_many(CONNECTIONS);
-    let rehearsal = timed(|| fan_out(&mut connections, &dry_runs));
+    let (deletes, mut connections) = (all.map(delete).collect::<Vec<_>>(), client.connect_many(CONNECTIONS));
 
     let list = api.request("GET", &format!("{path}?limit=1"), &Value::Null).ok();
     let from_now = format!("watch=true&resourceVersion={}", list.text("/metadata/resourceVersion"));
@@ -90,6 +86,7 @@ fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> (f64, f64) {
     let watch = format!("{}?{from_now}&fieldSelector=metadata.name={name}", api.path("namespace"));
     let mut namespace = admin.connect().watch(&admin.get(&watch, METADATA));
 
+    let (lists, clock) = (counters::lists(stage), CpuClock::start(Threads::all(stage.replica.id())));
     let (ended, ends) = mpsc::channel();
     let milliseconds = thread::scope(|scope| {
         let (admin, path) = (&admin, &path);
@@ -111,9 +108,10 @@ fn run(stage: &Stage, per_wave: usize, by_orderly: bool) -> (f64, f64) {
             assert!(namespace.any(|event| event["object"].is_deleting()));
         })
     });
+    let figures = [milliseconds / 1e3, clock.microseconds() / 1e6, counters::lists(stage) - lists];
     assert_eq!(api.names("widget"), [""; 0]);
     namespaces::finalize(&api, &name);
-    (milliseconds / 1e3, rehearsal / 1e3)
+    figures
 }
 
 pub fn measure(options: &Options) -> Vec<Row> {
@@ -125,15 +123,14 @@ pub fn measure(options: &Options) -> Vec<Row> {
     // In turns, so that a drift falls on both.
     let runs =
         [false, true, true, false, false, true].map(|by_orderly| (by_orderly, run(&stage, per_wave, by_orderly)));
-    let [client, orderly] = [false, true].map(|side| {
-        median(runs.iter().filter(|(by_orderly, _)| *by_orderly == side).map(|(_, (drain, _))| *drain).collect())
-    });
-    let rehearsal = median(runs.iter().map(|(_, (_, rehearsal))| *rehearsal).collect());
+    let of = |side: bool, at: usize| median(runs.iter().filter(|run| run.0 == side).map(|run| run.1[at]).collect());
+    let (client, orderly) = (of(false, 0), of(true, 0));
     let measured = format!(
-        "Medians of 3, {kinds} kinds: Orderly {} s; a client with {CONNECTIONS} connections {} s, and {} s more for dry runs",
+        "Medians of 3, {kinds} kinds: Orderly {} s, with {} s of its own CPU and {} lists; a client with {CONNECTIONS} connections {} s",
         figure(orderly),
-        figure(client),
-        figure(rehearsal)
+        figure(of(true, 1)),
+        of(true, 2),
+        figure(client)
     );
     let work = format!("Draining {} objects in {WAVES} waves, against a client", thousands(WAVES * per_wave));
     vec![Row::new(work, measured, orderly / client, 1.3, "×")]
