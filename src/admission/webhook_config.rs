@@ -39,7 +39,7 @@ impl WebhookConfig {
     }
 
     /// The rules and the conditions that are registered under this name now, if any.
-    pub fn as_in(self, configuration: &WebhookConfiguration) -> Option<Self> {
+    pub fn kept_from(self, configuration: &WebhookConfiguration) -> Option<Self> {
         let registered = configuration.webhooks.iter().find(|it| it.name == self.name)?;
         let (rules, match_conditions) =
             (registered.rules.iter().map(|it| json!(it)), registered.match_conditions.clone());

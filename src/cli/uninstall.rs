@@ -87,7 +87,7 @@ impl Report for Removal {
             page.line(format!("{name} deleted"));
         }
         for name in &self.unlatched_namespaces {
-            page.line(format!("namespace/{name} unlatched; its drain did not finish"));
+            page.line(format!("namespace/{name} is no longer labelled as draining; its drain did not finish"));
         }
         for object in &self.lifted_holds {
             let place =

@@ -81,7 +81,7 @@ async fn edit_spec(
     };
     match retry_on_conflict(edit).await {
         Err(error) if error.code() == Some(500) && error.is_from_admission() => Err(error)
-            .context("Orderly must be running to record a decision; the runbook says how to lift the latch by hand"),
+            .context("Orderly must be running to record a decision; the runbook says how to delete or keep the namespace while it is down"),
         result => Ok(result?),
     }
 }

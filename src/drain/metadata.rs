@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::context::{Carriers, Context};
-use super::decide::uninstall::signs::{self, Sign};
+use super::decide::uninstall::signs::{Owning, Sign};
 use crate::api::{Meta, OwnerRef, Resource, TypeRef, keys};
 use crate::inventory::{Event, KindStore, KindWatches, Scope};
 use crate::relations::helm::Release;
@@ -51,6 +51,7 @@ type Protected = (Vec<OwnerRef>, Carriers);
 struct Kept {
     protected: KindStore<Protected>,
     signs: KindStore<Sign>,
+    owning: Owning,
 }
 
 fn scope(resource: &Resource) -> Scope {
@@ -120,7 +121,7 @@ impl Kept {
         }
     }
 
-    fn carriers(&self, context: &Context, is_listed: bool) -> Carriers {
+    fn carriers(&mut self, context: &Context, is_listed: bool) -> Carriers {
         let mut whole = Carriers::default();
         for (.., (_, it)) in self.protected.entries() {
             whole.owners.extend(it.owners.clone());
@@ -129,7 +130,7 @@ impl Kept {
         // A drain goes on after the objects that showed it have gone.
         let drains = context.releases.borrow();
         let drains = drains.iter().flat_map(|all| all.values().flatten()).filter(|it| !it.is_closed());
-        let mut names = signs::releases(self.signs.entries().map(|(.., sign)| sign));
+        let mut names = self.owning.releases(&self.signs.entries().map(|(.., sign)| sign));
         names
             .extend(drains.filter_map(|it| Some(it.spec.release.as_ref()?.name.clone())).chain(whole.releases.clone()));
         Carriers { with_cleanups: names, is_known: is_listed, ..whole }

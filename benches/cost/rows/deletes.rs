@@ -59,7 +59,7 @@ fn trials(cluster: &Api) -> [Trial; 4] {
 }
 
 /// The median of each, in rounds of a random order.
-fn race<const N: usize>(trials: [&mut Trial; N], rounds: Range<usize>) -> [f64; N] {
+fn race<const N: usize>(trials: &mut [&mut Trial; N], rounds: Range<usize>) -> [f64; N] {
     let (mut samples, mut order) = ([(); N].map(|()| Vec::new()), (0..N).collect::<Vec<_>>());
     for round in rounds.clone() {
         fastrand::shuffle(&mut order);
@@ -91,7 +91,7 @@ fn profile(stage: &Stage, [plain, orderly]: [&mut Trial; 2], rounds: usize) -> S
     for (number, (part, take_away)) in (1..).zip(steps) {
         take_away();
         let first = number * (WARM_UP + rounds);
-        let [plain, orderly] = race([&mut *plain, &mut *orderly], first..first + WARM_UP + rounds);
+        let [plain, orderly] = race(&mut [&mut *plain, &mut *orderly], first..first + WARM_UP + rounds);
         ratios.push(format!("{part} {}×", figure(orderly / plain)));
     }
     format!("For a Secret, once these are gone in turn: {}", ratios.join("; "))
@@ -104,8 +104,8 @@ pub fn measure(options: &Options) -> Vec<Row> {
     let rounds = options.count(300, 10);
     // Apart, since a cleanup leaves work behind that would fall on the next DELETE.
     let medians = [
-        race([plain_secret, secret, plain_custom, custom], 0..WARM_UP + rounds),
-        race([plain_finalized, finalized, plain_naming, naming], 0..WARM_UP + rounds),
+        race(&mut [plain_secret, secret, plain_custom, custom], 0..WARM_UP + rounds),
+        race(&mut [plain_finalized, finalized, plain_naming, naming], 0..WARM_UP + rounds),
     ]
     .concat();
     let pair =

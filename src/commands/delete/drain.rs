@@ -119,18 +119,27 @@ impl<'a> Drain<'a> {
                 self.receipt.unfinished += status.unfinished;
                 return Ok(driver);
             }
-            self.show(&before, &status, &progress)?;
+            let is_overdue = self.started.elapsed() > self.timeout;
+            if is_overdue && let Some(findings) = Box::pin(driver.diagnose()).await {
+                progress.findings = findings;
+            }
+            self.show(&before, &status, &progress, is_overdue)?;
             driver.wait().await;
         }
     }
 
     /// Fails once the deadline has passed.
-    fn show(&self, before: &TeardownStatus, status: &TeardownStatus, progress: &Progress) -> Result<()> {
+    fn show(
+        &self,
+        before: &TeardownStatus,
+        status: &TeardownStatus,
+        progress: &Progress,
+        is_overdue: bool,
+    ) -> Result<()> {
         let (Progress { findings, widened, .. }, mut page) = (progress, Page::default());
         if !widened.is_empty() {
             page.line(format!("No progress, so also deleting {}", some_of(widened, 5, widened.len())));
         }
-        let is_overdue = self.started.elapsed() > self.timeout;
         if is_overdue || (status.phase == Phase::Blocked && status.blocked_resources != before.blocked_resources) {
             page.line("Waiting for:");
             findings.iter().take(10).for_each(|finding| write_entry(&finding.entry, &mut page));
@@ -141,7 +150,7 @@ impl<'a> Drain<'a> {
         if is_overdue {
             bail!(
                 "the cleanup did not end in time. All that it needs was left, so mend the cause and run this again. \
-                 To find the cause: orderly status TYPE/NAME. To give up on a cleanup: orderly abandon TYPE/NAME"
+                 To give up on a cleanup: orderly abandon TYPE/NAME"
             );
         }
         let total = self.bar.length().unwrap_or_default().max(status.remaining.into());

@@ -63,13 +63,13 @@ impl HoldReport {
             }
             if let Some(Refusal { at, by }) = &self.refused {
                 let outlook = if self.will_be_deleted {
-                    "Orderly carries it out then, unless the object is written first"
+                    "Orderly carries it out when the hold ends, unless the object is written first"
                 } else {
                     "Orderly will not repeat it"
                 };
                 page.line(format!("A DELETE by {by} was refused at {}. {outlook}.", at.strftime("%FT%TZ")));
             }
-            page.section(format!("To lift the hold: {}", self.lift));
+            page.section(format!("To lift the hold, so that a new DELETE passes: {}", self.lift));
         }
         if !self.held_for_it.is_empty() {
             page.section("Held for its cleanup:");

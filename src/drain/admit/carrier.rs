@@ -42,7 +42,7 @@ fn owners(context: &Context) -> Option<WebhookConfig> {
     let (config, carriers) = (WebhookConfig::new("owner"), context.carriers.borrow());
     // A new leader keeps what the last one knew, until it has looked for itself.
     if !carriers.is_known {
-        return config.as_in(context.validating.borrow().as_ref()?.values().next()?);
+        return config.kept_from(context.validating.borrow().as_ref()?.values().next()?);
     }
     let kinds = carriers.owners.values().filter(|it| it.kind != CRDS.kind && it.kind != NAMESPACES.kind);
     let is_owner = is_among("oldObject.metadata.uid", carriers.owners.keys());

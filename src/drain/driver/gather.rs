@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Driver;
 use crate::api::Phase;
-use crate::drain::decide::{Inventory, Step};
+use crate::drain::decide::{Evidence, Finding, Inventory, Step};
 use crate::drain::evidence::evidence;
 use crate::drain::operators::review_access;
 use crate::drain::subject::{Depth, Snapshot};
@@ -52,20 +52,24 @@ impl Driver {
             }
         }
         if snapshot.depth >= self.depth_for(snapshot, &step) && self.needs_evidence(&step) {
-            let home = step.suspects.iter().map(|item| &item.meta.namespace).find(|name| !name.is_empty());
-            let home = home.unwrap_or(&self.record.spec.namespace.name);
-            self.known.evidence = evidence(
-                &self.reader.cluster,
-                &self.reader.discovery.cached(),
-                home,
-                &step.suspects,
-                &self.known.evidence,
-            )
-            .await;
+            self.known.evidence = self.evidence(&step).await;
             self.gathered.evidence = Some((suspects(&step), Instant::now()));
             step = snapshot.step(&self.record, &self.known);
         }
         step
+    }
+
+    async fn evidence(&self, step: &Step<'_>) -> Evidence {
+        let home = step.suspects.iter().map(|item| &item.meta.namespace).find(|name| !name.is_empty());
+        let (home, mapper) = (home.unwrap_or(&self.record.spec.namespace.name), self.reader.discovery.cached());
+        evidence(&self.reader.cluster, &mapper, home, &step.suspects, &self.known.evidence).await
+    }
+
+    /// What it waits for, with the causes. A step looks for those only once the drain is blocked.
+    pub async fn diagnose(&mut self) -> Option<Vec<Finding>> {
+        let last = self.last.as_ref()?;
+        self.known.evidence = self.evidence(&last.step(&self.record, &self.known)).await;
+        Some(last.step(&self.record, &self.known).findings)
     }
 
     async fn review(&mut self, snapshot: &Snapshot, earlier: Option<(Operators, Instant)>) {

@@ -126,7 +126,7 @@ fn a_cleanup_that_does_not_end_in_time_keeps_what_it_needs() {
     let file = secret_first(&ns);
 
     let output = ns.orderly("delete -f - --yes --timeout=1s").stdin(file).fails(1, "did not end in time");
-    assert!(output.says("Widget/db"), "{output}");
+    assert!(output.says("Widget/db") && !output.says("could not be read"), "{output}");
     ns.orderly(format!("delete namespace {ns} --yes --timeout=1s")).fails(1, "did not end in time");
 
     assert!(ns.is_active() && ns.exists("secret/key"));

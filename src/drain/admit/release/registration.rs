@@ -2,6 +2,7 @@
 //!
 //! So any other uninstall makes one call, when Helm writes its record, and pays one timeout if Orderly hangs.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,8 +10,8 @@ use serde_json::json;
 use super::start::Uninstall;
 use crate::admission::WebhookConfig;
 use crate::api::{WebhookConfiguration, keys};
+use crate::drain::admit::Context;
 use crate::drain::admit::carrier::is_among;
-use crate::drain::admit::{Context, NO_LEADER};
 use crate::drain::decide::TeardownMode;
 use crate::drain::obstacle::unlisted;
 use crate::k8s::Result;
@@ -50,9 +51,7 @@ fn covers(configuration: &WebhookConfiguration, release: &str) -> bool {
 /// Gives why they will all the same.
 pub(super) async fn wait(uninstall: &Uninstall<'_>) -> Result<Option<String>> {
     let (mut store, release) = (uninstall.context.validating.clone(), release_name(&uninstall.record.meta));
-    let is_covered = |all: &Option<_>| {
-        all.iter().flat_map(std::collections::BTreeMap::<String, _>::values).any(|it| covers(it, release))
-    };
+    let is_covered = |all: &Option<BTreeMap<String, _>>| all.iter().flatten().any(|(_, it)| covers(it, release));
     if is_covered(&store.borrow()) {
         return Ok(None);
     }
@@ -60,5 +59,8 @@ pub(super) async fn wait(uninstall: &Uninstall<'_>) -> Result<Option<String>> {
     if !contents.has_signs() {
         return Ok(unlisted(&contents.inventory).map(|why| why.to_string()));
     }
-    Ok(tokio::time::timeout(PATIENCE, store.wait_for(is_covered)).await.err().map(|_| NO_LEADER.to_owned()))
+    Ok(tokio::time::timeout(PATIENCE, store.wait_for(is_covered))
+        .await
+        .err()
+        .map(|_| "no leader has registered it in time".to_owned()))
 }

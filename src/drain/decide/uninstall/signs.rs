@@ -54,12 +54,22 @@ impl Sign {
     }
 }
 
-/// By name.
-pub fn releases<'a>(all: impl Iterator<Item = &'a Sign> + Clone) -> BTreeSet<String> {
-    let finalized: HashSet<u64> =
-        all.clone().filter(|it| it.is_finalized_dependent).filter_map(|it| it.family).collect();
-    let telling = all.filter(|it| it.is_enough || it.family.is_some_and(|family| finalized.contains(&family)));
-    telling.filter_map(|it| it.release.as_ref()).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+/// The releases that have had a member in a family with finalized dependents. Those may outlast the member.
+#[derive(Default)]
+pub struct Owning(BTreeSet<(String, u64)>);
+
+impl Owning {
+    /// The names of all that may have a cleanup.
+    pub fn releases<'a>(&mut self, all: &(impl Iterator<Item = &'a Sign> + Clone)) -> BTreeSet<String> {
+        let finalized: HashSet<u64> =
+            all.clone().filter(|it| it.is_finalized_dependent).filter_map(|it| it.family).collect();
+        self.0.retain(|(_, family)| finalized.contains(family));
+        let owning = all.clone().filter(|it| it.family.is_some_and(|family| finalized.contains(&family)));
+        self.0.extend(owning.filter_map(|it| it.release.clone().zip(it.family)));
+        let enough = all.clone().filter(|it| it.is_enough).filter_map(|it| it.release.as_ref());
+        let names: BTreeSet<&String> = enough.chain(self.0.iter().map(|(name, _)| name)).collect();
+        names.into_iter().cloned().collect()
+    }
 }
 
 #[cfg(test)]
@@ -88,7 +98,11 @@ mod tests {
                 Sign::of(&Resource::new(version, kind, "things", true), &parse(&format!("{{{fields}}}")))
             };
             let signs: Vec<Sign> = objects.iter().filter_map(sign).collect();
-            assert_eq!(releases(signs.iter()).contains("db"), is_named, "{objects:?}");
+            let mut owning = Owning::default();
+            assert_eq!(owning.releases(&signs.iter()).contains("db"), is_named, "{objects:?}");
+            // The first has gone, and any dependent is still being cleaned up.
+            assert_eq!(owning.releases(&signs.iter().skip(1)).contains("db"), is_named && objects.len() > 1);
+            assert!(owning.releases(&signs.iter().skip(2)).is_empty());
         }
     }
 }

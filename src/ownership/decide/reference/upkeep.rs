@@ -26,7 +26,7 @@ pub fn follow(dependent: &Dependent<'_>, first: Option<&RuleMatch>, record: &Ref
     } else {
         validity(dependent, record)
     };
-    let in_force = || owned(State::Owned, "Kubernetes deletes it when its owner goes");
+    let in_force = || owned(State::Owned, "it goes when its owner does");
     let decision = validity.map(|validity| match validity {
         Validity::Named(matched) => {
             // Annotations that a tool has stripped are not written again: the tool would report them as drift.

@@ -16,7 +16,7 @@ fn a_finalizer_that_waits_for_the_secret_to_go_finishes_after_hold_for_or_a_labe
             if has_orderly && lifts {
                 wait_refused(ns, "secret/key");
                 let status = ns.orderly("status secret/key").ok();
-                ns.kubectl(status.split_once("lift the hold: kubectl ").unwrap().1.trim()).ok();
+                ns.kubectl(status.split_once("a new DELETE passes: kubectl ").unwrap().1.trim()).ok();
             }
             ns.wait_gone("widget/a");
             assert_eq!(operator.cleaned(), ["Widget/a"]);
