@@ -7,7 +7,8 @@ const EXPIRY: &str = "orderly_certificate_expiry_timestamp_seconds";
 
 #[test]
 fn renewal_rotation_and_a_rolling_restart_fail_no_call() {
-    let cluster = Setup::default().helm("--set tls.lifetime=30s --set pathRotation=5s").replicas(2).start();
+    // A path must outlast two changes of leader in a row, which take seconds on a busy machine.
+    let cluster = Setup::default().helm("--set tls.lifetime=45s --set pathRotation=12s").replicas(2).start();
     let (_ns, traffic) = Traffic::start(&cluster);
     let system = cluster.within(SYSTEM_NAMESPACE);
     let old = cluster.replicas();

@@ -29,6 +29,7 @@ pub fn shared() -> &'static Installation {
     static SHARED: LazyLock<Installation> =
         LazyLock::new(|| Setup::default().helm("--set confine=true").install(&Cluster::named("shared")));
     eprintln!("logs: {}", SHARED.logs().display());
+    crate::namespace::SHARED_URL.get_or_init(|| SHARED.url().to_owned());
     &SHARED
 }
 

@@ -1,6 +1,6 @@
 //! A namespace of one test's own.
 
-use std::{fmt, ops::Deref};
+use std::{fmt, ops::Deref, sync::OnceLock};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -13,15 +13,18 @@ use crate::{
     wait::eventually,
 };
 
+pub(crate) static SHARED_URL: OnceLock<String> = OnceLock::new();
+
 /// The API with this namespace as its default. Displays as its name.
 ///
 /// Dropping it deletes the rules and policies that were confined to it. The namespace itself stays
-/// until the cluster stops, which is cheaper than deleting it.
+/// until the cluster stops, which is cheaper than deleting it. In the shared cluster, one that is stuck is let go.
 pub struct Namespace {
     api: Api,
     pub name: String,
     pub uid: String,
     pub(crate) confined: Mutex<Vec<String>>,
+    is_in_shared_cluster: bool,
 }
 
 impl Api {
@@ -35,7 +38,9 @@ impl Api {
     #[track_caller]
     pub fn namespace_named(&self, name: &str, fields: impl Manifest) -> Namespace {
         self.make_with(&format!("namespace/{name}"), fields);
-        self.existing_namespace(name)
+        let mut namespace = self.existing_namespace(name);
+        namespace.is_in_shared_cluster = SHARED_URL.get().is_some_and(|url| url == self.url());
+        namespace
     }
 
     /// A namespace that something else created.
@@ -44,7 +49,7 @@ impl Api {
         let api = self.within(name);
         api.wait_for("serviceaccount/default", |_| true);
         let uid = self.get(&format!("namespace/{name}")).uid().to_owned();
-        Namespace { api, name: name.into(), uid, confined: Mutex::default() }
+        Namespace { api, name: name.into(), uid, confined: Mutex::default(), is_in_shared_cluster: false }
     }
 }
 
@@ -146,6 +151,25 @@ impl Drop for Namespace {
         // Paths, not targets: the cluster may have stopped, and discovery would wait for it.
         for path in self.confined.get_mut() {
             self.api.request("DELETE", path, &Value::Null).check().ok();
+        }
+        if self.is_in_shared_cluster {
+            self.let_go();
+        }
+    }
+}
+
+impl Namespace {
+    /// Kubernetes and Orderly would list every kind of a stuck namespace again and again, for the rest of the run.
+    fn let_go(&self) {
+        let found = self.try_get(&self.target());
+        if found.is_ok() && (found.json().is_deleting() || found.json().label("orderly.dev/draining") == "true") {
+            for kind in ["widget", "gadget", "secret", "configmap"] {
+                for object in
+                    self.try_select(kind, "").unwrap_or_default().iter().filter(|it| !it.finalizers().is_empty())
+                {
+                    self.try_patch(&format!("{kind}/{}", object.name()), "metadata: {finalizers: []}");
+                }
+            }
         }
     }
 }

@@ -30,7 +30,7 @@ fn records(context: &Context, name: &str) -> Option<WebhookConfig> {
     let config = context.config_in_reach(name).kinds(&["UPDATE"], [&*SECRETS, &*CONFIG_MAPS]);
     // The selector also matches if only the old object has the label.
     let config = config.when(
-        "uninstalling",
+        "begins-an-uninstall",
         format!("object.metadata.?labels.?{}.orValue('') == '{}'", Status::LABEL, Status::Uninstalling.word()),
     );
     context
