@@ -4,7 +4,7 @@ use tokio::sync::OnceCell;
 
 use super::decide::webhooks;
 use super::rehearsal;
-use crate::api::{Item, Propagation, Resource, User, WebhookConfiguration};
+use crate::api::{Item, Propagation, User, WebhookConfiguration};
 use crate::inventory::Scope;
 use crate::k8s::access::service_account;
 use crate::k8s::kinds::{ADMISSION_POLICIES, MUTATING, NAMESPACES};
@@ -73,8 +73,8 @@ impl<'a> Requester<'a> {
     }
 
     /// Fails if another validating webhook would deny the real DELETE. Without impersonation, `delete` itself fails then.
-    pub async fn rehearse(&self, Item { resource, meta, .. }: &Item) -> Result<()> {
-        if self.admission.is_some() || !self.is_validated(resource).await? {
+    pub async fn rehearse(&self, item @ Item { resource, meta, .. }: &Item) -> Result<()> {
+        if self.admission.is_some() || !self.is_validated(item).await? {
             return Ok(());
         }
         let deletion = Deletion::of(resource, meta, self.propagation).if_version(Some(&meta.resource_version));
@@ -89,7 +89,7 @@ impl<'a> Requester<'a> {
         let as_requester = async { self.cluster.delete(self.deletion(item).await?.if_version(version)).await };
         match as_requester.await {
             Err(error) if error.is_forbidden() || matches!(error, Error::NotAllowed(_)) => {
-                if self.is_validated(&item.resource).await? {
+                if self.is_validated(item).await? {
                     return Err(error);
                 }
                 self.cluster
@@ -109,10 +109,10 @@ impl<'a> Requester<'a> {
         }
     }
 
-    /// Whether another validating webhook sees a DELETE of this kind.
-    async fn is_validated(&self, resource: &Resource) -> Result<bool> {
+    /// Whether another validating webhook sees its DELETE.
+    async fn is_validated(&self, item: &Item) -> Result<bool> {
         let validating = self.validating.get_or_try_init(|| rehearsal::validating(self.cluster)).await?;
-        Ok(webhooks::first_covering(validating, resource).is_some())
+        Ok(webhooks::first_matching(validating, &item.resource, &item.meta).is_some())
     }
 
     async fn deletion<'b>(&'b self, item: &'b Item) -> Result<Deletion<'b>> {

@@ -15,7 +15,7 @@ use super::rbac::{Account, Binding, Rbac, Role, Subject};
 use super::volumes::is_volume;
 use super::{installers, transform};
 use crate::api::details::Pods;
-use crate::api::{GroupKind, Item, Meta, Resource};
+use crate::api::{GroupKind, Item, Meta, Resource, keys};
 use crate::util::text;
 
 /// Either removes a finalizer.
@@ -40,9 +40,9 @@ pub fn by_roles(resource: &Resource, namespace: &str, rbac: &Rbac) -> Option<BTr
 
 /// Whether no ServiceAccount may update the kind, but for the installers' and Orderly's, which may update anything.
 pub fn is_unserved(resource: &Resource, namespace: &str, rbac: &Rbac) -> bool {
-    let able = bound_accounts(rbac.bindings_with(namespace, |role| role.allows(resource, &VERBS)));
-    !installers::is_part_of_installer(&resource.kind)
-        && able.iter().all(|account| installers::is_controller(&account.name) || account.name.contains("orderly"))
+    let bindings = rbac.bindings_with(namespace, |role| role.allows(resource, &VERBS));
+    let able = bound_accounts(bindings.filter(|binding| binding.metadata.name != keys::ORDERLY));
+    !installers::is_part_of_installer(&resource.kind) && able.iter().all(|it| installers::is_controller(&it.name))
 }
 
 /// Kubernetes' own controllers are bound by `system:…`, and run in no workload.

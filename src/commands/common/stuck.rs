@@ -1,7 +1,7 @@
 //! Stuck deletions, with those of one cause as one finding.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use super::located::marked;
 use super::output::Page;
@@ -15,25 +15,37 @@ const WAITS: &str = "it waits for ";
 /// Never empty. The oldest is first.
 pub struct Group<'a>(pub Vec<&'a Waiting>);
 
-/// The first clause of the reason, which is the cause, without what is particular to the object.
-fn cause(row: &Waiting) -> String {
-    let inner = row.why.strip_prefix(WAITS).and_then(|rest| rest.split_once(": "));
-    let why = inner.map_or(&*row.why, |(_, why)| why);
-    let first = why.split("; ").next().unwrap_or(why);
-    if inner.is_some() { format!("each waits for an object: {first}") } else { first.to_owned() }
+/// A reason's first clause, which is the cause, and the rest, which is particular to the object.
+pub fn split(reason: &str) -> (String, &str) {
+    let inner = reason.strip_prefix(WAITS).and_then(|rest| rest.split_once(": "));
+    let why = inner.map_or(reason, |(_, why)| why);
+    let (first, rest) = why.split_once("; ").unwrap_or((why, ""));
+    (if inner.is_some() { format!("each waits for an object: {first}") } else { first.to_owned() }, rest)
 }
 
-/// Largest first.
-pub fn groups(all: &[Waiting]) -> Vec<Group<'_>> {
-    let mut groups: BTreeMap<(String, BTreeSet<&str>), Vec<&Waiting>> = BTreeMap::new();
+/// Largest first, and otherwise in the order given. `parts` gives a row's reason and finalizers.
+pub fn by_cause<T>(all: &[T], parts: impl Fn(&T) -> (&str, &[String])) -> Vec<Vec<&T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&T>>::new());
     for row in all {
-        let cause = cause(row);
+        let (reason, finalizers) = parts(row);
+        let cause = split(reason).0;
         // If all that is known is that a finalizer stays, only its domain tells one controller from another.
-        let finalizers = row.finalizers.iter().filter(|_| cause.contains("finalizer"));
-        let vendors = finalizers.map(|name| vendor_of_group(name.split('/').next().unwrap_or(name))).collect();
-        groups.entry((cause, vendors)).or_default().push(row);
+        let finalizers = finalizers.iter().filter(|_| cause.contains("finalizer"));
+        let vendors: BTreeSet<&str> =
+            finalizers.map(|name| vendor_of_group(name.split('/').next().unwrap_or(name))).collect();
+        let place = *places.entry((cause, vendors)).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[place].push(row);
     }
-    let mut groups: Vec<Group<'_>> = groups.into_values().map(Group).collect();
+    groups.sort_by_key(|group| Reverse(group.len()));
+    groups
+}
+
+/// Largest first, and then oldest first.
+pub fn groups(all: &[Waiting]) -> Vec<Group<'_>> {
+    let mut groups: Vec<Group<'_>> = by_cause(all, |row| (&row.why, &row.finalizers)).into_iter().map(Group).collect();
     for group in &mut groups {
         group.0.sort_by_key(|row| row.since);
     }
@@ -62,7 +74,7 @@ impl Group<'_> {
 
     pub fn why(&self) -> String {
         let first = self.oldest();
-        let why = if self.0.iter().all(|row| row.why == first.why) { first.why.clone() } else { cause(first) };
+        let why = if self.0.iter().all(|row| row.why == first.why) { first.why.clone() } else { split(&first.why).0 };
         let finalizers = few(self.0.iter().flat_map(|row| &row.finalizers).map(String::as_str));
         if finalizers.is_empty() { why } else { format!("{finalizers}: {why}") }
     }

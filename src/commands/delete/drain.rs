@@ -19,7 +19,6 @@ use crate::drain::obstacle::{Deleter, undeletable};
 use crate::drain::subject::{Members, Subject};
 use crate::drain::{Reader, rehearsal};
 use crate::k8s::{Cluster, Deletion};
-use crate::relations::kinds::is_namespace;
 use crate::util::text::{printable, some_of};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -66,12 +65,7 @@ impl<'a> Drain<'a> {
             Err(error) if error.is_forbidden() => return Ok(()),
             validating => validating?,
         };
-        let other = if is_namespace(item.kind()) {
-            webhooks::first_matching(&validating, &item.meta)
-        } else {
-            webhooks::first_covering(&validating, &item.resource)
-        };
-        match other {
+        match webhooks::first_matching(&validating, &item.resource, &item.meta) {
             Some(_) if rehearsal::is_guarded(&validating) => {
                 let deletion = Deletion::of(&item.resource, &item.meta, self.propagation);
                 let rehearsed = rehearsal::rehearse(self.cluster, deletion, &self.cluster.user().await?).await;

@@ -1,10 +1,13 @@
 //! A namespace's status for people: what is awaited, why, what waits behind it, and the next command.
 
+use std::collections::BTreeSet;
+
 use super::report::{NamespaceReport, Stage};
 use crate::api::release_teardown::argument;
 use crate::api::teardown::{Escalation, NextStep, Widened};
 use crate::api::{Blocked, Deleted, Phase};
 use crate::commands::common::output::{Page, Report};
+use crate::commands::common::stuck;
 use crate::commands::common::target::spelled;
 use crate::relations::finalizers::is_kubernetes;
 use crate::util::duration;
@@ -12,6 +15,7 @@ use crate::util::text::{counted, some_of};
 use jiff::Timestamp;
 
 const MAX_SHOWN: usize = 10;
+const MAX_NAMED: usize = 3;
 
 fn ago(since: Timestamp) -> String {
     duration::format(duration::between(since, Timestamp::now()))
@@ -32,10 +36,19 @@ fn write_group(all: &[&Blocked], page: &mut Page) {
             it.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default()
         )
     };
-    page.line(format!("  {}, for {}", some_of(all.iter().map(label), 3, all.len()), ago(entry.since)));
-    page.line(format!("    why:        {}", entry.reason));
-    if !entry.finalizers.is_empty() {
-        page.line(format!("    finalizers: {}", entry.finalizers.join(", ")));
+    page.line(format!("  {}, for {}", some_of(all.iter().map(label), MAX_NAMED, all.len()), ago(entry.since)));
+    if all.iter().all(|it| it.reason == entry.reason) {
+        page.line(format!("    why:        {}", entry.reason));
+    } else {
+        page.line(format!("    why:        {}", stuck::split(&entry.reason).0));
+        let particulars = all.iter().map(|it| (label(it), stuck::split(&it.reason).1)).filter(|it| !it.1.is_empty());
+        for (object, rest) in particulars.take(MAX_NAMED) {
+            page.line(format!("                {object}: {rest}"));
+        }
+    }
+    let finalizers: BTreeSet<&String> = all.iter().flat_map(|it| &it.finalizers).collect();
+    if !finalizers.is_empty() {
+        page.line(format!("    finalizers: {}", some_of(&finalizers, MAX_SHOWN, finalizers.len())));
     }
     if entry.waiting_behind_count > 0 {
         let behind = some_of(&entry.waiting_behind, usize::MAX, entry.waiting_behind_count as usize);
@@ -78,16 +91,7 @@ impl Report for NamespaceReport {
             ("Waiting for:", &self.awaited, self.awaited.len()),
             ("Being deleted in it:", &self.stuck, self.stuck.len()),
         ] {
-            let mut groups: Vec<Vec<&Blocked>> = Vec::new();
-            for entry in entries {
-                match groups
-                    .iter_mut()
-                    .find(|group| (&group[0].reason, &group[0].finalizers) == (&entry.reason, &entry.finalizers))
-                {
-                    Some(group) => group.push(entry),
-                    None => groups.push(vec![entry]),
-                }
-            }
+            let groups = stuck::by_cause(entries, |entry| (&entry.reason, &entry.finalizers));
             if !groups.is_empty() {
                 page.section(title);
             }
@@ -179,5 +183,27 @@ impl NamespaceReport {
             add(is_blocked, format!("helm uninstall {release} -n {}", self.namespace), "finish, after any of those");
         }
         commands
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn objects_with_one_cause_are_one_finding_though_each_says_something_else() {
+        let entry = |index| Blocked {
+            kind: "Bucket".to_owned(),
+            name: format!("b{index}"),
+            reason: format!("its operator seems to be down; it says error {index}"),
+            ..Blocked::default()
+        };
+        let (all, mut page) = ((0..40).map(entry).collect::<Vec<_>>(), Page::default());
+        for group in stuck::by_cause(&all, |entry| (&entry.reason, &entry.finalizers)) {
+            write_group(&group, &mut page);
+        }
+        let text = page.0;
+        assert_eq!(text.matches("its operator seems to be down").count(), 1, "{text}");
+        assert!(text.contains("and 37 more") && text.contains("Bucket/b1: it says error 1"), "{text}");
     }
 }

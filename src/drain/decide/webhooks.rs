@@ -3,29 +3,31 @@
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use serde_json::{Value, json};
 
-use crate::api::builtin::view;
+use crate::api::builtin::{RegisteredWebhook, view};
 use crate::api::{Meta, Resource, WebhookConfiguration, keys};
+use crate::relations::kinds::is_namespace;
 
 pub const UNSEEN: &str = "(any that the API server loads from a file)";
 
-/// The first other webhook that sees this namespace's DELETE. Match conditions are taken to be true.
-pub fn first_matching<'a>(validating: &'a [WebhookConfiguration], namespace: &Meta) -> Option<&'a str> {
-    let others = validating.iter().filter(|configuration| configuration.metadata.name != keys::ORDERLY);
-    let found = others.flat_map(|configuration| &configuration.webhooks).find(|webhook| {
-        webhook.rules.iter().any(|rule| covers_delete(rule, "", "namespaces", false))
-            && webhook.namespace_selector.matches(&namespace.labels)
-            && webhook.object_selector.matches(&namespace.labels)
-    });
-    found.map(|webhook| webhook.name.as_str())
+/// The first other webhook that sees this object's DELETE. Match conditions are taken to be true, and so are selectors
+/// for all but a Namespace, whose own labels answer both of them.
+pub fn first_matching<'a>(all: &'a [WebhookConfiguration], resource: &Resource, object: &Meta) -> Option<&'a str> {
+    let selects = |webhook: &&RegisteredWebhook| {
+        !is_namespace(&resource.kind)
+            || (webhook.namespace_selector.matches(&object.labels) && webhook.object_selector.matches(&object.labels))
+    };
+    covering(all, resource).find(selects).map(|webhook| webhook.name.as_str())
 }
 
-/// The first other webhook whose rules cover a DELETE of this kind. Its selectors are taken to match.
-pub fn first_covering<'a>(configurations: &'a [WebhookConfiguration], resource: &Resource) -> Option<&'a str> {
-    let others =
-        configurations.iter().filter(|it| ![keys::ORDERLY, keys::PROTECT_POLICY].contains(&&*it.metadata.name));
-    let covers = |rule| covers_delete(rule, &resource.kind.group, &resource.plural, resource.namespaced);
-    let mut webhooks = others.flat_map(|configuration| &configuration.webhooks);
-    webhooks.find(|webhook| webhook.rules.iter().any(covers)).map(|webhook| webhook.name.as_str())
+/// The first other webhook that may see the DELETE of any object of this kind.
+pub fn first_covering<'a>(all: &'a [WebhookConfiguration], resource: &Resource) -> Option<&'a str> {
+    covering(all, resource).next().map(|webhook| webhook.name.as_str())
+}
+
+fn covering<'a>(all: &'a [WebhookConfiguration], resource: &Resource) -> impl Iterator<Item = &'a RegisteredWebhook> {
+    let others = all.iter().filter(|it| ![keys::ORDERLY, keys::PROTECT_POLICY].contains(&&*it.metadata.name));
+    let webhooks = others.flat_map(|configuration| &configuration.webhooks);
+    webhooks.filter(|webhook| webhook.rules.iter().any(|rule| covers_delete(rule, resource)))
 }
 
 /// Stands for the webhooks that an API server loads from files.
@@ -42,12 +44,12 @@ pub fn of_policy(policy: &Value) -> WebhookConfiguration {
     )
 }
 
-fn covers_delete(rule: &RuleWithOperations, group: &str, plural: &str, is_namespaced: bool) -> bool {
+fn covers_delete(rule: &RuleWithOperations, Resource { kind, plural, namespaced, .. }: &Resource) -> bool {
     let has = |list: &Option<Vec<String>>, wanted: &[&str]| list.iter().flatten().any(|item| wanted.contains(&&**item));
     has(&rule.operations, &["*", "DELETE"])
-        && has(&rule.api_groups, &["*", group])
+        && has(&rule.api_groups, &["*", &kind.group])
         && has(&rule.resources, &["*", "*/*", plural, &format!("{plural}/*")])
-        && rule.scope.as_deref() != Some(if is_namespaced { "Cluster" } else { "Namespaced" })
+        && rule.scope.as_deref() != Some(if *namespaced { "Cluster" } else { "Namespaced" })
 }
 
 #[cfg(test)]
@@ -59,6 +61,7 @@ mod tests {
     #[test]
     fn a_webhook_matches_by_its_rules_and_both_selectors() {
         let namespace = Meta { labels: [("team".to_owned(), "a".to_owned())].into(), ..Meta::default() };
+        let namespaces = Resource::new("v1", "Namespace", "namespaces", false);
         for (configuration, rule, webhook, matches) in [
             ("policy", json!({}), json!({}), true),
             ("orderly", json!({}), json!({}), false),
@@ -79,8 +82,12 @@ mod tests {
             json_patch::merge(&mut entry, &webhook);
             let all =
                 [serde_json::from_value(json!({"metadata": {"name": configuration}, "webhooks": [entry]})).unwrap()];
-            assert_eq!(first_matching(&all, &namespace).is_some(), matches, "{configuration} {rule} {webhook}");
+            assert_eq!(
+                first_matching(&all, &namespaces, &namespace).is_some(),
+                matches,
+                "{configuration} {rule} {webhook}"
+            );
         }
-        assert!(first_matching(&[unseen()], &namespace).is_some());
+        assert!(first_matching(&[unseen()], &namespaces, &namespace).is_some());
     }
 }

@@ -155,7 +155,9 @@ impl Driver {
         let may_impersonate = self.server.as_ref().is_some_and(|server| server.context.may_impersonate);
         let Some(requester) = spec.requester.as_ref().filter(|_| may_impersonate) else { return as_itself().await };
         let as_requester = || cluster.delete(deletion().on_behalf_of(requester));
-        if webhooks::first_matching(&rehearsal::validating(cluster).await?, &namespace.meta).is_some() {
+        if webhooks::first_matching(&rehearsal::validating(cluster).await?, &namespace.resource, &namespace.meta)
+            .is_some()
+        {
             match as_requester().await {
                 // The cleanup may have removed the requester's own RoleBinding.
                 Err(error) if error.is_forbidden() => as_itself().await,

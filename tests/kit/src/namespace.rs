@@ -167,7 +167,7 @@ impl Namespace {
                 for object in
                     self.try_select(kind, "").unwrap_or_default().iter().filter(|it| !it.finalizers().is_empty())
                 {
-                    self.try_patch(&format!("{kind}/{}", object.name()), "metadata: {finalizers: []}");
+                    self.try_patch(&format!("{kind}/{}", object.name()), "metadata: {finalizers: []}").check().ok();
                 }
             }
         }
