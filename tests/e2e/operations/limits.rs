@@ -45,11 +45,13 @@ fn connections_are_limited_for_each_address_and_in_all() {
     let others = [fill(3), fill(4)];
     let total = first.len() + others.iter().map(Vec::len).sum::<usize>();
     assert!((CONNECTIONS - 32..=CONNECTIONS).contains(&total), "{total}");
+    // One more is not turned away, which would let the API server's request through. It waits for room.
+    let mut waiting = dial(2);
     assert_eq!(first.last_mut().unwrap().post("/own", &review).unwrap(), 200);
     replica.admin_get("/livez").ok();
 
     drop(first);
-    eventually("there is room again", || open(2).is_some());
+    assert_eq!(waiting.post("/own", &review).unwrap(), 200);
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn a_low_limit_on_open_files_is_raised_above_the_limit_on_connections() {
 
     let limits = std::fs::read_to_string(format!("/proc/{}/limits", server.id())).unwrap();
     let soft = limits.lines().find_map(|line| line.strip_prefix("Max open files")?.split_whitespace().next());
-    assert!(soft.unwrap().parse::<usize>().unwrap() > 2 * CONNECTIONS, "{limits}");
+    assert!(soft.unwrap().parse::<usize>().unwrap() >= 4 * CONNECTIONS, "{limits}");
 }
 
 #[test]
