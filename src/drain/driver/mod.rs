@@ -178,7 +178,9 @@ impl Driver {
         let earlier = snapshot.awaited(&self.record).filter(|item| item.meta.is_deleting());
         let deleting: Vec<&Item> = earlier.chain(step.delete.iter().copied()).collect();
         // UIDs are random, so in whatever order the objects go, half of them are likely to go before this one.
-        let sentinel = deleting.iter().max_by_key(|item| &item.meta.uid);
+        let sentinel = deleting.iter().copied().max_by_key(|item| &item.meta.uid);
+        // Finalizers are removed in batches, and the next one must not wait for an object of a later one.
+        let sentinel = step.removal.last().map(|removal| removal.item).or(sentinel);
         self.sentinel.follow(sentinel.map(|it| Interest::new(&it.resource, &it.meta.namespace, &it.meta.name)));
         self.deleting = count(deleting.len());
     }
