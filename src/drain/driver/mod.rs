@@ -165,8 +165,9 @@ impl Driver {
         let namespaces = self.write(&snapshot, &step, &edits).await?;
 
         let widened = step.widened().map(ToString::to_string).collect();
-        // If the stage has more than a step can delete, or has ended already, the next one needs every kind anyway.
+        // If the step has left something to delete, or its stage has ended already, the next one needs every kind anyway.
         let is_due = step.delete.len() == MAX_DELETING
+            || (!step.delete.is_empty() && self.is_interrupted())
             || (snapshot.contents().is_none() && self.go_promptly(&step.delete).await);
         let progress = Progress { findings: step.findings, widened, namespaces };
         self.last = Some(snapshot).filter(|_| !is_due);

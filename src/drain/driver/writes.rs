@@ -71,7 +71,7 @@ impl Driver {
         Ok(Vec::new())
     }
 
-    fn is_interrupted(&self) -> bool {
+    pub(super) fn is_interrupted(&self) -> bool {
         self.server.as_ref().is_some_and(Server::is_interrupted)
     }
 

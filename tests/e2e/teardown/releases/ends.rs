@@ -1,6 +1,9 @@
 //! Where plain Helm exits with 0, so does Helm with Orderly, unless a cleanup that needs the release cannot end.
 
+use std::sync::Once;
+
 use super::*;
+use crate::teardown::hook::{Hook, is_dry_run};
 
 /// A policy, and how long a slow cleanup takes: past `blockedAfter`, and within Helm's retries.
 type Timers = (&'static str, Duration);
@@ -66,6 +69,29 @@ fn waits_for_a_config_map((policy, _): Timers) {
     assert_eq!(operator.cleaned(), ["Widget/db"]);
 }
 
+/// An edit of any policy stops the DELETEs that have not been sent yet. They must still follow in time.
+fn waits_for_many_while_a_policy_is_edited((policy, _): Timers) {
+    let ns = shared().namespace("release");
+    let (policy, names) = (ns.policy(policy), (0..24).map(|index| format!("configmap/c{index}")).collect::<Vec<_>>());
+    install(&ns, &names.iter().map(|name| ns.object(name)).collect::<Vec<_>>());
+    let (api, edit) = (Api::clone(&ns), Once::new());
+    let _slow = Hook::judging(&ns, "DELETE configmaps", move |request| {
+        if !is_dry_run(request) {
+            let touch = || api.patch(&format!("teardownpolicy/{policy}"), "metadata: {labels: {edited: 'true'}}");
+            edit.call_once(|| drop(std::thread::scope(|scope| scope.spawn(touch).join())));
+            std::thread::sleep(secs(1));
+        }
+        None
+    });
+    let operator = ns.operator("widget", move |api, _| {
+        if names.iter().any(|name| api.exists(name)) { Err("one is left".into()) } else { clickhouse::is_running(api) }
+    });
+
+    ns.helm("uninstall db").ok();
+
+    assert_eq!(operator.cleaned(), ["Widget/db"]);
+}
+
 fn waits_for_a_claim((policy, _): Timers) {
     let ns = shared().namespace("release");
     // Only widening can free it in time.
@@ -98,7 +124,14 @@ fn slow_cleanup_with_the_crd((policy, cleanup): Timers) {
 }
 
 fn all(timers: Timers) {
-    let cases = [slow_cleanup, broken_operator, waits_for_a_config_map, waits_for_a_claim, slow_cleanup_with_the_crd];
+    let cases = [
+        slow_cleanup,
+        broken_operator,
+        waits_for_a_config_map,
+        waits_for_many_while_a_policy_is_edited,
+        waits_for_a_claim,
+        slow_cleanup_with_the_crd,
+    ];
     std::thread::scope(|scope| {
         for (number, case) in cases.into_iter().enumerate() {
             scope.spawn(move || {
