@@ -139,3 +139,34 @@ fn what_a_person_applies_to_a_namespace_that_is_going_is_refused() {
         ns.clean_up("widget/slow");
     });
 }
+
+#[test]
+fn an_operator_elsewhere_may_make_its_cleanup_job_with_kubectl_and_a_pipeline_may_not() {
+    let ns = shared().namespace("create");
+    let account = |name: &str, groups: Value| {
+        ns.make_with(
+            &format!("role/{name}"),
+            json!({"rules": [{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]}),
+        );
+        let subject = json!({"kind": "ServiceAccount", "namespace": "elsewhere", "name": name});
+        ns.make_with(
+            &format!("rolebinding/{name}"),
+            json!({"roleRef": {"kind": "Role", "name": name}, "subjects": [subject]}),
+        );
+        ns.as_user(&format!("system:serviceaccount:elsewhere:{name}"))
+    };
+    let (operator, pipeline) =
+        (account("operator", json!(["test.orderly.dev", "batch", ""])), account("pipeline", json!(["*"])));
+    ns.finalized("widget/slow");
+    ns.start_teardown();
+    ns.wait_deleting("widget/slow");
+    let create = |api: &Api, kind: &str| {
+        let object = ns.object(&format!("{kind}/{}", unique("new")));
+        api.request("POST", &format!("{}?fieldManager=kubectl-create", ns.path(kind)), &object)
+    };
+
+    eventually("the pipeline is refused", || create(&pipeline, "job").message().contains("is being terminated"));
+    assert_mentions(&create(&operator, "secret").denied(403), &["is being terminated"]);
+    create(&operator, "job").ok();
+    ns.clean_up("widget/slow");
+}

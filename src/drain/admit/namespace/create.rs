@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use super::{Context, config};
 use crate::admission::{AdmissionResponse, Review, WebhookConfig};
-use crate::api::{Meta, OwnerRef, PartialObjectMetadata, TypeRef, keys};
+use crate::api::{Meta, OwnerRef, PartialObjectMetadata, TeardownStatus, TypeRef, User, keys};
 use crate::drain::decide::creation::{self, Verdict};
 use crate::k8s::Result;
 use crate::k8s::kinds::NAMESPACES;
+use crate::relations::kinds::can_run;
+use crate::relations::operators::by_roles;
+use crate::relations::rbac::Account;
 
 /// How many owners are read in search of one that is being deleted.
 const MAX_OWNERS_READ: usize = 12;
@@ -34,14 +37,25 @@ pub async fn review(context: Arc<Context>, review: Review) -> Result<AdmissionRe
     let name = &namespace.name;
     // Some operators look for Kubernetes' own words, "being terminated", and not for the cause.
     let message = |why: String| format!("namespace {name} is being terminated: {why}. See: orderly status {name}");
-    let is_deployed = creation::is_deployed(object, name, &request.user_info, request.field_manager());
-    Ok(match creation::verdict(&teardown.status.unwrap_or_default(), &request.kind, object, is_deployed) {
+    let (status, user) = (teardown.status.unwrap_or_default(), &request.user_info);
+    // An operator that is a script makes its cleanup Job with kubectl.
+    let is_deployed = creation::is_deployed(object, name, user, request.field_manager())
+        && !(can_run(&request.kind) && is_operator(&context, user, &status, name).await);
+    Ok(match creation::verdict(&status, &request.kind, object, is_deployed) {
         Verdict::Refuse(why) if !belongs_to_deletion(&context, object, name).await? => {
             AdmissionResponse::namespace_terminating(name, message(why))
         }
         Verdict::Warn(why) => AdmissionResponse::allow().warning([message(why)]),
         Verdict::Refuse(_) | Verdict::Allow => AdmissionResponse::allow(),
     })
+}
+
+/// Whether the user has an operator's role for a kind that is being drained. False if that cannot be read.
+async fn is_operator(context: &Context, user: &User, status: &TeardownStatus, namespace: &str) -> bool {
+    let Some(account) = Account::of_user(&user.username) else { return false };
+    let (Ok(rbac), mapper) = (context.cluster.rbac(namespace).await, context.discovery.cached()) else { return false };
+    let drained = mapper.content().filter(|it| it.is_custom() && status.resources.contains(&it.qualified()));
+    drained.filter_map(|resource| by_roles(resource, namespace, &rbac)).any(|accounts| accounts.contains(&account))
 }
 
 /// Whether any owner of the object, near or far, is being deleted.
