@@ -1,6 +1,6 @@
 //! Releases with an operator and its resource, which real Helm uninstalls.
 
-use std::{collections::HashSet, thread};
+use std::thread;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
@@ -21,13 +21,13 @@ struct Case {
     name: String,
     due: Duration,
     operator: Operator,
+    /// All that Helm has printed.
+    said: Mutex<String>,
 }
 
 pub struct Releases {
     api: Api,
     cases: Vec<Case>,
-    /// The namespaces in which Helm printed that Orderly left the release to it.
-    warned: Mutex<HashSet<String>>,
 }
 
 pub fn database_crd() -> Value {
@@ -48,11 +48,11 @@ impl Releases {
             let name = format!("release-{index}");
             let api = api.namespace_named(&name, "{}").within(&name);
             let operator = clickhouse::operator(&api, &api, KIND, CLEANUP);
-            Case { api, name, due: period.mul_f64(rng.f64() * 0.9), operator }
+            Case { api, name, due: period.mul_f64(rng.f64() * 0.9), operator, said: Mutex::default() }
         };
         let cases: Vec<Case> = (0..scale.of(20)).map(case).collect();
         in_parallel(&cases, |case| drop(case.api.helm("install db").arg(&chart).ok()));
-        Self { api: api.within(""), cases, warned: Mutex::default() }
+        Self { api: api.within(""), cases }
     }
 
     /// Helm is run again until the release is gone, as a pipeline would.
@@ -66,9 +66,7 @@ impl Releases {
                         while helm.is_running() && Instant::now() < deadline {
                             thread::sleep(secs(1));
                         }
-                        if helm.stderr().to_lowercase().contains("orderly does not drain") {
-                            self.warned.lock().insert(case.name.clone());
-                        }
+                        case.said.lock().push_str(&helm.stderr());
                     }
                 });
             }
@@ -91,11 +89,13 @@ impl Releases {
         let (clean, lost): (Vec<_>, Vec<_>) = self.cases.iter().partition(|case| !case.operator.cleaned().is_empty());
         heading(format_args!("{} Helm uninstalls", self.cases.len()));
         report.require("cleaned up while the operator ran", clean.len(), !clean.is_empty());
-        let (unheard, warned) = (audit.undrained(), self.warned.lock());
+        let unheard = audit.undrained();
+        let was_warned = |case: &Case| case.said.lock().to_lowercase().contains("orderly does not drain");
         let (excused, others): (Vec<&Case>, Vec<&Case>) =
-            lost.iter().partition(|case| unheard.contains(&case.name) || warned.contains(&case.name));
+            lost.iter().partition(|case| unheard.contains(&case.name) || was_warned(case));
         figure("went as plain, with a warning or while no replica could be called", excused.len());
-        report.none("lost their cleanup for any other reason", others.into_iter().map(name));
+        let describe = |case: &Case| format!("{}, due at {:.1?}. Helm said: {}", case.name, case.due, case.said.lock());
+        report.none("lost their cleanup for any other reason", others.into_iter().map(describe));
         let misreported = lost.into_iter().filter(|case| self.phase(case).is_some_and(|phase| phase == "Completed"));
         report.none("lost it, and were recorded as clean", misreported.map(name));
         let is_harmed = |case: &&Case| case.api.find(&format!("{KIND}/kept")).is_none_or(|kept| kept.is_deleting());
