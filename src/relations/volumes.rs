@@ -1,5 +1,7 @@
 //! The disk behind a PersistentVolume, which its provisioner deletes once the claim has gone.
 
+use std::collections::{BTreeSet, HashSet};
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PersistentVolumeStatus};
 use serde_json::Value;
@@ -55,17 +57,18 @@ pub fn is_provisioner(pods: &Pods) -> bool {
     pods.is_running && pods.programs.iter().any(|program| program.contains("provisioner"))
 }
 
-/// What is marked `is_disk`, and the workloads whose Pods keep those claims from going.
-pub fn disks_and_users(graph: &Graph<'_>) -> Vec<usize> {
-    let disks: Vec<usize> = graph.all_where(|item| item.details.is_disk).collect();
+/// What is marked `is_disk`, and the workloads whose Pods keep those claims from going, but none of `left`.
+pub fn disks_and_users(graph: &Graph<'_>, left: &HashSet<usize>) -> Vec<usize> {
+    let is_wanted = |index: &usize| !left.contains(index);
+    let disks: BTreeSet<usize> = graph.all_where(|item| item.details.is_disk).filter(is_wanted).collect();
     let claims = disks.iter().copied().filter(|index| is_claim(graph[*index].kind()));
-    let is_user = |index: &usize| graph.runs_on(*index, Evidence::Volume).any(|link| graph[link.to].details.is_disk);
+    let is_user = |index: &usize| graph.runs_on(*index, Evidence::Volume).any(|link| disks.contains(&link.to));
     // A Pod owns the claim of its ephemeral volume.
     let users = (0..graph.items.len()).filter(|index| !disks.is_empty() && is_user(index)).chain(claims);
     let top = |index: usize| {
         [index].into_iter().chain(graph.ancestors(index)).rfind(|index| is_workload(graph[*index].kind()))
     };
-    users.filter_map(top).chain(disks.iter().copied()).collect()
+    users.filter_map(top).filter(is_wanted).chain(disks.iter().copied()).collect()
 }
 
 impl Disk {

@@ -140,3 +140,19 @@ fn a_volume_that_is_protected_in_mid_drain_keeps_its_claim_until_that_is_lifted(
     ns.patch(&volume, "metadata: {annotations: {orderly.dev/protect: null}}");
     assert!(delete_disk(&ns, &volume));
 }
+
+#[test]
+fn a_claim_that_a_skipped_workload_mounts_is_left_to_kubernetes_with_it() {
+    beside_plain(|ns, _| {
+        let volume = mounted(ns, "Delete");
+        ns.patch("statefulset/db", "metadata: {labels: {orderly.dev/teardown: skip}}");
+        ns.finalized("widget/backup");
+
+        let kubectl = ns.kubectl(format!("delete namespace {ns}")).spawn();
+
+        ns.wait_deleting("widget/backup");
+        ns.clean_up("widget/backup");
+        kubectl.wait().ok();
+        assert!(!delete_disk(ns, &volume));
+    });
+}

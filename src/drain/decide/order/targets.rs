@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::api::Item;
 use crate::relations::finalizers::has_third_party;
-use crate::relations::graph::Link;
+use crate::relations::graph::{Evidence, Link};
 use crate::relations::kinds::is_credential;
 use crate::relations::marks::is_skipped;
 use crate::relations::volumes::disks_and_users;
@@ -32,7 +32,7 @@ impl<'a> Targets<'a> {
         // Data goes only once no other cleanup could need it.
         let is_last = |item: &Item| is_credential(item.kind()) || item.details.removes_own_namespace;
         if targets.indices().all(|index| is_last(&graph[index])) {
-            for index in disks_and_users(graph).into_iter().filter(|index| !left.contains(index)) {
+            for index in disks_and_users(graph, &left) {
                 targets.chosen[index] = true;
             }
         }
@@ -72,10 +72,13 @@ impl<'a> Targets<'a> {
 }
 
 /// What is labelled `skip`. If it has a cleanup, also the owners whose deletion would start that, and its dependents.
+/// And the claims that any of those mount, which could not go before them.
 pub fn left_to_kubernetes(graph: &Graph<'_>) -> HashSet<usize> {
     let skipped = || graph.all_where(|item| is_skipped(&item.meta));
     let finalized = skipped().filter(|index| has_third_party(&graph[*index].meta));
-    finalized.flat_map(|index| [graph.ancestors(index), graph.descendants(index)].concat()).chain(skipped()).collect()
+    let family = finalized.flat_map(|index| [graph.ancestors(index), graph.descendants(index)].concat());
+    let with_claims = |index: usize| graph.runs_on(index, Evidence::Volume).map(|link| link.to).chain([index]);
+    family.chain(skipped()).flat_map(with_claims).collect()
 }
 
 /// Pods and PersistentVolumeClaims are left to Kubernetes, because operators need them to run.
