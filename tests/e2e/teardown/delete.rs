@@ -133,6 +133,30 @@ fn a_cleanup_that_does_not_end_in_time_keeps_what_it_needs() {
 }
 
 #[test]
+fn a_finalizer_that_waits_for_what_only_its_listed_namespace_takes_ends_as_with_kubectl() {
+    // Only an installation has policies.
+    for (cluster, is_orderly) in [(&**bare(), false), (shared(), true)] {
+        let ns = cluster.namespace("file");
+        ns.make_with("gadget/unlisted", "spec: {widgetRef: {name: db}}");
+        let file = documents(&[ns.object(&ns.target())]) + &secret_first(&ns);
+        let operator = ns.operator("widget", move |api, _| {
+            (if is_orderly { alive(api, "secret/key") } else { Ok(()) })?;
+            if api.exists("gadget/unlisted") { Err("it is still used".into()) } else { Ok(()) }
+        });
+
+        if is_orderly {
+            ns.policy("widenAfter: 1s");
+            ns.orderly("delete -f - --yes --timeout=60s").stdin(file).ok();
+        } else {
+            ns.kubectl("delete -f - --ignore-not-found").stdin(file).ok();
+        }
+
+        ns.wait_deleted();
+        assert_eq!(operator.cleaned(), ["Widget/db"]);
+    }
+}
+
+#[test]
 fn a_namespace_is_drained_in_order_with_a_server_or_without() {
     for cluster in [&**bare(), shared()] {
         let ns = cluster.namespace("client");

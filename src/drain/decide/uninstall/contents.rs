@@ -22,7 +22,9 @@ pub struct Contents {
     members: HashMap<String, usize>,
     /// By UID, the place of each other object's carrier.
     carriers: HashMap<String, usize>,
-    /// The places of the Namespaces that have something to drain, but whose turn has not come.
+    /// The places of the Namespaces that would be drained if they were deleted.
+    namespaces: Vec<usize>,
+    /// Those that have something to drain, but whose turn has not come.
     later: Vec<usize>,
     /// The instances with finalizers that the uninstall does not name, or that are protected.
     pub cascades: Vec<Cascade>,
@@ -78,6 +80,10 @@ impl Contents {
 
     pub fn later_namespaces(&self) -> impl Iterator<Item = &Item> {
         self.later.iter().map(|index| &self.inventory.items[*index])
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &Item> {
+        self.namespaces.iter().map(|index| &self.inventory.items[*index])
     }
 
     /// Whether the uninstall has an object of such a kind in this Namespace.
@@ -181,6 +187,7 @@ impl Contents {
             if is_release && items.iter().any(|item| is_kept(&item.meta)) {
                 continue;
             }
+            self.namespaces.push(index);
             let is_host = self.hosts(&self.inventory.items[index], is_workload);
             pending.extend((!items.is_empty()).then_some((index, is_host, items)));
         }

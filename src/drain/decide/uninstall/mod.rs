@@ -134,6 +134,13 @@ fn front<'a>(
         let is_essential = |kind: &GroupKind| is_workload(kind) || is_credential(kind);
         front.extend(contents.later_namespaces().filter(|namespace| !contents.hosts(namespace, is_essential)));
     }
+    // The drain of the Namespace that holds every cleanup keeps what they need, and can widen to what is not listed.
+    // A release needs no such step, since Helm is let through after `holdFor`.
+    if observed.teardown.spec.release.is_none() && stalled_for >= observed.policies.widen_after() {
+        let to_go = plan.to_go().into_iter().map(|index| &plan.graph[index].meta.namespace);
+        let homes: HashSet<&String> = to_go.chain(contents.later_namespaces().map(|it| &it.meta.name)).collect();
+        front.extend(contents.namespaces().filter(|it| homes.len() == 1 && homes.contains(&it.meta.name)));
+    }
     let mut seen = HashSet::new();
     front.into_iter().filter(|item| seen.insert(&item.meta.uid)).collect()
 }

@@ -109,7 +109,10 @@ fn an_object_belongs_only_to_a_record_that_it_points_to() {
 
 /// The names of what is deleted, when the drain has made no progress for this many seconds.
 fn deleted(contents: &Contents, seconds: i64) -> Vec<&str> {
-    let mut teardown = Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0));
+    deleted_by(Teardown::of_release(&Meta::default(), &Meta::default(), User::default(), at(0)), contents, seconds)
+}
+
+fn deleted_by(mut teardown: Teardown, contents: &Contents, seconds: i64) -> Vec<&str> {
     let (last_progress_at, fewest_remaining) = (Some(at(0)), Some(0));
     teardown.status = Some(TeardownStatus { fewest_remaining, last_progress_at, ..TeardownStatus::default() });
     let observed = Observed {
@@ -177,6 +180,23 @@ fn a_namespace_goes_once_no_cleanup_can_need_it_or_nothing_else_moves() {
         let mut contents = Contents::of([vec![item("Namespace/home")], others].concat());
         contents.add_namespaces(vec![("home".to_owned(), vec![within("home", "C/c !")])], true);
         assert_eq!([1, 600].map(|seconds| deleted(&contents, seconds).join(" ")), [at_once, at_last]);
+    }
+}
+
+#[test]
+fn a_stalled_file_drains_its_namespace_only_if_no_cleanup_elsewhere_could_need_that() {
+    let (inside, secret) = (within("home", "A/in ! -"), within("home", "Secret/key"));
+    for (others, expected) in [
+        (vec![inside.clone(), secret.clone()], ["", "home", "home"]),
+        (vec![inside.clone(), secret.clone(), item("A/out ! -")], ["", "", ""]),
+        (vec![inside, secret.clone(), item("A/later ! @1")], ["", "", ""]),
+        (vec![item("A/out ! -"), secret], ["", "", ""]),
+        (vec![item("A/out ! -")], ["", "", ""]),
+    ] {
+        let mut contents = Contents::of([vec![item("Namespace/home")], others].concat());
+        contents.add_namespaces(vec![("home".to_owned(), Vec::new())], false);
+        let file = || Teardown::of(&Meta::default(), None, at(0));
+        assert_eq!([29, 30, 600].map(|seconds| deleted_by(file(), &contents, seconds).join(" ")), expected);
     }
 }
 
