@@ -144,6 +144,12 @@ impl RestMapper {
         self.content().filter(|resource| resource.namespaced)
     }
 
+    /// The kind of the CRD that has this name.
+    pub fn defined_by(&self, crd: &str) -> Option<&Arc<Resource>> {
+        let (plural, group) = crd.split_once('.')?;
+        self.content().find(|it| it.plural == plural && it.kind.group == group)
+    }
+
     fn versions(&self, kind: &GroupKind) -> impl Iterator<Item = &Arc<Resource>> + use<'_> {
         self.by_kind.get(kind).into_iter().flatten().map(|index| &self.served[*index].resource)
     }

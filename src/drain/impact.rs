@@ -29,11 +29,11 @@ static TURNS: Semaphore = Semaphore::const_new(4);
 
 /// After `limit`, it gives what follows from the reads so far.
 pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Duration) -> (Impact, Vec<Unlisted>) {
-    let (mapper, mut index) = (reader.discovery.cached(), Index::default());
-    let (mut asked, mut unlisted) = (Wanted::new(), Vec::<Unlisted>::new());
+    let (mut index, mut asked, mut unlisted) = (Index::default(), Wanted::new(), Vec::<Unlisted>::new());
     let mut seen = Seen::Less;
     let rounds = async {
         let _turn = TURNS.acquire().await;
+        let Ok(mapper) = reader.discovery.knowing(roots).await else { return };
         loop {
             let all = wanted(roots, &index, &mapper, reach);
             // A tenant may list only their own namespace.

@@ -11,10 +11,11 @@ use tokio::sync::{Mutex, watch};
 
 use super::scope::Scope;
 use crate::api::builtin::ApiService;
-use crate::api::{GroupKind, RestMapper, rest_mapper};
+use crate::api::{RestMapper, rest_mapper};
 use crate::k8s::client::Call;
 use crate::k8s::kinds::{API_SERVICES, CRDS};
 use crate::k8s::{Cluster, Error, Result};
+use crate::relations::names::objects::Place;
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
@@ -64,10 +65,14 @@ impl Discovery {
         self.current.subscribe()
     }
 
-    /// The cached mapper, unless that lacks one of these kinds, whose CRD may be a moment old.
-    pub async fn knowing(&self, mut kinds: impl Iterator<Item = &GroupKind>) -> Result<Arc<RestMapper>> {
+    /// The cached mapper, unless that lacks the kind of one of these objects, or one that they define. A CRD may be a
+    /// moment old, and have instances already.
+    pub async fn knowing(&self, objects: impl IntoIterator<Item = &Place>) -> Result<Arc<RestMapper>> {
         let cached = self.cached();
-        if kinds.all(|kind| cached.preferred(kind).is_ok()) { Ok(cached) } else { self.fresh().await }
+        let is_known = |it: &Place| {
+            cached.preferred(&it.kind).is_ok() && (it.kind != CRDS.kind || cached.defined_by(&it.name).is_some())
+        };
+        if objects.into_iter().all(is_known) { Ok(cached) } else { self.fresh().await }
     }
 
     /// A mapper from requests sent after this call began. If nothing has changed, that costs two 304s.

@@ -52,8 +52,7 @@ impl<'a> MemberLister<'a> {
     }
 
     pub async fn list_again(&self, Earlier { only, seen, finalized_in }: &mut Earlier) -> Result<Contents> {
-        let kinds = self.manifest.listed.iter().map(|listed| &listed.kind);
-        let (mapper, mut failures) = (self.reader.discovery.knowing(kinds).await?, Vec::new());
+        let (mapper, mut failures) = (self.reader.discovery.knowing(&self.manifest.listed).await?, Vec::new());
         let groups = self.groups(&mapper);
         let (mut members, covered) = tokio::join!(self.members(&mapper, &groups, &mut failures), self.covered(&groups));
         let covered = covered?;
@@ -202,13 +201,8 @@ impl<'a> MemberLister<'a> {
     ) -> Result<()> {
         let Reader { cluster, uninstalls, own_namespace, .. } = self.reader;
         let crds = contents.members().iter().filter(|item| is_crd(item.kind()));
-        let defined =
-            |mapper: &RestMapper, crd: &Item| mapper.content().find(|it| it.qualified() == crd.meta.name).cloned();
-        // A CRD may be a moment old, and have instances already.
-        let is_known = crds.clone().all(|crd| defined(mapper, crd).is_some());
-        let mapper = if is_known { mapper } else { &*self.reader.discovery.fresh().await? };
         let kinds: BTreeMap<_, _> =
-            crds.filter_map(|crd| Some((crd.meta.uid.clone(), defined(mapper, crd)?))).collect();
+            crds.filter_map(|crd| Some((crd.meta.uid.clone(), mapper.defined_by(&crd.meta.name)?.clone()))).collect();
         let reads = kinds.values().map(|resource| Read::whole(resource, Scope::all())).collect();
         let mut instances = read_items(self.reader, reads, self.policies, |_, _| true, failures).await;
 

@@ -103,6 +103,19 @@ fn an_upgrade_that_drops_a_crd_loses_nothing() {
 }
 
 #[test]
+fn a_crd_that_is_a_moment_old_is_refused_too() {
+    let cluster = private();
+    let ns = cluster.namespace("protected");
+    cluster.replica().pause();
+    cluster.install_crds(&[crd("new.example.com/v1", "Database")]);
+    let database = json!({"apiVersion": "new.example.com/v1", "kind": "Database", "metadata": {"name": "main"}});
+    eventually("the kind is served", || ns.try_create(merged(database.clone(), PROTECTED)).check());
+    cluster.replica().resume();
+
+    ns.try_delete("customresourcedefinition/databases.new.example.com").refused(403, REASON);
+}
+
+#[test]
 fn its_release_is_refused_whole_and_can_still_be_upgraded() {
     let cluster = private();
     let ns = cluster.namespace("protected");
