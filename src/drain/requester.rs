@@ -89,7 +89,7 @@ impl<'a> Requester<'a> {
         let as_requester = async { self.cluster.delete(self.deletion(item).await?.if_version(version)).await };
         match as_requester.await {
             Err(error) if error.is_forbidden() || matches!(error, Error::NotAllowed(_)) => {
-                if self.is_selected(item).await? {
+                if self.is_validated(item).await? {
                     return Err(error);
                 }
                 self.cluster
@@ -109,19 +109,12 @@ impl<'a> Requester<'a> {
         }
     }
 
-    /// Whether another validating webhook sees its DELETE.
-    async fn is_validated(&self, item: &Item) -> Result<bool> {
-        Ok(webhooks::first_matching(self.validating().await?, &item.resource, &item.meta).is_some())
-    }
-
-    /// The same, by the webhooks' selectors too. The item must have all of its labels.
-    pub async fn is_selected(&self, item: &Item) -> Result<bool> {
-        if !self.is_validated(item).await? {
-            return Ok(false);
-        }
-        let home = &item.meta.namespace;
-        let home = if home.is_empty() { None } else { self.cluster.meta(NAMESPACES.named(home)).await? };
-        Ok(webhooks::any_selects(self.validating().await?, &item.resource, &item.meta, home.as_ref()))
+    /// Whether another validating webhook sees its DELETE. The item must have all of its labels.
+    async fn is_validated(&self, Item { resource, meta, .. }: &Item) -> Result<bool> {
+        let all = self.validating().await?;
+        let reads_namespace = resource.namespaced && webhooks::first_covering(all, resource).is_some();
+        let home = if reads_namespace { self.cluster.meta(NAMESPACES.named(&meta.namespace)).await? } else { None };
+        Ok(webhooks::first_matching(all, resource, meta, home.as_ref()).is_some())
     }
 
     async fn validating(&self) -> Result<&Vec<WebhookConfiguration>> {

@@ -237,11 +237,7 @@ impl Controller<'_> {
                 if is_labelled(&item.meta) && self.with(uid, |held| held.rehearsed != *this) {
                     // No answer in time is no refusal, and a busy API server is the likely cause.
                     let is_slow = |error| if matches!(error, Error::Impossible(_)) { Error::TimedOut } else { error };
-                    // A rehearsal also fails if the requester has lost the right since, so none is made in vain.
-                    let requester = requester().await?;
-                    if requester.is_selected(item).await? {
-                        requester.rehearse(item).await.map_err(is_slow)?;
-                    }
+                    requester().await?.rehearse(item).await.map_err(is_slow)?;
                     self.with(uid, |held| held.rehearsed.clone_from(this));
                 }
                 let is_as_asked = asked.is_for(&item.meta) && !asked.conditional;

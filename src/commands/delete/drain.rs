@@ -65,7 +65,7 @@ impl<'a> Drain<'a> {
             Err(error) if error.is_forbidden() => return Ok(()),
             validating => validating?,
         };
-        match webhooks::first_matching(&validating, &item.resource, &item.meta) {
+        match webhooks::first_matching(&validating, &item.resource, &item.meta, None) {
             Some(_) if rehearsal::is_guarded(&validating) => {
                 let deletion = Deletion::of(&item.resource, &item.meta, self.propagation);
                 let rehearsed = rehearsal::rehearse(self.cluster, deletion, &self.cluster.user().await?).await;

@@ -9,23 +9,20 @@ use crate::relations::kinds::is_namespace;
 
 pub const UNSEEN: &str = "(any that the API server loads from a file)";
 
-/// The first other webhook that sees this object's DELETE. Match conditions are taken to be true, and so are selectors
-/// for all but a Namespace, whose own labels answer both of them.
-pub fn first_matching<'a>(all: &'a [WebhookConfiguration], resource: &Resource, object: &Meta) -> Option<&'a str> {
-    let selects = |webhook: &&RegisteredWebhook| {
-        !is_namespace(&resource.kind)
-            || (webhook.namespace_selector.matches(&object.labels) && webhook.object_selector.matches(&object.labels))
-    };
-    covering(all, resource).find(selects).map(|webhook| webhook.name.as_str())
-}
-
-/// As `first_matching`, but by the selectors too. It takes all of the object's labels, and its Namespace if it has one.
-pub fn any_selects(all: &[WebhookConfiguration], resource: &Resource, object: &Meta, namespace: Option<&Meta>) -> bool {
+/// The first other webhook that sees this object's DELETE. Match conditions are taken to be true.
+/// It takes all of the object's labels, and its Namespace if it has one.
+pub fn first_matching<'a>(
+    all: &'a [WebhookConfiguration],
+    resource: &Resource,
+    object: &Meta,
+    namespace: Option<&Meta>,
+) -> Option<&'a str> {
     let namespace = namespace.or(is_namespace(&resource.kind).then_some(object));
-    covering(all, resource).any(|webhook| {
+    let selects = |webhook: &&RegisteredWebhook| {
         webhook.object_selector.matches(&object.labels)
             && namespace.is_none_or(|it| webhook.namespace_selector.matches(&it.labels))
-    })
+    };
+    covering(all, resource).find(selects).map(|webhook| webhook.name.as_str())
 }
 
 /// The first other webhook that may see the DELETE of any object of this kind.
@@ -92,11 +89,11 @@ mod tests {
             let all =
                 [serde_json::from_value(json!({"metadata": {"name": configuration}, "webhooks": [entry]})).unwrap()];
             assert_eq!(
-                first_matching(&all, &namespaces, &namespace).is_some(),
+                first_matching(&all, &namespaces, &namespace, None).is_some(),
                 matches,
                 "{configuration} {rule} {webhook}"
             );
         }
-        assert!(first_matching(&[unseen()], &namespaces, &namespace).is_some());
+        assert!(first_matching(&[unseen()], &namespaces, &namespace, None).is_some());
     }
 }

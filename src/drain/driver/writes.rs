@@ -161,7 +161,7 @@ impl Driver {
         let may_impersonate = self.server.as_ref().is_some_and(|server| server.context.may_impersonate);
         let Some(requester) = spec.requester.as_ref().filter(|_| may_impersonate) else { return as_itself().await };
         let as_requester = || cluster.delete(deletion().on_behalf_of(requester));
-        if webhooks::first_matching(&rehearsal::validating(cluster).await?, &namespace.resource, &namespace.meta)
+        if webhooks::first_matching(&rehearsal::validating(cluster).await?, &namespace.resource, &namespace.meta, None)
             .is_some()
         {
             match as_requester().await {

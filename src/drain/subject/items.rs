@@ -3,8 +3,7 @@
 use crate::api::{Item, Meta, Resource, Unlisted};
 use crate::drain::Reader;
 use crate::inventory::Read;
-use crate::k8s::kinds::NAMESPACES;
-use crate::relations::kinds::is_workload;
+use crate::relations::kinds::{is_crd, is_namespace, is_workload};
 use crate::relations::{Policies, transform};
 
 pub fn is_read_for_widening(resource: &Resource) -> bool {
@@ -22,8 +21,9 @@ pub async fn read_items(
     let mut items = Vec::new();
     let keep = |read: &Read, meta: Meta, body| {
         if is_wanted(read, &meta) {
-            // These say whether a Namespace is covered, and whether it is draining.
-            let labels = (read.resource.kind == NAMESPACES.kind).then(|| meta.labels.clone());
+            // These say which webhooks see its DELETE, and whether a Namespace is covered or draining.
+            let labels =
+                (is_namespace(&read.resource.kind) || is_crd(&read.resource.kind)).then(|| meta.labels.clone());
             let whole = read.is_whole.then(|| transform::whole(&read.resource, body, policies)).flatten();
             let mut item = whole.unwrap_or_else(|| transform::metadata(&read.resource, meta));
             item.meta.labels.extend(labels.into_iter().flatten());

@@ -136,7 +136,7 @@ async fn reason_to_leave(context: &Context, request: &Request, namespace: &Meta)
     if !has_leader {
         return Ok(Some(NO_LEADER.to_owned()));
     }
-    let Some(other) = webhooks::first_matching(&validating, &NAMESPACES, namespace) else { return Ok(None) };
+    let Some(other) = webhooks::first_matching(&validating, &NAMESPACES, namespace, None) else { return Ok(None) };
     if !context.may_impersonate {
         let other = text::excerpt(other, 120);
         return Ok(Some(format!(
