@@ -24,11 +24,10 @@ pub fn deletes(context: &Context) -> Option<WebhookConfig> {
     let owners = || rules.rules().filter(|rule| rule.acts()).flat_map(|rule| &rule.owners);
     // A tracked owner may be in any namespace, the system's included.
     let config = WebhookConfig::new("orphan").when("orphaning", prefilter::ORPHANING);
-    if owners().any(|owner| matches!(owner, Owner::Declared | Owner::Requester { .. })) {
+    if owners().any(|owner| matches!(owner, Owner::Declared)) {
         return Some(config.groups_of(&["DELETE"], mapper.content()));
     }
-    let named: BTreeSet<GroupKind> = owners().filter_map(Owner::object).map(|owner| owner.kind.group_kind()).collect();
-    let kinds: Vec<_> = mapper.content().filter(|resource| named.contains(&resource.kind)).collect();
+    let kinds: Vec<_> = mapper.content().filter(|it| owners().any(|owner| owner.may_be(&it.kind))).collect();
     Some(config.only_if(!kinds.is_empty())?.kinds(&["DELETE"], kinds))
 }
 
