@@ -14,6 +14,7 @@ use super::webhook_config::WebhookConfig;
 use crate::k8s::Result;
 
 type Handler = dyn for<'a> Fn(ReviewCall<'a>) -> BoxFuture<'a, Response> + Send + Sync;
+type Answer<O> = Box<dyn FnOnce(Review<O>) -> BoxFuture<'static, Result<AdmissionResponse>> + Send>;
 
 pub struct Webhook {
     pub route: Route,
@@ -42,7 +43,8 @@ impl Webhook {
             configs: Box::new(move || Vec::from_iter(matches(&for_configs))),
             handler: Box::new(move |call| {
                 let context = for_handler.clone();
-                call.answer(move |review| handler(context, review)).boxed()
+                // Boxed, so that the protocol is not compiled once for each handler.
+                call.answer(Box::new(move |review| handler(context, review).boxed()) as Answer<O>).boxed()
             }),
         }
     }

@@ -1,7 +1,6 @@
 //! What stays, and loses its operator, its backend or something that it names.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::going::Going;
 use super::index::{Call, Fact, Node, RBAC};
