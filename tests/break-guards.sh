@@ -68,7 +68,7 @@ break_guard "the signature of a hold" holds/decide/record.rs 'holder.by.clear();
 break_guard "the carrying out of a held DELETE" holds/decide/verdict.rs '} else if attempt.repeated().is_some() {' '} else if false {' holds_delay
 break_guard "the check for a write since a held DELETE" holds/decide/verdict.rs '} else if attempt.repeated().is_some() {' '} else if true {' holds_delay
 break_guard "the check for a circle of needs" holds/decide/walk.rs 'reachable(&self.edges, number).contains(&0)' 'reachable(&self.edges, number).contains(&usize::MAX)' no_hold_is_circular
-break_guard "the generation of a held DELETE" api/custom/held_deletion.rs '|| is_same_generation' '|| (is_same_generation && false)' holds_delay
+break_guard "the generation of a held DELETE" api/custom/held_deletion.rs 'self.generation == Some(object.generation) ||' '' holds_delay
 break_guard "the refusal of a cascade" $in/cascade.rs 'those(|it| it.unconfirmed.is_some())' 'those(|_| false)' an_uninstall_cleans
 break_guard "protect in a cascade" $in/cascade.rs 'it.guard == Guard::Protected' 'false && it.guard == Guard::Protected' an_uninstall_cleans
 break_guard "skip in a cascade" $in/uninstall/contents.rs 'let is_left = guard != Guard::None ||' 'let is_left =' an_uninstall_cleans
