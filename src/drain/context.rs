@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::Reader;
 use crate::admission::Signer;
 use crate::api::{GroupKind, HeldDeletion, Resource, Teardown, WebhookConfiguration};
-use crate::inventory::{SharedWatches, Store};
+use crate::inventory::Store;
 use crate::k8s::Cluster;
 
 #[derive(Clone)]
@@ -18,8 +18,6 @@ pub struct Context {
     pub reader: Reader,
     pub may_impersonate: bool,
     pub signer: Signer,
-    /// For the main thread.
-    pub watches: SharedWatches,
     /// Every replica watches these kinds, so that a review needs no read of them.
     pub releases: Store<Option<Teardown>>,
     pub held_deletions: Store<Option<HeldDeletion>>,

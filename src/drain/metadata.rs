@@ -61,7 +61,7 @@ fn scope(resource: &Resource) -> Scope {
 
 pub async fn run(context: &Context) {
     tokio::time::sleep(START_AFTER).await;
-    let (mut watches, mut mapper) = (KindWatches::new(&context.watches, scope), context.discovery.subscribe());
+    let (mut watches, mut mapper) = (KindWatches::new(&context.cluster, scope), context.discovery.subscribe());
     let (mut kept, mut drains, listed_by) = (Kept::default(), context.releases.clone(), Instant::now() + FIRST_LISTS);
     let (mut is_listed, mut due) = (false, None);
     mapper.mark_changed();
@@ -93,7 +93,7 @@ pub async fn run(context: &Context) {
 
 impl Kept {
     /// Gives whether anything has changed.
-    async fn note(&mut self, context: &Context, resource: &Arc<Resource>, event: Event<Arc<Meta>>) -> bool {
+    async fn note(&mut self, context: &Context, resource: &Arc<Resource>, event: Event<Meta>) -> bool {
         let mut protected = None;
         if let Event::Apply(object) = &event {
             if object.labels.contains_key(keys::HELD) {
@@ -104,7 +104,7 @@ impl Kept {
             }
         }
         let has_sign = self.signs.note(resource, event.as_ref().map(|it| (it.uid.clone(), Sign::of(resource, it))));
-        self.protected.note(resource, event.map(|it| (it.uid.clone(), protected))) || has_sign
+        self.protected.note(resource, event.map(|it| (it.uid, protected))) || has_sign
     }
 
     async fn protected_entry(&self, context: &Context, resource: &Arc<Resource>, object: &Meta) -> Protected {

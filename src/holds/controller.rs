@@ -96,7 +96,7 @@ impl Controller<'_> {
 
     /// A custom kind is watched once it has had a labelled object, so that hundreds of kinds cost no second watch each.
     async fn watch_labels(&self) {
-        let mut watches = KindWatches::new(&self.context.watches, |_| labels::labelled(""));
+        let mut watches = KindWatches::new(&self.context.cluster, |_| labels::labelled(""));
         let (mut mapper, mut seen) = (self.context.discovery.subscribe(), self.context.held_kinds.subscribe());
         mapper.mark_changed();
         loop {
@@ -122,8 +122,7 @@ impl Controller<'_> {
                     }
                 }
                 // Somebody may have removed the label and left the annotation.
-                Event::Apply(object) | Event::Delete(object) => {
-                    let Meta { uid, namespace, name, .. } = Arc::unwrap_or_clone(object);
+                Event::Apply(Meta { uid, namespace, name, .. }) | Event::Delete(Meta { uid, namespace, name, .. }) => {
                     self.with(&uid, |held| {
                         (held.place, held.is_labelled) = (Some((resource, namespace, name)), is_labelled);
                     });

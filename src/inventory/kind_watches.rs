@@ -7,22 +7,23 @@ use futures::StreamExt;
 use futures::stream::{AbortHandle, BoxStream, SelectAll, abortable};
 
 use super::scope::Scope;
-use super::shared_watches::SharedWatches;
 use super::watch::Event;
 use crate::api::{Meta, Resource};
+use crate::k8s::Cluster;
 
-type KindEvent = (Arc<Resource>, Event<Arc<Meta>>);
+/// Hundreds of watches that began anew every 5 minutes, as others do, would make more than a request a second.
+const WATCH_SECONDS: u32 = 3600;
 
 pub struct KindWatches {
-    shared: SharedWatches,
+    cluster: Cluster,
     scope: fn(&Resource) -> Scope,
     running: BTreeMap<Arc<Resource>, AbortHandle>,
-    events: SelectAll<BoxStream<'static, KindEvent>>,
+    events: SelectAll<BoxStream<'static, (Arc<Resource>, Event<Meta>)>>,
 }
 
 impl KindWatches {
-    pub fn new(shared: &SharedWatches, scope: fn(&Resource) -> Scope) -> Self {
-        Self { shared: shared.clone(), scope, running: BTreeMap::new(), events: SelectAll::new() }
+    pub fn new(cluster: &Cluster, scope: fn(&Resource) -> Scope) -> Self {
+        Self { cluster: cluster.clone(), scope, running: BTreeMap::new(), events: SelectAll::new() }
     }
 
     /// Watches exactly these kinds from now on.
@@ -30,7 +31,7 @@ impl KindWatches {
         self.running.extract_if(.., |kind, _| !kinds.contains(kind)).for_each(|(_, watch)| watch.abort());
         for kind in kinds {
             self.running.entry(kind.clone()).or_insert_with(|| {
-                let events = self.shared.follow(kind, (self.scope)(kind));
+                let events = self.cluster.watch_metas_for(kind, &(self.scope)(kind), Some(WATCH_SECONDS));
                 let ((events, watch), kind) = (abortable(events), kind.clone());
                 self.events.push(events.map(move |event| (kind.clone(), event)).boxed());
                 watch
@@ -38,7 +39,7 @@ impl KindWatches {
         }
     }
 
-    pub async fn next(&mut self) -> KindEvent {
+    pub async fn next(&mut self) -> (Arc<Resource>, Event<Meta>) {
         match self.events.next().await {
             Some(event) => event,
             None => std::future::pending().await,

@@ -7,7 +7,7 @@
 //! | what many wait for at once, live | `SharedReads` |
 //! | the same for each object of a batch | `Memo` |
 //! | the same for each of many requests in a row | `Recent` |
-//! | changes | `watch_metas`, `watch_objects` or, for many kinds, `KindWatches` over `SharedWatches`; `reflect`, `follow` or `KindStore` to keep a map. No deletion may rest on these. |
+//! | changes | `watch_metas`, `watch_objects` or `KindWatches`; `reflect`, `follow` or `KindStore` to keep a map. No deletion may rest on these. |
 //! | when to read again | `Changes`, in place of polling |
 //! | bindings and roles | `bindings`, `role_of` and `rbac` live, or `WatchedRbac` |
 //! | the volumes that are deleted with their claims, live | `disks` |
@@ -25,7 +25,6 @@ mod memo;
 mod rbac;
 mod scope;
 mod shared_reads;
-mod shared_watches;
 mod store;
 mod volumes;
 mod watch;
@@ -39,6 +38,5 @@ pub use self::memo::{Listed, Listing, Memo, Recent};
 pub use self::rbac::WatchedRbac;
 pub use self::scope::Scope;
 pub use self::shared_reads::SharedReads;
-pub use self::shared_watches::SharedWatches;
 pub use self::store::{Change, Store, follow};
 pub use self::watch::Event;

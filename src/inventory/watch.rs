@@ -20,7 +20,6 @@ use crate::util::duration;
 const PAGE: u32 = 200;
 
 /// As kube's `watcher::Event`, but a listed object is an `Apply` too.
-#[derive(Clone)]
 pub enum Event<T> {
     /// A list begins. An object that is not applied again before `InitDone` was deleted while the watch was broken.
     Init,

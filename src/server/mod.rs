@@ -33,7 +33,7 @@ use self::startup::retry_transient;
 use crate::admission::registration::Registrar;
 use crate::admission::{self, AdmissionPhase, Background, Gate, Signer};
 use crate::api::keys;
-use crate::inventory::{Changes, Discovery, Scope, SharedWatches};
+use crate::inventory::{Changes, Discovery, Scope};
 use crate::k8s::Cluster;
 use crate::k8s::kinds::{HELD_DELETIONS, RELEASE_TEARDOWNS, RULES};
 use crate::runtime::leader_election::Elector;
@@ -144,7 +144,6 @@ async fn prepare(
         },
         may_impersonate: options.impersonate,
         signer: signer.clone(),
-        watches: SharedWatches::new(cluster),
         releases: cluster.reflect(&RELEASE_TEARDOWNS, &Scope::all()),
         validating: configurations[0].1.clone(),
         carriers: tokio::sync::watch::Sender::default(),

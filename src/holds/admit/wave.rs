@@ -20,7 +20,8 @@ use crate::drain::rehearsal::is_rehearsal;
 use crate::holds::decide::Record;
 use crate::holds::decide::needs::{Deleted, Needs, can_be_held, can_be_holder, is_carrier, nameable};
 use crate::holds::decide::wave::Pending;
-use crate::inventory::{Discovery, KindStore, KindWatches, Listed, Listing, Recent, Scope, SharedWatches};
+use crate::inventory::{Discovery, KindStore, KindWatches, Listed, Listing, Recent, Scope};
+use crate::k8s::Cluster;
 use crate::relations::helm::Release;
 use crate::relations::installers::{is_parallel, parallel_reconcilers};
 use crate::runtime::tasks;
@@ -168,12 +169,12 @@ async fn needs_of(
 
 fn start(context: &Context) -> watch::Receiver<KindStore<Pending>> {
     let ((sender, receiver), _entered) = (watch::channel(KindStore::default()), context.background.runtime.enter());
-    tasks::spawn("finalizer watches", follow(context.watches.clone(), context.discovery.clone(), sender));
+    tasks::spawn("finalizer watches", follow(context.background.cluster.clone(), context.discovery.clone(), sender));
     receiver
 }
 
-async fn follow(shared: SharedWatches, discovery: Arc<Discovery>, all: watch::Sender<KindStore<Pending>>) {
-    let (mut watches, mut mapper) = (KindWatches::new(&shared, |_| Scope::all()), discovery.subscribe());
+async fn follow(cluster: Cluster, discovery: Arc<Discovery>, all: watch::Sender<KindStore<Pending>>) {
+    let (mut watches, mut mapper) = (KindWatches::new(&cluster, |_| Scope::all()), discovery.subscribe());
     mapper.mark_changed();
     loop {
         tokio::select! {

@@ -48,25 +48,3 @@ fn a_waiting_drain_a_waiting_uninstall_and_a_held_delete_send_no_requests() {
     held.clean_up("widget/a");
     held.wait_gone("secret/a");
 }
-
-#[test]
-fn the_leader_watches_a_custom_kind_once_although_drains_and_holds_both_follow_it() {
-    // With no controller manager, every watch is Orderly's.
-    let cluster = Cluster::bare("watches", "", |_| {});
-    cluster.install_crds(&[crd("watched.example.com/v1", "Sample")]);
-    cluster.make("namespace/team");
-    let (cluster, ns) = (Setup::default().install(&cluster), cluster.within("team"));
-    let watches = || {
-        let metrics = cluster.request("GET", "/metrics", &Value::Null).text;
-        let parts = ["apiserver_longrunning_requests{", r#"resource="samples""#, r#"verb="WATCH""#];
-        let line = metrics.lines().find(|line| parts.iter().all(|part| line.contains(part)));
-        line.and_then(|line| line.rsplit_once(' ')?.1.parse::<u32>().ok())
-    };
-    eventually("the leader watches it", || watches() == Some(1));
-
-    ns.make("secret/a");
-    ns.try_delete_with("secret/a", "propagationPolicy: Foreground").ok();
-
-    assert_eq!(cluster.replica().count("orderly_reviews_total", "route=needs"), 1);
-    eventually("the first watch has been replaced", || watches() == Some(1));
-}
