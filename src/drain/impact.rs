@@ -13,6 +13,7 @@ use super::decide::warnings;
 use crate::api::{Resource, Unlisted, User};
 use crate::inventory::{CONCURRENT_READS, Read, Scope};
 use crate::k8s::Cluster;
+use crate::k8s::kinds::CRDS;
 use crate::relations::impact::index::reads_whole;
 use crate::relations::impact::reads::{Reach, Wanted, wanted};
 use crate::relations::impact::{Effect, Impact, Index, Seen};
@@ -30,10 +31,13 @@ static TURNS: Semaphore = Semaphore::const_new(4);
 /// After `limit`, it gives what follows from the reads so far.
 pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Duration) -> (Impact, Vec<Unlisted>) {
     let (mut index, mut asked, mut unlisted) = (Index::default(), Wanted::new(), Vec::<Unlisted>::new());
-    let mut seen = Seen::Less;
+    let (mut seen, mut undiscovered) = (Seen::Less, None);
     let rounds = async {
         let _turn = TURNS.acquire().await;
-        let Ok(mapper) = reader.discovery.knowing(roots).await else { return };
+        let mapper = reader.discovery.knowing(roots).await.unwrap_or_else(|error| {
+            undiscovered = Some(Unlisted { resource: CRDS.clone(), error });
+            reader.discovery.cached()
+        });
         loop {
             let all = wanted(roots, &index, &mapper, reach);
             // A tenant may list only their own namespace.
@@ -61,6 +65,9 @@ pub async fn read(reader: &Reader, roots: &[Place], reach: Reach<'_>, limit: Dur
         }
     };
     drop(timeout(limit, Box::pin(rounds)).await);
+    // A kind that is not known may have protected objects.
+    let seen = if undiscovered.is_some() { Seen::Less } else { seen };
+    unlisted.extend(undiscovered);
     unlisted.sort_by(|a, b| a.resource.cmp(&b.resource));
     unlisted.dedup_by(|a, b| a.resource == b.resource);
     (Impact { seen, ..Impact::of(roots, &index) }, unlisted)
